@@ -1,0 +1,1 @@
+//! Understanding code: symbols, search, test output and suspects.

@@ -1,0 +1,1 @@
+//! Guided solving: smidge picks the steps and the model fills them in.

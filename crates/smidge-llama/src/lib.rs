@@ -1,0 +1,1 @@
+//! Embedded llama.cpp: worker, cache, sampling, catalog and downloads.

@@ -1,0 +1,1 @@
+//! The Model trait, call dialects, remote providers and the scripted mock.

@@ -1,0 +1,1 @@
+//! Events, messages and tool specs: plain data, no I/O.

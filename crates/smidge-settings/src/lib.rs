@@ -1,0 +1,1 @@
+//! Layered settings and folder trust, resolved once into types.

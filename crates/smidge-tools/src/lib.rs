@@ -1,0 +1,1 @@
+//! The Tool trait, the registry with its permission gate, and the core tools.

@@ -1,0 +1,1 @@
+//! A coding agent that gets real work out of small local models.
