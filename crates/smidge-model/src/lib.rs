@@ -1,1 +1,74 @@
-//! The Model trait, call dialects, remote providers and the scripted mock.
+//! The [`Model`] trait, call dialects, remote providers and the scripted mock.
+//!
+//! A provider implements [`Model::sample`] by pushing [`Delta`]s into a [`Sink`]. Callers never
+//! call it directly: [`Samples::start`] runs it behind the adapter, which makes up for whatever
+//! the provider's [`Capabilities`] lack, so that every model behaves alike.
+
+mod adapter;
+pub mod dialect;
+pub mod http;
+mod mock;
+mod openai;
+mod request;
+mod samples;
+
+use async_trait::async_trait;
+use smidge_protocol::Problem;
+
+pub use mock::Mock;
+pub use openai::OpenAi;
+pub use request::{Constraint, Request};
+pub use samples::{Delta, Finish, Samples, Sink};
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    fn capabilities(&self) -> &Capabilities;
+
+    /// Samples `request.candidates` replies. Dropping the future must stop the work.
+    async fn sample(&self, request: Request, sink: &Sink) -> Result<(), Problem>;
+
+    /// How many tokens `text` takes: an estimate, unless the provider has the tokenizer.
+    async fn count(&self, text: &str) -> Result<usize, Problem> {
+        Ok(estimate_tokens(text))
+    }
+}
+
+/// What a model and its backend can do.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Capabilities {
+    pub name: String,
+    /// Tokens that the prompt and the reply may take together.
+    pub window: usize,
+    /// Candidates that are sampled side by side.
+    pub width: usize,
+    /// It takes more candidates than `width` in one request, and queues them itself.
+    pub queues: bool,
+    /// It can continue a reply that we begin.
+    pub prefill: bool,
+    /// It enforces [`Constraint::Choice`].
+    pub choices: bool,
+    /// It is expected to drive a tool loop.
+    pub drives_tools: bool,
+}
+
+impl Capabilities {
+    /// A chat model of which nothing else is known.
+    pub fn basic(name: impl Into<String>, window: usize) -> Self {
+        Self {
+            name: name.into(),
+            window,
+            width: 1,
+            queues: false,
+            prefill: false,
+            choices: false,
+            drives_tools: true,
+        }
+    }
+}
+
+/// Source code takes about this many bytes a token; prose takes more.
+pub const BYTES_PER_TOKEN: usize = 3;
+
+pub fn estimate_tokens(text: &str) -> usize {
+    text.len().div_ceil(BYTES_PER_TOKEN)
+}

@@ -1,1 +1,14 @@
 //! Events, messages and tool specs: plain data, no I/O.
+//!
+//! The engine reports through [`Event`]s and ends every task with an [`Outcome`]. Anything that
+//! stops it early is a [`Problem`]: a cause and a next step.
+
+mod event;
+mod message;
+mod options;
+mod problem;
+
+pub use event::{Activity, Event, Events, Location, Outcome, Stop, Usage, Verdict};
+pub use message::{Message, Native, Reply, ToolCall, ToolSpec};
+pub use options::{Mode, Permissions};
+pub use problem::{Fault, Problem};

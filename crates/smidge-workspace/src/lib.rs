@@ -1,1 +1,22 @@
 //! The user's files and processes: paths, edits, trials and commands.
+//!
+//! A [`Workspace`] confines every path to one folder. Files change only through a [`Trial`], which
+//! is journalled first and taken back unless it is kept. Commands run through a [`Shell`].
+
+mod change;
+pub mod edit;
+mod error;
+pub mod history;
+mod process;
+pub mod sandbox;
+pub mod secrets;
+mod touch;
+mod trial;
+mod workspace;
+
+pub use change::Change;
+pub use error::{Error, Result};
+pub use process::{Command, Ending, Ran, Shell};
+pub use touch::{Touch, Witness};
+pub use trial::Trial;
+pub use workspace::{Lock, MAX_FILE_BYTES, Workspace};

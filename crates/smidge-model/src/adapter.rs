@@ -1,0 +1,78 @@
+//! Makes up for what a provider lacks, so that callers never ask which one they have.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use smidge_protocol::Problem;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Constraint, Delta, Finish, Model, Request, Sink, dialect};
+
+pub(crate) async fn sample(
+    model: &dyn Model,
+    mut request: Request,
+    cancelled: &[CancellationToken],
+    send: impl Fn(Delta) + Clone + Send + Sync + 'static,
+) -> Result<(), Problem> {
+    let capabilities = model.capabilities();
+    if !capabilities.prefill && !request.prefill.is_empty() {
+        let prefill = std::mem::take(&mut request.prefill);
+        request.instruct(&format!("Begin your reply with exactly this:\n{prefill}"));
+        // They were chosen for what follows the prefill, and may occur within it.
+        request.stop.clear();
+    }
+    if let Constraint::Choice(choices) = &request.constraint
+        && !capabilities.choices
+    {
+        let choices = choices.join(", ");
+        request.instruct(&format!("Reply with one of these and nothing else: {choices}"));
+    }
+
+    let request = Arc::new(request);
+    let batch_size = if capabilities.queues { cancelled.len() } else { capabilities.width }.max(1);
+    for (number, batch) in cancelled.chunks(batch_size).enumerate() {
+        let sink = Sink::new(batch, {
+            let (request, send) = (Arc::clone(&request), send.clone());
+            move |delta| send(complete(delta, number * batch_size, &request))
+        });
+        let part = Request { candidates: batch.len(), ..Request::clone(&request) };
+        tokio::select! {
+            biased;
+            _ = join_all(batch.iter().map(CancellationToken::cancelled)) => {}
+            result = model.sample(part, &sink) => result?,
+        }
+    }
+    Ok(())
+}
+
+/// Numbers a batch's candidates from `first`, and brings a finished reply into the asked-for form.
+fn complete(delta: Delta, first: usize, request: &Request) -> Delta {
+    match delta {
+        Delta::Text { candidate, text } => Delta::Text { candidate: first + candidate, text },
+        Delta::Done { candidate, mut reply, finish } => {
+            if finish == Finish::Stop
+                && reply.calls.is_empty()
+                && let Some((prose, calls)) = dialect::recover(&reply.text, &request.tools)
+            {
+                (reply.text, reply.calls) = (prose, calls);
+            }
+            if let Constraint::Choice(choices) = &request.constraint
+                && let Some(choice) = first_named(choices, &reply.text)
+            {
+                reply.text.clone_from(choice);
+            }
+            Delta::Done { candidate: first + candidate, reply, finish }
+        }
+        other => other,
+    }
+}
+
+/// The choice that `text` mentions first, or the longest of those that start there.
+fn first_named<'a>(choices: &'a [String], text: &str) -> Option<&'a String> {
+    let text = text.to_lowercase();
+    let found =
+        choices.iter().filter_map(|choice| Some((text.find(&choice.to_lowercase())?, choice)));
+    found
+        .min_by_key(|(at, choice)| (*at, std::cmp::Reverse(choice.len())))
+        .map(|(_, choice)| choice)
+}

@@ -1,0 +1,26 @@
+//! The HTTP client that providers and downloads share.
+
+use std::error::Error;
+use std::time::Duration;
+
+use reqwest::{ClientBuilder, Url};
+
+/// A client for `url`. It has no deadline for a response: on a CPU, a server can be silent for
+/// many minutes while it reads a prompt.
+pub fn client_for(url: &Url) -> ClientBuilder {
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("smidge/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(15));
+    // What is meant for this machine must not leave it through a proxy.
+    if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}
+
+/// The innermost cause of `error`, which is the one that tells a user something.
+pub fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

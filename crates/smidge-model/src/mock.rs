@@ -1,0 +1,104 @@
+//! A model that follows a script, for testing everything around the model.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::Value;
+use smidge_protocol::{Problem, Reply, ToolCall, Usage};
+
+use crate::{Capabilities, Delta, Finish, Model, Request, Sink, estimate_tokens};
+
+const FORMAT: &str = r#"give one JSON reply a line: "text", or {"text": "...", "calls": [{"tool": "read", "args": {"path": "a.py"}}]}"#;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Step {
+    text: String,
+    thinking: String,
+    calls: Vec<ToolCall>,
+    finish: Finish,
+    delay_ms: u64,
+}
+
+/// Gives each candidate the script's next reply, and empty replies once the script is used up.
+pub struct Mock {
+    capabilities: Capabilities,
+    steps: Mutex<VecDeque<Step>>,
+    requests: Mutex<Vec<Request>>,
+}
+
+impl Mock {
+    /// `replies` are strings, or objects with `text`, `thinking`, `calls`, `finish` and `delay_ms`.
+    pub fn new(replies: impl IntoIterator<Item = Value>) -> Result<Self, Problem> {
+        let step = |(index, reply): (usize, Value)| match reply {
+            Value::String(text) => Ok(Step { text, ..Step::default() }),
+            other => serde_json::from_value(other).map_err(|error| {
+                Problem::usage(format!("reply {} of the mock script: {error}", index + 1), FORMAT)
+            }),
+        };
+        Ok(Self {
+            capabilities: Capabilities::basic("mock", 8192),
+            steps: Mutex::new(replies.into_iter().enumerate().map(step).collect::<Result<_, _>>()?),
+            requests: Mutex::default(),
+        })
+    }
+
+    /// Reads a script: a series of JSON replies, or one array of them.
+    pub fn from_file(path: &Path) -> Result<Self, Problem> {
+        let shown = path.display();
+        let script = std::fs::read_to_string(path).map_err(|error| {
+            Problem::model(format!("cannot read {shown}: {error}"), "check the path after `mock:`")
+        })?;
+        let mut replies = Vec::new();
+        for value in
+            serde_json::Deserializer::from_str(script.trim_start_matches('\u{feff}')).into_iter()
+        {
+            match value.map_err(|error| Problem::usage(format!("{shown}: {error}"), FORMAT))? {
+                Value::Array(many) => replies.extend(many),
+                one => replies.push(one),
+            }
+        }
+        Self::new(replies)
+    }
+
+    pub fn with_window(mut self, window: usize) -> Self {
+        self.capabilities.window = window;
+        self
+    }
+
+    /// Everything that it has been asked so far.
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().clone()
+    }
+}
+
+#[async_trait]
+impl Model for Mock {
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    async fn sample(&self, request: Request, sink: &Sink) -> Result<(), Problem> {
+        let prompt_tokens = estimate_tokens(&serde_json::json!(request.messages).to_string());
+        self.requests.lock().unwrap().push(request);
+        let step = self.steps.lock().unwrap().pop_front().unwrap_or_default();
+        let Step { text, thinking, calls, finish, delay_ms } = step;
+        if delay_ms > 0 {
+            tokio::time::sleep(Duration::from_millis(delay_ms)).await;
+        }
+        sink.send(Delta::Usage(Usage { prompt_tokens, ..Usage::output(estimate_tokens(&text)) }));
+        if !thinking.is_empty() {
+            sink.send(Delta::Thinking(thinking.clone()));
+        }
+        if !text.is_empty() {
+            sink.send(Delta::Text { candidate: 0, text: text.clone() });
+        }
+        let reply = Reply { text, thinking, calls, native: None };
+        sink.send(Delta::Done { candidate: 0, reply, finish });
+        Ok(())
+    }
+}

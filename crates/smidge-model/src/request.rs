@@ -1,0 +1,56 @@
+use smidge_protocol::{Message, ToolSpec};
+
+/// One call to a model.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Request {
+    pub messages: Vec<Message>,
+    pub tools: Vec<ToolSpec>,
+    /// How every reply begins. It is part of the text that comes back.
+    pub prefill: String,
+    pub constraint: Constraint,
+    /// Replies to sample from the one prompt.
+    pub candidates: usize,
+    /// The budget of each reply, thinking aside.
+    pub max_tokens: usize,
+    /// The budget for thinking, which all candidates share; 0 turns it off.
+    pub thinking_tokens: usize,
+    /// `None` leaves it to the model's recommended setting.
+    pub temperature: Option<f32>,
+    /// Texts that end a reply. A provider may include the one that did, or leave it out.
+    pub stop: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Constraint {
+    /// Any text, with well-formed calls if there are tools.
+    #[default]
+    None,
+    /// At least one call to the request's tools.
+    Call,
+    /// Exactly one of these texts.
+    Choice(Vec<String>),
+}
+
+impl Request {
+    pub fn new(messages: Vec<Message>) -> Self {
+        Self {
+            messages,
+            tools: Vec::new(),
+            prefill: String::new(),
+            constraint: Constraint::None,
+            candidates: 1,
+            max_tokens: 1024,
+            thinking_tokens: 0,
+            temperature: None,
+            stop: Vec::new(),
+        }
+    }
+
+    /// Adds a paragraph to the final message, if that is the user's.
+    pub(crate) fn instruct(&mut self, instruction: &str) {
+        if let Some(Message::User { text }) = self.messages.last_mut() {
+            text.push_str("\n\n");
+            text.push_str(instruction);
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The two ends of a running request: the provider's [`Sink`] and the caller's [`Samples`].
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::Stream;
+use serde::{Deserialize, Serialize};
+use smidge_protocol::{Problem, Reply, Usage};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Model, Request, adapter};
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Delta {
+    /// Progress through the part of the prompt that was not cached, in tokens.
+    Reading {
+        done: usize,
+        total: usize,
+    },
+    /// Tokens used since the previous such delta.
+    Usage(Usage),
+    Thinking(String),
+    Text {
+        candidate: usize,
+        text: String,
+    },
+    /// A cancelled candidate may end without this.
+    Done {
+        candidate: usize,
+        reply: Reply,
+        finish: Finish,
+    },
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    #[default]
+    Stop,
+    /// The budget or the window ran out, so the reply is incomplete.
+    Length,
+}
+
+/// Where a provider sends its deltas, and learns of cancelled candidates.
+pub struct Sink {
+    send: Box<dyn Fn(Delta) + Send + Sync>,
+    cancelled: Vec<CancellationToken>,
+}
+
+impl Sink {
+    pub(crate) fn new(
+        cancelled: &[CancellationToken],
+        send: impl Fn(Delta) + Send + Sync + 'static,
+    ) -> Self {
+        Self { send: Box::new(send), cancelled: cancelled.to_vec() }
+    }
+
+    pub fn send(&self, delta: Delta) {
+        (self.send)(delta);
+    }
+
+    /// Completes once the caller has lost interest in `candidate`.
+    pub async fn cancelled(&self, candidate: usize) {
+        self.cancelled[candidate].cancelled().await;
+    }
+}
+
+/// The deltas of a running request. Dropping it stops the model.
+pub struct Samples {
+    deltas: mpsc::UnboundedReceiver<Result<Delta, Problem>>,
+    cancelled: Vec<CancellationToken>,
+    task: JoinHandle<()>,
+}
+
+impl Samples {
+    pub fn start(model: &Arc<dyn Model>, request: Request) -> Self {
+        let (sender, deltas) = mpsc::unbounded_channel();
+        let cancelled: Vec<_> = (0..request.candidates).map(|_| CancellationToken::new()).collect();
+        let task = tokio::spawn({
+            let (model, cancelled) = (Arc::clone(model), cancelled.clone());
+            async move {
+                let output = sender.clone();
+                let send = move |delta| drop(output.send(Ok(delta)));
+                if let Err(problem) = adapter::sample(&*model, request, &cancelled, send).await {
+                    drop(sender.send(Err(problem)));
+                }
+            }
+        });
+        Self { deltas, cancelled, task }
+    }
+
+    /// Stops one candidate. Deltas that were already on their way still arrive.
+    pub fn cancel(&self, candidate: usize) {
+        self.cancelled[candidate].cancel();
+    }
+}
+
+impl Stream for Samples {
+    type Item = Result<Delta, Problem>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.deltas.poll_recv(cx)
+    }
+}
+
+impl Drop for Samples {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}

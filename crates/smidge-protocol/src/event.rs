@@ -1,0 +1,209 @@
+//! What the engine tells its front ends. `--output stream-json` prints these as they are.
+
+use std::fmt;
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Mode, Problem, ToolCall};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// Something the user should know, whatever the outcome.
+    Notice {
+        text: String,
+    },
+    /// A long step is under way. `total` is 0 where it is unknown.
+    Progress {
+        activity: Activity,
+        subject: String,
+        done: u64,
+        total: u64,
+    },
+    Started {
+        model: String,
+        mode: Mode,
+        window: usize,
+    },
+    /// Output tokens of the current request or search, and their rate.
+    Generating {
+        tokens: usize,
+        per_second: f64,
+    },
+    Thinking {
+        text: String,
+    },
+    Text {
+        text: String,
+    },
+    ToolCall(ToolCall),
+    ToolResult {
+        id: String,
+        ok: bool,
+        output: String,
+    },
+    Tested {
+        command: String,
+        passed: bool,
+        seconds: f64,
+    },
+    Suspects {
+        suspects: Vec<Location>,
+    },
+    Candidate {
+        number: usize,
+        target: Location,
+        verdict: Verdict,
+    },
+    /// Everything that the task changed, as a unified diff.
+    Diff {
+        patch: String,
+    },
+    Result(Outcome),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// Counted in bytes.
+    Downloading,
+    /// Counted in bytes.
+    Converting,
+    Loading,
+    /// Reading the prompt, counted in tokens.
+    Reading,
+    Testing,
+}
+
+/// A place in the workspace. A method's symbol is `Class.method`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    pub path: String,
+    pub line: usize,
+    pub symbol: String,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.path, self.line)?;
+        if self.symbol.is_empty() { Ok(()) } else { write!(f, " {}", self.symbol) }
+    }
+}
+
+/// What became of one candidate in a guided search.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// Cut off, or not valid code.
+    Malformed,
+    /// The same as the original or an earlier candidate.
+    Duplicate,
+    /// It evades the tests instead of satisfying them.
+    Dishonest,
+    TimedOut,
+    Failed,
+    /// Fewer tests fail, so the search goes on from here.
+    Improved,
+    Passed,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// All prompt tokens, the cached ones included.
+    pub prompt_tokens: usize,
+    pub cached_tokens: usize,
+    pub output_tokens: usize,
+}
+
+impl Usage {
+    pub fn output(tokens: usize) -> Self {
+        Self { output_tokens: tokens, ..Self::default() }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.prompt_tokens += other.prompt_tokens;
+        self.cached_tokens += other.cached_tokens;
+        self.output_tokens += other.output_tokens;
+    }
+}
+
+/// Why a task ended.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    Done,
+    #[default]
+    GaveUp,
+    MaxTurns,
+    TimeLimit,
+    Cancelled,
+    Error,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub success: bool,
+    /// A check that failed before passes now.
+    pub verified: bool,
+    pub summary: String,
+    pub stop: Stop,
+    /// Model turns in tools mode; candidates in guided mode.
+    pub iterations: usize,
+    /// The end of the last test run's output.
+    pub test_output: String,
+    pub changed_files: Vec<String>,
+    pub session_id: String,
+    pub seconds: f64,
+    pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Problem>,
+}
+
+impl Outcome {
+    pub fn exit_status(&self) -> u8 {
+        match (&self.error, self.stop) {
+            (Some(problem), _) => problem.exit_status(),
+            (None, Stop::Cancelled) => 130,
+            (None, _) => u8::from(!self.success),
+        }
+    }
+}
+
+impl From<Problem> for Outcome {
+    fn from(problem: Problem) -> Self {
+        let summary = problem.cause.clone();
+        Self { summary, stop: Stop::Error, error: Some(problem), ..Self::default() }
+    }
+}
+
+/// Where events go. Cheap to clone; the default discards them.
+#[derive(Clone)]
+pub struct Events(Arc<dyn Fn(Event) + Send + Sync>);
+
+impl Events {
+    pub fn new(listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self(Arc::new(listener))
+    }
+
+    pub fn send(&self, event: Event) {
+        (self.0)(event);
+    }
+
+    pub fn notice(&self, text: impl Into<String>) {
+        self.send(Event::Notice { text: text.into() });
+    }
+
+    pub fn progress(&self, activity: Activity, subject: &str, done: u64, total: u64) {
+        self.send(Event::Progress { activity, subject: subject.to_owned(), done, total });
+    }
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self::new(|_| {})
+    }
+}

@@ -1,0 +1,51 @@
+//! Choices that the command line, the settings and the engine all name.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::de::value::{Error, StrDeserializer};
+use serde::{Deserialize, Serialize};
+
+/// Who picks the steps.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// Decided from what is known of the model.
+    #[default]
+    Auto,
+    /// The model picks each step.
+    Tools,
+    /// smidge picks the steps and the model fills them in.
+    Guided,
+}
+
+/// How much the model may do without asking.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Permissions {
+    ReadOnly,
+    Ask,
+    Workspace,
+    Full,
+}
+
+/// Reads and prints each choice under the name that serde gives it.
+macro_rules! named_by_serde {
+    ($($choice:ty),*) => {$(
+        impl FromStr for $choice {
+            type Err = Error;
+
+            fn from_str(name: &str) -> Result<Self, Error> {
+                Self::deserialize(StrDeserializer::new(&name.to_lowercase()))
+            }
+        }
+
+        impl fmt::Display for $choice {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+
+named_by_serde!(Mode, Permissions);

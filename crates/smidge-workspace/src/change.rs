@@ -1,0 +1,39 @@
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+use similar::TextDiff;
+
+/// One file's bytes before and after. `None` means that there is no such file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// Relative to the workspace's root, with symlinks resolved.
+    pub path: PathBuf,
+    pub before: Option<Vec<u8>>,
+    pub after: Option<Vec<u8>>,
+}
+
+impl Change {
+    pub fn reversed(&self) -> Self {
+        Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+    }
+
+    /// The change as a unified diff.
+    pub fn diff(&self) -> String {
+        let label = |side: &str, bytes: &Option<Vec<u8>>| match bytes {
+            Some(_) => format!("{side}/{}", self.path.display()),
+            None => "/dev/null".to_owned(),
+        };
+        let labels = (label("a", &self.before), label("b", &self.after));
+        let [before, after] =
+            [&self.before, &self.after].map(|side| side.as_deref().unwrap_or_default());
+        if before.contains(&0) || after.contains(&0) {
+            return format!("Binary files {} and {} differ\n", labels.0, labels.1);
+        }
+        let (before, after) = (before.to_str_lossy(), after.to_str_lossy());
+        let diff = TextDiff::configure()
+            .timeout(std::time::Duration::from_secs(1))
+            .diff_lines(&*before, &*after);
+        diff.unified_diff().header(&labels.0, &labels.1).to_string()
+    }
+}

@@ -1,0 +1,53 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A cause, worded for a person and for a model alike. [`Error::hint`] gives the next step.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} is outside the workspace")]
+    Outside(PathBuf),
+    #[error("{0} does not exist")]
+    Missing(PathBuf),
+    #[error("{0} is not a regular file")]
+    NotAFile(PathBuf),
+    #[error("{0} is larger than {limit} MiB", limit = crate::MAX_FILE_BYTES >> 20)]
+    TooLarge(PathBuf),
+    #[error("{0} is read-only")]
+    ReadOnly(PathBuf),
+    #[error("{0} changed after it was read")]
+    Stale(PathBuf),
+    #[error("{path}: {source}")]
+    Io { path: PathBuf, source: io::Error },
+}
+
+impl Error {
+    pub fn hint(&self) -> &'static str {
+        match self {
+            Self::Outside(_) => "use a path inside the workspace, relative to its root",
+            Self::Missing(_) => "check the path against a listing of its folder",
+            Self::NotAFile(_) => "name a file; a folder can be listed",
+            Self::TooLarge(_) => "search it, or work on it with a command",
+            Self::ReadOnly(_) => "leave it alone, or have its owner make it writable",
+            Self::Stale(_) => "read it again, then redo the change",
+            Self::Io { source, .. } => match source.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    "free some disk space and try again"
+                }
+                _ => "check the path and its permissions",
+            },
+        }
+    }
+}
+
+/// Names the path in an I/O error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::Io { path: path.to_owned(), source })
+    }
+}

@@ -1,0 +1,1 @@
+//! Secret files and values.
