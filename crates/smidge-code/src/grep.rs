@@ -1,1 +1,177 @@
 //! Searches and lists files.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use globset::GlobBuilder;
+use grep_matcher::{LineTerminator, Matcher};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
+use ignore::{DirEntry, WalkBuilder, WalkState};
+use smidge_workspace::{MAX_FILE_BYTES, Workspace};
+
+/// The most of one line that a hit shows.
+const LINE_BYTES: usize = 200;
+/// How much of a cut line comes before the match.
+const LEAD_BYTES: usize = 60;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0} does not exist; check the path against a listing of its folder")]
+    Missing(PathBuf),
+    #[error("{path}: {source}; check the path and its permissions")]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("the pattern cannot be used ({0}); search for a short part of one line")]
+    Pattern(#[from] grep_regex::Error),
+    #[error("{0}; use a glob such as *.py or src/**/*.rs")]
+    Glob(#[from] globset::Error),
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Hits {
+    /// The first hits by path and line.
+    pub hits: Vec<Hit>,
+    /// How many lines match in all.
+    pub total: usize,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hit {
+    pub path: PathBuf,
+    pub line: u64,
+    /// The line, cut around the match if it is long.
+    pub text: String,
+}
+
+/// The lines under the resolved `start` that match `pattern`: a regex, or else plain text.
+pub fn search(
+    workspace: &Workspace,
+    pattern: &str,
+    start: &Path,
+    max_hits: usize,
+) -> Result<Hits, Error> {
+    let mut builder = RegexMatcherBuilder::new();
+    builder.multi_line(true).crlf(true);
+    let matcher = builder.build(pattern).or_else(|_| builder.fixed_strings(true).build(pattern))?;
+    let first = Mutex::new((BTreeSet::new(), 0));
+    visit_files(workspace, walk(workspace, start)?, || {
+        let (matcher, first) = (matcher.clone(), &first);
+        let mut searcher = SearcherBuilder::new()
+            .line_terminator(LineTerminator::crlf())
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(MAX_FILE_BYTES as usize))
+            .build();
+        move |entry: &DirEntry, path: &Path| {
+            let mut file = FileHits { matcher: &matcher, path, max_hits, found: Hits::default() };
+            // A file that has gone or cannot be read has no hits, and must not hide the others.
+            drop(searcher.search_path(&matcher, entry.path(), &mut file));
+            if file.found.total > 0 {
+                let (hits, total) = &mut *first.lock().unwrap_or_else(PoisonError::into_inner);
+                *total += file.found.total;
+                hits.extend(file.found.hits);
+                while hits.len() > max_hits {
+                    hits.pop_last();
+                }
+            }
+        }
+    });
+    let (hits, total) = first.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Ok(Hits { hits: hits.into_iter().collect(), total })
+}
+
+/// The entries of the resolved `start`, folders with a closing `/`. With a `glob`, the files at
+/// any depth whose path ends in a match.
+pub fn list(workspace: &Workspace, start: &Path, glob: Option<&str>) -> Result<Vec<String>, Error> {
+    let glob = glob
+        .map(|glob| format!("**/{}", glob.trim_start_matches("./").trim_start_matches('/')))
+        .map(|glob| GlobBuilder::new(&glob).literal_separator(true).build())
+        .transpose()?
+        .map(|glob| glob.compile_matcher());
+    let entries = walk(workspace, start)?.max_depth(glob.is_none().then_some(1)).build();
+    let mut paths: Vec<String> = entries
+        .flatten()
+        .filter_map(|entry| {
+            let path = entry.path().strip_prefix(workspace.root()).ok()?;
+            if entry.file_type()?.is_dir() {
+                (glob.is_none() && entry.depth() > 0).then(|| format!("{}/", path.display()))
+            } else {
+                let wanted = glob.as_ref().is_none_or(|glob| glob.is_match(path));
+                wanted.then(|| path.display().to_string())
+            }
+        })
+        .collect();
+    paths.sort_unstable();
+    Ok(paths)
+}
+
+/// Calls one visitor per thread with each regular file and its path in the workspace.
+pub(crate) fn visit_files<V: FnMut(&DirEntry, &Path) + Send>(
+    workspace: &Workspace,
+    walk: WalkBuilder,
+    visitor: impl Fn() -> V,
+) {
+    walk.build_parallel().run(|| {
+        let mut visit = visitor();
+        Box::new(move |entry| {
+            if let Ok(entry) = entry
+                && entry.file_type().is_some_and(|kind| kind.is_file())
+                && let Ok(path) = entry.path().strip_prefix(workspace.root())
+            {
+                visit(&entry, path);
+            }
+            WalkState::Continue
+        })
+    });
+}
+
+/// A walk from `start`, or the reason why it would come back empty.
+fn walk(workspace: &Workspace, start: &Path) -> Result<WalkBuilder, Error> {
+    match rustix::fs::access(workspace.root().join(start), rustix::fs::Access::READ_OK) {
+        Ok(()) => Ok(workspace.walk(start)),
+        Err(rustix::io::Errno::NOENT) => Err(Error::Missing(start.to_owned())),
+        Err(errno) => Err(Error::Unreadable { path: start.to_owned(), source: errno.into() }),
+    }
+}
+
+struct FileHits<'a> {
+    matcher: &'a RegexMatcher,
+    path: &'a Path,
+    max_hits: usize,
+    found: Hits,
+}
+
+impl Sink for FileHits<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
+        self.found.total += 1;
+        if self.found.hits.len() < self.max_hits {
+            self.found.hits.push(Hit {
+                path: self.path.to_owned(),
+                line: line.line_number().unwrap_or_default(),
+                text: excerpt(self.matcher, line.bytes()),
+            });
+        }
+        Ok(true)
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _offset: u64) -> io::Result<bool> {
+        self.found = Hits::default();
+        Ok(false)
+    }
+}
+
+fn excerpt(matcher: &RegexMatcher, line: &[u8]) -> String {
+    let line = String::from_utf8_lossy(line);
+    let line = line.trim_end_matches(['\r', '\n']);
+    if line.len() <= LINE_BYTES {
+        return line.to_owned();
+    }
+    let at = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
+    let start = line.floor_char_boundary(at.saturating_sub(LEAD_BYTES));
+    let end = line.floor_char_boundary(start + LINE_BYTES);
+    let mark = |cut| if cut { "…" } else { "" };
+    format!("{}{}{}", mark(start > 0), &line[start..end], mark(end < line.len()))
+}
