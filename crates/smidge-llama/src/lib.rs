@@ -1,1 +1,31 @@
 //! Embedded llama.cpp: worker, cache, sampling, catalog and downloads.
+//!
+//! [`Store`] turns a model's name into a GGUF file on disk. [`Embedded`] is the `Model` over that
+//! file: it renders the chat template and parses calls, and leaves all that needs the weights to a
+//! [`worker`] process, which knows only tokens. The worker outlives a run, so its cache stays
+//! warm, and a native crash in it costs one retry.
+
+mod chat;
+mod embedded;
+mod gguf;
+mod import;
+mod launch;
+pub mod machine;
+mod models;
+mod plan;
+mod template;
+#[cfg(any(test, feature = "tiny-hybrid"))]
+pub mod tiny_hybrid;
+mod wire;
+pub mod worker;
+
+pub use embedded::Embedded;
+pub use launch::{Launcher, WorkerConfig};
+pub use models::{Entry, Hub, LocalModel, Store};
+pub use plan::Plan;
+pub use wire::Sampling;
+
+/// Keeps llama.cpp's log off the terminal. Only a worker, which has a file for it, leaves it on.
+pub fn silence_llama_cpp() {
+    llama_cpp_2::send_logs_to_tracing(llama_cpp_2::LogOptions::default().with_logs_enabled(false));
+}

@@ -23,6 +23,8 @@ pub enum Delta {
     /// Tokens used since the previous such delta.
     Usage(Usage),
     Thinking(String),
+    /// The backend died and starts the unfinished candidates again: their text so far is void.
+    Restarted,
     Text {
         candidate: usize,
         text: String,

@@ -1,0 +1,229 @@
+//! Turns a conversation into a prompt that only ever grows at its end.
+//!
+//! Templates rewrite history: Qwen's drops earlier thinking and trims text. So a reply of this
+//! model is never rendered. Its own tokens go back in, and the template renders only what lies
+//! between two replies.
+
+use aho_corasick::AhoCorasick;
+use serde_json::{Value, json};
+use smidge_model::Request;
+use smidge_model::dialect::{self, Dialect};
+use smidge_protocol::{Message, Problem, Reply, ToolCall};
+
+use crate::template::Template;
+use crate::wire::{Description, Piece};
+
+// Noncharacters, which Unicode sets aside for a program's internal use.
+/// Splits a marker in text from outside, so that it is tokenised as plain text.
+const SPLIT: char = '\u{FDD0}';
+const CHECKPOINT: char = '\u{FDD1}';
+/// Stands for a reply whose own tokens will take its place.
+const PLACEHOLDER: &str = "\u{FDD2}";
+
+/// How templates open and close a model's thinking.
+const THINKING_TAGS: [(&str, &str); 2] =
+    [("<think>", "</think>"), ("<|channel>thought\n", "<channel|>")];
+
+pub(crate) struct Chat {
+    template: Template,
+    description: Description,
+    markers: AhoCorasick,
+    /// Tags replies with the model whose tokens they hold.
+    pub owner: String,
+    /// `None` if the template knows no tools.
+    pub native_dialect: Option<&'static Dialect>,
+}
+
+pub(crate) struct Prompt {
+    pub pieces: Vec<Piece>,
+    /// Present if the prompt leaves the model thinking.
+    pub thinking: Option<Thinking>,
+}
+
+pub(crate) struct Thinking {
+    pub close: &'static str,
+    /// The spacing between the closing tag and the answer.
+    pub gap: String,
+}
+
+impl Chat {
+    pub(crate) fn new(owner: String, description: Description) -> Result<Self, Problem> {
+        let source = description.template.as_deref().ok_or_else(|| {
+            Problem::model("the model has no chat template", "use an instruct or chat model")
+        })?;
+        Ok(Self {
+            template: Template::new(source).map_err(template_problem)?,
+            markers: AhoCorasick::new(&description.markers).map_err(template_problem)?,
+            native_dialect: Dialect::of_template(source),
+            owner,
+            description,
+        })
+    }
+
+    pub(crate) fn dialect(&self) -> &'static Dialect {
+        self.native_dialect.unwrap_or(&dialect::HERMES)
+    }
+
+    pub(crate) fn prompt(&self, request: &Request) -> Result<Prompt, Problem> {
+        let mut messages = match self.native_dialect {
+            Some(_) => request.messages.clone(),
+            None => dialect::tools_as_text(&request.messages, &request.tools),
+        };
+        if let Some(Message::User { text }) =
+            messages.iter_mut().find(|message| matches!(message, Message::User { .. }))
+        {
+            text.insert(0, CHECKPOINT);
+        }
+
+        let thinks = request.thinking_tokens > 0;
+        let mut prompt = Prompt { pieces: Vec::new(), thinking: None };
+        for stretch in messages.chunk_by(|_, next| self.own_pieces(next).is_none()) {
+            let mut text = match (&stretch[0], self.own_pieces(&stretch[0])) {
+                (Message::Assistant(reply), Some(pieces)) => {
+                    prompt.pieces.extend(pieces);
+                    self.render_after(reply, &stretch[1..], request)?
+                }
+                _ => self.render_start(stretch, request)?,
+            };
+            prompt.thinking = self.settle_thinking(&mut text, thinks)?;
+            prompt.pieces.extend(into_pieces(&text));
+        }
+        Ok(prompt)
+    }
+
+    /// Text from outside, as pieces in which no marker is a control token.
+    pub(crate) fn plain_pieces(&self, text: &str) -> Vec<Piece> {
+        into_pieces(&self.defuse(text))
+    }
+
+    fn own_pieces(&self, message: &Message) -> Option<Vec<Piece>> {
+        let Message::Assistant(Reply { native: Some(native), .. }) = message else { return None };
+        serde::Deserialize::deserialize(&native.data).ok().filter(|_| native.owner == self.owner)
+    }
+
+    fn render_start(&self, messages: &[Message], request: &Request) -> Result<String, Problem> {
+        let text = self.render(messages, request)?;
+        let Description { bos, adds_bos, .. } = &self.description;
+        Ok(if *adds_bos && !text.starts_with(bos) { format!("{bos}{text}") } else { text })
+    }
+
+    /// What the template writes from the end of `reply` to the start of the next one.
+    fn render_after(
+        &self,
+        reply: &Reply,
+        following: &[Message],
+        request: &Request,
+    ) -> Result<String, Problem> {
+        let stub =
+            |call: &ToolCall| ToolCall { args: json!({ "stub": PLACEHOLDER }), ..call.clone() };
+        let text = if reply.calls.is_empty() { PLACEHOLDER } else { "" }.to_owned();
+        let stub =
+            Reply { text, calls: reply.calls.iter().map(stub).collect(), ..Reply::default() };
+        let messages = [&[Message::user("."), Message::Assistant(stub)], following].concat();
+        let rendered = self.render(&messages, request)?;
+        let (_, after) = rendered
+            .rsplit_once(PLACEHOLDER)
+            .ok_or_else(|| template_problem("it drops replies"))?;
+        let turn_end = self.description.turn_ends.iter().filter_map(|end| after.find(end)).min();
+        Ok(after[turn_end.unwrap_or(0)..].to_owned())
+    }
+
+    fn render(&self, messages: &[Message], request: &Request) -> Result<String, Problem> {
+        let message = |message: &Message| {
+            let mut value = dialect::chat_message(message, Value::clone);
+            if let Message::Tool { tool, .. } = message {
+                value["name"] = json!(tool);
+            }
+            value
+        };
+        let mut variables = json!({ "messages": messages.iter().map(message).collect::<Value>() });
+        if self.native_dialect.is_some() && !request.tools.is_empty() {
+            variables["tools"] = request.tools.iter().map(|tool| tool.as_function()).collect();
+        }
+        self.defuse_strings(&mut variables);
+        variables["add_generation_prompt"] = json!(true);
+        variables["enable_thinking"] = json!(request.thinking_tokens > 0);
+        variables["bos_token"] = json!(self.description.bos);
+        variables["eos_token"] = json!(self.description.eos);
+        self.template.render(&variables).map_err(template_problem)
+    }
+
+    /// Makes `text` end inside the thinking tags if the model is to think, and outside if not.
+    fn settle_thinking(
+        &self,
+        text: &mut String,
+        wanted: bool,
+    ) -> Result<Option<Thinking>, Problem> {
+        let source = self.description.template.as_deref().unwrap_or_default();
+        let Some(&(open, close)) = THINKING_TAGS.iter().find(|(_, close)| source.contains(close))
+        else {
+            return Ok(None);
+        };
+        if !text.trim_end().ends_with(open.trim_end()) {
+            if !(wanted && source.contains("enable_thinking")) {
+                return Ok(None);
+            }
+            text.push_str(open);
+        }
+        let unthinking = self.render(&[Message::user(".")], &Request::new(Vec::new()))?;
+        let gap = unthinking.rsplit_once(close).map_or("\n\n", |(_, gap)| gap).to_owned();
+        if !wanted {
+            text.extend([close, &gap]);
+        }
+        Ok(wanted.then_some(Thinking { close, gap }))
+    }
+
+    fn defuse_strings(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.defuse(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.defuse_strings(item)),
+            Value::Object(fields) => {
+                for (key, mut field) in std::mem::take(fields) {
+                    self.defuse_strings(&mut field);
+                    fields.insert(self.defuse(&key), field);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn defuse(&self, text: &str) -> String {
+        // A stray placeholder would cut off what comes before it.
+        let text = if text == PLACEHOLDER {
+            text.to_owned()
+        } else {
+            text.replace(PLACEHOLDER, "\u{FFFD}")
+        };
+        let starts: std::collections::BTreeSet<_> =
+            self.markers.find_overlapping_iter(&text).map(|found| found.start()).collect();
+        let mut defused = String::with_capacity(text.len());
+        for (at, character) in text.char_indices() {
+            defused.push(character);
+            if starts.contains(&at) {
+                defused.push(SPLIT);
+            }
+        }
+        defused
+    }
+}
+
+fn into_pieces(text: &str) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    for part in text.split_inclusive([SPLIT, CHECKPOINT]) {
+        pieces.push(Piece::Text(part.trim_end_matches([SPLIT, CHECKPOINT]).to_owned()));
+        if part.ends_with(CHECKPOINT) {
+            pieces.push(Piece::Checkpoint);
+        }
+    }
+    pieces
+}
+
+fn template_problem(error: impl std::fmt::Display) -> Problem {
+    Problem::model(
+        format!("the model's chat template fails: {error}"),
+        "use another GGUF of this model, or serve it with llama-server and use openai:",
+    )
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,268 @@
+//! The [`Model`] over a worker.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use smidge_model::{Capabilities, Constraint, Delta, Finish, Model, Request, Sink, dialect};
+use smidge_protocol::{Activity, Events, Native, Problem, Reply, Usage};
+
+use crate::chat::{Chat, Thinking};
+use crate::launch::Link;
+use crate::wire::{Job, Order, Piece, Report};
+use crate::{Launcher, LocalModel, Sampling, WorkerConfig, machine};
+
+/// Smaller models lose their way in a tool loop, whatever their template offers.
+const FEWEST_PARAMETERS_FOR_TOOLS: u64 = 1_900_000_000;
+
+pub struct Embedded {
+    launcher: Launcher,
+    config: WorkerConfig,
+    chat: Chat,
+    sampling: Sampling,
+    capabilities: Capabilities,
+}
+
+/// What a job's candidate has produced.
+#[derive(Default)]
+struct Output {
+    text: String,
+    tokens: Vec<i32>,
+    finish: Finish,
+}
+
+/// A job's part in a request, which decides what the caller hears of it.
+#[derive(Clone, Copy)]
+enum Phase {
+    Thinking,
+    /// `thought` is true if a thinking job has reported the prompt already.
+    Answer {
+        thought: bool,
+    },
+}
+
+impl Embedded {
+    /// Connects to the model's worker, and starts it if it is not running.
+    pub async fn start(
+        launcher: Launcher,
+        model: LocalModel,
+        window: Option<usize>,
+        threads: Option<usize>,
+        events: &Events,
+    ) -> Result<Self, Problem> {
+        let config = WorkerConfig {
+            model: model.path,
+            window,
+            threads: threads.unwrap_or_else(machine::threads),
+        };
+        let mut link = launcher
+            .connect(&config, || events.progress(Activity::Loading, &model.name, 0, 0))
+            .await?;
+        link.send(&Order::Describe).await;
+        let Some(Report::Described(description)) = link.receive().await else {
+            return Err(launcher.death(&config));
+        };
+
+        let (window, width, parameters) =
+            (description.window, description.width, description.parameters);
+        let chat = Chat::new(format!("llama.cpp:{}:{parameters}", model.name), description)?;
+        let capabilities = Capabilities {
+            name: model.name,
+            window,
+            width,
+            queues: true,
+            prefill: true,
+            choices: true,
+            drives_tools: chat.native_dialect.is_some()
+                && parameters >= FEWEST_PARAMETERS_FOR_TOOLS,
+        };
+        Ok(Self { launcher, config, chat, sampling: model.sampling, capabilities })
+    }
+
+    async fn order(&self, order: &Order) -> Result<Link, Problem> {
+        let mut link = self.launcher.connect(&self.config, || {}).await?;
+        link.send(order).await;
+        Ok(link)
+    }
+
+    /// Lets the model think within the budget. Returns the thinking, and its pieces with the tag
+    /// that closes it.
+    async fn think(
+        &self,
+        job: Job,
+        thinking: Thinking,
+        sink: &Sink,
+    ) -> Result<(String, Vec<Piece>), Problem> {
+        let job = Job { candidates: 1, stop: vec![thinking.close.into()], ..job };
+        let mut thought = Output::default();
+        self.run(job, Phase::Thinking, "", sink, |_, output| thought = output).await?;
+        let (text, closing) = match thought.text.split_once(thinking.close) {
+            Some((text, _)) => (text, thinking.gap),
+            None => (thought.text.as_str(), format!("\n{}{}", thinking.close, thinking.gap)),
+        };
+        Ok((text.trim().to_owned(), vec![Piece::Tokens(thought.tokens), Piece::Text(closing)]))
+    }
+
+    /// Runs a job to its end. If the worker dies, a new one gets the unfinished candidates, once.
+    async fn run(
+        &self,
+        job: Job,
+        phase: Phase,
+        prefill: &str,
+        sink: &Sink,
+        mut done: impl FnMut(usize, Output),
+    ) -> Result<(), Problem> {
+        let candidates = job.candidates;
+        let order = Order::Generate(job);
+        let mut open: BTreeMap<usize, String> =
+            (0..candidates).map(|number| (number, String::new())).collect();
+        // Calls are shown once parsed, so their markup stays out of the streamed text.
+        let trigger = self.chat.dialect().trigger;
+        let hides_calls = matches!(&order, Order::Generate(job) if job.grammar.is_some());
+
+        for _attempt in 0..2 {
+            let mut link = self.order(&order).await?;
+            for candidate in (0..candidates).filter(|number| !open.contains_key(number)) {
+                link.send(&Order::Cancel { candidate }).await;
+            }
+            let cancelled = |&candidate: &usize| async move {
+                sink.cancelled(candidate).await;
+                candidate
+            };
+            let watched = open.keys().filter(|_| matches!(phase, Phase::Answer { .. }));
+            let mut cancellations: FuturesUnordered<_> = watched.map(cancelled).collect();
+            loop {
+                let report = tokio::select! {
+                    biased;
+                    Some(candidate) = cancellations.next() => {
+                        open.remove(&candidate);
+                        link.send(&Order::Cancel { candidate }).await;
+                        continue;
+                    }
+                    report = link.receive() => report,
+                };
+                match (report, phase) {
+                    (None, _) => break,
+                    (Some(Report::Finished), _) => return Ok(()),
+                    (Some(Report::Failed(problem)), _) => return Err(problem),
+                    (
+                        Some(Report::Accepted { .. } | Report::Reading { .. }),
+                        Phase::Answer { thought: true },
+                    ) => {}
+                    (Some(Report::Accepted { prompt_tokens, cached_tokens }), _) => {
+                        sink.send(Delta::Usage(Usage {
+                            prompt_tokens,
+                            cached_tokens,
+                            output_tokens: 0,
+                        }));
+                    }
+                    (Some(Report::Reading { done, total }), _) => {
+                        sink.send(Delta::Reading { done, total })
+                    }
+                    (Some(Report::Token { candidate, text }), _) => {
+                        sink.send(Delta::Usage(Usage::output(1)));
+                        let Some(so_far) = open.get_mut(&candidate) else { continue };
+                        let text =
+                            if so_far.is_empty() { format!("{prefill}{text}") } else { text };
+                        so_far.push_str(&text);
+                        match phase {
+                            Phase::Thinking => sink.send(Delta::Thinking(text)),
+                            Phase::Answer { .. } if hides_calls && so_far.contains(trigger) => {}
+                            Phase::Answer { .. } => sink.send(Delta::Text { candidate, text }),
+                        }
+                    }
+                    (Some(Report::Done { candidate, tokens, finish }), _) => {
+                        if let Some(text) = open.remove(&candidate) {
+                            done(candidate, Output { text, tokens, finish });
+                        }
+                    }
+                    (Some(Report::Described(_) | Report::Counted(_)), _) => {}
+                }
+            }
+            open.values_mut().for_each(String::clear);
+            sink.send(Delta::Restarted);
+        }
+        Err(self.launcher.death(&self.config))
+    }
+
+    fn grammar(&self, request: &Request) -> Option<String> {
+        match &request.constraint {
+            Constraint::Choice(choices) => Some(dialect::choice_grammar(choices)),
+            _ if request.tools.is_empty() => None,
+            constraint => {
+                Some(self.chat.dialect().grammar(&request.tools, *constraint == Constraint::Call))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Model for Embedded {
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    async fn sample(&self, request: Request, sink: &Sink) -> Result<(), Problem> {
+        let prompt = self.chat.prompt(&request)?;
+        let temperature = request.temperature.unwrap_or(self.sampling.temperature);
+        let mut job = Job {
+            prompt: prompt.pieces,
+            sampling: Sampling { temperature, ..self.sampling },
+            ..Job::default()
+        };
+
+        let phase = Phase::Answer { thought: prompt.thinking.is_some() };
+        let (thinking, thought) = match prompt.thinking {
+            Some(tags) => {
+                self.think(Job { max_tokens: request.thinking_tokens, ..job.clone() }, tags, sink)
+                    .await?
+            }
+            None => Default::default(),
+        };
+        job.prompt.extend(thought.iter().cloned());
+        let heal = !request.prefill.is_empty();
+        if heal {
+            job.prompt.push(Piece::Checkpoint);
+            job.prompt.extend(self.chat.plain_pieces(&request.prefill));
+        }
+        let job = Job {
+            heal,
+            grammar: self.grammar(&request),
+            stop: request.stop.clone(),
+            candidates: request.candidates,
+            max_tokens: request.max_tokens,
+            ..job
+        };
+
+        self.run(
+            job,
+            phase,
+            &request.prefill,
+            sink,
+            |candidate, Output { text, tokens, finish }| {
+                let parsed = self
+                    .chat
+                    .dialect()
+                    .parse(&text, &request.tools)
+                    .filter(|_| finish == Finish::Stop);
+                let (text, calls) = parsed.unwrap_or((text, Vec::new()));
+                // Healing moves the boundary between prompt and reply, so such tokens cannot be reused.
+                let native = (!heal).then(|| Native {
+                    owner: self.chat.owner.clone(),
+                    data: serde_json::json!([&thought[..], &[Piece::Tokens(tokens)]].concat()),
+                });
+                let reply = Reply { text, thinking: thinking.clone(), calls, native };
+                sink.send(Delta::Done { candidate, reply, finish });
+            },
+        )
+        .await
+    }
+
+    async fn count(&self, text: &str) -> Result<usize, Problem> {
+        match self.order(&Order::Count(text.to_owned())).await?.receive().await {
+            Some(Report::Counted(tokens)) => Ok(tokens),
+            _ => Err(self.launcher.death(&self.config)),
+        }
+    }
+}

@@ -1,0 +1,350 @@
+//! Downloads from Hugging Face, into the cache layout that its own tools and llama.cpp share.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Read, Seek, Write};
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_LENGTH, ETAG, LINK, LOCATION, RANGE};
+use reqwest::redirect::Policy;
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use sha2::{Digest, Sha256};
+use smidge_model::http;
+use smidge_protocol::{Activity, Events, Problem};
+
+use crate::import::unwritable;
+use crate::machine;
+
+/// Tries in a row that may bring no new bytes.
+const RETRIES: u32 = 3;
+const MAX_REDIRECTS: usize = 10;
+const SILENCE: Duration = Duration::from_secs(300);
+
+#[derive(Debug, Clone)]
+pub struct Hub {
+    pub endpoint: String,
+    pub cache: PathBuf,
+    pub token: Option<String>,
+    pub offline: bool,
+}
+
+pub(super) enum Failure {
+    /// The hub will not give us this model, so another may do.
+    Refused(Problem),
+    Other(Problem),
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::Other(problem)
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from((Failure::Refused(problem) | Failure::Other(problem)): Failure) -> Self {
+        problem
+    }
+}
+
+struct Remote {
+    commit: String,
+    /// The SHA-256 of a large file; the git blob id of a small one.
+    etag: String,
+    size: u64,
+}
+
+impl Hub {
+    /// Follows the variables of Hugging Face's own tools. `cache` is used where they name none.
+    pub fn from_environment(cache: Option<PathBuf>) -> Self {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let user_cache = variable("XDG_CACHE_HOME")
+            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
+        let named_home = variable("HF_HOME").map(PathBuf::from);
+        let home = named_home.clone().unwrap_or(user_cache.join("huggingface"));
+        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home.join("token")).ok());
+        Self {
+            endpoint: variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into()),
+            cache: variable("HF_HUB_CACHE")
+                .map(PathBuf::from)
+                .or(cache.filter(|_| named_home.is_none()))
+                .unwrap_or(home.join("hub")),
+            token: token.map(|token| token.trim().to_owned()),
+            offline: variable("HF_HUB_OFFLINE")
+                .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase())),
+        }
+    }
+
+    /// The cached files of `repo`, each as its name in the repository and its path.
+    pub(super) fn cached(&self, repo: &str) -> Vec<(String, PathBuf)> {
+        let mut files = Vec::new();
+        for snapshot in
+            fs::read_dir(self.folder(repo).join("snapshots")).into_iter().flatten().flatten()
+        {
+            for entry in walkdir::WalkDir::new(snapshot.path())
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.path().is_file())
+            {
+                let name = entry.path().strip_prefix(snapshot.path()).unwrap_or(entry.path());
+                files.push((name.to_string_lossy().into_owned(), entry.into_path()));
+            }
+        }
+        files.sort();
+        files
+    }
+
+    /// The names of the files in `repo`.
+    pub(super) async fn list(&self, repo: &str) -> Result<Vec<String>, Failure> {
+        #[derive(serde::Deserialize)]
+        struct Listed {
+            path: String,
+        }
+        let mut names = Vec::new();
+        let mut page = Some(self.url(&format!("api/models/{repo}/tree/main?recursive=true"))?);
+        while let Some(url) = page {
+            let response =
+                checked(repo, self.request(Method::GET, &url, Policy::default())?.send().await)?;
+            let links = header(&response, LINK.as_str()).unwrap_or_default();
+            let next = links.split(',').find(|link| link.contains("rel=\"next\""));
+            page = next.and_then(|link| url.join(link.split(['<', '>']).nth(1)?).ok());
+            let listed: Vec<Listed> =
+                response.json().await.map_err(|error| unreachable_hub(repo, &error))?;
+            names.extend(listed.into_iter().map(|file| file.path));
+        }
+        names.retain(|name| {
+            Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
+        });
+        Ok(names)
+    }
+
+    /// Brings one file into the cache, unless it is there already, and returns its path.
+    pub(super) async fn fetch(
+        &self,
+        repo: &str,
+        file: &str,
+        events: &Events,
+    ) -> Result<PathBuf, Failure> {
+        let remote = self.describe(repo, file).await?;
+        let folder = self.folder(repo);
+        let blob = folder.join("blobs").join(&remote.etag);
+        let link = folder.join("snapshots").join(&remote.commit).join(file);
+        if link.is_file() {
+            return Ok(link);
+        }
+        for needed in
+            [&blob, &link, &folder.join("refs/main")].into_iter().filter_map(|path| path.parent())
+        {
+            fs::create_dir_all(needed).map_err(|error| unwritable(needed, error))?;
+        }
+        if !blob.is_file() {
+            self.download(repo, file, &remote, &blob, events).await?;
+        }
+        let depth = Path::new(file).components().count() + 1;
+        drop(fs::remove_file(&link));
+        std::os::unix::fs::symlink(format!("{}blobs/{}", "../".repeat(depth), remote.etag), &link)
+            .and_then(|()| fs::write(folder.join("refs/main"), &remote.commit))
+            .map_err(|error| unwritable(&link, error))?;
+        Ok(link)
+    }
+
+    async fn describe(&self, repo: &str, file: &str) -> Result<Remote, Failure> {
+        let mut url = self.url(&format!("{repo}/resolve/main/{file}"))?;
+        for _ in 0..MAX_REDIRECTS {
+            // The facts are on the redirect to the file server, so only the hub's own are followed.
+            let response =
+                checked(repo, self.request(Method::HEAD, &url, Policy::none())?.send().await)?;
+            let moved =
+                header(&response, LOCATION.as_str()).and_then(|target| url.join(target).ok());
+            if let Some(moved) = moved.filter(|moved| moved.origin() == url.origin()) {
+                url = moved;
+                continue;
+            }
+            let either = |linked, plain| header(&response, linked).or(header(&response, plain));
+            // These name files of ours, so they must be nothing but a hash.
+            let hash = |text: &str| {
+                let text = text.trim_start_matches("W/").trim_matches('"');
+                (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit()))
+                    .then(|| text.to_lowercase())
+            };
+            if let Some(commit) = header(&response, "x-repo-commit").and_then(hash)
+                && let Some(etag) = either("x-linked-etag", ETAG.as_str()).and_then(hash)
+                && let Some(Ok(size)) =
+                    either("x-linked-size", CONTENT_LENGTH.as_str()).map(str::parse)
+            {
+                return Ok(Remote { commit, etag, size });
+            }
+            break;
+        }
+        Err(Problem::model(
+            format!("{} does not answer like a model hub", self.endpoint),
+            "check HF_ENDPOINT and any proxy",
+        )
+        .into())
+    }
+
+    async fn download(
+        &self,
+        repo: &str,
+        name: &str,
+        remote: &Remote,
+        blob: &Path,
+        events: &Events,
+    ) -> Result<(), Failure> {
+        let path = blob.with_extension("incomplete");
+        let disk = |error: io::Error| unwritable(&path, error);
+        let mut partial = Partial::open(&path, remote.size).map_err(disk)?;
+        machine::require_disk(
+            &self.cache,
+            remote.size - partial.length,
+            &format!("downloading {name}"),
+        )?;
+
+        let url = self.url(&format!("{repo}/resolve/{}/{name}", remote.commit))?;
+        let mut fruitless = 0;
+        while partial.length < remote.size {
+            let before = partial.length;
+            let request = self
+                .request(Method::GET, &url, Policy::default())?
+                .header(RANGE, format!("bytes={before}-"));
+            let mut interruption = Problem::model(
+                format!("the download of {name} ends early"),
+                "run the command again to resume",
+            );
+            match checked(repo, request.send().await) {
+                Err(Failure::Other(problem)) => interruption = problem,
+                response => {
+                    let response = response?;
+                    if response.status() != StatusCode::PARTIAL_CONTENT {
+                        partial.restart().map_err(disk)?;
+                    }
+                    let mut body = response.bytes_stream();
+                    while let Some(Ok(bytes)) = body.next().await
+                        && partial.length < remote.size
+                    {
+                        partial.append(&bytes).map_err(disk)?;
+                        events.progress(Activity::Downloading, name, partial.length, remote.size);
+                    }
+                }
+            }
+            fruitless = if partial.length > before { 0 } else { fruitless + 1 };
+            if fruitless > RETRIES {
+                return Err(interruption.into());
+            }
+            tokio::time::sleep(Duration::from_millis(500) * fruitless).await;
+        }
+
+        let digest: String =
+            partial.hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
+        if partial.length != remote.size
+            || (remote.etag.len() == digest.len() && remote.etag != digest)
+        {
+            drop(fs::remove_file(&path));
+            return Err(Problem::model(
+                format!("{name} arrived with the wrong checksum"),
+                "run the command again to download it afresh",
+            )
+            .into());
+        }
+        Ok(partial.file.sync_all().and_then(|()| fs::rename(&path, blob)).map_err(disk)?)
+    }
+
+    fn request(
+        &self,
+        method: Method,
+        url: &Url,
+        redirects: Policy,
+    ) -> Result<RequestBuilder, Problem> {
+        let client = http::client_for(url).redirect(redirects).read_timeout(SILENCE).build();
+        let client = client.map_err(|error| unreachable_hub("a model", &error))?;
+        let request = client.request(method, url.clone()).header(ACCEPT_ENCODING, "identity");
+        // The client drops the token itself when a redirect leaves the host.
+        let is_hub = url.origin() == self.url("")?.origin();
+        Ok(match self.token.as_ref().filter(|_| is_hub) {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        })
+    }
+
+    fn url(&self, path: &str) -> Result<Url, Problem> {
+        if self.offline {
+            return Err(Problem::model(
+                "the model is not on disk, and HF_HUB_OFFLINE is set",
+                "unset it, or name a file with --model FILE.gguf",
+            ));
+        }
+        Url::parse(&format!("{}/{path}", self.endpoint.trim_end_matches('/'))).map_err(|error| {
+            Problem::usage(
+                format!("HF_ENDPOINT is not an address: {error}"),
+                "write it as https://HOST",
+            )
+        })
+    }
+
+    fn folder(&self, repo: &str) -> PathBuf {
+        self.cache.join(format!("models--{}", repo.replace('/', "--")))
+    }
+}
+
+/// A download in progress, with the hash of what it holds.
+struct Partial {
+    file: File,
+    hash: Sha256,
+    length: u64,
+}
+
+impl Partial {
+    fn open(path: &Path, full_size: u64) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
+        let mut partial = Self { file, hash: Sha256::new(), length: 0 };
+        let mut buffer = vec![0; 1 << 20];
+        while let count @ 1.. = partial.file.read(&mut buffer)? {
+            partial.hash.update(&buffer[..count]);
+            partial.length += count as u64;
+        }
+        if partial.length > full_size {
+            partial.restart()?;
+        }
+        Ok(partial)
+    }
+
+    fn restart(&mut self) -> io::Result<()> {
+        (self.hash, self.length) = (Sha256::new(), 0);
+        self.file.set_len(0)?;
+        self.file.rewind()
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.hash.update(bytes);
+        self.length += bytes.len() as u64;
+        self.file.write_all(bytes)
+    }
+}
+
+fn checked(repo: &str, sent: reqwest::Result<Response>) -> Result<Response, Failure> {
+    let response = sent.map_err(|error| unreachable_hub(repo, &error))?;
+    let status = response.status();
+    let cause = format!("the hub answered {status} for {repo}");
+    match status.as_u16() {
+        401 | 403 | 404 => Err(Failure::Refused(Problem::model(
+            cause,
+            "check the name; a gated or private model needs HF_TOKEN",
+        ))),
+        400.. => {
+            Err(Problem::model(cause, "try again in a few minutes; the download will resume")
+                .into())
+        }
+        _ => Ok(response),
+    }
+}
+
+fn unreachable_hub(wanted: &str, error: &reqwest::Error) -> Problem {
+    Problem::model(
+        format!("cannot reach the hub for {wanted}: {}", http::root_cause(error)),
+        "check the network, or name a file that you have with --model FILE.gguf",
+    )
+}
+
+fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}

@@ -1,0 +1,351 @@
+//! From a model's name to a GGUF file on disk.
+
+mod catalog;
+mod hub;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use smidge_protocol::{Events, Problem};
+
+use crate::import::{self, Quantisation, unwritable};
+use crate::{Sampling, machine};
+pub use catalog::Entry;
+use catalog::Standing;
+use hub::Failure;
+pub use hub::Hub;
+
+const DEFAULT_QUANTISATION: &str = "Q4_K_M";
+/// What an import reads, beside the weights.
+const CHECKPOINT_FILES: [&str; 4] =
+    ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct LocalModel {
+    pub name: String,
+    pub path: PathBuf,
+    pub sampling: Sampling,
+}
+
+/// The models on this machine: downloads in the hub's cache, and imports in `imports`.
+#[derive(Debug, Clone)]
+pub struct Store {
+    pub imports: PathBuf,
+    pub hub: Hub,
+}
+
+/// A model in a repository of the hub.
+struct Source {
+    name: String,
+    repo: String,
+    file: Option<String>,
+    quantisation: String,
+    entry: Option<&'static Entry>,
+}
+
+impl Store {
+    /// The file for `auto`, a catalog name, `hf:OWNER/REPO[:QUANT]` or a path, downloaded if need be.
+    pub async fn obtain(&self, name: &str, events: &Events) -> Result<LocalModel, Problem> {
+        let model = match self.find(name)? {
+            Some(model) => model,
+            None if name.eq_ignore_ascii_case("auto") => self.pull_best(events).await?,
+            None => self.pull(&Source::named(name)?, events).await?,
+        };
+        if Entry::all()
+            .iter()
+            .any(|entry| entry.name == model.name && entry.standing == Standing::LastResort)
+        {
+            events.notice(format!(
+                "{} is the last resort; a better model is recommended (see `smidge models`)",
+                model.name
+            ));
+        }
+        Ok(model)
+    }
+
+    /// As [`Store::obtain`], but `None` where that would need the network.
+    pub fn find(&self, name: &str) -> Result<Option<LocalModel>, Problem> {
+        if name.eq_ignore_ascii_case("auto") {
+            // By total memory, because the model's own worker may be holding the free part.
+            let memory = machine::memory().total;
+            let mut usable = Entry::automatic().filter(|entry| entry.fits(memory));
+            return Ok(usable.find_map(|entry| self.on_disk(&entry.into())));
+        }
+        let path = Path::new(name);
+        if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gguf"))
+            || (name.contains('/') && path.is_file())
+        {
+            return file(path).map(Some);
+        }
+        Ok(self.on_disk(&Source::named(name)?))
+    }
+
+    /// The models on disk that came from the hub and are not in the catalog.
+    pub fn others(&self) -> Vec<LocalModel> {
+        let named = |path: PathBuf| {
+            let stem = path.file_name()?.to_str()?.strip_suffix(".gguf")?;
+            let (repo, quantisation) = stem.rsplit_once("--")?;
+            let source =
+                Source::named(&format!("hf:{}:{quantisation}", repo.replacen("--", "/", 1)))
+                    .ok()?;
+            self.on_disk(&source).filter(|_| source.entry.is_none())
+        };
+        fs::read_dir(&self.imports)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| named(entry.path()))
+            .collect()
+    }
+
+    /// Deletes a downloaded or imported model and returns the bytes that freed.
+    pub fn remove(&self, name: &str) -> Result<u64, Problem> {
+        let source = Source::named(name)?;
+        let model = self.on_disk(&source).ok_or_else(|| {
+            Problem::usage(format!("{name} is not on disk"), "see `smidge models`")
+        })?;
+        let cached = self.hub.cached(&source.repo);
+        let parts = source.choose(cached.iter().map(|(name, _)| name));
+        let mut paths: Vec<_> = cached
+            .iter()
+            .filter(|(name, _)| parts.contains(name))
+            .map(|(_, path)| path.clone())
+            .collect();
+        paths.extend([model.path, self.own_path(&source)]);
+        paths
+            .iter()
+            .filter(|path| path.symlink_metadata().is_ok())
+            .map(|path| remove_with_blob(path))
+            .sum()
+    }
+
+    fn on_disk(&self, source: &Source) -> Option<LocalModel> {
+        let cached = self.hub.cached(&source.repo);
+        let parts = source.choose(cached.iter().map(|(name, _)| name));
+        let downloaded =
+            cached.iter().find(|(name, _)| parts.first() == Some(name) && is_whole(&parts));
+        let path = downloaded
+            .map(|(_, path)| path.clone())
+            .or(Some(self.own_path(source)).filter(|path| path.is_file()))?;
+        Some(source.at(path))
+    }
+
+    /// Where an import is written. For a download it is a link, by which `others` finds it.
+    fn own_path(&self, source: &Source) -> PathBuf {
+        self.imports.join(format!(
+            "{}--{}.gguf",
+            source.repo.replace('/', "--"),
+            source.quantisation
+        ))
+    }
+
+    async fn pull_best(&self, events: &Events) -> Result<LocalModel, Problem> {
+        let free = machine::memory().free;
+        let mut problem = Problem::model(
+            format!("no model in the catalog fits into the {} of free memory", ByteSize(free)),
+            "close other programs, or use a server with --model openai:NAME --base-url URL",
+        );
+        for entry in Entry::suited_to(free, machine::threads()) {
+            match self.pull(&entry.into(), events).await {
+                Err(Failure::Refused(refusal)) => {
+                    events.notice(format!("{}; trying the next model", refusal.cause));
+                    problem = refusal;
+                }
+                other => return Ok(other?),
+            }
+        }
+        Err(problem)
+    }
+
+    async fn pull(&self, source: &Source, events: &Events) -> Result<LocalModel, Failure> {
+        let _one_at_a_time = self.lock(events).await?;
+        if let Some(model) = self.on_disk(source) {
+            return Ok(model);
+        }
+        let listed = match &source.file {
+            Some(file) => vec![file.clone()],
+            None => self.hub.list(&source.repo).await?,
+        };
+        let own_path = self.own_path(source);
+        let mut paths = Vec::new();
+        for part in source.choose(&listed) {
+            paths.push(self.hub.fetch(&source.repo, &part, events).await?);
+        }
+        let Some(first) = paths.into_iter().next() else {
+            self.import(source, &listed, &own_path, events).await?;
+            return Ok(source.at(own_path));
+        };
+        drop(std::os::unix::fs::symlink(&first, own_path));
+        Ok(source.at(first))
+    }
+
+    async fn import(
+        &self,
+        source: &Source,
+        listed: &[String],
+        target: &Path,
+        events: &Events,
+    ) -> Result<(), Failure> {
+        let weights: Vec<_> = listed.iter().filter(|name| import::is_weight_file(name)).collect();
+        if weights.is_empty() {
+            return Err(Problem::model(
+                format!(
+                    "{} has neither a {} GGUF file nor safetensors",
+                    source.repo, source.quantisation
+                ),
+                "name one of its files' types, as in hf:OWNER/REPO:Q8_0",
+            )
+            .into());
+        }
+        let quantisation = Quantisation::named(&source.quantisation)?;
+        let mut checkpoint = PathBuf::new();
+        for name in listed.iter().filter(|name| CHECKPOINT_FILES.contains(&name.as_str())) {
+            checkpoint = self.hub.fetch(&source.repo, name, events).await?;
+            checkpoint.pop();
+        }
+        // Refuse another architecture before fetching its weights.
+        import::Config::read(&checkpoint)?;
+        let had_already = self.hub.cached(&source.repo);
+        let mut fetched = Vec::new();
+        for name in weights {
+            fetched.push(self.hub.fetch(&source.repo, name, events).await?);
+        }
+        import::import(&checkpoint, target, quantisation, events).await?;
+        // The originals are three times the size, and only ours to delete if we fetched them.
+        for path in fetched.iter().filter(|path| !had_already.iter().any(|(_, had)| had == *path)) {
+            remove_with_blob(path)?;
+        }
+        Ok(())
+    }
+
+    async fn lock(&self, events: &Events) -> Result<File, Problem> {
+        let folder = fs::create_dir_all(&self.imports).and_then(|()| File::open(&self.imports));
+        let folder = folder.map_err(|error| unwritable(&self.imports, error))?;
+        let is_held = || matches!(folder.try_lock(), Err(fs::TryLockError::WouldBlock));
+        if is_held() {
+            events.notice("waiting for another smidge to finish its download");
+            while is_held() {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
+        Ok(folder)
+    }
+}
+
+impl Source {
+    fn named(name: &str) -> Result<Self, Problem> {
+        if let Some(entry) = Entry::all().iter().find(|entry| entry.name.eq_ignore_ascii_case(name))
+        {
+            return Ok(entry.into());
+        }
+        let is_name = |part: &str| {
+            !part.is_empty()
+                && !part.contains("..")
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        };
+        let rest = name.strip_prefix("hf:").unwrap_or_default();
+        let (repo, quantisation) = rest.split_once(':').unwrap_or((rest, DEFAULT_QUANTISATION));
+        if !(repo.split_once('/').is_some_and(|(owner, model)| is_name(owner) && is_name(model))
+            && is_name(quantisation))
+        {
+            let catalog: Vec<_> = Entry::all().iter().map(|entry| entry.name.as_str()).collect();
+            return Err(Problem::usage(
+                format!("there is no model called `{name}`"),
+                format!(
+                    "use FILE.gguf, hf:OWNER/REPO[:QUANT], PROVIDER:NAME or one of auto, {}",
+                    catalog.join(", ")
+                ),
+            ));
+        }
+        let quantisation = quantisation.to_uppercase();
+        let same = |entry: &&Entry| {
+            entry.repo == repo && entry.quantisation.as_ref() == Some(&quantisation)
+        };
+        let entry = Entry::all().iter().find(same);
+        Ok(Self {
+            name: format!("hf:{repo}:{quantisation}"),
+            repo: repo.into(),
+            file: None,
+            quantisation,
+            entry,
+        })
+    }
+
+    /// The GGUF file among `names` that is this model, or all its parts in order.
+    fn choose<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+        let matches = |name: &&String| match &self.file {
+            Some(file) => *name == file,
+            None => {
+                let stem = without_part(name).to_uppercase();
+                let before =
+                    stem.strip_suffix(&self.quantisation).filter(|_| name.ends_with(".gguf"));
+                // A projector is the vision half of a model, and no model by itself.
+                before.is_some_and(|before| {
+                    !before.ends_with(char::is_alphanumeric) && !before.contains("MMPROJ")
+                })
+            }
+        };
+        let mut chosen: Vec<_> = names.into_iter().filter(matches).cloned().collect();
+        chosen.sort();
+        chosen.dedup();
+        let first = chosen.first().map(|name| without_part(name).to_owned());
+        chosen.retain(|name| Some(without_part(name)) == first.as_deref());
+        chosen
+    }
+
+    fn at(&self, path: PathBuf) -> LocalModel {
+        let sampling = self.entry.map(|entry| entry.sampling).unwrap_or_default();
+        LocalModel { name: self.name.clone(), path, sampling }
+    }
+}
+
+impl From<&'static Entry> for Source {
+    fn from(entry: &'static Entry) -> Self {
+        Self {
+            name: entry.name.clone(),
+            repo: entry.repo.clone(),
+            file: entry.file.clone(),
+            quantisation: entry.quantisation.as_deref().unwrap_or(&entry.name).to_owned(),
+            entry: Some(entry),
+        }
+    }
+}
+
+/// A file's name without `.gguf`, and without `-00001-of-00003` if it is a part.
+fn without_part(name: &str) -> &str {
+    let stem = name.trim_end_matches(".gguf");
+    stem.rsplit_once("-of-")
+        .and_then(|(numbered, _)| numbered.rsplit_once('-'))
+        .map_or(stem, |(stem, _)| stem)
+}
+
+fn is_whole(parts: &[String]) -> bool {
+    let count = |name: &String| name.trim_end_matches(".gguf").rsplit_once("-of-")?.1.parse().ok();
+    parts.first().and_then(count).unwrap_or(1) == parts.len()
+}
+
+/// A file of the user's own, with the catalog's sampling if it has the name of an entry's file.
+fn file(path: &Path) -> Result<LocalModel, Problem> {
+    let absolute = File::open(path).and_then(|_| std::path::absolute(path)).map_err(|error| {
+        Problem::model(
+            format!("cannot open {}: {error}", path.display()),
+            "check the path, or see `smidge models`",
+        )
+    })?;
+    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+    let entry = Entry::all().iter().find(|entry| entry.file.as_deref() == Some(&file_name));
+    let sampling = entry.map(|entry| entry.sampling).unwrap_or_default();
+    Ok(LocalModel { name: file_name.into_owned(), path: absolute, sampling })
+}
+
+/// Removes a file, and the blob that it links to. Returns the bytes that freed.
+fn remove_with_blob(path: &Path) -> Result<u64, Problem> {
+    let bytes = path.metadata().map_or(0, |file| file.len());
+    if let Ok(blob) = path.canonicalize() {
+        fs::remove_file(&blob).map_err(|error| unwritable(&blob, error))?;
+    }
+    drop(fs::remove_file(path));
+    Ok(bytes)
+}

@@ -1,0 +1,101 @@
+//! What a client and the worker say to each other: one JSON value a line, one job a connection.
+
+use serde::{Deserialize, Serialize};
+use smidge_model::Finish;
+use smidge_protocol::Problem;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    Describe,
+    Count(String),
+    Generate(Job),
+    Cancel { candidate: usize },
+    Stop,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    Described(Description),
+    Counted(usize),
+    Accepted {
+        prompt_tokens: usize,
+        cached_tokens: usize,
+    },
+    Reading {
+        done: usize,
+        total: usize,
+    },
+    /// One token. Its text is empty while a character is still incomplete.
+    Token {
+        candidate: usize,
+        text: String,
+    },
+    /// `tokens` leaves out the one that ends the turn.
+    Done {
+        candidate: usize,
+        tokens: Vec<i32>,
+        finish: Finish,
+    },
+    /// The last report of a job.
+    Finished,
+    Failed(Problem),
+}
+
+/// What a client needs to know to build prompts for the loaded model.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Description {
+    pub template: Option<String>,
+    pub bos: String,
+    pub eos: String,
+    pub adds_bos: bool,
+    /// Texts that the tokenizer turns into a control token.
+    pub markers: Vec<String>,
+    /// The markers at which the model stops.
+    pub turn_ends: Vec<String>,
+    pub parameters: u64,
+    pub window: usize,
+    pub width: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Piece {
+    /// Tokenised by itself, markers included. A marker that is split between two pieces is text.
+    Text(String),
+    Tokens(Vec<i32>),
+    /// A later prompt is likely to branch off here.
+    Checkpoint,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub prompt: Vec<Piece>,
+    /// The prompt may end within a token, so its last one is sampled again, to begin the same.
+    pub heal: bool,
+    pub grammar: Option<String>,
+    pub stop: Vec<String>,
+    pub candidates: usize,
+    pub max_tokens: usize,
+    pub sampling: Sampling,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sampling {
+    pub temperature: f32,
+    pub top_p: f32,
+    /// 0 turns it off.
+    pub top_k: i32,
+    pub repeat_penalty: f32,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self { temperature: 0.6, top_p: 0.95, top_k: 40, repeat_penalty: 1.0 }
+    }
+}
+
+pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(message).expect("wire types have only string keys");
+    line.push(b'\n');
+    line
+}

@@ -1,0 +1,267 @@
+//! The model's memory of the prompts it has read, so that it reads no token twice.
+//!
+//! A few *lines* each hold one prompt, and *slots* hold the candidates that fork from them. Plain
+//! attention can forget a line's tail at any token. A hybrid model's running state cannot be
+//! rewound, so it goes back only to a *checkpoint*, and a sequence is only ever copied whole.
+
+use std::num::NonZeroU32;
+use std::rc::Rc;
+
+use llama_cpp_2::context::LlamaContext;
+use llama_cpp_2::context::params::LlamaContextParams;
+use llama_cpp_2::context::session::{LlamaStateSeqFlags, SeqState};
+use llama_cpp_2::llama_backend::LlamaBackend;
+use llama_cpp_2::llama_batch::LlamaBatch;
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::token::LlamaToken;
+
+use super::Failure;
+use crate::Plan;
+
+const LINES: usize = 4;
+const CHECKPOINTS_PER_LINE: usize = 4;
+pub(super) const MAX_BATCH: usize = 512;
+
+/// A point in a line from which sampling or reading can go on.
+struct Checkpoint {
+    length: usize,
+    logits: Rc<[f32]>,
+    /// The running state, on a model that has one.
+    state: Option<SeqState>,
+}
+
+#[derive(Clone, Default)]
+struct Line {
+    tokens: Vec<LlamaToken>,
+    checkpoints: Vec<Rc<Checkpoint>>,
+    /// While a job holds the line: the length of its prompt.
+    claimed: Option<usize>,
+    last_used: u64,
+}
+
+/// One candidate's next token, and its position.
+pub(super) struct Step {
+    pub slot: usize,
+    pub token: LlamaToken,
+    pub position: usize,
+}
+
+pub(super) struct Cache<'m> {
+    context: LlamaContext<'m>,
+    batch: LlamaBatch<'static>,
+    lines: [Line; LINES],
+    window: usize,
+    pub is_hybrid: bool,
+    clock: u64,
+}
+
+impl<'m> Cache<'m> {
+    pub(super) fn new(
+        backend: &LlamaBackend,
+        model: &'m LlamaModel,
+        plan: Plan,
+        threads: usize,
+    ) -> Result<Self, Failure> {
+        let parameters = LlamaContextParams::default()
+            .with_n_ctx(NonZeroU32::new(plan.window as u32))
+            .with_n_batch(MAX_BATCH as u32)
+            .with_n_ubatch(MAX_BATCH as u32)
+            .with_n_seq_max((LINES + plan.width) as u32)
+            // Sequences then share the cells of a common prefix, and copying one is free.
+            .with_kv_unified(true)
+            .with_swa_full(true)
+            .with_n_threads(threads as i32)
+            .with_n_threads_batch(threads as i32);
+        Ok(Self {
+            context: model.new_context(backend, parameters)?,
+            batch: LlamaBatch::new(MAX_BATCH, 1),
+            lines: Default::default(),
+            window: plan.window,
+            is_hybrid: model.is_hybrid() || model.is_recurrent(),
+            clock: 0,
+        })
+    }
+
+    /// Takes a line that holds as much of `prompt` as can be reused, if one is idle and
+    /// `reserved` more cells fit beside the prompt.
+    pub(super) fn claim(
+        &mut self,
+        prompt: &[LlamaToken],
+        reserved: usize,
+    ) -> Result<Option<usize>, Failure> {
+        let Some(oldest) =
+            self.oldest_idle(|_| true).filter(|_| self.has_room(prompt.len() + reserved))
+        else {
+            return Ok(None);
+        };
+        let reusable = (0..LINES).map(|line| (self.reusable(line, prompt), line));
+        let (kept, source) = reusable.max().expect("there are lines");
+        // Branching in another line leaves the source for whoever comes back to it.
+        let extends = self.lines[source].claimed.is_none() && kept == self.length(source);
+        let line = if extends { source } else { oldest };
+        if line != source {
+            self.copy(source, line)?;
+            self.lines[line] = self.lines[source].clone();
+        }
+        self.rewind(line, kept)?;
+        self.lines[line].claimed = Some(prompt.len());
+        self.make_room(reserved)?;
+        Ok(Some(line))
+    }
+
+    pub(super) fn release(&mut self, line: usize) {
+        self.clock += 1;
+        self.lines[line].claimed = None;
+        self.lines[line].last_used = self.clock;
+    }
+
+    pub(super) fn length(&self, line: usize) -> usize {
+        self.lines[line].tokens.len()
+    }
+
+    /// Forgets idle lines until `cells` fit beside the claimed ones. False if they never would.
+    pub(super) fn make_room(&mut self, cells: usize) -> Result<bool, Failure> {
+        if !self.has_room(cells) {
+            return Ok(false);
+        }
+        let size = |line: &Line| line.claimed.unwrap_or(line.tokens.len());
+        while self.lines.iter().map(size).sum::<usize>() + cells > self.window
+            && let Some(line) = self.oldest_idle(|line| !line.tokens.is_empty())
+        {
+            self.rewind(line, 0)?;
+        }
+        Ok(true)
+    }
+
+    /// Appends at most [`MAX_BATCH`] tokens to a line, with a checkpoint after them if asked.
+    pub(super) fn read(
+        &mut self,
+        line: usize,
+        tokens: &[LlamaToken],
+        checkpoint: bool,
+    ) -> Result<(), Failure> {
+        let start = self.length(line);
+        let last = tokens.len() - 1;
+        self.batch.clear();
+        for (offset, &token) in tokens.iter().enumerate() {
+            self.batch.add(
+                token,
+                (start + offset) as i32,
+                &[line as i32],
+                checkpoint && offset == last,
+            )?;
+        }
+        self.context.decode(&mut self.batch)?;
+        self.lines[line].tokens.extend(tokens);
+        if checkpoint {
+            let state = self
+                .is_hybrid
+                .then(|| self.context.state_seq_get(line as i32, LlamaStateSeqFlags::PARTIAL_ONLY));
+            let logits = self.logits(last).into();
+            let checkpoints = &mut self.lines[line].checkpoints;
+            checkpoints.push(Rc::new(Checkpoint {
+                length: start + tokens.len(),
+                logits,
+                state: state.transpose()?,
+            }));
+            // The first ends the system prompt, which every new conversation starts from.
+            if checkpoints.len() > CHECKPOINTS_PER_LINE {
+                checkpoints.remove(1);
+            }
+        }
+        Ok(())
+    }
+
+    /// The logits that follow a line, if it ends in a checkpoint.
+    pub(super) fn final_logits(&self, line: usize) -> Option<Rc<[f32]>> {
+        let last =
+            self.lines[line].checkpoints.last().filter(|last| last.length == self.length(line))?;
+        Some(Rc::clone(&last.logits))
+    }
+
+    pub(super) fn fork(&mut self, line: usize, slot: usize) -> Result<(), Failure> {
+        self.copy(line, LINES + slot)
+    }
+
+    /// Decodes one token in each slot. Then [`Cache::logits`] follows the order of `steps`.
+    pub(super) fn advance(&mut self, steps: &[Step]) -> Result<(), Failure> {
+        self.batch.clear();
+        for step in steps {
+            self.batch.add(
+                step.token,
+                step.position as i32,
+                &[(LINES + step.slot) as i32],
+                true,
+            )?;
+        }
+        Ok(self.context.decode(&mut self.batch)?)
+    }
+
+    pub(super) fn logits(&self, index: usize) -> &[f32] {
+        self.context.get_logits_ith(index as i32)
+    }
+
+    /// Extends a line by the `decoded` tokens of the candidate in `slot`, for the next turn.
+    pub(super) fn adopt(
+        &mut self,
+        line: usize,
+        slot: usize,
+        decoded: &[LlamaToken],
+    ) -> Result<(), Failure> {
+        self.copy(LINES + slot, line)?;
+        self.lines[line].tokens.extend(decoded);
+        Ok(())
+    }
+
+    pub(super) fn free(&mut self, slot: usize) -> Result<(), Failure> {
+        self.forget(LINES + slot, 0)
+    }
+
+    /// How many leading tokens of `prompt` can be had from a line without reading them.
+    fn reusable(&self, line: usize, prompt: &[LlamaToken]) -> usize {
+        let Line { tokens, checkpoints, .. } = &self.lines[line];
+        let shared = tokens.iter().zip(prompt).take_while(|(ours, theirs)| ours == theirs).count();
+        let checkpoint =
+            checkpoints.iter().map(|point| point.length).rfind(|&length| length <= shared);
+        // Away from a checkpoint there are no logits, so at least one token must be read.
+        let direct = shared.min(prompt.len() - 1);
+        let reachable = !self.is_hybrid || direct == tokens.len();
+        checkpoint.unwrap_or(0).max(if reachable { direct } else { 0 })
+    }
+
+    fn rewind(&mut self, line: usize, length: usize) -> Result<(), Failure> {
+        let Line { tokens, checkpoints, .. } = &mut self.lines[line];
+        if length == tokens.len() {
+            return Ok(());
+        }
+        tokens.truncate(length);
+        checkpoints.retain(|point| point.length <= length);
+        if let Some(state) = checkpoints.last().and_then(|point| point.state.as_ref()) {
+            self.context.state_seq_set(state, line as i32)?;
+        }
+        self.forget(line, length)
+    }
+
+    fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
+        self.forget(to, 0)?;
+        Ok(self.context.kv_cache_seq_cp(from as i32, to as i32, None, None)?)
+    }
+
+    fn forget(&mut self, sequence: usize, from: usize) -> Result<(), Failure> {
+        Ok(self.context.kv_cache_seq_rm(sequence as i32, Some(from as u32), None)?)
+    }
+
+    /// Shared prefixes count twice, which errs on the safe side.
+    fn has_room(&self, cells: usize) -> bool {
+        self.lines.iter().filter_map(|line| line.claimed).sum::<usize>() + cells <= self.window
+    }
+
+    fn oldest_idle(&self, wanted: impl Fn(&Line) -> bool) -> Option<usize> {
+        let idle =
+            (0..LINES).filter(|&at| self.lines[at].claimed.is_none() && wanted(&self.lines[at]));
+        idle.min_by_key(|&at| (!self.lines[at].tokens.is_empty(), self.lines[at].last_used))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,116 @@
+//! One reply in the making: picks its tokens and decides when it has ended.
+
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::sampling::LlamaSampler;
+use llama_cpp_2::token::LlamaToken;
+use llama_cpp_2::token::data::LlamaTokenData;
+use llama_cpp_2::token::data_array::LlamaTokenDataArray;
+use smidge_model::Finish;
+
+use super::task::Task;
+use crate::Sampling;
+
+/// How far back the repeat penalty looks, in tokens.
+const PENALTY_SPAN: i32 = 64;
+
+pub(super) struct Candidate {
+    pub tokens: Vec<LlamaToken>,
+    sampler: LlamaSampler,
+    grammar: Option<LlamaSampler>,
+    bytes: Vec<u8>,
+    /// How many of `bytes` the client has been sent.
+    sent: usize,
+}
+
+impl Candidate {
+    pub(super) fn new(model: &LlamaModel, task: &Task) -> Self {
+        let Sampling { temperature, top_p, top_k, repeat_penalty } = task.sampling;
+        let sampler = LlamaSampler::chain_simple([
+            LlamaSampler::top_k(top_k),
+            LlamaSampler::penalties(model.n_vocab(), PENALTY_SPAN, repeat_penalty, 0.0, 0.0),
+            LlamaSampler::top_p(top_p, 1),
+            LlamaSampler::temp(temperature),
+            LlamaSampler::dist(fastrand::u32(..u32::MAX)),
+        ]);
+        Self {
+            tokens: Vec::new(),
+            sampler,
+            grammar: task.grammar.clone(),
+            bytes: Vec::new(),
+            sent: 0,
+        }
+    }
+
+    /// Samples a token. Returns the new text, and how the reply ended if it did.
+    pub(super) fn extend(
+        &mut self,
+        model: &LlamaModel,
+        task: &Task,
+        logits: &[f32],
+    ) -> (String, Option<Finish>) {
+        let vocabulary = model.vocab();
+        let healing = task.healing.as_ref().filter(|_| self.tokens.is_empty());
+        let token = match healing {
+            Some(healing) => self.pick(scored(logits, healing.continuations.iter().copied())),
+            None => self.pick_grammatical(logits),
+        };
+        let Some(token) = token.filter(|&token| !vocabulary.is_eog(token)) else {
+            return (String::new(), Some(Finish::Stop));
+        };
+        self.sampler.accept(token);
+        if let Some(grammar) = self.grammar.as_mut().filter(|_| healing.is_none()) {
+            grammar.accept(token);
+        }
+        self.tokens.push(token);
+
+        let piece = vocabulary.token_to_piece(token, true, None);
+        let fresh = &piece[healing.map_or(0, |healing| healing.bytes)..];
+        self.bytes.extend(fresh);
+        let just_wrote = |stop: &String| {
+            let recent = &self.bytes[self.bytes.len().saturating_sub(fresh.len() + stop.len())..];
+            String::from_utf8_lossy(recent).contains(stop)
+        };
+        let finish = if task.stop.iter().any(just_wrote) {
+            Some(Finish::Stop)
+        } else {
+            (self.tokens.len() >= task.max_tokens).then_some(Finish::Length)
+        };
+        (self.take_whole_characters(), finish)
+    }
+
+    /// Checking one token against the grammar is far cheaper than checking all of them, and the
+    /// model's own choice usually passes.
+    fn pick_grammatical(&mut self, logits: &[f32]) -> Option<LlamaToken> {
+        let all = || scored(logits, (0..logits.len() as i32).map(LlamaToken));
+        let token = self.pick(all())?;
+        let Some(grammar) = &mut self.grammar else { return Some(token) };
+        if scored(logits, [token]).with_sampler(grammar).data[0].logit().is_finite() {
+            return Some(token);
+        }
+        let mut allowed = all().with_sampler(grammar);
+        allowed.data.retain(|choice| choice.logit().is_finite());
+        self.pick(allowed)
+    }
+
+    fn pick(&mut self, choices: LlamaTokenDataArray) -> Option<LlamaToken> {
+        if choices.data.is_empty() {
+            None
+        } else {
+            choices.with_sampler(&mut self.sampler).selected_token()
+        }
+    }
+
+    fn take_whole_characters(&mut self) -> String {
+        let unsent = &self.bytes[self.sent..];
+        let incomplete = unsent.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let whole = &unsent[..unsent.len() - incomplete];
+        self.sent += whole.len();
+        String::from_utf8_lossy(whole).into_owned()
+    }
+}
+
+fn scored(logits: &[f32], tokens: impl IntoIterator<Item = LlamaToken>) -> LlamaTokenDataArray {
+    let choices =
+        tokens.into_iter().map(|token| LlamaTokenData::new(token, logits[token.0 as usize], 0.0));
+    LlamaTokenDataArray::from_iter(choices, false)
+}

@@ -1,0 +1,144 @@
+//! The process that holds a model's weights and cache.
+
+mod cache;
+mod candidate;
+mod connection;
+mod scheduler;
+mod task;
+
+use std::fs::{self, File};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
+
+use llama_cpp_2::llama_backend::LlamaBackend;
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::model::params::LlamaModelParams;
+use llama_cpp_2::token::LlamaToken;
+use llama_cpp_2::token_type::LlamaTokenAttr;
+use smidge_protocol::Problem;
+
+use crate::launch::Assignment;
+use crate::wire::{self, Description};
+use crate::{Plan, machine, plan};
+use cache::Cache;
+use connection::Service;
+use scheduler::Scheduler;
+
+const IDLE: Duration = Duration::from_secs(10 * 60);
+
+/// Anything that llama.cpp or the system refuses. It ends the worker; the client starts another.
+type Failure = Box<dyn std::error::Error>;
+
+/// The whole of a worker process. `argument` is the one that [`crate::Launcher`] added to its
+/// command line. Standard error is the log; a [`Problem`] goes to standard output as JSON.
+pub fn main(argument: &str) -> ! {
+    let status = match run(argument) {
+        Ok(()) => 0,
+        Err(failure) => {
+            eprintln!("error: {failure}");
+            if let Some(problem) = failure.downcast_ref::<Problem>() {
+                drop(std::io::Write::write_all(&mut std::io::stdout(), &wire::encode(problem)));
+            }
+            1
+        }
+    };
+    std::process::exit(status)
+}
+
+fn run(argument: &str) -> Result<(), Failure> {
+    let Assignment { config, socket } = serde_json::from_str(argument)?;
+    // Leave the terminal, so that its Ctrl-C reaches only the client.
+    rustix::process::setsid()?;
+    let lock = File::create(socket.with_extension("lock"))?;
+    if lock.try_lock().is_err() {
+        return Ok(());
+    }
+    // The log is this worker's now. It may be a terminal, which cannot be emptied.
+    let _ = rustix::fs::ftruncate(std::io::stderr(), 0);
+
+    let plan = Plan::new(&config.model, config.window, machine::memory().free)?;
+    let model = Box::leak(Box::new(load(&config.model)?));
+    let cache = Cache::new(backend(), model, plan, config.threads).map_err(|failure| {
+        Problem::model(
+            format!("cannot set up a window of {} tokens: {failure}", plan.window),
+            "free some memory, or choose a smaller --context",
+        )
+    })?;
+
+    let (tasks, queue) = mpsc::channel();
+    listen(&socket, Service { model, description: describe(model, plan), tasks })?;
+    let served = Scheduler::new(model, cache, plan.width).serve(&queue, IDLE);
+    drop(fs::remove_file(&socket));
+    served
+}
+
+fn listen(socket: &Path, service: Service) -> Result<(), Failure> {
+    drop(fs::remove_file(socket));
+    let listener = UnixListener::bind(socket)?;
+    let shared = Arc::new((service, socket.to_owned()));
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let shared = Arc::clone(&shared);
+            std::thread::spawn(move || {
+                let (service, socket) = &*shared;
+                service.attend(&stream, || {
+                    drop(fs::remove_file(socket));
+                    // A plain exit would run llama.cpp's destructors under a decode in progress.
+                    let _ = rustix::process::kill_process(
+                        rustix::process::getpid(),
+                        rustix::process::Signal::KILL,
+                    );
+                });
+            });
+        }
+    });
+    Ok(())
+}
+
+pub(crate) fn backend() -> &'static LlamaBackend {
+    static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
+    BACKEND.get_or_init(|| LlamaBackend::init().expect("only this function starts the backend"))
+}
+
+fn load(path: &Path) -> Result<LlamaModel, Problem> {
+    LlamaModel::load_from_file(backend(), path, &LlamaModelParams::default())
+        .map_err(|_| plan::damaged(path))
+}
+
+fn describe(model: &LlamaModel, plan: Plan) -> Description {
+    let vocabulary = model.vocab();
+    let text = |token: LlamaToken| {
+        let piece =
+            if token.0 < 0 { Vec::new() } else { vocabulary.token_to_piece(token, true, None) };
+        String::from_utf8_lossy(&piece).into_owned()
+    };
+    let template = model.meta_val_str("tokenizer.chat_template").ok();
+    // User-defined tokens are matched even in plain text. Most are only words or runs of spaces,
+    // but the tags that the template writes, such as `</tool_response>`, carry meaning.
+    let is_marker = |&token: &LlamaToken| {
+        let kind = vocabulary.attr(token);
+        let is_tag = |text: String| {
+            text.starts_with(['<', '['])
+                && template.as_ref().is_some_and(|template| template.contains(&text))
+        };
+        kind.intersects(LlamaTokenAttr::Control | LlamaTokenAttr::Unknown)
+            || (kind.contains(LlamaTokenAttr::UserDefined) && is_tag(text(token)))
+    };
+    Description {
+        bos: text(vocabulary.bos()),
+        eos: text(vocabulary.eos()),
+        adds_bos: vocabulary.should_add_bos(),
+        markers: vocabulary.tokens().filter(is_marker).map(text).collect(),
+        turn_ends: vocabulary
+            .tokens()
+            .filter(|&token| vocabulary.is_eog(token))
+            .map(text)
+            .collect(),
+        parameters: model.n_params(),
+        window: plan.window,
+        width: plan.width,
+        template,
+    }
+}
