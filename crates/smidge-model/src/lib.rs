@@ -7,6 +7,7 @@
 mod adapter;
 pub mod dialect;
 pub mod http;
+mod infill;
 mod mock;
 mod openai;
 mod request;
@@ -15,6 +16,7 @@ mod samples;
 use async_trait::async_trait;
 use smidge_protocol::Problem;
 
+pub use infill::Infill;
 pub use mock::Mock;
 pub use openai::OpenAi;
 pub use request::{Constraint, Request};
@@ -26,6 +28,20 @@ pub trait Model: Send + Sync {
 
     /// Samples `request.candidates` replies. Dropping the future must stop the work.
     async fn sample(&self, request: Request, sink: &Sink) -> Result<(), Problem>;
+
+    /// Writes what belongs between two texts, as candidate 0. Unless the provider has a way of its
+    /// own, the model is asked for it in a chat.
+    async fn infill(&self, infill: Infill, sink: &Sink) -> Result<(), Problem> {
+        infill::by_chat(self, infill, sink).await
+    }
+
+    /// One vector for each of `texts`.
+    async fn embed(&self, _texts: &[String]) -> Result<Vec<Vec<f32>>, Problem> {
+        Err(Problem::usage(
+            format!("{} gives no embeddings", self.capabilities().name),
+            "name an embedding model in [roles.embed]",
+        ))
+    }
 
     /// How many tokens `text` takes: an estimate, unless the provider has the tokenizer.
     async fn count(&self, text: &str) -> Result<usize, Problem> {

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Model, Request, adapter};
+use crate::{Infill, Model, Request, adapter};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Delta {
@@ -79,16 +79,32 @@ pub struct Samples {
 
 impl Samples {
     pub fn start(model: &Arc<dyn Model>, request: Request) -> Self {
+        let model = Arc::clone(model);
+        Self::spawn(request.candidates, |cancelled, sender| async move {
+            adapter::sample(&*model, request, &cancelled, forward_to(sender)).await
+        })
+    }
+
+    pub fn infill(model: &Arc<dyn Model>, infill: Infill) -> Self {
+        let model = Arc::clone(model);
+        Self::spawn(1, |cancelled, sender| async move {
+            model.infill(infill, &Sink::new(&cancelled, forward_to(sender))).await
+        })
+    }
+
+    fn spawn<Work>(
+        candidates: usize,
+        work: impl FnOnce(Vec<CancellationToken>, Sender) -> Work,
+    ) -> Self
+    where
+        Work: Future<Output = Result<(), Problem>> + Send + 'static,
+    {
         let (sender, deltas) = mpsc::unbounded_channel();
-        let cancelled: Vec<_> = (0..request.candidates).map(|_| CancellationToken::new()).collect();
-        let task = tokio::spawn({
-            let (model, cancelled) = (Arc::clone(model), cancelled.clone());
-            async move {
-                let output = sender.clone();
-                let send = move |delta| drop(output.send(Ok(delta)));
-                if let Err(problem) = adapter::sample(&*model, request, &cancelled, send).await {
-                    drop(sender.send(Err(problem)));
-                }
+        let cancelled: Vec<_> = (0..candidates).map(|_| CancellationToken::new()).collect();
+        let work = work(cancelled.clone(), sender.clone());
+        let task = tokio::spawn(async move {
+            if let Err(problem) = work.await {
+                drop(sender.send(Err(problem)));
             }
         });
         Self { deltas, cancelled, task }
@@ -112,4 +128,10 @@ impl Drop for Samples {
     fn drop(&mut self) {
         self.task.abort();
     }
+}
+
+type Sender = mpsc::UnboundedSender<Result<Delta, Problem>>;
+
+fn forward_to(sender: Sender) -> impl Fn(Delta) + Clone + Send + Sync {
+    move |delta| drop(sender.send(Ok(delta)))
 }
