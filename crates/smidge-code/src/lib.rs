@@ -1,4 +1,20 @@
-//! Understanding code: symbols, search, test output and suspects.
+//! Understanding code: symbols, search, test output and suspects. Nothing here needs a model.
+//!
+//! A [`Language`] finds the [`Symbol`]s and [`Reference`]s in a file's bytes. A [`TestReport`] reads
+//! a test run's output, [`suspects`] ranks the functions that may be to blame, and [`tampering`]
+//! says whether a change would pass by weakening the tests.
 
+mod command;
+mod files;
 pub mod grep;
 pub mod index;
+mod language;
+mod report;
+mod suspects;
+mod tampering;
+
+pub use files::{MAX_SOURCE_BYTES, is_hand_written, is_installed, is_test_path};
+pub use language::{Kind, Language, Reference, Symbol, SyntaxError};
+pub use report::{Counts, Frame, TestReport};
+pub use suspects::{Suspect, suspects};
+pub use tampering::tampering;

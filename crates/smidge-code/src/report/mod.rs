@@ -1,0 +1,195 @@
+//! Reads the output of test runners and compilers.
+//!
+//! No runner is detected. The output is cut into failures at any heading that one of them prints,
+//! so a command that chains several runners reads like one.
+
+mod counts;
+mod excerpt;
+mod frames;
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+pub use counts::Counts;
+pub use frames::Frame;
+
+/// Longer lines are cut before they are matched.
+const MAX_LINE_BYTES: usize = 2000;
+
+#[derive(Debug, Clone, Default)]
+pub struct TestReport {
+    /// Summed over all suites. `None` if the runner prints none.
+    pub counts: Option<Counts>,
+    /// The names of the failing tests, as the runner writes them.
+    pub failing: Vec<String>,
+    /// The frames of each failure in turn, innermost first.
+    pub frames: Vec<Frame>,
+    pub(crate) failures: Vec<Failure>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Failure {
+    /// Innermost first.
+    pub(crate) frames: Vec<Frame>,
+    /// What the runner says of it, without noise.
+    pub(crate) message: Vec<String>,
+}
+
+/// Patterns that are tried in turn on each line.
+struct Patterns {
+    any: Regex,
+    each: Vec<Regex>,
+}
+
+impl Patterns {
+    fn new(patterns: &[&str]) -> Self {
+        // Unicode classes take far longer to compile, and no runner's own words need them.
+        let compile = |pattern: &str| {
+            let ascii = pattern.replace(r"\d", "[0-9]").replace(r"\w", "[[:word:]]");
+            Regex::new(&ascii).unwrap()
+        };
+        let unnamed: Vec<_> =
+            patterns.iter().map(|it| NAMED_GROUP.replace_all(it, "(?:")).collect();
+        Self {
+            any: compile(&unnamed.join("|")),
+            each: patterns.iter().map(|pattern| compile(pattern)).collect(),
+        }
+    }
+
+    fn is_match(&self, line: &str) -> bool {
+        self.any.is_match(line)
+    }
+
+    fn captures<'l>(&self, line: &'l str) -> Option<regex::Captures<'l>> {
+        self.is_match(line).then(|| self.each.iter().find_map(|pattern| pattern.captures(line)))?
+    }
+}
+
+static NAMED_GROUP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\(\?<[a-z]+>").unwrap());
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[a-zA-Z]").unwrap());
+
+/// Lines that name a failing test and begin its account.
+static HEADINGS: LazyLock<Patterns> = LazyLock::new(|| {
+    Patterns::new(&[
+        r"^_+ (?:ERROR (?:at \w+ of|collecting) )?(?<name>.*[^_ ].*?) _+$", // pytest
+        r"^(?:FAIL|ERROR): (?<name>\w+) \((?<scope>[\w.]+)\)",              // unittest
+        r"^---- (?<name>.+) stdout ----$",                                  // cargo
+        r"^ *--- FAIL: (?<name>\S+)",                                       // go
+        r"^ *not ok \d+ - (?<name>[^#]+)$",                                 // node, as TAP
+        r"^ *✖ (?<name>.+) \([\d.]+ms\)$",                                  // node
+        r"^  ● (?<name>.+)$",                                               // jest
+        r"^ FAIL  (?:\|\S+\| )?(?<name>\S+ > .+)$",                         // vitest
+        r"^(?:\[ERROR\] )?(?<name>[\w.$]+(?:\(.*\))?(?:\[\d+\])?)[ -]+Time elapsed.*<<< ", // Maven
+        r"^\d+\) (?<name>\w+)(?:\[.*\])?\((?<scope>[\w.$]+)\)$",            // JUnit 4
+        r"^  JUnit \w+:(?<name>.+)$",                                       // JUnit 5
+        r"^(?<scope>[\w.]+) > (?<name>.+) FAILED$",                         // Gradle
+    ])
+});
+
+/// Lines that only name a failing test.
+static SUMMARIES: LazyLock<Patterns> =
+    LazyLock::new(|| Patterns::new(&[r"^(?:FAILED|ERROR) (?<name>\S+\.py(?:::.+?)?)(?: - .*)?$"]));
+
+/// Lines that begin a failure of no particular test, and are part of its account.
+static ERRORS: LazyLock<Patterns> = LazyLock::new(|| {
+    Patterns::new(&[
+        r"^Traceback \(most recent call last\)",
+        r"^thread '.*panicked at",
+        r"^error(?:\[E\d+\])?: ",
+        r"^panic: ",
+        r"^\S+:\d+(?::\d+)?: (?:fatal )?error: ",
+        r"^\S+(?:\(\d+,\d+\):|:\d+:\d+ -) error TS\d+",
+        r"^\[ERROR\] \S+:\[\d+,\d+\] ",
+    ])
+});
+
+/// Lines after which the output is no longer about a failure.
+static ENDINGS: LazyLock<Patterns> = LazyLock::new(|| {
+    Patterns::new(&[
+        r"^=+ (?:short test summary|warnings summary|slowest|PASSES|tests coverage)",
+        r"^-+ (?:Captured|coverage:) ",
+        r"^Ran \d+ tests? in ",
+        r"^(?:failures:$|test result: |running \d+ tests?$|warning(?:\[\w+\])?: )",
+        r"^error: (?:aborting|could not compile|test failed|doctest failed|\d+ targets? failed)",
+        r"^\S+:\d+:\d+: (?:warning|note): ",
+        r"^(?:FAIL|PASS|ok)(?:\s|$)",
+        r"^ *(?:--- (?:PASS|SKIP): |ok \d+ |# Subtest: |1\.\.\d+$|[✔▶ℹ﹣] )",
+        r"^(?:Test Suites:| Test Files |  ● Console$)",
+        r"^(?:\[\w+\] )?(?:Results ?:|Tests run: |FAILURES!!!|Test run finished|BUILD FAIL)",
+    ])
+});
+
+impl TestReport {
+    pub fn parse(output: &str) -> Self {
+        let output = ESCAPE.replace_all(output, "");
+        let lines: Vec<_> = (output.lines())
+            .map(|line| line[..line.floor_char_boundary(MAX_LINE_BYTES)].trim_end())
+            .collect();
+        let failures: Vec<_> = sections(&lines).into_iter().filter_map(Failure::read).collect();
+        Self {
+            counts: counts::read(&lines),
+            failing: failing(&lines),
+            frames: failures.iter().flat_map(|failure| failure.frames.clone()).collect(),
+            failures,
+        }
+    }
+}
+
+impl Failure {
+    fn read(lines: &[&str]) -> Option<Self> {
+        let failure = Self { frames: frames::read(lines), message: excerpt::message(lines) };
+        (!failure.frames.is_empty() || !failure.message.is_empty()).then_some(failure)
+    }
+}
+
+fn failing(lines: &[&str]) -> Vec<String> {
+    let names = |patterns: &Patterns| -> Vec<String> {
+        let mut seen = HashSet::new();
+        (lines.iter().filter(|line| !ENDINGS.is_match(line)))
+            .filter_map(|line| patterns.captures(line))
+            .map(|found| match (found.name("scope").map(|it| it.as_str()), &found["name"]) {
+                (Some(scope), name) if scope.ends_with(&format!(".{name}")) => scope.to_owned(),
+                (Some(scope), name) => format!("{scope}.{name}"),
+                (None, name) => name.trim().to_owned(),
+            })
+            .filter(|name| seen.insert(name.clone()))
+            .collect()
+    };
+    // pytest's summary has the same tests as its headings, and their files too.
+    Some(names(&SUMMARIES)).filter(|names| !names.is_empty()).unwrap_or_else(|| names(&HEADINGS))
+}
+
+/// The lines of each failure. Output in which none is announced is one failure as a whole.
+fn sections<'a>(lines: &'a [&'a str]) -> Vec<&'a [&'a str]> {
+    let mut sections = Vec::new();
+    let mut open = None;
+    // Whether the open section has a heading, and so takes in the errors that follow.
+    let mut is_headed = false;
+    // `go test -v` prints a test's messages first, and its verdict after them.
+    let mut running = None;
+    for (at, line) in lines.iter().enumerate() {
+        let (start, headed) = if line.starts_with("=== RUN ") {
+            running = Some(at + 1);
+            (None, false)
+        } else if ENDINGS.is_match(line) {
+            running = None;
+            (None, false)
+        } else if HEADINGS.is_match(line) {
+            sections.extend(running.take().map(|start| &lines[start..at]));
+            (Some(at + 1), true)
+        } else if !is_headed && ERRORS.is_match(line) {
+            (Some(at), false)
+        } else {
+            continue;
+        };
+        sections.extend(open.map(|start| &lines[start..at]));
+        (open, is_headed) = (start, headed);
+    }
+    sections.extend(open.map(|start| &lines[start..]));
+    if sections.is_empty() {
+        sections.push(lines);
+    }
+    sections
+}

@@ -1,0 +1,72 @@
+//! What names and bodies say of a symbol, whether or not it ran.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::corpus::{Corpus, Id};
+use crate::Kind;
+
+/// A body that does nothing, or only says that it is not written yet.
+static UNFINISHED: LazyLock<Regex> = LazyLock::new(|| {
+    let comments = r"(\s*(#|//)[^\n]*\n)*\s*";
+    let refusal = r"(raise|throw|panic).*(not.?(yet.)?implemented|todo|unsupportedop).*";
+    let stub = format!(r"pass|\.\.\.|(todo|unimplemented)!.*|{refusal}");
+    Regex::new(&format!(r"(?i-u)^{comments}({stub})?{comments}(\}}\)?;?|end)?$")).unwrap()
+});
+
+pub(super) fn is_unfinished(corpus: &Corpus, id: Id) -> bool {
+    let symbol = &corpus.units[id].symbol;
+    let body = &corpus.file_of(id).source[symbol.doc_end..symbol.range.end];
+    // A method that others of its name override is abstract on purpose.
+    let is_abstract = corpus.units[id].parent.is_some()
+        && corpus.named(symbol.short_name()).iter().any(|other| {
+            *other != id && corpus.units[*other].parent.is_some() && !corpus.units[*other].is_test
+        });
+    symbol.kind == Kind::Function && !is_abstract && UNFINISHED.is_match(body)
+}
+
+/// The identifiers in a text.
+pub(super) fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// How surely the task names the symbol, from 0 to 1. A plain word may be just a word.
+pub(super) fn named_in_task(corpus: &Corpus, id: Id, task: &str, words: &HashSet<&str>) -> f64 {
+    let symbol = &corpus.units[id].symbol;
+    let name = symbol.short_name();
+    if !words.contains(name) {
+        let class = corpus.units[id].parent.map(|parent| corpus.units[parent].symbol.short_name());
+        return f64::from(class.is_some_and(|class| words.contains(class))) * 0.1;
+    }
+    let is_quoted = [format!("`{name}"), format!("{name}("), format!(".{name}")];
+    let looks_like_code = name.contains('_')
+        || name.chars().skip(1).any(char::is_uppercase)
+        || is_quoted.iter().any(|written| task.contains(written));
+    match looks_like_code {
+        true if symbol.name != name && task.contains(&symbol.name) => 1.0,
+        true => 1.0 / (corpus.named(name).len() as f64).sqrt(),
+        false => 0.15,
+    }
+}
+
+/// The words of identifiers in lower case: `parseHTTP_date` has `parse`, `http` and `date`.
+pub(super) fn words(text: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut previous = ' ';
+    for c in text.chars() {
+        if c.is_uppercase() && previous.is_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if c.is_alphanumeric() { c.to_ascii_lowercase() } else { ' ' });
+        previous = c;
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
+}
+
+/// The share of `name`'s words that a test's name has, squared to favour whole names.
+pub(super) fn likeness(name: &[String], test: &HashSet<String>) -> f64 {
+    let shared = name.iter().filter(|word| test.contains(*word)).count();
+    (shared as f64 / name.len().max(1) as f64).powi(2)
+}

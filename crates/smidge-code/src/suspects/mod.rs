@@ -1,0 +1,166 @@
+//! Ranks the functions that may be to blame for a failing test run.
+
+mod corpus;
+mod hints;
+mod reach;
+mod starts;
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use smidge_workspace::Workspace;
+
+use crate::files::{Locator, is_test_path};
+use crate::{Kind, Symbol, TestReport};
+use corpus::{Corpus, Id};
+use reach::Start;
+
+const MAX_SUSPECTS: usize = 50;
+/// How often a large workspace is searched for the definitions of the names reached so far.
+const LOAD_ROUNDS: usize = 3;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Suspect {
+    /// Relative to the workspace's root.
+    pub path: PathBuf,
+    pub symbol: Symbol,
+    /// Comparable only within one ranking.
+    pub score: f64,
+}
+
+/// What is known of one failing run.
+struct Case<'a> {
+    task: &'a str,
+    report: &'a TestReport,
+    stacks: Vec<Vec<(PathBuf, usize)>>,
+    /// The files that the test command names.
+    named: Vec<PathBuf>,
+}
+
+/// The likeliest causes of a failing run, best first. Tests are never among them.
+pub fn suspects(
+    workspace: &Workspace,
+    task: &str,
+    test_command: &str,
+    report: &TestReport,
+) -> Vec<Suspect> {
+    let locator = Locator::new(workspace);
+    let stacks = starts::stacks(&locator, report);
+    let case = Case { task, report, stacks, named: starts::named_files(&locator, test_command) };
+    let mut corpus = Corpus::read(workspace, locator.paths());
+    case.load_first(&mut corpus, locator.paths());
+    for _ in 0..LOAD_ROUNDS {
+        if !corpus.load_definers(&case.wanted_names(&corpus)) {
+            break;
+        }
+    }
+
+    let mut ranked = case.scores(&corpus);
+    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let suspect = |(id, score): (Id, f64)| {
+        let (path, symbol) = (corpus.file_of(id).path.clone(), corpus.units[id].symbol.clone());
+        Suspect { path, symbol, score }
+    };
+    ranked.into_iter().take(MAX_SUSPECTS).map(suspect).collect()
+}
+
+impl Case<'_> {
+    /// Parses the files that the run or the task points at.
+    fn load_first(&self, corpus: &mut Corpus, paths: &[PathBuf]) {
+        let in_stacks = self.stacks.iter().flatten().map(|(path, _)| path);
+        let in_task = paths.iter().filter(|path| self.task_names(path));
+        let is_failing = |path: &&PathBuf| {
+            let path = path.to_string_lossy();
+            starts::sample(&self.report.failing).any(|name| name.starts_with(&*path))
+        };
+        corpus.load(in_stacks.chain(in_task).chain(paths.iter().filter(is_failing)));
+        if self.stacks.is_empty() && !corpus.load(&self.named) && self.report.failing.is_empty() {
+            corpus.load(paths.iter().filter(|path| is_test_path(path)));
+        }
+    }
+
+    fn task_names(&self, path: &std::path::Path) -> bool {
+        path.file_name().is_some_and(|name| self.task.contains(&*name.to_string_lossy()))
+    }
+
+    /// For each failure, the places from which its cause was called.
+    fn failures(&self, corpus: &Corpus) -> Vec<Vec<Start>> {
+        let mut failures: Vec<_> =
+            self.stacks.iter().map(|stack| starts::of_stack(corpus, stack)).collect();
+        if !failures.iter().flatten().any(|start| start.is_in_test(corpus)) {
+            let tests = starts::sample(&self.report.failing)
+                .filter_map(|name| starts::test_named(corpus, name));
+            failures.extend(tests.map(|id| {
+                vec![Start { file: corpus.units[id].file, unit: Some(id), line: None, weight: 1.0 }]
+            }));
+        }
+        failures.retain(|starts| !starts.is_empty());
+        if failures.is_empty() {
+            failures.push(starts::of_files(corpus, &self.named));
+        }
+        failures
+    }
+
+    fn wanted_names(&self, corpus: &Corpus) -> HashMap<String, f64> {
+        let starts = self.failures(corpus).concat();
+        let reached = reach::reach(corpus, &starts);
+        let onward = reached.iter().flat_map(|(id, weight)| {
+            corpus.units[*id].uses.iter().map(move |used| (used, weight * 0.5))
+        });
+        let used = starts.iter().flat_map(|start| start.uses(corpus)).chain(onward);
+        let tests = starts::sample(&self.report.failing).flat_map(|name| hints::identifiers(name));
+        let written = hints::identifiers(self.task).map(|name| (name, 1.0));
+        let mut wanted = HashMap::<String, f64>::new();
+        for (name, weight) in (used.map(|(used, weight)| (used.name.as_str(), weight)))
+            .chain(written)
+            .chain(tests.map(|name| (name, 10.0)))
+        {
+            let known = wanted.entry(name.to_owned()).or_default();
+            *known = known.max(weight);
+        }
+        wanted
+    }
+
+    fn scores(&self, corpus: &Corpus) -> Vec<(Id, f64)> {
+        let failures = self.failures(corpus);
+        let mut blame = vec![0.0; corpus.units.len()];
+        for starts in &failures {
+            let mut weights = reach::reach(corpus, starts);
+            for start in starts.iter().filter(|start| start.line.is_some()) {
+                if let Some(id) = start.unit {
+                    let weight = weights.entry(id).or_default();
+                    *weight = weight.max(2.5 * start.weight);
+                }
+            }
+            weights.iter().for_each(|(id, weight)| blame[*id] += weight / failures.len() as f64);
+        }
+
+        let task_words: HashSet<_> = hints::identifiers(self.task).collect();
+        let tests: Vec<HashSet<_>> = starts::sample(&self.report.failing)
+            .map(|name| hints::words(name.rsplit('/').next().unwrap_or(name)).into_iter().collect())
+            .collect();
+        let score = |id: Id| {
+            let symbol = &corpus.units[id].symbol;
+            let name = hints::words(symbol.short_name());
+            let likeness = tests.iter().map(|test| hints::likeness(&name, test)).sum::<f64>();
+            let likeness = likeness / tests.len().max(1) as f64;
+            let in_task = hints::named_in_task(corpus, id, self.task, &task_words);
+            let evidence = 0.01 + blame[id] * (1.0 + likeness) + 0.1 * likeness + 2.0 * in_task;
+            let prior = match symbol.kind {
+                Kind::Function if hints::is_unfinished(corpus, id) => 3.0,
+                Kind::Function => 1.0,
+                Kind::Constant => 0.3,
+                Kind::Class => 0.1,
+            };
+            let in_named_file = self.task_names(&corpus.file_of(id).path);
+            evidence * prior * if in_named_file { 3.0 } else { 1.0 }
+        };
+        let is_candidate = |id: &Id| {
+            let unit = &corpus.units[*id];
+            // A declaration without a body cannot be wrong.
+            let has_body = unit.symbol.header_end < unit.symbol.range.end;
+            !unit.is_test && (has_body || unit.symbol.kind == Kind::Constant)
+        };
+        (0..corpus.units.len()).filter(is_candidate).map(|id| (id, score(id))).collect()
+    }
+}

@@ -1,0 +1,26 @@
+mod suspects;
+mod symbols;
+mod syntax;
+mod tampering;
+
+use std::path::Path;
+
+use smidge_code::Language;
+use smidge_workspace::Workspace;
+use tempfile::TempDir;
+
+fn language(extension: &str) -> &'static Language {
+    Language::of(&Path::new("file").with_extension(extension)).unwrap()
+}
+
+/// A workspace that holds `files`, for as long as the folder is kept.
+fn project(files: &[(&str, &str)]) -> (Workspace, TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().join("project");
+    std::fs::create_dir(&root).unwrap();
+    for (path, content) in files {
+        std::fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
+        std::fs::write(root.join(path), content).unwrap();
+    }
+    (Workspace::open(&root, &folder.path().join("state")).unwrap(), folder)
+}
