@@ -18,6 +18,16 @@ pub enum Error {
     ReadOnly(PathBuf),
     #[error("{0} changed after it was read")]
     Stale(PathBuf),
+    #[error("an earlier trial of a change has not been taken back")]
+    TrialUnderWay,
+    #[error("{0} was written by a newer smidge")]
+    NewerFormat(PathBuf),
+    #[error("there is nothing to undo")]
+    NothingToUndo,
+    #[error("there is no checkpoint {0}")]
+    NoCheckpoint(u64),
+    #[error("the request has ended")]
+    CheckpointClosed,
     #[error("{path}: {source}")]
     Io { path: PathBuf, source: io::Error },
 }
@@ -31,6 +41,12 @@ impl Error {
             Self::TooLarge(_) => "search it, or work on it with a command",
             Self::ReadOnly(_) => "leave it alone, or have its owner make it writable",
             Self::Stale(_) => "read it again, then redo the change",
+            Self::TrialUnderWay => "start smidge again, which restores the files",
+            Self::NewerFormat(_) => "upgrade smidge",
+            Self::NothingToUndo | Self::NoCheckpoint(_) => {
+                "see what is recorded with `smidge undo --list`"
+            }
+            Self::CheckpointClosed => "send a new request",
             Self::Io { source, .. } => match source.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                     "free some disk space and try again"

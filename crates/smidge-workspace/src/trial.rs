@@ -4,41 +4,72 @@
 //! wrong code in a copy. The journal is written first, so that [`Trial::recover`] can put the files
 //! back after a crash.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bstr::{BString, ByteSlice};
+use serde::{Deserialize, Serialize};
 
 use crate::error::At;
+use crate::workspace::lock;
 use crate::{Change, Error, Lock, Result, Workspace};
+
+const FORMAT: u8 = 1;
 
 /// Dropping a trial restores the files. Only one can be under way in a workspace.
 pub struct Trial<'a> {
     workspace: &'a Workspace,
-    changes: Vec<Change>,
+    /// `None` once the trial is kept or taken back.
+    journal: Option<Arc<Journal>>,
+    /// How many of the journal's files may have been written.
+    written: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Journal {
+    files: Vec<Tried>,
+    /// The folders that the trial creates.
+    folders: BTreeSet<BString>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Tried {
+    path: BString,
+    before: Option<BString>,
+    after: Option<BString>,
+    mode: Option<u32>,
+}
+
+/// What was at a path before the trial.
+pub(crate) enum Original<'a> {
+    Absent,
+    File { bytes: &'a [u8], mode: u32 },
 }
 
 impl<'a> Trial<'a> {
     pub fn begin(workspace: &'a Workspace, changes: Vec<Change>) -> Result<Self> {
-        let state = workspace.state_dir();
-        let mut draft = tempfile::NamedTempFile::new_in(state).at(state)?;
-        let journal = serde_json::to_vec(&changes).map_err(Into::into).at(state)?;
-        draft.write_all(&journal).and_then(|()| draft.as_file().sync_data()).at(state)?;
-        draft.persist(journal_of(workspace)).map_err(Into::into).at(state)?;
+        let journal = Arc::new(Journal::plan(workspace, &changes)?);
+        journal.save(workspace)?;
+        *lock(&workspace.trial) = Some(Arc::clone(&journal));
 
-        let mut trial = Self { workspace, changes: Vec::new() };
-        for change in changes {
-            if let Err(error) = workspace.write(&change) {
+        let mut trial = Self { workspace, journal: Some(journal), written: 0 };
+        for change in &changes {
+            if let Err(error) = workspace.write(change, None) {
                 trial.restore()?;
                 return Err(error);
             }
-            trial.changes.push(change);
+            trial.written += 1;
         }
         Ok(trial)
     }
 
     pub fn keep(mut self) -> Result<()> {
         self.close_journal()?;
-        self.changes.clear();
+        self.journal = None;
         Ok(())
     }
 
@@ -50,60 +81,126 @@ impl<'a> Trial<'a> {
 
     /// Restores the trial that a killed process left behind, if any, as [`Trial::restore`] does.
     pub fn recover(workspace: &'a Workspace, _lock: &Lock) -> Result<Vec<PathBuf>> {
-        let path = journal_of(workspace);
-        let journal = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            other => other.at(&path)?,
-        };
-        let changes = serde_json::from_slice(&journal).map_err(Into::into).at(&path)?;
-        Self { workspace, changes }.restore()
+        let Some(journal) = Journal::load(workspace)? else { return Ok(Vec::new()) };
+        Self { workspace, written: journal.files.len(), journal: Some(Arc::new(journal)) }.restore()
     }
 
     fn take_back(&mut self) -> Result<Vec<PathBuf>> {
-        let mut saved = Vec::new();
-        for change in std::mem::take(&mut self.changes).iter().rev() {
-            self.workspace.discard_draft(&change.path);
-            match self.workspace.write(&change.reversed()) {
-                Err(Error::Stale(_) | Error::NotAFile(_) | Error::TooLarge(_)) => {
-                    saved.extend(self.save_original(change)?);
-                }
-                other => other?,
+        let Some(journal) = self.journal.take() else { return Ok(Vec::new()) };
+        let (mut saved, mut failure) = (Vec::new(), None);
+        for tried in journal.files[..self.written].iter().rev() {
+            // One file that cannot be written is no reason to leave candidates in the others.
+            match self.put_back(tried) {
+                Ok(copy) => saved.extend(copy),
+                Err(error) => failure = Some(error),
             }
         }
-        self.close_journal()?;
+        for folder in journal.folders.iter().rev() {
+            // It stays if someone has put a file in it.
+            drop(self.workspace.remove_folder(&folder.to_path_lossy()));
+        }
+        failure.map_or_else(|| self.close_journal(), Err)?;
         Ok(saved)
     }
 
-    fn save_original(&self, change: &Change) -> Result<Option<PathBuf>> {
-        let current = self.workspace.read_if_present(&change.path).ok().flatten();
-        let Some(original) = change.before.as_ref().filter(|_| current != change.before) else {
-            return Ok(None);
+    fn put_back(&self, tried: &Tried) -> Result<Option<PathBuf>> {
+        let change = Change {
+            path: tried.path.to_path_lossy().into_owned(),
+            before: tried.after.clone().map(Vec::from),
+            after: tried.before.clone().map(Vec::from),
         };
+        self.workspace.discard_draft(&change.path);
+        let current = self.workspace.read_if_present(&change.path).ok();
+        if current.as_ref() == Some(&change.after) {
+            return Ok(None);
+        }
+        if current.as_ref() == Some(&change.before) {
+            return self.workspace.write(&change, tried.mode).map(|()| None);
+        }
+        change.after.map(|original| self.save_original(&change.path, &original)).transpose()
+    }
+
+    fn save_original(&self, path: &Path, original: &[u8]) -> Result<PathBuf> {
         let state = self.workspace.state_dir();
         let folder = tempfile::TempDir::with_prefix_in("original-", state).at(state)?.keep();
-        let path = folder.join(change.path.file_name().unwrap_or_default());
-        fs::write(&path, original).at(&path)?;
-        Ok(Some(path))
+        let copy = folder.join(path.file_name().unwrap_or_default());
+        fs::write(&copy, original).at(&copy)?;
+        Ok(copy)
     }
 
     fn close_journal(&self) -> Result<()> {
         let path = journal_of(self.workspace);
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            other => other.at(&path),
-        }
+        let mut trial = lock(&self.workspace.trial);
+        fs::remove_file(&path).at(&path)?;
+        *trial = None;
+        Ok(())
     }
 }
 
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
         // If this fails the journal stays, and the next start tries again.
-        if !self.changes.is_empty() {
-            drop(self.take_back());
+        drop(self.take_back());
+    }
+}
+
+impl Journal {
+    pub(crate) fn original(&self, path: &[u8]) -> Option<Original<'_>> {
+        match self.files.iter().find(|tried| tried.path == path) {
+            Some(Tried { before: Some(bytes), mode: Some(mode), .. }) => {
+                Some(Original::File { bytes, mode: *mode })
+            }
+            Some(_) => Some(Original::Absent),
+            None => self.folders.contains(path.as_bstr()).then_some(Original::Absent),
         }
+    }
+
+    fn plan(workspace: &Workspace, changes: &[Change]) -> Result<Self> {
+        let mut journal = Self { files: Vec::new(), folders: BTreeSet::new() };
+        for Change { path, before, after } in changes {
+            let mode = workspace.mode(path)?;
+            if mode.is_some_and(|mode| mode & 0o222 == 0) {
+                return Err(Error::ReadOnly(path.clone()));
+            }
+            for folder in path.ancestors().skip(1) {
+                if workspace.mode(folder)?.is_none() {
+                    journal.folders.insert(folder.as_os_str().as_bytes().into());
+                }
+            }
+            journal.files.push(Tried {
+                path: path.as_os_str().as_bytes().into(),
+                before: before.clone().map(BString::from),
+                after: after.clone().map(BString::from),
+                mode,
+            });
+        }
+        Ok(journal)
+    }
+
+    fn save(&self, workspace: &Workspace) -> Result<()> {
+        let state = workspace.state_dir();
+        let bytes = postcard::to_extend(self, vec![FORMAT]).map_err(io::Error::other).at(state)?;
+        let mut draft = tempfile::NamedTempFile::new_in(state).at(state)?;
+        draft.write_all(&bytes).and_then(|()| draft.as_file().sync_data()).at(state)?;
+        match draft.persist_noclobber(journal_of(workspace)).map_err(io::Error::from) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Error::TrialUnderWay),
+            other => other.map(drop).at(state),
+        }
+    }
+
+    fn load(workspace: &Workspace) -> Result<Option<Self>> {
+        let path = journal_of(workspace);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            other => other.at(&path)?,
+        };
+        let Some(body) = bytes.strip_prefix(&[FORMAT]) else {
+            return Err(Error::NewerFormat(path));
+        };
+        postcard::from_bytes(body).map(Some).map_err(io::Error::other).at(&path)
     }
 }
 
 fn journal_of(workspace: &Workspace) -> PathBuf {
-    workspace.state_dir().join("trial.json")
+    workspace.state_dir().join("trial")
 }

@@ -1,26 +1,36 @@
 //! One folder, and access to the files in it.
 
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use sha2::{Digest, Sha256};
 
 use crate::error::At;
+use crate::trial::Journal;
 use crate::{Change, Error, Result, Trial};
 
 /// Larger files are neither read whole nor edited.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_SYMLINKS: usize = 40;
+/// The name that a file has while it is being written.
+pub(crate) const DRAFT: &str = ".smidge-draft";
+pub(crate) const BYTECODE: &str = "__pycache__";
 
 pub struct Workspace {
     root: PathBuf,
     /// Reads and writes go through this handle, which no symlink can lead out of.
-    dir: Dir,
+    pub(crate) dir: Dir,
     state: PathBuf,
+    /// The trial under way, by which the undo history tells a candidate from the user's file.
+    pub(crate) trial: Mutex<Option<Arc<Journal>>>,
+    /// The mtime that each removed file had, for its successor to exceed.
+    removed: Mutex<HashMap<PathBuf, i64>>,
 }
 
 /// The right to change a workspace, held by one process at a time.
@@ -37,7 +47,8 @@ impl Workspace {
         let name: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
         let state = state_home.join(name);
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&state).at(&state)?;
-        Ok(Self { root, dir, state })
+        let state = state.canonicalize().at(&state)?;
+        Ok(Self { root, dir, state, trial: Mutex::default(), removed: Mutex::default() })
     }
 
     pub fn root(&self) -> &Path {
@@ -97,56 +108,91 @@ impl Workspace {
         walk
     }
 
-    /// Carries out one change, unless the file no longer holds `change.before`.
-    pub(crate) fn write(&self, change: &Change) -> Result<()> {
+    /// Carries out one change, unless the file no longer holds `change.before`. A file that does
+    /// not exist yet gets `mode`, or else the default.
+    pub(crate) fn write(&self, change: &Change, mode: Option<u32>) -> Result<()> {
         let path = &change.path;
         if self.read_if_present(path)? != change.before {
             return Err(Error::Stale(path.clone()));
         }
-        let Some(bytes) = &change.after else { return self.dir.remove_file(path).at(path) };
-        let old = self.metadata(path)?;
-        if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
-            return Err(Error::ReadOnly(path.clone()));
-        }
-        let written = self.write_atomically(path, bytes, old.as_ref());
-        if written.is_err() {
-            self.discard_draft(path);
-        }
-        written.at(path)
+        let Some(bytes) = &change.after else { return self.remove_file(path).at(path) };
+        let mode = self.mode(path)?.or(mode);
+        self.dir.create_dir_all(path.parent().unwrap_or(path)).at(path)?;
+        self.replace_file(path, mode, |file| file.write_all(bytes)).at(path)
+    }
+
+    /// Puts a file at `path` in one step, in place of any file or symlink that is there.
+    pub(crate) fn replace_file(
+        &self,
+        path: &Path,
+        mode: Option<u32>,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let old = self.dir.symlink_metadata(path).ok();
+        self.replace(path, |draft| {
+            let options = OpenOptions::new().write(true).create_new(true).clone();
+            let mut file = self.dir.open_with(draft, &options)?.into_std();
+            if let Some(old) = &old {
+                // Only root may give a file away, and only root needs to.
+                drop(std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid())));
+            }
+            if let Some(mode) = mode {
+                file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+            }
+            fill(&mut file)?;
+            let removed = || lock(&self.removed).get(path).copied();
+            if let Some(mtime) = old.as_ref().map(Metadata::mtime).or_else(removed) {
+                // Python's bytecode cache goes by whole seconds, and would serve the old content.
+                let next = SystemTime::UNIX_EPOCH + Duration::from_secs(mtime.max(0) as u64 + 1);
+                file.set_modified(SystemTime::now().max(next))?;
+            }
+            file.sync_data()
+        })
+    }
+
+    /// Has `make` create a draft beside `path`, then moves it there.
+    pub(crate) fn replace(
+        &self,
+        path: &Path,
+        make: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.discard_draft(path);
+        let draft = path.with_file_name(DRAFT);
+        make(&draft)
+            .and_then(|()| self.dir.rename(&draft, &self.dir, path))
+            .inspect_err(|_| self.discard_draft(path))
     }
 
     /// Removes what an interrupted write to `path` left behind, if anything.
     pub(crate) fn discard_draft(&self, path: &Path) {
-        drop(self.dir.remove_file(draft_of(path)));
+        drop(self.dir.remove_file(path.with_file_name(DRAFT)));
     }
 
-    fn write_atomically(
-        &self,
-        path: &Path,
-        bytes: &[u8],
-        old: Option<&Metadata>,
-    ) -> io::Result<()> {
-        if let Some(parent) = path.parent() {
-            self.dir.create_dir_all(parent)?;
+    pub(crate) fn remove_file(&self, path: &Path) -> io::Result<()> {
+        let mtime = self.dir.symlink_metadata(path)?.mtime();
+        lock(&self.removed).insert(path.to_owned(), mtime);
+        self.dir.remove_file(path)
+    }
+
+    /// Removes a folder that is empty, but for the bytecode of files that were in it.
+    pub(crate) fn remove_folder(&self, path: &Path) -> io::Result<()> {
+        let names = self.dir.read_dir(path)?.map(|entry| Ok(entry?.file_name()));
+        if names.take(2).collect::<io::Result<Vec<_>>>()? == [BYTECODE] {
+            let cache = path.join(BYTECODE);
+            for entry in self.dir.read_dir(&cache)? {
+                let entry = entry?;
+                if entry.file_name().as_encoded_bytes().ends_with(b".pyc") {
+                    entry.remove_file()?;
+                }
+            }
+            self.dir.remove_dir(cache)?;
         }
-        self.discard_draft(path);
-        let draft = draft_of(path);
-        let mut file =
-            self.dir.open_with(&draft, OpenOptions::new().write(true).create_new(true))?.into_std();
-        if let Some(old) = old {
-            // Only root may give a file away, and only root needs to.
-            drop(std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid())));
-            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(old.mode()))?;
-        }
-        file.write_all(bytes)?;
-        if let Some(old) = old {
-            // Python's bytecode cache goes by whole seconds, and would serve the previous content.
-            let next_second =
-                SystemTime::UNIX_EPOCH + Duration::from_secs(old.mtime().max(0) as u64 + 1);
-            file.set_modified(SystemTime::now().max(next_second))?;
-        }
-        file.sync_data()?;
-        self.dir.rename(&draft, &self.dir, path)
+        self.dir.remove_dir(path)
+    }
+
+    /// The permission bits of what is at `path`, if anything is.
+    pub(crate) fn mode(&self, path: &Path) -> Result<Option<u32>> {
+        Ok(self.metadata(path)?.map(|metadata| metadata.mode() & 0o7777))
     }
 
     fn metadata(&self, path: &Path) -> Result<Option<Metadata>> {
@@ -157,8 +203,9 @@ impl Workspace {
     }
 }
 
-fn draft_of(path: &Path) -> PathBuf {
-    path.with_file_name(".smidge-draft")
+/// Locks even after a panic elsewhere, so that files are still put back while it unwinds.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Walks `path` from `real`, as the kernel would, but goes on through names that do not exist.
