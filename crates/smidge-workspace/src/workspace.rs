@@ -101,10 +101,15 @@ impl Workspace {
     }
 
     /// A walk from the resolved `start` over what the project's ignore files do not exclude.
-    /// It includes hidden files, leaves out `.git`, follows no symlink and yields absolute paths.
+    /// It includes hidden files, leaves out `.git` and secret files, follows no symlink and yields
+    /// absolute paths.
     pub fn walk(&self, start: &Path) -> ignore::WalkBuilder {
         let mut walk = ignore::WalkBuilder::new(self.root.join(start).components().as_path());
-        walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
+        walk.hidden(false).require_git(false).filter_entry(|entry| {
+            // A folder named `.env` is a virtualenv, and one named `secrets` may hold source.
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            entry.file_name() != ".git" && (is_folder || !crate::secrets::is_secret(entry.path()))
+        });
         walk
     }
 

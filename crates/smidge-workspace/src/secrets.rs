@@ -1,1 +1,0 @@
-//! Secret files and values.

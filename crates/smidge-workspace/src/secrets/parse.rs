@@ -1,0 +1,91 @@
+//! Reading values out of secret files. Their formats are many and loosely kept, so this takes
+//! whatever looks like a name and a value, and never fails.
+
+use serde_json::Value;
+
+use super::values;
+
+/// The values to redact in the file called `name`.
+pub(super) fn secrets_in(name: &str, text: &str) -> Vec<String> {
+    let text = text.trim_start_matches('\u{feff}');
+    let mut found = Vec::new();
+    if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
+        from_json("", &json, &mut found);
+    } else if name.ends_with("netrc") {
+        let words: Vec<_> = text.split_whitespace().collect();
+        let passwords = words.windows(2).filter(|pair| pair[0] == "password");
+        found.extend(passwords.flat_map(|pair| values::of_credential(pair[1].trim_matches('"'))));
+    } else if name == ".pgpass" {
+        let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
+        found.extend(passwords.flat_map(values::of_credential));
+    } else if !name.contains(".env") && is_one_word(text.trim()) {
+        found.extend(values::of_credential(text));
+    } else {
+        from_lines(text, &mut found);
+    }
+    found
+}
+
+/// A file that is a token or password and nothing else. Base64 ends in `=`.
+fn is_one_word(text: &str) -> bool {
+    !text.trim_end_matches('=').contains([' ', '\n', '=', ':'])
+}
+
+fn from_json(name: &str, json: &Value, found: &mut Vec<String>) {
+    match json {
+        Value::String(value) => found.extend(values::of_entry(name, value)),
+        Value::Array(items) => items.iter().for_each(|item| from_json(name, item, found)),
+        Value::Object(map) => map.iter().for_each(|(name, item)| from_json(name, item, found)),
+        _ => {}
+    }
+}
+
+fn from_lines(text: &str, found: &mut Vec<String>) {
+    let mut armored = None;
+    for line in text.lines() {
+        // A key may be folded into one line, with `\n` written out.
+        let separator = if line.contains("-----BEGIN") { "\\n" } else { "\n" };
+        for line in line.split(separator).map(str::trim) {
+            if line.contains("-----END") {
+                armored = None;
+            } else if line.contains("-----BEGIN") {
+                armored = Some(line.contains("PRIVATE"));
+            } else if armored == Some(true) {
+                found.extend(values::of_credential(line));
+            } else if armored.is_none() {
+                from_line(line, found);
+            }
+        }
+    }
+}
+
+fn from_line(line: &str, found: &mut Vec<String>) {
+    // A key that is commented out is often still valid.
+    let line = line.trim_start_matches(['#', ';', '-', ' ']);
+    let line = line.strip_prefix("export ").unwrap_or(line);
+    let equals = line.trim_end_matches('=').find('=');
+    let is_url = |at: &usize| line[..*at].contains("://");
+    let separator = equals.into_iter().chain(line.find(": ")).min().filter(|at| !is_url(at));
+    let Some(at) = separator else {
+        let fields = line.split(',').map(|field| field.trim_matches(['"', '\'', ' ']));
+        return found.extend(fields.flat_map(|field| values::of_entry("", field)));
+    };
+    let name = line[..at].trim();
+    if !name.contains(' ') {
+        let spellings = unquote(line[at + 1..].trim());
+        found.extend(spellings.iter().flat_map(|value| values::of_entry(name, value)));
+    }
+}
+
+/// A value without its quotes and comment: as written, and as a program would read it.
+fn unquote(value: &str) -> Vec<String> {
+    let Some(quote) = value.chars().next().filter(|first| "\"'`".contains(*first)) else {
+        let bare = value.split(" #").next().unwrap_or_default();
+        return vec![bare.split("\t#").next().unwrap_or_default().trim().to_owned()];
+    };
+    let inner = &value[1..];
+    let closes = |(at, _): &(usize, &str)| !inner[..*at].ends_with('\\');
+    let written = inner.match_indices(quote).find(closes).map_or(inner, |(at, _)| &inner[..at]);
+    let unescaped = serde_json::from_str(&format!("\"{written}\"")).ok();
+    unescaped.into_iter().chain([written.to_owned()]).collect()
+}

@@ -1,0 +1,110 @@
+//! Taking known values out of text.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{PoisonError, RwLock};
+
+use aho_corasick::AhoCorasick;
+use bstr::ByteSlice;
+
+use super::{files, parse, values};
+
+/// What stands in place of a secret. Spelled in two parts, so that smidge can edit this file.
+pub const MARKER: &str = concat!("[smidge:", "redacted]");
+
+/// Values are not learned from larger files.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Whether writing `bytes` would put a [`MARKER`] where a real value belongs.
+pub fn contains_marker(bytes: &[u8]) -> bool {
+    bytes.contains_str(MARKER)
+}
+
+/// Knows secret values and replaces them. It never forgets one, and can learn while it is shared.
+#[derive(Default)]
+pub struct Redactor(RwLock<Known>);
+
+#[derive(Default)]
+struct Known {
+    values: BTreeSet<String>,
+    searcher: Option<AhoCorasick>,
+}
+
+impl Redactor {
+    /// Learns from the secret files under `workspace`, and from those in the folders above it as
+    /// far as `repository`. Call it again to learn what has changed.
+    pub fn learn_files(&self, workspace: &Path, repository: &Path) {
+        let is_small_file = |path: &Path| {
+            fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)
+        };
+        let mut found = Vec::new();
+        for path in files::find(workspace, repository) {
+            if is_small_file(&path)
+                && let Ok(bytes) = fs::read(&path)
+                && !bytes.contains(&0)
+            {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                found.extend(parse::secrets_in(&name, &bytes.to_str_lossy()));
+            }
+        }
+        self.learn(found);
+    }
+
+    /// Learns the values of secret-looking variables, and the passwords in any variable's URL.
+    pub fn learn_environment(
+        &self,
+        variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) {
+        let found = variables
+            .into_iter()
+            .flat_map(|(name, value)| values::of_variable(name.as_ref(), value.as_ref()));
+        self.learn(found.collect());
+    }
+
+    /// Learns credentials such as API keys, but not stand-ins such as `none` or `ollama`.
+    pub fn learn_values(&self, credentials: impl IntoIterator<Item = impl AsRef<str>>) {
+        let found = credentials.into_iter().flat_map(|value| values::of_credential(value.as_ref()));
+        self.learn(found.collect());
+    }
+
+    fn learn(&self, found: Vec<String>) {
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let before = known.values.len();
+        known.values.extend(found);
+        if known.values.len() > before {
+            let searcher = AhoCorasick::new(&known.values);
+            known.searcher = Some(searcher.expect("the values take less than 2 GiB"));
+        }
+    }
+
+    /// `text` with a [`MARKER`] in place of each known value. Redact before cutting text short,
+    /// since half a value is not recognised.
+    pub fn redact(&self, text: &str) -> String {
+        let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let matches = known.searcher.iter().flat_map(|values| values.find_overlapping_iter(text));
+        let mut secrets: Vec<_> =
+            matches.map(|found| found.range()).filter(|at| !is_inside_word(text, at)).collect();
+        secrets.sort_unstable_by_key(|secret| secret.start);
+
+        let mut redacted = String::with_capacity(text.len());
+        let mut done = 0;
+        for secret in secrets {
+            if secret.start >= done {
+                redacted.push_str(&text[done..secret.start]);
+                redacted.push_str(MARKER);
+            }
+            done = done.max(secret.end);
+        }
+        redacted + &text[done..]
+    }
+}
+
+/// A password such as `monkey` is no reason to redact half of `monkeypatch`.
+fn is_inside_word(text: &str, at: &Range<usize>) -> bool {
+    at.len() < 12
+        && text[at.clone()].chars().all(char::is_alphabetic)
+        && (text[..at.start].ends_with(char::is_alphabetic)
+            || text[at.end..].starts_with(char::is_alphabetic))
+}
