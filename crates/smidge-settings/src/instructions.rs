@@ -1,0 +1,93 @@
+//! AGENTS.md files: what the team, the user and the project want the model to know.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use smidge_workspace::secrets::is_secret;
+
+use crate::listing::printable;
+
+/// No more than this is read of one file.
+pub const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
+
+const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Instructions {
+    /// The most general first.
+    pub files: Vec<InstructionFile>,
+    /// For the user: each file that was cut short or left out, and why.
+    pub notices: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct InstructionFile {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl Instructions {
+    /// `project` runs from the repository's root down.
+    pub(crate) fn read(team: Option<&Path>, user: &Path, project: &[&Path]) -> Self {
+        let repository = project.first().copied();
+        let team = team.map(|team| (team, repository.filter(|root| team.starts_with(root))));
+        let project = project.iter().map(|folder| (*folder, repository));
+
+        let mut instructions = Self::default();
+        let mut seen = Vec::new();
+        for (folder, confined_to) in team.into_iter().chain([(user, None)]).chain(project) {
+            let mut paths = NAMES.iter().map(|name| folder.join(name));
+            let Some(path) = paths.find(|path| path.is_file()) else { continue };
+            let added = resolve(&path, confined_to).and_then(|real| {
+                if !seen.contains(&real) {
+                    instructions.add(&path, &real)?;
+                    seen.push(real);
+                }
+                Ok(())
+            });
+            if let Err(error) = added {
+                instructions.notice(&path, &format!("was not read: {error}"));
+            }
+        }
+        instructions
+    }
+
+    fn add(&mut self, path: &Path, real: &Path) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        File::open(real)?.take(MAX_INSTRUCTION_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > MAX_INSTRUCTION_BYTES {
+            let last_line_end = bytes.iter().rposition(|byte| *byte == b'\n');
+            bytes.truncate(last_line_end.unwrap_or(MAX_INSTRUCTION_BYTES));
+            let limit = MAX_INSTRUCTION_BYTES >> 10;
+            self.notice(path, &format!("is longer than {limit} KiB; the rest was left out"));
+        }
+        let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if !text.is_empty() {
+            self.files.push(InstructionFile { path: path.to_owned(), text: text.to_owned() });
+        }
+        Ok(())
+    }
+
+    fn notice(&mut self, path: &Path, what: &str) {
+        self.notices.push(format!("{} {what}", printable(path.display())));
+    }
+}
+
+/// Where `path` leads, unless a clone could use that to send the user's files to a model.
+fn resolve(path: &Path, repository: Option<&Path>) -> io::Result<PathBuf> {
+    let real = path.canonicalize()?;
+    if is_secret(&real) {
+        return Err(io::Error::other("it links to a secret file"));
+    }
+    // `.git/config` and `.smidge/settings.local.toml` can hold keys.
+    let is_private = |name: &std::ffi::OsStr| name == ".git" || name == "settings.local.toml";
+    match repository.map(|root| real.strip_prefix(root)) {
+        Some(Err(_)) => Err(io::Error::other("it links out of the repository")),
+        Some(Ok(inside)) if inside.iter().any(is_private) => {
+            Err(io::Error::other("it links to a private file"))
+        }
+        _ => Ok(real),
+    }
+}

@@ -1,0 +1,43 @@
+use std::os::unix::fs::symlink;
+
+use smidge_settings::MAX_INSTRUCTION_BYTES;
+
+use super::*;
+
+#[test]
+fn instructions_run_from_the_team_down_to_the_workspace() {
+    let scratch = Scratch::new(&[
+        (USER, "extends = '../team'"),
+        ("AGENTS.md", "above the repository"),
+        ("team/AGENTS.md", "team"),
+        ("home/CLAUDE.md", "user"),
+        ("repo/AGENTS.md", "\u{feff}the\r\nroot\r\n"),
+        ("repo/CLAUDE.md", "passed over"),
+        ("repo/docs/guide.md", "linked"),
+    ]);
+    symlink("../docs/guide.md", scratch.path("repo/package/AGENTS.md")).unwrap();
+    let files = scratch.load().instructions().files;
+    let texts: Vec<_> = files.iter().map(|file| file.text.as_str()).collect();
+    assert_eq!(texts, ["team", "user", "the\nroot", "linked"]);
+    assert_eq!(files[3].path, scratch.path("repo/package/AGENTS.md"));
+}
+
+#[test]
+fn a_project_cannot_link_to_what_is_private() {
+    for target in ["diary.md", "repo/.env", "repo/.git/config", LOCAL] {
+        let scratch = Scratch::new(&[(target, "# planted")]);
+        symlink(scratch.path(target), scratch.path("repo/AGENTS.md")).unwrap();
+        let instructions = scratch.load().instructions();
+        assert_eq!(instructions.files, []);
+        assert!(instructions.notices[0].contains("AGENTS.md was not read: it links"));
+    }
+}
+
+#[test]
+fn a_long_file_is_cut_at_a_line() {
+    let scratch = Scratch::new(&[("repo/AGENTS.md", &"Sé breve.\n".repeat(10_000))]);
+    let instructions = scratch.load().instructions();
+    let text = &instructions.files[0].text;
+    assert!(text.ends_with("breve.") && MAX_INSTRUCTION_BYTES - text.len() < 12);
+    assert!(instructions.notices[0].contains("longer than 32 KiB"));
+}
