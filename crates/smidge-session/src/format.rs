@@ -1,0 +1,93 @@
+//! The lines of a session's file. Whatever changes here, files of earlier versions must still open.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use smidge_protocol::{Message, Outcome, Problem};
+
+pub(crate) const VERSION: u64 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub(crate) version: u64,
+    pub(crate) id: String,
+    pub(crate) workspace: String,
+    pub(crate) time: Timestamp,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    /// Rises through the file, so a parent's is lower than its child's.
+    pub(crate) id: u64,
+    pub(crate) parent: Option<u64>,
+    pub(crate) time: Timestamp,
+    /// The requests on the branch up to here, so that a listing need only read the last line.
+    pub(crate) requests: usize,
+    #[serde(flatten)]
+    pub(crate) body: Body,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Body {
+    Request {
+        text: String,
+        /// What the model was given, if that is more than the user's words.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sent: Option<String>,
+        checkpoint: Option<String>,
+    },
+    Message {
+        message: Message,
+    },
+    Outcome {
+        outcome: Outcome,
+    },
+    /// Replaces the history before it.
+    Compaction {
+        messages: Vec<Message>,
+    },
+    /// Makes its parent the end of the current branch.
+    Back,
+}
+
+impl Header {
+    pub(crate) fn parse(line: &[u8], path: &Path) -> Result<Self, Problem> {
+        let json: serde_json::Value = parse_first_line(line).unwrap_or_default();
+        if let Some(version) = json["version"].as_u64().filter(|version| *version > VERSION) {
+            return Err(Problem::usage(
+                format!(
+                    "{} has format version {version}, and this smidge reads up to {VERSION}",
+                    path.display()
+                ),
+                "upgrade smidge to open it",
+            ));
+        }
+        serde_json::from_value(json).map_err(|_| {
+            let cause = format!("{} does not begin with a session's header", path.display());
+            Problem::task(cause, "start a new session, and delete this one")
+        })
+    }
+
+    pub(crate) fn parse_any_version(line: &[u8]) -> Option<Self> {
+        parse_first_line(line)
+    }
+}
+
+fn parse_first_line<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
+    serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)).ok()
+}
+
+impl Entry {
+    /// `None` for a line that was cut off.
+    pub(crate) fn parse(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok()
+    }
+}
+
+/// A workspace as headers name it.
+pub(crate) fn workspace_name(workspace: &Path) -> String {
+    workspace.canonicalize().as_deref().unwrap_or(workspace).display().to_string()
+}

@@ -1,0 +1,161 @@
+//! A session that is open for writing.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use smidge_protocol::{Message, Outcome, Problem};
+
+use crate::Transcript;
+use crate::appender::Appender;
+use crate::format::{Body, Entry, Header};
+
+/// The result given to a call that never got one.
+pub const INTERRUPTED: &str = "This call was interrupted. It may or may not have taken effect.";
+
+/// Locked against other processes until it is dropped. It dereferences to its [`Transcript`].
+///
+/// An entry that cannot be written gives an error but is kept, and is written with the next one.
+#[derive(Debug)]
+pub struct Session {
+    transcript: Transcript,
+    appender: Appender<File>,
+    path: PathBuf,
+}
+
+impl Session {
+    /// `file` is locked and empty.
+    pub(crate) fn begin(file: File, path: PathBuf, header: Header) -> Result<Self, Problem> {
+        let mut appender = Appender::new(file, b"");
+        appender.queue(&serde_json::to_vec(&header).map_err(|error| unsaved(&path, error.into()))?);
+        let transcript = Transcript { header, entries: BTreeMap::new() };
+        let mut session = Self { transcript, appender, path };
+        session.flush().map(|()| session)
+    }
+
+    /// `file` is locked and holds `bytes`.
+    pub(crate) fn resume(file: File, path: PathBuf, bytes: &[u8]) -> Result<Self, Problem> {
+        let transcript = Transcript::parse(bytes, &path)?;
+        let mut session = Self { transcript, appender: Appender::new(file, bytes), path };
+        session.answer_open_calls()?;
+        session.flush().map(|()| session)
+    }
+
+    /// Adds a request of the user's. `text` is their words, for listings; `sent` is the message
+    /// that the model gets, which may be the same.
+    pub fn push_request(
+        &mut self,
+        text: &str,
+        sent: &str,
+        checkpoint: Option<&str>,
+    ) -> Result<(), Problem> {
+        self.answer_open_calls()?;
+        let sent = (sent != text).then(|| sent.to_owned());
+        self.append(Body::Request {
+            text: text.into(),
+            sent,
+            checkpoint: checkpoint.map(Into::into),
+        })
+    }
+
+    /// Adds any other message. Unless it is a result, calls that are still open get
+    /// [`INTERRUPTED`] first, since providers refuse a history with an unanswered call.
+    pub fn push(&mut self, message: Message) -> Result<(), Problem> {
+        if !matches!(message, Message::Tool { .. }) {
+            self.answer_open_calls()?;
+        }
+        self.append(Body::Message { message })
+    }
+
+    /// Records how the last request ended.
+    pub fn push_outcome(&mut self, outcome: Outcome) -> Result<(), Problem> {
+        self.append(Body::Outcome { outcome })
+    }
+
+    /// From here on, `messages` stand for the whole history so far.
+    pub fn compact(&mut self, messages: Vec<Message>) -> Result<(), Problem> {
+        self.append(Body::Compaction { messages })
+    }
+
+    /// Starts a branch from just before request `number`. Returns the checkpoints of the requests
+    /// that are left behind, oldest first.
+    pub fn go_back(&mut self, number: usize) -> Result<Vec<String>, Problem> {
+        let branch = self.branch();
+        let Some(first) = branch.iter().position(|entry| number > 0 && entry.requests == number)
+        else {
+            let hint = match self.head().map_or(0, |head| head.requests) {
+                0 => "there is nothing to go back to yet".to_owned(),
+                last => format!("choose a number from 1 to {last}"),
+            };
+            return Err(Problem::usage(format!("this session has no request {number}"), hint));
+        };
+        let checkpoints = branch[first..].iter().filter_map(|entry| match &entry.body {
+            Body::Request { checkpoint, .. } => checkpoint.clone(),
+            _ => None,
+        });
+        let (checkpoints, parent) = (checkpoints.collect(), branch[first].parent);
+        self.queue(parent, Body::Back)?;
+        self.flush().map(|()| checkpoints)
+    }
+
+    fn answer_open_calls(&mut self) -> Result<(), Problem> {
+        for call in self.unanswered_calls() {
+            let message =
+                Message::Tool { id: call.id, tool: call.tool, output: INTERRUPTED.into() };
+            self.queue(self.head_id(), Body::Message { message })?;
+        }
+        Ok(())
+    }
+
+    fn head_id(&self) -> Option<u64> {
+        self.head().map(|head| head.id)
+    }
+
+    fn append(&mut self, body: Body) -> Result<(), Problem> {
+        self.queue(self.head_id(), body)?;
+        self.flush()
+    }
+
+    fn queue(&mut self, parent: Option<u64>, body: Body) -> Result<(), Problem> {
+        let earlier = parent.map_or(0, |parent| self.entries[&parent].requests);
+        let requests = earlier + usize::from(matches!(body, Body::Request { .. }));
+        let id = self.head_id().map_or(1, |head| head + 1);
+        let entry = Entry { id, parent, time: Timestamp::now(), requests, body };
+        // A line that could not be read back would orphan every later one.
+        let line = serde_json::to_vec(&entry).ok().filter(|line| Entry::parse(line).is_some());
+        self.appender.queue(&line.ok_or_else(|| {
+            Problem::task("a message is nested too deeply to be stored", "make the request again")
+        })?);
+        self.transcript.entries.insert(id, entry);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<(), Problem> {
+        self.appender.flush().map_err(|error| unsaved(&self.path, error))
+    }
+}
+
+impl Deref for Session {
+    type Target = Transcript;
+
+    fn deref(&self) -> &Transcript {
+        &self.transcript
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that was just forked shares the descriptor.
+        drop(self.appender.file.unlock());
+    }
+}
+
+pub(crate) fn unsaved(path: &Path, error: io::Error) -> Problem {
+    Problem::task(
+        format!("cannot save the session in {}: {error}", path.display()),
+        "free some space or make the folder writable, or run with --no-session",
+    )
+}

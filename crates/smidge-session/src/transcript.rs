@@ -1,0 +1,131 @@
+//! What a session holds: a tree of entries, whose last one ends the current branch.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use smidge_protocol::{Message, Outcome, Problem, ToolCall};
+
+use crate::format::{Body, Entry, Header};
+
+#[derive(Debug, Clone)]
+pub struct Transcript {
+    pub(crate) header: Header,
+    pub(crate) entries: BTreeMap<u64, Entry>,
+}
+
+/// Something the user asked for.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Request {
+    /// Counted from 1 along the current branch.
+    pub number: usize,
+    pub text: String,
+    pub time: Timestamp,
+    /// The undo checkpoint taken before it.
+    pub checkpoint: Option<String>,
+    /// `None` if it has not ended, or smidge was killed first.
+    pub outcome: Option<Outcome>,
+}
+
+impl Transcript {
+    pub(crate) fn parse(bytes: &[u8], path: &Path) -> Result<Self, Problem> {
+        let mut lines = bytes.split(|byte| *byte == b'\n');
+        let header = Header::parse(lines.next().unwrap_or_default(), path)?;
+        let mut transcript = Self { header, entries: BTreeMap::new() };
+        for (number, line) in (2..).zip(lines) {
+            // Nothing builds on a line that was cut off, so an orphan means real damage.
+            let Some(entry) = Entry::parse(line) else { continue };
+            let is_orphan = entry.parent.is_some_and(|id| !transcript.entries.contains_key(&id));
+            if is_orphan || transcript.head().is_some_and(|head| entry.id <= head.id) {
+                return Err(Problem::task(
+                    format!("{}:{number}: the entries before this one are damaged", path.display()),
+                    "remove this line and those after it, to resume from the part that is whole",
+                ));
+            }
+            transcript.entries.insert(entry.id, entry);
+        }
+        Ok(transcript)
+    }
+
+    pub fn id(&self) -> &str {
+        &self.header.id
+    }
+
+    pub fn workspace(&self) -> &Path {
+        Path::new(&self.header.workspace)
+    }
+
+    /// The history to give the model: the current branch, from its last compaction on.
+    pub fn messages(&self) -> Vec<Message> {
+        let mut messages: Vec<_> = self.messages_backwards().collect();
+        messages.reverse();
+        messages
+    }
+
+    /// The user's requests on the current branch, compacted or not.
+    pub fn requests(&self) -> Vec<Request> {
+        let mut requests = Vec::<Request>::new();
+        for entry in self.branch() {
+            match (&entry.body, requests.last_mut()) {
+                (Body::Request { text, checkpoint, .. }, _) => requests.push(Request {
+                    number: entry.requests,
+                    text: text.clone(),
+                    time: entry.time,
+                    checkpoint: checkpoint.clone(),
+                    outcome: None,
+                }),
+                (Body::Outcome { outcome }, Some(last)) => last.outcome = Some(outcome.clone()),
+                _ => {}
+            }
+        }
+        requests
+    }
+
+    pub(crate) fn head(&self) -> Option<&Entry> {
+        self.entries.values().next_back()
+    }
+
+    pub(crate) fn branch(&self) -> Vec<&Entry> {
+        let mut branch: Vec<_> = self.branch_backwards().collect();
+        branch.reverse();
+        branch
+    }
+
+    /// The calls of the last reply that have no result yet.
+    pub(crate) fn unanswered_calls(&self) -> Vec<ToolCall> {
+        let mut answered = Vec::new();
+        for message in self.messages_backwards() {
+            match message {
+                Message::Tool { id, .. } => answered.push(id),
+                Message::Assistant(mut reply) => {
+                    // One result answers one call, even where a provider repeats an id.
+                    reply.calls.retain(|call| {
+                        let result = answered.iter().position(|id| *id == call.id);
+                        result.map(|at| answered.swap_remove(at)).is_none()
+                    });
+                    return reply.calls;
+                }
+                _ => break,
+            }
+        }
+        Vec::new()
+    }
+
+    fn branch_backwards(&self) -> impl Iterator<Item = &Entry> {
+        std::iter::successors(self.head(), |entry| self.entries.get(&entry.parent?))
+    }
+
+    fn messages_backwards(&self) -> impl Iterator<Item = Message> {
+        let mut compacted = false;
+        let since_compaction = self.branch_backwards().take_while(move |entry| {
+            !std::mem::replace(&mut compacted, matches!(entry.body, Body::Compaction { .. }))
+        });
+        since_compaction.flat_map(|entry| match &entry.body {
+            Body::Request { text, sent, .. } => vec![Message::user(sent.as_ref().unwrap_or(text))],
+            Body::Message { message } => vec![message.clone()],
+            Body::Compaction { messages } => messages.iter().rev().cloned().collect(),
+            Body::Outcome { .. } | Body::Back => Vec::new(),
+        })
+    }
+}
