@@ -6,15 +6,22 @@
 
 mod command;
 mod files;
+mod gate;
 pub mod grep;
 pub mod index;
 mod language;
+mod lookup;
+mod program;
 mod report;
 mod suspects;
 mod tampering;
+mod usual;
 
 pub use files::{MAX_SOURCE_BYTES, is_hand_written, is_installed, is_test_path};
+pub use gate::{Unparsable, check_edit, check_syntax};
 pub use language::{Kind, Language, Reference, Symbol, SyntaxError};
+pub use lookup::{Definition, Lookup, Mention, lookup};
 pub use report::{Counts, Frame, TestReport};
 pub use suspects::{Suspect, suspects};
 pub use tampering::tampering;
+pub use usual::usual_test_command;

@@ -1,9 +1,12 @@
 //! One mechanism for every language: a tree-sitter grammar, and a table that names its nodes.
 
+mod outline;
 mod references;
+mod replace;
 mod symbols;
 mod syntax;
 mod table;
+mod unit;
 mod walk;
 
 use std::ops::ControlFlow;
@@ -13,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+pub(crate) use outline::dotted;
 pub use references::Reference;
 pub use symbols::{Kind, Symbol};
 pub use syntax::SyntaxError;

@@ -316,7 +316,7 @@ fn header_end(found: &Definition, source: &[u8]) -> usize {
     }
 }
 
-fn docstring(code: Node<'_>) -> Option<Node<'_>> {
+pub(super) fn docstring(code: Node<'_>) -> Option<Node<'_>> {
     let body = field(code, "body").filter(|body| body.kind() == "block")?;
     let first = body.named_child(0).filter(|first| first.kind() == "expression_statement")?;
     first.child(0).filter(|value| value.kind() == "string" && first.child_count() == 1)

@@ -6,6 +6,7 @@
 mod counts;
 mod excerpt;
 mod frames;
+mod trace;
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -27,6 +28,7 @@ pub struct TestReport {
     /// The frames of each failure in turn, innermost first.
     pub frames: Vec<Frame>,
     pub(crate) failures: Vec<Failure>,
+    pub(crate) executed: Vec<trace::Executed>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -133,6 +135,7 @@ impl TestReport {
             failing: failing(&lines),
             frames: failures.iter().flat_map(|failure| failure.frames.clone()).collect(),
             failures,
+            executed: Vec::new(),
         }
     }
 }

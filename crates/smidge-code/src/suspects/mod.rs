@@ -3,6 +3,7 @@
 mod corpus;
 mod hints;
 mod reach;
+mod recent;
 mod starts;
 
 use std::collections::{HashMap, HashSet};
@@ -16,6 +17,10 @@ use corpus::{Corpus, Id};
 use reach::Start;
 
 const MAX_SUSPECTS: usize = 50;
+/// How many of the best are compared with their committed text.
+const MAX_COMPARED: usize = 300;
+/// The factors for a symbol that changed since the last commit, and in it.
+const CHANGED: [f64; 2] = [5.0, 2.0];
 /// How often a large workspace is searched for the definitions of the names reached so far.
 const LOAD_ROUNDS: usize = 3;
 
@@ -35,6 +40,8 @@ struct Case<'a> {
     stacks: Vec<Vec<(PathBuf, usize)>>,
     /// The files that the test command names.
     named: Vec<PathBuf>,
+    /// The files that were written lately.
+    touched: Vec<PathBuf>,
 }
 
 /// The likeliest causes of a failing run, best first. Tests are never among them.
@@ -46,7 +53,9 @@ pub fn suspects(
 ) -> Vec<Suspect> {
     let locator = Locator::new(workspace);
     let stacks = starts::stacks(&locator, report);
-    let case = Case { task, report, stacks, named: starts::named_files(&locator, test_command) };
+    let named = starts::named_files(&locator, test_command);
+    let case =
+        Case { task, report, stacks, named, touched: recent::touched(workspace, locator.paths()) };
     let mut corpus = Corpus::read(workspace, locator.paths());
     case.load_first(&mut corpus, locator.paths());
     for _ in 0..LOAD_ROUNDS {
@@ -56,6 +65,13 @@ pub fn suspects(
     }
 
     let mut ranked = case.scores(&corpus);
+    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+    ranked.truncate(MAX_COMPARED);
+    let ids: Vec<_> = ranked.iter().map(|(id, _)| *id).collect();
+    let ages = recent::commits_since_change(workspace, &corpus, &ids);
+    for (id, score) in &mut ranked {
+        *score *= ages.get(id).map_or(1.0, |age| CHANGED[*age]);
+    }
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
     let suspect = |(id, score): (Id, f64)| {
         let (path, symbol) = (corpus.file_of(id).path.clone(), corpus.units[id].symbol.clone());
@@ -74,6 +90,7 @@ impl Case<'_> {
             starts::sample(&self.report.failing).any(|name| name.starts_with(&*path))
         };
         corpus.load(in_stacks.chain(in_task).chain(paths.iter().filter(is_failing)));
+        corpus.load(self.report.executed.iter().map(|it| &it.path).chain(&self.touched));
         if self.stacks.is_empty() && !corpus.load(&self.named) && self.report.failing.is_empty() {
             corpus.load(paths.iter().filter(|path| is_test_path(path)));
         }
@@ -135,6 +152,14 @@ impl Case<'_> {
             weights.iter().for_each(|(id, weight)| blame[*id] += weight / failures.len() as f64);
         }
 
+        let mut executed = vec![0.0_f64; corpus.units.len()];
+        for it in &self.report.executed {
+            if let Some(id) = corpus.file(&it.path).and_then(|file| corpus.at(file, it.line)) {
+                executed[id] = executed[id].max(it.score);
+            }
+        }
+        let best = executed.iter().copied().fold(0.0, f64::max);
+
         let task_words: HashSet<_> = hints::identifiers(self.task).collect();
         let tests: Vec<HashSet<_>> = starts::sample(&self.report.failing)
             .map(|name| hints::words(name.rsplit('/').next().unwrap_or(name)).into_iter().collect())
@@ -146,14 +171,22 @@ impl Case<'_> {
             let likeness = likeness / tests.len().max(1) as f64;
             let in_task = hints::named_in_task(corpus, id, self.task, &task_words);
             let evidence = 0.01 + blame[id] * (1.0 + likeness) + 0.1 * likeness + 2.0 * in_task;
+            let evidence = match best > 0.0 {
+                true => (evidence + 0.3) * (0.02 + (executed[id] / best).powi(3)),
+                false => evidence,
+            };
             let prior = match symbol.kind {
                 Kind::Function if hints::is_unfinished(corpus, id) => 3.0,
                 Kind::Function => 1.0,
                 Kind::Constant => 0.3,
                 Kind::Class => 0.1,
             };
-            let in_named_file = self.task_names(&corpus.file_of(id).path);
-            evidence * prior * if in_named_file { 3.0 } else { 1.0 }
+            let place = match &corpus.file_of(id).path {
+                path if self.task_names(path) => 3.0,
+                path if self.touched.contains(path) => 1.5,
+                _ => 1.0,
+            };
+            evidence * prior * place
         };
         let is_candidate = |id: &Id| {
             let unit = &corpus.units[*id];

@@ -1,3 +1,4 @@
+mod editing;
 mod suspects;
 mod symbols;
 mod syntax;
@@ -23,4 +24,14 @@ fn project(files: &[(&str, &str)]) -> (Workspace, TempDir) {
         std::fs::write(root.join(path), content).unwrap();
     }
     (Workspace::open(&root, &folder.path().join("state")).unwrap(), folder)
+}
+
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

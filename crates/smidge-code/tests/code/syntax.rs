@@ -1,4 +1,9 @@
-use crate::language;
+use std::path::Path;
+use std::process::Command;
+
+use smidge_code::check_edit;
+
+use crate::{language, project};
 
 #[test]
 fn errors_are_found_at_their_line() {
@@ -34,4 +39,42 @@ fn unusual_but_valid_python_passes() {
     ] {
         assert_eq!(language("py").syntax_error(source.as_bytes()), None, "{source}");
     }
+}
+
+fn gate(path: &str, old: &str, new: &str) -> Option<(usize, bool)> {
+    let verdict = check_edit(&project(&[]).0, Path::new(path), old.as_bytes(), new.as_bytes());
+    verdict.err().map(|error| (error.line, error.is_confirmed))
+}
+
+#[test]
+fn the_gate_refuses_only_what_an_edit_broke() {
+    assert_eq!(gate("a.py", "x = 1\n", "x = 1\n  y = 2\n"), Some((2, true)));
+    assert_eq!(gate("a.py", "x = (\n", "x = 1\n  y = 2\n"), None);
+    assert_eq!(gate("a.py", "", "x = 1\nreturn x\n"), Some((2, false)));
+    assert_eq!(gate("A.java", "class A {}", "class A {\n int x\n}"), Some((2, false)));
+    assert_eq!(gate("a.txt", "", "("), None);
+    assert_eq!(gate("a.js", "", "const a = <b>c</b>;\n"), None);
+}
+
+#[test]
+fn the_own_parser_confirms_where_it_is_installed() {
+    for (program, path, source) in [
+        ("node", "a.js", "import a from 'a';\nlet x = ;\n"),
+        ("node", "a.js", "with (a) {}\nlet x = ;\n"),
+        ("rustfmt", "a.rs", "fn f() {\n    let = 1;\n}\n"),
+        ("gofmt", "a.go", "package p\nfunc f( {}\n"),
+        ("ruby", "a.rb", "a = 1\nb = )\n"),
+        ("php", "a.php", "<?php\n$a = ;\n"),
+        ("bash", "a.sh", "a=1\necho )\n"),
+    ] {
+        let is_installed = Command::new(program).arg("--help").output().is_ok();
+        assert_eq!(gate(path, "", source), Some((2, is_installed)), "{source}");
+    }
+}
+
+#[test]
+fn the_own_parser_overrules_the_grammar() {
+    let source = "def f():\n    (a.\nb)\n";
+    assert!(language("py").syntax_error(source.as_bytes()).is_some());
+    assert_eq!(gate("a.py", "", source), None);
 }

@@ -1,0 +1,91 @@
+//! Where a name is defined and used, across the workspace.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use rayon::prelude::*;
+use smidge_workspace::Workspace;
+
+use crate::files::{is_test_path, read_source, source_paths};
+use crate::language::dotted;
+use crate::{Language, Symbol};
+
+/// Both lists are in the order of their paths, with test files last.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Lookup {
+    pub definitions: Vec<Definition>,
+    /// One for each line that uses the name. Types are not resolved, so those of `Class.method`
+    /// are the uses of any `method`.
+    pub references: Vec<Mention>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Definition {
+    pub path: PathBuf,
+    pub symbol: Symbol,
+    pub signature: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Mention {
+    pub path: PathBuf,
+    pub line: usize,
+    /// The line, trimmed.
+    pub text: String,
+    pub is_call: bool,
+    /// The name of the innermost symbol that holds it.
+    pub within: Option<String>,
+}
+
+impl Lookup {
+    pub fn callers(&self) -> impl Iterator<Item = &Mention> {
+        self.references.iter().filter(|mention| mention.is_call)
+    }
+}
+
+/// Finds `name`, which is `method` or `Class.method`.
+pub fn lookup(workspace: &Workspace, name: &str) -> Lookup {
+    let name = dotted(name);
+    let mut paths = source_paths(workspace);
+    paths.sort_by_key(|path| is_test_path(path));
+    let found: Vec<_> =
+        paths.par_iter().filter_map(|path| in_file(workspace, path, &name)).collect();
+    found.into_iter().fold(Lookup::default(), |mut all, one| {
+        all.definitions.extend(one.definitions);
+        all.references.extend(one.references);
+        all
+    })
+}
+
+fn in_file(workspace: &Workspace, path: &Path, name: &str) -> Option<Lookup> {
+    let short_name = name.rsplit('.').next().filter(|short| !short.is_empty())?;
+    let source = read_source(workspace, path).filter(|source| has_word(source, short_name))?;
+    let (symbols, mut references) = Language::of(path)?.analyse(&source);
+    references.retain(|reference| reference.name == short_name);
+    let lines: Vec<_> = source.lines().collect();
+    let mentions = references.chunk_by(|a, b| a.line == b.line).map(|on_line| {
+        let line = on_line[0].line;
+        Mention {
+            path: path.to_owned(),
+            line,
+            text: lines[line - 1].to_str_lossy().trim().to_owned(),
+            is_call: on_line.iter().any(|reference| reference.is_call),
+            within: symbols.iter().rfind(|it| it.holds_line(line)).map(|it| it.name.clone()),
+        }
+    });
+    let definitions =
+        symbols.iter().filter(|symbol| symbol.answers_to(name)).map(|symbol| Definition {
+            path: path.to_owned(),
+            symbol: symbol.clone(),
+            signature: symbol.signature(&source),
+        });
+    Some(Lookup { definitions: definitions.collect(), references: mentions.collect() })
+}
+
+fn has_word(source: &[u8], word: &str) -> bool {
+    let joins =
+        |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+    source
+        .find_iter(word)
+        .any(|at| !joins(source[..at].last()) && !joins(source.get(at + word.len())))
+}

@@ -1,0 +1,117 @@
+"""Records which lines each test executes, and reports those that set the failing tests apart.
+
+Loaded as sitecustomize. It watches pytest and unittest from outside, by the functions they call.
+"""
+
+import atexit
+import collections
+import os
+import sys
+import threading
+import time
+import traceback
+
+FOLDER = os.path.dirname(__file__)
+ROOT = os.environ["SMIDGE_TRACE_ROOT"] + os.sep
+SECONDS = float(os.environ["SMIDGE_TRACE_SECONDS"])
+# Hot code shows nothing new, so a function is followed for only so many lines in each test.
+MAX_LINES = 300
+MAX_REPORTED = 150
+EVENTS = {"runtestprotocol", "pytest_runtest_logreport", "startTest", "addError", "addFailure", "addSubTest"}
+
+paths = {}
+failing, passing = collections.Counter(), collections.Counter()
+totals = collections.Counter()
+
+
+class Test:
+    def __init__(self, is_real):
+        self.is_real = is_real
+        self.failed = False
+        self.began = time.monotonic()
+        self.lines = set()
+        self.followed = collections.Counter()
+
+
+test = Test(is_real=False)
+
+
+def finish():
+    totals[test.failed] += 1
+    (failing if test.failed else passing).update(list(test.lines))
+
+
+def on_runner(name, frame):
+    global test
+    file = frame.f_code.co_filename
+    is_unittest = file.endswith("unittest/result.py")
+    if name == "runtestprotocol" or name == "startTest" and is_unittest:
+        if test.is_real:
+            finish()
+        test = Test(is_real=True)
+    elif name == "pytest_runtest_logreport":
+        test.failed |= getattr(frame.f_locals.get("report"), "failed", False)
+    elif is_unittest and frame.f_locals.get("err"):
+        test.failed = True
+
+
+def on_call(frame, event, arg):
+    code = frame.f_code
+    path = paths.get(code.co_filename)
+    if path is None:
+        path = os.path.realpath(code.co_filename)
+        is_ours = path.startswith(ROOT) and path.endswith(".py") and "-packages/" not in path
+        path = paths[code.co_filename] = path[len(ROOT) :] if is_ours else ""
+    if not path:
+        if code.co_name in EVENTS:
+            on_runner(code.co_name, frame)
+        return None
+    # Module and class bodies only define things.
+    is_function = code.co_flags & 1
+    return on_line if is_function and test.followed[code] < MAX_LINES else None
+
+
+def on_line(frame, event, arg):
+    if event == "line":
+        code = frame.f_code
+        test.lines.add((paths[code.co_filename], code.co_firstlineno, frame.f_lineno))
+        test.followed[code] += 1
+        frame.f_trace_lines = test.followed[code] < MAX_LINES
+    return on_line
+
+
+def report(stack=""):
+    sys.settrace(None)
+    test.failed |= bool(stack) or not test.is_real
+    finish()
+    best = {}
+    for (path, function, line), count in failing.items():
+        # Ochiai's measure: 1 for a line that all the failing tests execute, and no others.
+        score = count / (totals[True] * (count + passing[path, function, line])) ** 0.5
+        best[path, function] = max(best.get((path, function), (0,)), (score, line, path))
+    rows = sorted(best.values(), key=lambda row: (-row[0], "test" in row[2]))[:MAX_REPORTED]
+    kind = "tests" if test.is_real else "script"
+    with open(os.path.join(FOLDER, "%s.%s" % (os.getpid(), kind)), "w") as file:
+        file.write("".join("smidge-executed %.3f %s %s\n" % row for row in rows) + stack)
+
+
+def stop_in_time():
+    time.sleep(SECONDS)
+    frame = sys._current_frames()[threading.main_thread().ident]
+    is_stuck = time.monotonic() - test.began > SECONDS / 2
+    heading, verdict = "Traceback (most recent call last):\n", "TimeoutError: it never finished\n"
+    report(heading + "".join(traceback.format_stack(frame, 60)) + verdict if is_stuck else "")
+    os._exit(1)
+
+
+def resume(event, args):
+    # Python drops a tracer that overflows the stack. pytest sets a variable for each test.
+    if event == "os.putenv" and sys.gettrace() is None:
+        sys.settrace(on_call)
+
+
+threading.Thread(target=stop_in_time, daemon=True).start()
+atexit.register(report)
+sys.addaudithook(resume)
+threading.settrace(on_call)
+sys.settrace(on_call)
