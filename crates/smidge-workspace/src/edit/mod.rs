@@ -1,0 +1,225 @@
+//! Changes a file's text as a model asks, and leaves every other byte as it is.
+//!
+//! Models retype the text that they mean to replace. A difference in form is forgiven, and the new
+//! text gets the same correction; a difference in any word is not. Matching works on the decoded
+//! text with LF line endings, and the result is spliced into the original.
+
+mod encoding;
+mod indent;
+mod locate;
+mod nearest;
+mod placeholder;
+mod reading;
+mod restyle;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bstr::ByteSlice;
+
+use encoding::Encoding;
+use locate::Place;
+use reading::Reading;
+
+/// Why a change was not made. The text is for the model, and says what to try.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("`old` is empty; give the lines to replace, or the lines to insert next to")]
+    EmptyOld,
+    #[error("`old` and `new` are the same; put the changed text in `new`")]
+    NoChange,
+    /// `nearest` holds numbered lines of the file, or nothing if none is similar.
+    #[error("`old` was not found; {}", if nearest.is_empty() {
+        "read the file and copy the text exactly".into()
+    } else {
+        format!("copy it exactly. The nearest lines are:\n{nearest}")
+    })]
+    NoMatch { nearest: String },
+    /// `lines` are where the first few matches start.
+    #[error("`old` occurs more than once, at lines {lines:?}; include more of the lines around it")]
+    Ambiguous { lines: Vec<usize> },
+    #[error("this change is already there, at line {line}; go on to the next step")]
+    AlreadyApplied { line: usize },
+    #[error("`{comment}` would replace real code; write that code out, or edit fewer lines")]
+    Placeholder { comment: String },
+    #[error("the file is Latin-1, which has no `{character}`; use an escape or another character")]
+    Unencodable { character: char },
+}
+
+/// A range of the text and what takes its place.
+struct Splice {
+    range: Range<usize>,
+    text: String,
+}
+
+/// A file's text as the model is shown it and as `old` is matched against it, without any BOM.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    Encoding::decode(bytes).1
+}
+
+/// `content` with the one occurrence of `old` replaced by `new`, in the file's own style.
+pub fn replace(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Refusal> {
+    let (encoding, original) = Encoding::decode(content);
+    if old.trim().is_empty() {
+        let is_blank = original.trim().is_empty();
+        return if is_blank { overwrite(Some(content), new) } else { Err(Refusal::EmptyOld) };
+    }
+    let (old, new) = (with_lf(without_bom(old)), with_lf(without_bom(new)));
+    if old == new {
+        return Err(Refusal::NoChange);
+    }
+    let splice = plan(&with_lf(&original), &old, &new)?;
+    encoding.encode(&splice.apply(&original))
+}
+
+/// The bytes of a file that is to hold `content`, in the style of the `existing` one, if any.
+pub fn overwrite(existing: Option<&[u8]>, content: &str) -> Result<Vec<u8>, Refusal> {
+    let Some(existing) = existing else { return Ok(content.into()) };
+    let (encoding, original) = Encoding::decode(existing);
+    let content = without_bom(content);
+    placeholder::check(&original, content)?;
+    if !original.contains('\n') {
+        return encoding.encode(content);
+    }
+    encoding.encode(&in_line_endings_of(original.as_bytes(), &with_lf(content)))
+}
+
+/// `text` with CRLF line endings if most lines of `content` have them.
+pub fn in_line_endings_of(content: &[u8], text: &str) -> String {
+    let is_crlf = 2 * content.find_iter("\r\n").count() > content.find_iter("\n").count();
+    if is_crlf { with_lf(text).replace('\n', "\r\n") } else { text.to_owned() }
+}
+
+fn plan(text: &str, old: &str, new: &str) -> Result<Splice, Refusal> {
+    for reading in Reading::all(old, new) {
+        let Some(place) = locate::only(text, &reading.old, reading.whole_lines)? else { continue };
+        let splice = match place {
+            Place::Exact(range) => Some(restyle::exact(text, range, &reading.new)),
+            Place::Loose(range) => restyle::loose(text, range, &reading.old, &reading.new),
+        };
+        let Some(mut splice) = splice else { break };
+        if reading.old.trim_end() != reading.new.trim_end() {
+            splice.keep_final_newline(text);
+        }
+        if splice.is_applied(text) {
+            return Err(Refusal::AlreadyApplied { line: line_number(text, splice.range.start) });
+        }
+        placeholder::check(&text[splice.range.clone()], &splice.text)?;
+        return Ok(splice);
+    }
+    Err(explain_miss(text, old, new))
+}
+
+fn explain_miss(text: &str, old: &str, new: &str) -> Refusal {
+    let nearest = nearest::lines(text, old);
+    // A single line may well stand somewhere else in the file by chance.
+    let is_in_place = |found: &Range<usize>| {
+        new.trim().contains('\n')
+            || nearest.as_ref().is_none_or(|near| found.start < near.end && near.start < found.end)
+    };
+    match locate::only(text, new, false) {
+        Ok(Some(Place::Exact(found) | Place::Loose(found)))
+            if is_in_place(&found) && !locate::splits_word(text, &found) =>
+        {
+            Refusal::AlreadyApplied { line: line_number(text, found.start) }
+        }
+        _ => Refusal::NoMatch {
+            nearest: nearest.map(|near| nearest::show(text, near, old)).unwrap_or_default(),
+        },
+    }
+}
+
+impl Splice {
+    fn keep_final_newline(&mut self, text: &str) {
+        if self.range.end < text.len() {
+            return;
+        }
+        if text.ends_with('\n') {
+            if !self.text.is_empty() && !self.text.ends_with('\n') {
+                self.text.push('\n');
+            }
+        } else if self.text.is_empty() {
+            self.range.start -= usize::from(text[..self.range.start].ends_with('\n'));
+        } else if self.text.ends_with('\n') {
+            self.text.pop();
+        }
+    }
+
+    /// The new text holds the old, and the rest of it already stands around the old.
+    fn is_applied(&self, text: &str) -> bool {
+        let (before, after) = (&text[..self.range.start], &text[self.range.end..]);
+        let old = &text[self.range.clone()];
+        self.text.match_indices(old).take(locate::MAX_MATCHES).any(|(at, _)| {
+            let (head, tail) = (&self.text[..at], &self.text[at + old.len()..]);
+            if !before.ends_with(head) || !after.starts_with(tail) {
+                return false;
+            }
+            let whole = self.range.start - head.len()..self.range.end + tail.len();
+            // An added `import xml` is not there just because `import xml.dom` is.
+            let adds_line = |part: &str| part.contains('\n') && !part.trim().is_empty();
+            (!adds_line(head) || head.starts_with('\n') || locate::starts_line(text, whole.start))
+                && (!adds_line(tail) || tail.ends_with('\n') || locate::ends_line(text, whole.end))
+                && !locate::splits_word(text, &whole)
+        })
+    }
+
+    /// Each new line takes the ending of the line that it replaces, or of the last of them.
+    fn apply(&self, original: &str) -> String {
+        let (start, end) =
+            (offset_in(original, self.range.start), offset_in(original, self.range.end));
+        let ending_at = |at: usize| if original[..at].ends_with('\r') { "\r\n" } else { "\n" };
+        let replaced = original[start..end].match_indices('\n').map(|(at, _)| start + at);
+        let mut endings = replaced.map(ending_at);
+        let last = match original[start..end].ends_with('\n') {
+            true => Some(end - 1),
+            false => original[end..].find('\n').map(|at| end + at).or_else(|| original.rfind('\n')),
+        };
+        let last = last.map_or("\n", ending_at);
+
+        let mut result = String::with_capacity(original.len() + 2 * self.text.len());
+        result.push_str(&original[..start]);
+        for (number, line) in self.text.split('\n').enumerate() {
+            if number > 0 {
+                result.push_str(endings.next().unwrap_or(last));
+            }
+            result.push_str(line);
+        }
+        result + &original[end..]
+    }
+}
+
+/// Where `offset` in the LF form of `original` lies in `original`.
+fn offset_in(original: &str, mut offset: usize) -> usize {
+    for at in original.as_bytes().find_iter("\r\n") {
+        if at >= offset {
+            break;
+        }
+        offset += 1;
+    }
+    offset
+}
+
+fn with_lf(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text.into() }
+}
+
+fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
+fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind('\n').map_or(0, |newline| newline + 1)
+}
+
+fn line_end(text: &str, at: usize) -> usize {
+    text[at..].find('\n').map_or(text.len(), |newline| at + newline)
+}
+
+fn line_number(text: &str, at: usize) -> usize {
+    text.as_bytes()[..at].find_iter("\n").count() + 1
+}
+
+/// The lines of `text` that are not blank.
+fn filled_lines(text: &str) -> impl DoubleEndedIterator<Item = &str> + Clone {
+    text.lines().filter(|line| !line.trim().is_empty())
+}
