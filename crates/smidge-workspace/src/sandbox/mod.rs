@@ -1,1 +1,193 @@
 //! Confines commands.
+//!
+//! A [`Policy`] and the [`Grant`]s in force become, for each command, one view of the file system
+//! and one environment. The [`Tier`] enforces them, and what it refuses comes back as [`Denial`]s.
+
+mod environment;
+mod grant;
+mod guarded;
+mod hints;
+#[cfg(target_os = "linux")]
+pub(crate) mod linux;
+mod packages;
+mod policy;
+mod repository;
+mod seatbelt;
+mod toolchains;
+mod view;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::{fs, io};
+
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+
+use self::environment::Environment;
+pub use self::grant::{BadGrant, Denial, Grant};
+pub use self::guarded::runs_outside_later;
+pub use self::packages::package_manager_grants;
+pub use self::policy::{Level, Policy, Tier};
+use self::view::{Places, View};
+use crate::process::Job;
+use crate::{Command, Ran};
+
+/// `rm -rf` can be denied thousands of times; nobody reads more than this.
+const MAX_DENIALS: usize = 12;
+/// Stands in for the user's git settings, which can hold tokens. Tests that commit need a name.
+const GIT_CONFIG: &str = "[user]\nname = smidge\nemail = smidge@localhost\n";
+
+pub(crate) struct Sandbox {
+    root: PathBuf,
+    policy: Policy,
+    grants: Mutex<Vec<Grant>>,
+    ready: OnceLock<Ready>,
+}
+
+struct Ready {
+    tier: Tier,
+    confinement: Option<Confinement>,
+}
+
+struct Confinement {
+    backend: Backend,
+    places: Places,
+    _scratch: TempDir,
+}
+
+enum Backend {
+    #[cfg(target_os = "linux")]
+    Linux(linux::Backend),
+    Seatbelt,
+}
+
+impl Sandbox {
+    pub(crate) fn new(root: &Path, mut policy: Policy) -> Self {
+        let grants = Mutex::new(std::mem::take(&mut policy.grants));
+        Self { root: root.to_owned(), policy, grants, ready: OnceLock::new() }
+    }
+
+    pub(crate) fn tier(&self) -> Tier {
+        self.ready().tier.clone()
+    }
+
+    pub(crate) fn allow(&self, grant: Grant) {
+        self.grants.lock().unwrap().push(grant);
+    }
+
+    pub(crate) fn plan<'a>(&'a self, command: &'a Command) -> io::Result<Plan<'a>> {
+        let ready = self.ready();
+        let grants = [&self.grants.lock().unwrap()[..], &command.grants].concat();
+        let mut environment = Environment::new(std::env::vars_os(), &grants);
+        let mut confined = None;
+        if let Some(Confinement { backend, places, .. }) = &ready.confinement {
+            let view = View::new(places, ready.tier.level, &grants, &command.protected)?;
+            environment.confine(&view);
+            confined = Some((backend, Arc::new(view)));
+        }
+        Ok(Plan { command, environment, confined })
+    }
+
+    fn ready(&self) -> &Ready {
+        self.ready.get_or_init(|| {
+            let mut missed = Vec::new();
+            let levels: &[Level] = if cfg!(target_os = "macos") {
+                &[Level::Seatbelt]
+            } else {
+                &[Level::Namespaces, Level::Landlock]
+            };
+            for &level in levels {
+                if level > self.policy.max_level {
+                    missed.push((level, "turned off in the settings".to_owned()));
+                    continue;
+                }
+                match self.confine(level) {
+                    Ok(it) => return Ready { tier: Tier { level, missed }, confinement: Some(it) },
+                    Err(error) => missed.push((level, error.to_string())),
+                }
+            }
+            Ready { tier: Tier { level: Level::None, missed }, confinement: None }
+        })
+    }
+
+    fn confine(&self, level: Level) -> io::Result<Confinement> {
+        use std::os::unix::fs::PermissionsExt;
+
+        let private = fs::Permissions::from_mode(0o700);
+        let scratch = tempfile::Builder::new().prefix("smidge-").permissions(private).tempdir()?;
+        let places = self.places(scratch.path().canonicalize()?)?;
+        let view = View::new(&places, level, &[], &[])?;
+        let backend = match level {
+            #[cfg(target_os = "linux")]
+            Level::Namespaces | Level::Landlock => {
+                Backend::Linux(linux::Backend::probe(view, &self.policy)?)
+            }
+            _ => seatbelt::probe(&view).map(|()| Backend::Seatbelt)?,
+        };
+        Ok(Confinement { backend, places, _scratch: scratch })
+    }
+
+    fn places(&self, scratch: PathBuf) -> io::Result<Places> {
+        let root = self.root.canonicalize()?;
+        // One for each workspace, so that no project can poison the builds of another.
+        let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
+        let name: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        // A cache that cannot be made costs warm builds, and must not cost the sandbox.
+        let cache = (self.policy.cache.iter().map(|caches| caches.join(&name)))
+            .find(|cache| fs::create_dir_all(cache).is_ok())
+            .map_or_else(|| Ok(scratch.join("cache")), fs::canonicalize)?;
+        let own = self.policy.own_folders.iter().map(std::path::absolute);
+        let own = own.collect::<io::Result<_>>()?;
+        let places = Places { root, home: toolchains::home(), scratch, cache, own };
+        for folder in [&places.temp(), &places.shared_memory(), &places.cache] {
+            fs::create_dir_all(folder)?;
+        }
+        fs::write(places.git_config(), GIT_CONFIG)?;
+        Ok(places)
+    }
+}
+
+/// How one command is confined.
+pub(crate) struct Plan<'a> {
+    command: &'a Command,
+    environment: Environment,
+    confined: Option<(&'a Backend, Arc<View>)>,
+}
+
+impl Plan<'_> {
+    /// `sh`, still without arguments.
+    pub(crate) fn shell(&self) -> std::process::Command {
+        let mut shell = match &self.confined {
+            Some((Backend::Seatbelt, view)) => seatbelt::shell(view),
+            _ => std::process::Command::new("/bin/sh"),
+        };
+        shell.env_clear().envs(&self.environment.passed);
+        shell
+    }
+
+    pub(crate) fn start(&self, shell: std::process::Command) -> io::Result<Job> {
+        match &self.confined {
+            #[cfg(target_os = "linux")]
+            Some((Backend::Linux(backend), view)) => {
+                backend.start(shell, view, self.command.witness.clone()).map(Job::Supervised)
+            }
+            _ => self.command.start_unobserved(shell),
+        }
+    }
+
+    /// Adds the denials that show only in the command's line and output.
+    pub(crate) fn explain(&self, ran: &mut Ran) {
+        let line = &self.command.line;
+        let mut found = hints::variables(line, ran, &self.environment.withheld);
+        if let Some((_, view)) = &self.confined {
+            found.extend(hints::paths(line, ran, view));
+            found.extend(hints::network(ran, view));
+        }
+        for denial in found {
+            if !ran.denials.iter().any(|known| known.covers(&denial)) {
+                ran.denials.push(denial);
+            }
+        }
+        ran.denials.truncate(MAX_DENIALS);
+    }
+}

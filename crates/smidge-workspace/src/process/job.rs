@@ -1,0 +1,51 @@
+use std::io;
+
+use rustix::process::Signal;
+
+use super::Group;
+use crate::sandbox::Denial;
+#[cfg(target_os = "linux")]
+use crate::sandbox::linux::Supervised;
+
+/// A running shell and all that it started, which dies with this value.
+pub(crate) enum Job {
+    Group(Box<Group>),
+    #[cfg(target_os = "linux")]
+    Supervised(Supervised),
+}
+
+impl Job {
+    /// The shell's exit code.
+    pub(super) async fn wait(&mut self) -> io::Result<i32> {
+        match self {
+            Self::Group(group) => group.wait().await,
+            #[cfg(target_os = "linux")]
+            Self::Supervised(job) => job.wait().await,
+        }
+    }
+
+    pub(super) fn interrupt(&self) {
+        match self {
+            Self::Group(group) => group.signal(Signal::INT),
+            #[cfg(target_os = "linux")]
+            Self::Supervised(job) => job.interrupt(),
+        }
+    }
+
+    pub(super) async fn kill(&mut self) {
+        match self {
+            Self::Group(group) => group.signal(Signal::KILL),
+            #[cfg(target_os = "linux")]
+            Self::Supervised(job) => job.kill().await,
+        }
+    }
+
+    /// What the job has been seen to try in vain.
+    pub(super) fn denials(&self, output: &str) -> Vec<Denial> {
+        match (self, output) {
+            (Self::Group(_), _) => Vec::new(),
+            #[cfg(target_os = "linux")]
+            (Self::Supervised(job), output) => job.denials(output),
+        }
+    }
+}

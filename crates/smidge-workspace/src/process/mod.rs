@@ -1,0 +1,185 @@
+//! Runs shell commands so that none can hang, flood or outlive smidge.
+
+mod group;
+mod job;
+mod output;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{fmt, io};
+
+use tokio::time::{Instant, sleep_until, timeout};
+
+pub(crate) use self::group::Group;
+pub(crate) use self::job::Job;
+use self::output::Output;
+use crate::error::At;
+use crate::sandbox::{Denial, Grant, Policy, Sandbox, Tier};
+use crate::{Result, Touch, Witness};
+
+/// How long an interrupted command gets to say where it was.
+const LAST_WORDS: Duration = Duration::from_millis(300);
+
+#[derive(Clone)]
+pub struct Command {
+    /// A line for `sh -c`.
+    pub line: String,
+    pub limit: Duration,
+    /// Ends it sooner, if it prints nothing for this long.
+    pub patience: Option<Duration>,
+    /// What it leaves in the background runs on until the [`Shell`] is dropped.
+    pub keeps_background: bool,
+    /// Allowed to this command only.
+    pub grants: Vec<Grant>,
+    /// Files, relative to the root, that a sandbox keeps from being changed, removed or replaced.
+    pub protected: Vec<PathBuf>,
+    pub witness: Option<Witness>,
+}
+
+impl Command {
+    pub fn new(line: impl Into<String>, limit: Duration) -> Self {
+        Self {
+            line: line.into(),
+            limit,
+            patience: None,
+            keeps_background: false,
+            grants: Vec::new(),
+            protected: Vec::new(),
+            witness: None,
+        }
+    }
+
+    /// Starts `shell` with nothing to watch its writes.
+    pub(crate) fn start_unobserved(&self, shell: std::process::Command) -> io::Result<Job> {
+        if let Some(witness) = &self.witness {
+            witness(Touch::Unknown);
+        }
+        Ok(Job::Group(Box::new(Group::start(shell)?)))
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Command")
+            .field("line", &self.line)
+            .field("limit", &self.limit)
+            .field("grants", &self.grants)
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// Death by a signal counts as 128 plus its number, as in a shell.
+    Exited(i32),
+    TimedOut,
+    /// It was silent for longer than its patience.
+    Stalled,
+}
+
+#[derive(Debug, Clone)]
+pub struct Ran {
+    pub ending: Ending,
+    /// Standard output and standard error, as they came.
+    pub output: String,
+    pub elapsed: Duration,
+    /// What the sandbox refused. A command may succeed all the same.
+    pub denials: Vec<Denial>,
+}
+
+impl Ran {
+    pub fn succeeded(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+}
+
+/// Runs commands in one folder, with no input and no terminal.
+pub struct Shell {
+    root: PathBuf,
+    background: Mutex<Vec<Job>>,
+    sandbox: Option<Sandbox>,
+}
+
+impl Shell {
+    /// A shell with all of the user's rights and environment.
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), background: Mutex::default(), sandbox: None }
+    }
+
+    /// A shell in the best sandbox that works here, which is found on first use.
+    pub fn sandboxed(root: &Path, policy: Policy) -> Self {
+        Self { sandbox: Some(Sandbox::new(root, policy)), ..Self::new(root) }
+    }
+
+    pub fn tier(&self) -> Tier {
+        self.sandbox.as_ref().map_or_else(Tier::default, Sandbox::tier)
+    }
+
+    /// Allows something to every command that starts from now on.
+    pub fn allow(&self, grant: Grant) {
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.allow(grant);
+        }
+    }
+
+    /// Returns when the shell exits. Dropping the future kills all that the command started.
+    pub async fn run(&self, command: &Command) -> Result<Ran> {
+        self.supervise(command).await.at(&self.root)
+    }
+
+    async fn supervise(&self, command: &Command) -> io::Result<Ran> {
+        let started = Instant::now();
+        let (reader, writer) = io::pipe()?;
+        let plan = self.sandbox.as_ref().map(|sandbox| sandbox.plan(command)).transpose()?;
+        let mut shell = match &plan {
+            Some(plan) => plan.shell(),
+            None => std::process::Command::new("/bin/sh"),
+        };
+        shell
+            .args(["-c", &command.line])
+            .current_dir(&self.root)
+            .envs([("NO_COLOR", "1"), ("PAGER", "cat"), ("PYTHONDONTWRITEBYTECODE", "1")])
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        let mut job = match &plan {
+            Some(plan) => plan.start(shell)?,
+            None => command.start_unobserved(shell)?,
+        };
+        let mut output = Output::new(reader.into())?;
+
+        let ending = loop {
+            let impatient = command.patience.map(|patience| Instant::now() + patience);
+            tokio::select! {
+                code = job.wait() => break Ending::Exited(code?),
+                more = output.read() => more?,
+                () = sleep_until(started + command.limit) => break Ending::TimedOut,
+                () = sleep_until(impatient.unwrap_or(started)), if impatient.is_some() => break Ending::Stalled,
+            }
+        };
+        let elapsed = started.elapsed();
+        let exited = matches!(ending, Ending::Exited(_));
+        if !exited {
+            // An interrupted interpreter prints a traceback, which shows where it was stuck.
+            job.interrupt();
+            drop(timeout(LAST_WORDS, job.wait()).await);
+        }
+        let lives_on = exited && command.keeps_background;
+        if !lives_on {
+            job.kill().await;
+        }
+        output.drain();
+        let text = output.text();
+        let mut ran = Ran { ending, denials: job.denials(&text), output: text, elapsed };
+        if let Some(plan) = &plan {
+            plan.explain(&mut ran);
+        }
+        if lives_on {
+            self.background.lock().unwrap().push(job);
+            tokio::spawn(output.discard());
+        }
+        Ok(ran)
+    }
+}

@@ -1,0 +1,128 @@
+//! Which variables a command gets. An unknown one passes only if its value cannot be a key.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::view::{Access, View};
+use super::{Grant, toolchains};
+
+/// Always passed.
+const ESSENTIAL: &str = "HOME LANG LOGNAME PATH SHELL TERM TZ USER";
+/// Settings of tools, passed unless they look secret. A final `*` stands for any ending.
+const SETTINGS: &str = "ANDROID_* AR ASAN_* ASDF_* BUNDLE_* CARGO_* CC CFLAGS CGO_* CMAKE_* \
+    COLORTERM CONDA_* COREPACK_* CPATH CPPFLAGS CUDA_* CXX CXXFLAGS CLASSPATH DJANGO_SETTINGS_MODULE \
+    DOTNET_* DYLD_* EDITOR FLASK_APP GEM_* GO111MODULE GOAMD64 GOARCH GODEBUG GOEXPERIMENT GOFLAGS \
+    GOINSECURE GOMODCACHE GONOPROXY GONOSUMDB GOOS GOPATH GOPRIVATE GOPROXY GOROOT GOSUMDB \
+    GOTOOLCHAIN GOWORK GRADLE_* HOSTNAME JAVA_* LANGUAGE LC_* LD LDFLAGS LD_* LIBRARY_PATH \
+    MACOSX_* MAKEFLAGS MAVEN_* MISE_* MIX_ENV MPLBACKEND NIX_* NODE_* NPM_CONFIG_* NVM_* OMP_* \
+    OPENBLAS_* PERL* PIP_* PKG_CONFIG* PNPM_* POETRY_* PYENV_* PYTEST_* PYTHON* RAILS_ENV RBENV_* \
+    RUBY* RUST* SDKROOT TOX_* UV_* VIRTUAL_ENV* XDG_* YARN_*";
+/// Of no use without a network, and in the way of requests to a command's own servers.
+pub(super) const PROXIES: &str = "ALL_PROXY HTTP_PROXY HTTPS_PROXY NO_PROXY";
+const SECRET_WORDS: &str = "AUTH COOKIE CREDENTIAL KEY PASS SECRET SESSION TOKEN";
+/// Caches that `XDG_CACHE_HOME` does not move, or not everywhere.
+const CACHES: &[(&str, &str)] = &[
+    ("CCACHE_DIR", "ccache"),
+    ("GOCACHE", "go-build"),
+    ("MPLCONFIGDIR", "matplotlib"),
+    ("PIP_CACHE_DIR", "pip"),
+    ("UV_CACHE_DIR", "uv"),
+    ("npm_config_cache", "npm"),
+];
+
+pub(super) struct Environment {
+    pub(super) passed: BTreeMap<OsString, OsString>,
+    pub(super) withheld: Vec<String>,
+}
+
+impl Environment {
+    pub(super) fn new(all: impl Iterator<Item = (OsString, OsString)>, grants: &[Grant]) -> Self {
+        let (passed, withheld): (BTreeMap<_, _>, _) = all.partition(|(name, value)| {
+            let name = name.to_string_lossy();
+            grants.iter().any(|grant| matches!(grant, Grant::Env(it) if *it == name))
+                || is_harmless(&name, &value.to_string_lossy())
+        });
+        let withheld = withheld.into_keys().flat_map(OsString::into_string).collect();
+        Self { passed, withheld }
+    }
+
+    /// Points tools away from what they cannot reach in `view`.
+    pub(super) fn confine(&mut self, view: &View) {
+        let places = &view.places;
+        if !view.allows(&Grant::Network) {
+            self.passed.retain(|name, _| !is_listed(PROXIES, &name.to_string_lossy()));
+        }
+        let mut set = |name: &str, value: &Path| self.passed.insert(name.into(), value.into());
+        for name in ["TMPDIR", "TMP", "TEMP"] {
+            set(name, &places.temp());
+        }
+        set("XDG_CACHE_HOME", &places.cache);
+        for (name, tool) in CACHES {
+            let usual = super::view::real(&toolchains::cache_of(tool, &places.home));
+            let is_granted = *view.access(&usual) == Access::Write;
+            set(name, &if is_granted { usual } else { places.cache.join(tool) });
+        }
+        // These are toolchains, which would move with the cache and be lost.
+        for (name, tool) in KEPT_IN_CACHE {
+            let usual = toolchains::named(name);
+            set(name, &usual.unwrap_or_else(|| toolchains::cache_of(tool, &places.home)));
+        }
+        let target = toolchains::named("CARGO_TARGET_DIR").map(|it| super::view::real(&it));
+        if target.is_some_and(|it| *view.access(&it) != Access::Write) {
+            set("CARGO_TARGET_DIR", &places.cache.join("cargo-target"));
+        }
+        if !view.is_visible(&super::view::real(&places.home.join(".gitconfig"))) {
+            set("GIT_CONFIG_GLOBAL", &places.git_config());
+        }
+        self.passed.insert("GIT_OPTIONAL_LOCKS".into(), "0".into());
+        self.passed.insert("npm_config_update_notifier".into(), "false".into());
+    }
+}
+
+const KEPT_IN_CACHE: &[(&str, &str)] =
+    &[("HF_HUB_CACHE", "huggingface/hub"), ("PLAYWRIGHT_BROWSERS_PATH", "ms-playwright")];
+
+pub(super) fn is_listed(list: &str, name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    list.split(' ').any(|it| it.strip_suffix('*').map_or(it == name, |it| name.starts_with(it)))
+}
+
+fn is_harmless(name: &str, value: &str) -> bool {
+    if is_listed(ESSENTIAL, name) {
+        return true;
+    }
+    let upper = name.to_ascii_uppercase();
+    let is_switch = is_listed("0 1 FALSE NO OFF ON TRUE YES", value);
+    if SECRET_WORDS.split(' ').any(|word| upper.contains(word)) {
+        return is_switch;
+    }
+    let is_small_number = value.len() <= 5 && value.bytes().all(|byte| byte.is_ascii_digit());
+    let is_setting = is_listed(SETTINGS, name) || is_listed(PROXIES, name);
+    is_switch
+        || is_small_number
+        || is_listed("DEBUG DEV DEVELOPMENT LOCAL TEST TESTING", value)
+        || value.split(':').all(|it| it.starts_with('/') && Path::new(it).exists())
+        || is_setting && !holds_secret(value)
+}
+
+/// A URL with a user in it, an assignment to a secret name, or a long run of letters and digits.
+fn holds_secret(value: &str) -> bool {
+    let has_login = value
+        .split("://")
+        .skip(1)
+        .any(|rest| rest.split(['/', ' ']).next().is_some_and(|authority| authority.contains('@')));
+    let upper = value.to_ascii_uppercase();
+    let assigns =
+        SECRET_WORDS.split(' ').chain(["PASSWORD"]).any(|it| upper.contains(&format!("{it}=")));
+    let is_random = |run: &str| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit());
+    // Hashes are common in paths, as under /nix/store.
+    let has_token = (value.split([' ', ':']).filter(|word| !is_in_existing_folder(word)))
+        .any(|word| word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random));
+    has_login || assigns || has_token
+}
+
+fn is_in_existing_folder(word: &str) -> bool {
+    let path = word.find('/').map(|start| Path::new(&word[start..]));
+    path.and_then(Path::parent).is_some_and(|it| it.parent().is_some() && it.exists())
+}

@@ -1,0 +1,47 @@
+//! Finds the git repository around a workspace, without running git.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub(super) struct Repository {
+    /// The top of the working tree.
+    pub(super) top: PathBuf,
+    /// `.git`, and in a worktree or submodule the folders that it leads to. The last one holds the
+    /// hooks and the configuration.
+    pub(super) git: Vec<PathBuf>,
+}
+
+impl Repository {
+    pub(super) fn around(root: &Path) -> Option<Self> {
+        let top = root.ancestors().find(|folder| folder.join(".git").exists())?;
+        let mut git = vec![top.join(".git").canonicalize().ok()?];
+        if let Some(own) = follow(top, ".git", "gitdir:") {
+            let common = follow(&own, "commondir", "");
+            git.push(own);
+            git.extend(common);
+        }
+        Some(Self { top: top.to_owned(), git })
+    }
+
+    /// Where the hooks really are: `core.hooksPath`, and what links in `hooks` lead to.
+    pub(super) fn hooks(&self) -> Vec<PathBuf> {
+        let Some(common) = self.git.last() else { return Vec::new() };
+        let config = fs::read_to_string(common.join("config")).unwrap_or_default();
+        let configured = (config.lines().filter_map(|line| line.split_once('=')))
+            .filter(|(key, _)| key.trim().eq_ignore_ascii_case("hooksPath"))
+            .map(|(_, value)| super::view::real(&self.top.join(value.trim().trim_matches('"'))));
+        let folder = common.join("hooks");
+        let links = (fs::read_dir(&folder).into_iter().flatten().flatten())
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+            .map(|entry| entry.path());
+        let linked = links.chain([folder.clone()]).flat_map(fs::canonicalize);
+        configured.chain(linked).collect()
+    }
+}
+
+/// The git folder that `file` names after `prefix`.
+fn follow(folder: &Path, file: &str, prefix: &str) -> Option<PathBuf> {
+    let text = fs::read_to_string(folder.join(file)).ok()?;
+    let target = folder.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()?;
+    target.join("HEAD").exists().then_some(target)
+}

@@ -1,0 +1,17 @@
+//! Commands, with and without a sandbox. The sandbox's tests need `git` and `python3`.
+
+#[cfg(target_os = "linux")]
+#[macro_use]
+mod scene;
+
+#[cfg(target_os = "linux")]
+mod files;
+#[cfg(target_os = "linux")]
+mod git;
+#[cfg(target_os = "linux")]
+mod network;
+mod parsing;
+#[cfg(target_os = "linux")]
+mod processes;
+#[cfg(target_os = "linux")]
+mod secrets;
