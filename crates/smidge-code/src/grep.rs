@@ -10,6 +10,7 @@ use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkMatch};
 use ignore::{DirEntry, WalkBuilder, WalkState};
+use smidge_workspace::secrets::is_secret;
 use smidge_workspace::{MAX_FILE_BYTES, Workspace};
 
 /// The most of one line that a hit shows.
@@ -21,6 +22,8 @@ const LEAD_BYTES: usize = 60;
 pub enum Error {
     #[error("{0} does not exist; check the path against a listing of its folder")]
     Missing(PathBuf),
+    #[error("{0} holds secrets and is never searched; search for the code that reads it")]
+    Secret(PathBuf),
     #[error("{path}: {source}; check the path and its permissions")]
     Unreadable { path: PathBuf, source: io::Error },
     #[error("the pattern cannot be used ({0}); search for a short part of one line")]
@@ -52,6 +55,11 @@ pub fn search(
     start: &Path,
     max_hits: usize,
 ) -> Result<Hits, Error> {
+    // A walk leaves out the secret files that it meets, but not the one that it starts from.
+    let absolute = workspace.root().join(start);
+    if is_secret(&absolute) && absolute.is_file() {
+        return Err(Error::Secret(start.to_owned()));
+    }
     let mut builder = RegexMatcherBuilder::new();
     builder.multi_line(true).crlf(true);
     let matcher = builder.build(pattern).or_else(|_| builder.fixed_strings(true).build(pattern))?;
@@ -107,7 +115,7 @@ pub fn list(workspace: &Workspace, start: &Path, glob: Option<&str>) -> Result<V
 }
 
 /// Calls one visitor per thread with each regular file and its path in the workspace.
-pub(crate) fn visit_files<V: FnMut(&DirEntry, &Path) + Send>(
+fn visit_files<V: FnMut(&DirEntry, &Path) + Send>(
     workspace: &Workspace,
     walk: WalkBuilder,
     visitor: impl Fn() -> V,

@@ -57,6 +57,14 @@ fn ignored_binary_and_linked_files_are_left_out() {
 }
 
 #[test]
+fn a_secret_file_is_not_searched_even_by_name() {
+    let project = Project::new(&[(".env", "TOKEN=pin")]);
+    assert_eq!(hits(&project, "pin", ""), [""; 0]);
+    let refusal = search(&project.workspace, "pin", Path::new(".env"), 1).unwrap_err();
+    assert!(refusal.to_string().starts_with(".env holds secrets"));
+}
+
+#[test]
 fn a_long_line_is_cut_around_the_match() {
     let project = Project::new(&[("a", &format!("{0}xpin{0}", "é".repeat(5000)))]);
     let expected = format!("a:1:…{}xpin{}…", "é".repeat(30), "é".repeat(68));
