@@ -76,6 +76,7 @@ impl Embedded {
             choices: true,
             drives_tools: chat.native_dialect.is_some()
                 && parameters >= FEWEST_PARAMETERS_FOR_TOOLS,
+            host: None,
         };
         Ok(Self { launcher, config, chat, sampling: model.sampling, capabilities })
     }

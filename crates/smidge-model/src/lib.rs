@@ -6,19 +6,23 @@
 
 mod adapter;
 pub mod dialect;
+mod discover;
 pub mod http;
 mod infill;
 mod mock;
-mod openai;
+pub mod ollama;
+mod providers;
+mod remote;
 mod request;
 mod samples;
 
 use async_trait::async_trait;
 use smidge_protocol::Problem;
 
+pub use discover::{Found, LocalServer, discover, discover_at};
 pub use infill::Infill;
 pub use mock::Mock;
-pub use openai::OpenAi;
+pub use providers::{Endpoint, Providers};
 pub use request::{Constraint, Request};
 pub use samples::{Delta, Finish, Samples, Sink};
 
@@ -37,16 +41,20 @@ pub trait Model: Send + Sync {
 
     /// One vector for each of `texts`.
     async fn embed(&self, _texts: &[String]) -> Result<Vec<Vec<f32>>, Problem> {
-        Err(Problem::usage(
-            format!("{} gives no embeddings", self.capabilities().name),
-            "name an embedding model in [roles.embed]",
-        ))
+        Err(no_embeddings(self))
     }
 
     /// How many tokens `text` takes: an estimate, unless the provider has the tokenizer.
     async fn count(&self, text: &str) -> Result<usize, Problem> {
         Ok(estimate_tokens(text))
     }
+}
+
+fn no_embeddings(model: &(impl Model + ?Sized)) -> Problem {
+    Problem::usage(
+        format!("{} gives no embeddings", model.capabilities().name),
+        "name an embedding model in [roles.embed]",
+    )
 }
 
 /// What a model and its backend can do.
@@ -65,6 +73,8 @@ pub struct Capabilities {
     pub choices: bool,
     /// It is expected to drive a tool loop.
     pub drives_tools: bool,
+    /// Where the model runs, if that is not this machine.
+    pub host: Option<String>,
 }
 
 impl Capabilities {
@@ -78,9 +88,13 @@ impl Capabilities {
             prefill: false,
             choices: false,
             drives_tools: true,
+            host: None,
         }
     }
 }
+
+/// Smaller models lose their way in a tool loop, whatever their template offers.
+pub const FEWEST_PARAMETERS_FOR_TOOLS: u64 = 1_900_000_000;
 
 /// Source code takes about this many bytes a token; prose takes more.
 pub const BYTES_PER_TOKEN: usize = 3;

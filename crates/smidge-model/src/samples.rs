@@ -23,6 +23,8 @@ pub enum Delta {
     /// Tokens used since the previous such delta.
     Usage(Usage),
     Thinking(String),
+    /// Something the user should know, such as why there is a wait.
+    Notice(String),
     /// The backend died and starts the unfinished candidates again: their text so far is void.
     Restarted,
     Text {
@@ -62,6 +64,10 @@ impl Sink {
 
     pub fn send(&self, delta: Delta) {
         (self.send)(delta);
+    }
+
+    pub fn is_cancelled(&self, candidate: usize) -> bool {
+        self.cancelled[candidate].is_cancelled()
     }
 
     /// Completes once the caller has lost interest in `candidate`.

@@ -12,6 +12,8 @@ pub enum Fault {
     Usage,
     /// The model could not be reached or loaded.
     Model,
+    /// The prompt does not fit the model's window; a shorter one may.
+    Overflow,
 }
 
 /// An error for a person: what went wrong, and what to do about it.
@@ -41,7 +43,8 @@ impl Problem {
 
     /// A prompt that leaves no room for a reply.
     pub fn window_exceeded(tokens: usize, window: usize) -> Self {
-        Self::task(
+        Self::new(
+            Fault::Overflow,
             format!("the prompt takes {tokens} tokens, but the model's window holds {window}"),
             "shorten the task or its piped input, raise --context, or use a model with a larger window",
         )
@@ -49,7 +52,7 @@ impl Problem {
 
     pub fn exit_status(&self) -> u8 {
         match self.fault {
-            Fault::Task => 1,
+            Fault::Task | Fault::Overflow => 1,
             Fault::Usage => 2,
             Fault::Model => 3,
         }
