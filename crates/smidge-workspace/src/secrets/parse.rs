@@ -41,20 +41,24 @@ fn from_json(name: &str, json: &Value, found: &mut Vec<String>) {
 }
 
 fn from_lines(text: &str, found: &mut Vec<String>) {
-    let mut armored = None;
-    for line in text.lines() {
-        // A key may be folded into one line, with `\n` written out.
-        let separator = if line.contains("-----BEGIN") { "\\n" } else { "\n" };
-        for line in line.split(separator).map(str::trim) {
-            if line.contains("-----END") {
-                armored = None;
-            } else if line.contains("-----BEGIN") {
-                armored = Some(line.contains("PRIVATE"));
-            } else if armored == Some(true) {
-                found.extend(values::of_credential(line));
-            } else if armored.is_none() {
-                from_line(line, found);
+    // A key may be folded into one line, with `\n` written out or with spaces.
+    let unfold = |line: &str| match line.contains("-----BEGIN") {
+        true => line.replace("\\r", "").replace("\\n", "\n").replace("-----", "\n"),
+        false => line.replace("-----END", "\nEND"),
+    };
+    let text = text.lines().map(unfold).collect::<Vec<_>>().join("\n");
+    let is_base64 = |letter: char| letter.is_ascii_alphanumeric() || "+/ ".contains(letter);
+    let mut block = None;
+    for line in text.lines().map(str::trim) {
+        let is_body = line.trim_end_matches('=').chars().all(is_base64);
+        match block {
+            _ if line.starts_with("BEGIN ") => block = Some(line),
+            _ if line.starts_with("END ") => block = None,
+            Some(label) if is_body && label.contains("PRIVATE") => {
+                found.extend(line.split(' ').flat_map(values::of_credential));
             }
+            Some(_) if is_body => {}
+            _ => from_line(line, found),
         }
     }
 }

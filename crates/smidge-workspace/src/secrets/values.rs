@@ -19,7 +19,8 @@ const SECRET_ENDINGS: [&str; 7] =
 /// A name that ends in one of these describes a thing, as `TOKEN_FILE` does, and is not the thing.
 const DESCRIPTIONS: &str = "file path dir sock url uri endpoint host hostname port domain name \
     user username email model region version image tag bucket prefix header type mode method \
-    provider algorithm enabled ttl timeout expiry expiration lifetime length size limit";
+    provider backend class algorithm enabled ttl timeout expiry expiration lifetime length size \
+    limit";
 
 const ORDINARY: &str = "localhost development production staging testing default enabled disabled \
     required optional undefined password passwd secret changeme change-me change_me example \
@@ -125,7 +126,7 @@ pub(super) fn of_entry(name: &str, value: &str) -> Vec<String> {
         // A webhook's secret is a part of its path.
         let path = url.split(['/', '?', '&', '=']).skip(1);
         found.extend(path.filter(|part| part.len() >= 20 && looks_generated(part)).map(Into::into));
-    } else if looks_generated(value) && !describes(&words(name)) {
+    } else if (looks_generated(value) || calls_itself_secret(value)) && !describes(&words(name)) {
         found.extend(of_credential(value));
     } else if value.contains(';') {
         // A connection string, such as `Server=db;Password=...`.
@@ -133,6 +134,14 @@ pub(super) fn of_entry(name: &str, value: &str) -> Vec<String> {
         found.extend(pairs.flat_map(|(name, value)| of_variable(name.trim(), value)));
     }
     found
+}
+
+fn calls_itself_secret(value: &str) -> bool {
+    value.starts_with("sk-")
+        || value.starts_with("sk_")
+        || value.len() >= 12
+            && value.to_lowercase().contains("secret")
+            && !value.contains([' ', ';'])
 }
 
 fn looks_generated(value: &str) -> bool {
