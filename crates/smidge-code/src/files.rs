@@ -15,13 +15,14 @@ pub const MAX_SOURCE_BYTES: u64 = 1 << 20;
 const MAX_MEAN_LINE: usize = 300;
 
 const TEST_FOLDERS: &[&str] =
-    &["test", "tests", "__tests__", "spec", "specs", "testdata", "__snapshots__", "__mocks__"];
+    &["test", "tests", "__tests__", "testdata", "__snapshots__", "__mocks__"];
 const INSTALLED_FOLDERS: &[&str] =
     &["node_modules", "site-packages", "dist-packages", "__pycache__", ".venv", ".tox", ".git"];
 
 static TEST_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    let by_word = r"(?i:^tests?[_.-]|[_.-](tests?|spec|unittest)\.\w+$|^conftest\.py$)";
-    Regex::new(&format!(r"(?-u){by_word}|^Test[A-Z]|[a-z0-9]Tests?\.\w+$")).unwrap()
+    let by_word = r"(?i:^tests?[_.-]|[_.-](tests?|unittest)\.\w+$|^conftest\.py$)";
+    let by_class = r"^Test[A-Z]|[a-z0-9]Tests?\.\w+$";
+    Regex::new(&format!(r"(?-u){by_word}|{by_class}|[_.-][sS]pec\.(rb|[cm]?[jt]sx?)$")).unwrap()
 });
 
 static GENERATED: LazyLock<Regex> = LazyLock::new(|| {
@@ -34,6 +35,8 @@ pub fn is_test_path(path: &Path) -> bool {
     let is_test_folder = |name: &str| {
         TEST_FOLDERS.iter().any(|known| known.eq_ignore_ascii_case(name))
             || name.ends_with(".Tests")
+            // Elsewhere a folder of this name holds specifications.
+            || name == "spec" && path.extension().is_some_and(|it| it == "rb" || it == "js" || it == "ts")
     };
     path.parent().into_iter().flatten().filter_map(|name| name.to_str()).any(is_test_folder)
         || path.file_name().is_some_and(|name| TEST_FILE.is_match(name.as_encoded_bytes()))

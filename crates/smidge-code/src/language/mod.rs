@@ -58,6 +58,11 @@ impl Language {
         (symbols, self.references_in(&tree, source, &defining))
     }
 
+    /// Whether code in one can call code in the other, as with C and C++.
+    pub(crate) fn is_kin_of(&self, other: &Self) -> bool {
+        self == other || self.roles == other.roles
+    }
+
     fn parse(&self, source: &[u8]) -> Option<Tree> {
         let mut parser = Parser::new();
         parser.set_language(&(self.grammar)()).expect("the grammars match tree-sitter's version");

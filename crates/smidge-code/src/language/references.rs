@@ -15,7 +15,7 @@ pub struct Reference<'s> {
     pub name: &'s str,
     pub line: usize,
     pub is_call: bool,
-    /// It follows `.`, `->` or `::`.
+    /// It belongs to the value, type or module that is named before it.
     pub is_member: bool,
 }
 
@@ -77,15 +77,16 @@ impl Language {
             let Range { start, end } = node.byte_range();
             let Ok(name) = str::from_utf8(&source[start..end]) else { continue };
             while callee_ends.pop_if(|callee_end| *callee_end < end).is_some() {}
+            let follows =
+                |marks: &[&str]| marks.iter().any(|it| source[..start].ends_with(it.as_bytes()));
             references.push(Reference {
                 name,
                 line: node.start_position().row + 1,
                 // The arguments of a Rust macro are bare tokens.
                 is_call: callee_ends.last() == Some(&end)
                     || ["(", "::<"].iter().any(|next| source[end..].starts_with(next.as_bytes())),
-                is_member: [".", "->", "::"]
-                    .iter()
-                    .any(|it| source[..start].ends_with(it.as_bytes())),
+                is_member: follows(&[".", "->", "::"])
+                    && !follows(&["super::", "crate::", "self::"]),
             });
         }
         references

@@ -173,8 +173,10 @@ impl Language {
             _ => return None,
         };
         let (name, named_by) = name_of(node, source)?;
-        let is_plain = || name.chars().all(|c| c.is_alphanumeric() || "_$".contains(c));
-        if kind == Kind::Constant && !is_plain() {
+        // What is assigned to may be a pattern or an element, neither of which is a name.
+        let marks = if kind == Kind::Constant { "_$" } else { "_$.#" };
+        let is_plain = || name.chars().all(|c| c.is_alphanumeric() || marks.contains(c));
+        if (kind == Kind::Constant || code != node) && !is_plain() {
             return None;
         }
         Some(Definition { name, named_by, kind, code, is_test: false })
@@ -287,7 +289,7 @@ fn name_of<'t>(definition: Node<'t>, source: &[u8]) -> Option<(String, Node<'t>)
         node = inner;
     }
     let written = text(node, source).replace("::", ".").replace(".prototype.", ".");
-    let name = ["module.exports.", "exports.", "this."]
+    let name = ["module.exports.", "exports.", "this.", "self."]
         .iter()
         .find_map(|holder| written.strip_prefix(holder))
         .unwrap_or(&written)

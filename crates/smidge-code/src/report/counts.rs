@@ -87,6 +87,7 @@ impl Counts {
             | "unexpected successes" => &mut self.failed,
             "skipped" | "skip" | "ignored" | "pending" | "todo" | "aborted" | "xfailed"
             | "deselected" | "filtered" | "expected failures" => &mut self.skipped,
+            // Totals: "Tests run: 3", "OK (3 tests)" and "Ran 3 tests in".
             "tests run" | "test" | "tests" | "in" => return self.passed += number,
             _ => return,
         };

@@ -17,24 +17,26 @@ const MAX_LINE_BYTES: usize = 240;
 
 static NOISE: LazyLock<Patterns> = LazyLock::new(|| {
     Patterns::new(&[
-        r"^[-=_~^|⎯ .{}]*$|^⎯.*⎯$|^\? ",
+        r"^[-=_~^|⎯ .{}]*$|^⎯.*⎯$|^\? |^\[\.\.\.\]$",
         r"^(?:Traceback \(|During handling|The above exception|\[Previous line)",
-        r"^(?:Use -v to|Full diff:|\.\.\.Full output|\+ +where .* = <?\w+(?: .*>)?\.\w+$)",
-        r"^(?:note: [Rr]un with|note: Some details|stack backtrace:|\d+: \S+$|For more information)",
+        r"^(?:Use -v to|Full diff:|\.\.\.Full output|\+   +(?:where|and) |Aborted)",
+        r"^(?:note: [Rr]un with|note: Some details|stack backtrace:|\d+: [\w<].*::|\d+: \w+$|For more information)",
         r"^(?:at |node:|throw |Node\.js v|\.\.\. \d+ |test at |✖ failing tests)",
         r"^(?:generatedMessage|code|operator|diff|duration_ms|location|failureType|type|name|stack):",
         r"^(?:error: \|-|error: '\d+ subtests? failed'|exitCode: |signal: )",
         r"^(?:[\w.<>]+ \((?:node:|<anonymous>)|new Promise |MethodSource \[)",
-        r"^>? *\d* +\||^\d+\|",
+        r"^>? *\d* *\||\((?:Native Method|Unknown Source)\)$",
         r"^(?:goroutine \d+ |created by |exit status \d|\[signal |[\w./*()]+\((?:.*0x.*|\.\.\.)?\)$)",
-        r"^(?:[-+] (?:Expected|Received)(?: +[-+] \d+)?$|\+ actual - expected$|expect\(.*received.*\)\.)",
+        r"^expect\(.*received.*\)\.",
         r"^(?:make(?:\[\d+\])?: |npm |\[INFO\]|Found \d+ errors?)",
     ])
 });
 
-/// The folders of an absolute path, and an object's address.
-static CLUTTER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r" at 0x[0-9a-f]+| \(/[^ ()]+\.py\)").unwrap());
+/// Addresses, a module's file and node's error codes. Of a function, its name is kept.
+static CLUTTER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"<function ([^ ]+) at 0x[0-9a-f]+>| at 0x[0-9a-f]+| \([^ ()]+\.py\)| \[ERR_\w+\]")
+        .unwrap()
+});
 
 impl TestReport {
     /// The first failure in at most `max_bytes`: the test's failing statement, the statement that
@@ -57,7 +59,7 @@ impl TestReport {
         let said =
             failure.message.iter().filter(|line| !code.iter().any(|it| it.trim() == line.trim()));
         let said: Vec<_> = said
-            .map(|line| CLUTTER.replace_all(&line.replace(&root, ""), "").into_owned())
+            .map(|line| CLUTTER.replace_all(&line.replace(&root, ""), "$1").into_owned())
             .collect();
         // The code may take only half of the room when there is a message to show as well.
         let share = if said.is_empty() { max_bytes } else { max_bytes / 2 };
@@ -83,7 +85,12 @@ pub(super) fn message(lines: &[&str]) -> Vec<String> {
     let mut message: Vec<String> = (said.iter())
         .filter_map(|line| match FRAMES.captures(line) {
             Some(frame) => frame.name("rest").map(|rest| rest.as_str()),
-            None => Some(*line),
+            // A compiler writes what is wrong under the source, after a row of carets.
+            None => Some(
+                line.split_once("^ ")
+                    .filter(|_| line.trim_start().starts_with('|'))
+                    .map_or(*line, |it| it.1),
+            ),
         })
         .map(|line| line.trim().trim_start_matches("=> "))
         .filter(|line| !NOISE.is_match(line))
@@ -99,6 +106,19 @@ pub(super) fn message(lines: &[&str]) -> Vec<String> {
         _ => 0,
     };
     message.drain(..start);
+    // node gives the values twice, first as a diff. For a bare `assert` they say nothing.
+    let is_value = |line: &String| line.starts_with("actual: ") || line.starts_with("expected: ");
+    if message.iter().any(|line| line.ends_with("falsy value:")) {
+        message.retain(|line| !is_value(line));
+    } else if message.iter().filter(|line| is_value(line) && !line.ends_with(['[', '{'])).count()
+        == 2
+    {
+        message = message[..1]
+            .iter()
+            .chain(message[1..].iter().filter(|it| is_value(it)))
+            .cloned()
+            .collect();
+    }
     message.dedup();
     message.truncate(MAX_MESSAGE_LINES);
     message

@@ -83,10 +83,10 @@ static HEADINGS: LazyLock<Patterns> = LazyLock::new(|| {
         r"^ *✖ (?<name>.+) \([\d.]+ms\)$",                                  // node
         r"^  ● (?<name>.+)$",                                               // jest
         r"^ FAIL  (?:\|\S+\| )?(?<name>\S+ > .+)$",                         // vitest
-        r"^(?:\[ERROR\] )?(?<name>[\w.$]+(?:\(.*\))?(?:\[\d+\])?)[ -]+Time elapsed.*<<< ", // Maven
-        r"^\d+\) (?<name>\w+)(?:\[.*\])?\((?<scope>[\w.$]+)\)$",            // JUnit 4
-        r"^  JUnit \w+:(?<name>.+)$",                                       // JUnit 5
-        r"^(?<scope>[\w.]+) > (?<name>.+) FAILED$",                         // Gradle
+        r"^(?:\[ERROR\] )?(?<name>[\w.$]+)(?:\((?<scope>[\w.$]+)\)|[(\[].*)?[ -]+Time elapsed.*<<< ", // Maven
+        r"^\d+\) (?<name>\w+)(?:\[.*\])?\((?<scope>[\w.$]+)\)$", // JUnit 4
+        r"^  JUnit \w+:(?<name>.+)$",                            // JUnit 5
+        r"^(?<scope>[\w.]+) > (?<name>.+) FAILED$",              // Gradle
     ])
 });
 
@@ -149,7 +149,7 @@ impl Failure {
 
 fn failing(lines: &[&str]) -> Vec<String> {
     let names = |patterns: &Patterns| -> Vec<String> {
-        let mut seen = HashSet::new();
+        let mut seen = suites(lines);
         (lines.iter().filter(|line| !ENDINGS.is_match(line)))
             .filter_map(|line| patterns.captures(line))
             .map(|found| match (found.name("scope").map(|it| it.as_str()), &found["name"]) {
@@ -162,6 +162,14 @@ fn failing(lines: &[&str]) -> Vec<String> {
     };
     // pytest's summary has the same tests as its headings, and their files too.
     Some(names(&SUMMARIES)).filter(|names| !names.is_empty()).unwrap_or_else(|| names(&HEADINGS))
+}
+
+/// node reports a suite as it does a test: after its opening line, or in TAP after its plan.
+fn suites(lines: &[&str]) -> HashSet<String> {
+    let opened = lines.iter().filter_map(|line| line.trim_start().strip_prefix("▶ "));
+    let planned = lines.windows(2).filter(|pair| pair[0].trim_start().starts_with("1.."));
+    let closed = planned.filter_map(|pair| Some(pair[1].split_once(" - ")?.1));
+    opened.chain(closed).map(str::to_owned).collect()
 }
 
 /// The lines of each failure. Output in which none is announced is one failure as a whole.

@@ -17,7 +17,11 @@ SECONDS = float(os.environ["SMIDGE_TRACE_SECONDS"])
 # Hot code shows nothing new, so a function is followed for only so many lines in each test.
 MAX_LINES = 300
 MAX_REPORTED = 150
-EVENTS = {"runtestprotocol", "pytest_runtest_logreport", "startTest", "addError", "addFailure", "addSubTest"}
+EVENTS = {"runtestprotocol", "pytest_runtest_logreport"}
+EVENTS |= {"startTest", "addError", "addFailure", "addSubTest"}
+
+# A runner calls the project's __repr__ methods to describe a failure, which is no part of the test.
+DESCRIBERS = {"saferepr", "saferepr_unlimited", "safeformat", "safe_repr"}
 
 paths = {}
 failing, passing = collections.Counter(), collections.Counter()
@@ -28,6 +32,7 @@ class Test:
     def __init__(self, is_real):
         self.is_real = is_real
         self.failed = False
+        self.describer = None
         self.began = time.monotonic()
         self.lines = set()
         self.followed = collections.Counter()
@@ -65,10 +70,20 @@ def on_call(frame, event, arg):
     if not path:
         if code.co_name in EVENTS:
             on_runner(code.co_name, frame)
+        elif code.co_name in DESCRIBERS and not test.describer:
+            test.describer = frame
+            return on_describer
         return None
     # Module and class bodies only define things.
     is_function = code.co_flags & 1
-    return on_line if is_function and test.followed[code] < MAX_LINES else None
+    is_wanted = is_function and not test.describer and test.followed[code] < MAX_LINES
+    return on_line if is_wanted else None
+
+
+def on_describer(frame, event, arg):
+    if event == "return":
+        test.describer = None
+    return on_describer
 
 
 def on_line(frame, event, arg):
@@ -89,7 +104,8 @@ def report(stack=""):
         # Ochiai's measure: 1 for a line that all the failing tests execute, and no others.
         score = count / (totals[True] * (count + passing[path, function, line])) ** 0.5
         best[path, function] = max(best.get((path, function), (0,)), (score, line, path))
-    rows = sorted(best.values(), key=lambda row: (-row[0], "test" in row[2]))[:MAX_REPORTED]
+    outside_tests = (row for row in best.values() if not os.path.basename(row[2]).startswith("test_"))
+    rows = sorted(outside_tests, reverse=True)[:MAX_REPORTED]
     kind = "tests" if test.is_real else "script"
     with open(os.path.join(FOLDER, "%s.%s" % (os.getpid(), kind)), "w") as file:
         file.write("".join("smidge-executed %.3f %s %s\n" % row for row in rows) + stack)

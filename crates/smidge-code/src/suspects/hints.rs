@@ -40,14 +40,15 @@ pub(super) fn named_in_task(corpus: &Corpus, id: Id, task: &str, words: &HashSet
         let class = corpus.units[id].parent.map(|parent| corpus.units[parent].symbol.short_name());
         return f64::from(class.is_some_and(|class| words.contains(class))) * 0.1;
     }
-    let is_quoted = [format!("`{name}"), format!("{name}("), format!(".{name}")];
+    let is_quoted = ["`_", "_(", "._", "_ function", "_ method", "function _", "method _"];
     let looks_like_code = name.contains('_')
         || name.chars().skip(1).any(char::is_uppercase)
-        || is_quoted.iter().any(|written| task.contains(written));
+        || is_quoted.iter().any(|written| task.contains(&written.replace('_', name)));
     match looks_like_code {
         true if symbol.name != name && task.contains(&symbol.name) => 1.0,
         true => 1.0 / (corpus.named(name).len() as f64).sqrt(),
-        false => 0.15,
+        false if name.len() > 3 => 0.1,
+        false => 0.0,
     }
 }
 

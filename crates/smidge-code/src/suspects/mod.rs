@@ -4,15 +4,16 @@ mod corpus;
 mod hints;
 mod reach;
 mod recent;
+mod score;
 mod starts;
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use smidge_workspace::Workspace;
 
 use crate::files::{Locator, is_test_path};
-use crate::{Kind, Symbol, TestReport};
+use crate::{Symbol, TestReport};
 use corpus::{Corpus, Id};
 use reach::Start;
 
@@ -64,7 +65,7 @@ pub fn suspects(
         }
     }
 
-    let mut ranked = case.scores(&corpus);
+    let mut ranked = score::all(&case, &corpus);
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
     ranked.truncate(MAX_COMPARED);
     let ids: Vec<_> = ranked.iter().map(|(id, _)| *id).collect();
@@ -96,7 +97,7 @@ impl Case<'_> {
         }
     }
 
-    fn task_names(&self, path: &std::path::Path) -> bool {
+    fn task_names(&self, path: &Path) -> bool {
         path.file_name().is_some_and(|name| self.task.contains(&*name.to_string_lossy()))
     }
 
@@ -136,64 +137,5 @@ impl Case<'_> {
             *known = known.max(weight);
         }
         wanted
-    }
-
-    fn scores(&self, corpus: &Corpus) -> Vec<(Id, f64)> {
-        let failures = self.failures(corpus);
-        let mut blame = vec![0.0; corpus.units.len()];
-        for starts in &failures {
-            let mut weights = reach::reach(corpus, starts);
-            for start in starts.iter().filter(|start| start.line.is_some()) {
-                if let Some(id) = start.unit {
-                    let weight = weights.entry(id).or_default();
-                    *weight = weight.max(2.5 * start.weight);
-                }
-            }
-            weights.iter().for_each(|(id, weight)| blame[*id] += weight / failures.len() as f64);
-        }
-
-        let mut executed = vec![0.0_f64; corpus.units.len()];
-        for it in &self.report.executed {
-            if let Some(id) = corpus.file(&it.path).and_then(|file| corpus.at(file, it.line)) {
-                executed[id] = executed[id].max(it.score);
-            }
-        }
-        let best = executed.iter().copied().fold(0.0, f64::max);
-
-        let task_words: HashSet<_> = hints::identifiers(self.task).collect();
-        let tests: Vec<HashSet<_>> = starts::sample(&self.report.failing)
-            .map(|name| hints::words(name.rsplit('/').next().unwrap_or(name)).into_iter().collect())
-            .collect();
-        let score = |id: Id| {
-            let symbol = &corpus.units[id].symbol;
-            let name = hints::words(symbol.short_name());
-            let likeness = tests.iter().map(|test| hints::likeness(&name, test)).sum::<f64>();
-            let likeness = likeness / tests.len().max(1) as f64;
-            let in_task = hints::named_in_task(corpus, id, self.task, &task_words);
-            let evidence = 0.01 + blame[id] * (1.0 + likeness) + 0.1 * likeness + 2.0 * in_task;
-            let evidence = match best > 0.0 {
-                true => (evidence + 0.3) * (0.02 + (executed[id] / best).powi(3)),
-                false => evidence,
-            };
-            let prior = match symbol.kind {
-                Kind::Function if hints::is_unfinished(corpus, id) => 3.0,
-                Kind::Function => 1.0,
-                Kind::Constant => 0.3,
-                Kind::Class => 0.1,
-            };
-            let place = match &corpus.file_of(id).path {
-                path if self.task_names(path) => 3.0,
-                path if self.touched.contains(path) => 1.5,
-                _ => 1.0,
-            };
-            evidence * prior * place
-        };
-        let is_candidate = |id: &Id| {
-            let unit = &corpus.units[*id];
-            // A declaration without a body cannot be wrong.
-            let has_body = unit.symbol.header_end < unit.symbol.range.end;
-            !unit.is_test && (has_body || unit.symbol.kind == Kind::Constant)
-        };
-        (0..corpus.units.len()).filter(is_candidate).map(|id| (id, score(id))).collect()
     }
 }

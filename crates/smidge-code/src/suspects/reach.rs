@@ -92,6 +92,7 @@ fn targets(
             Some(outer) if outer.kind == Kind::Function => {
                 return f64::from(unit.file == file) * 0.2;
             }
+            None if unit.file == file => 1.0,
             _ if unit.file == file => 0.7,
             Some(class) if is_named(Some(class.short_name())) => 0.9,
             None if is_named(there.path.file_stem().and_then(|stem| stem.to_str())) => 1.0,
@@ -104,8 +105,7 @@ fn targets(
             (None, true) if unit.file == file => 0.3,
             _ => 1.0,
         };
-        let kin =
-            if there.language.line_comment == here.language.line_comment { 1.0 } else { 0.05 };
+        let kin = if there.language.is_kin_of(here.language) { 1.0 } else { 0.05 };
         place * form * kin
     };
     let all: Vec<_> = corpus.named(&used.name).iter().map(|id| (*id, likelihood(*id))).collect();

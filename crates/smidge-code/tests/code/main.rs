@@ -1,4 +1,5 @@
 mod editing;
+mod report;
 mod suspects;
 mod symbols;
 mod syntax;

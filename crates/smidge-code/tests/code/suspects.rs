@@ -1,4 +1,8 @@
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
 use smidge_code::{TestReport, suspects};
+use smidge_workspace::Workspace;
 
 use crate::project;
 
@@ -38,4 +42,122 @@ fn what_a_failing_test_calls_fades_with_distance() {
 fn a_hang_leaves_the_command_and_the_task() {
     assert_eq!(ranked(SHOP, "", "python3 test_text.py", "")[0], "pad");
     assert_eq!(ranked(SHOP, "`slug` never returns", "pytest", "")[0], "slug");
+}
+
+/// Three functions that a test reaches alike, through a table.
+const PLUGINS: &[(&str, &str)] = &[
+    (
+        "lib/ops.py",
+        "def one(x):\n    return x\n\ndef two(x):\n    return x\n\ndef three(x):\n    return -x\n\n\
+        def apply(name, x):\n    return globals()[name](x)\n",
+    ),
+    (
+        "test_ops.py",
+        "import unittest\nfrom ops import apply\n\nclass T(unittest.TestCase):\n    \
+        def test_a(self):\n        assert apply('one', 1) == apply('two', 1)\n    \
+        def test_c(self):\n        assert apply('one', 2) == apply('two', 2)\n    \
+        def test_b(self):\n        assert apply('one', 1) == apply('three', 1)\n",
+    ),
+];
+
+fn first(workspace: &Workspace, report: &TestReport) -> String {
+    suspects(workspace, "", "", report).remove(0).symbol.name
+}
+
+fn shell(workspace: &Workspace, line: &str) -> String {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("exec 2>&1\n{line}")]).current_dir(workspace.root());
+    String::from_utf8(shell.output().unwrap().stdout).unwrap()
+}
+
+#[test]
+fn a_trace_finds_what_only_failing_tests_execute() {
+    let (workspace, _folder) = project(PLUGINS);
+    let command = "PYTHONPATH='lib' python3 -m unittest # it's quoted";
+    let mut report = TestReport::parse(&shell(&workspace, command));
+    assert_eq!(first(&workspace, &report), "apply");
+    let traced = report.traced_command(command, Duration::from_secs(60)).unwrap();
+    report.add_trace(&shell(&workspace, &traced));
+    assert_eq!(first(&workspace, &report), "three");
+    assert_eq!(TestReport::default().traced_command("cargo test", Duration::from_secs(60)), None);
+}
+
+#[test]
+fn a_trace_tells_where_a_test_hangs() {
+    let library = "def outer():\n    globals()['spin']()\n\ndef spin():\n    while True: pass\n";
+    let (workspace, _folder) =
+        project(&[("lib.py", library), ("test_lib.py", "import lib\nlib.outer()\n")]);
+    let mut report = TestReport::default();
+    let traced = report.traced_command("python3 test_lib.py", Duration::from_secs(2)).unwrap();
+    report.add_trace(&shell(&workspace, &traced));
+    assert_eq!(first(&workspace, &report), "spin");
+    assert_eq!(
+        report.excerpt(&workspace, 200),
+        "lib.outer()\nwhile True: pass\nTimeoutError: it never finished"
+    );
+}
+
+#[test]
+fn a_changed_function_rises_and_git_runs_nothing_of_the_repository() {
+    let (workspace, _folder) =
+        project(&[("a.py", "def a():\n    return 1\n\ndef b():\n    return 2\n")]);
+    let commit = "git add . && git -c user.name=a -c user.email=a@example.com -c commit.gpgsign=false commit -qm a";
+    let edit = "sed s/2/3/ a.py > new && mv new a.py";
+    let traps = "git config core.fsmonitor 'touch ran' && git config filter.f.clean 'touch ran'";
+    assert_eq!(shell(&workspace, &format!("git init -q -b main && {commit}")), "");
+    assert_eq!(first(&workspace, &TestReport::default()), "a");
+    assert_eq!(shell(&workspace, edit), "");
+    assert_eq!(first(&workspace, &TestReport::default()), "b");
+    assert_eq!(
+        shell(&workspace, &format!("{commit} && {traps} && echo '* filter=f' > .gitattributes")),
+        ""
+    );
+    assert_eq!(first(&workspace, &TestReport::default()), "b");
+    assert!(!workspace.root().join("ran").exists());
+}
+
+#[test]
+fn a_file_written_after_the_others_rises() {
+    let (workspace, _folder) =
+        project(&[("a.py", "def a(): 1\n"), ("b.py", "def b(): 1\n"), ("c.py", "def c(): 1\n")]);
+    let file = std::fs::File::options().write(true).open(workspace.root().join("b.py")).unwrap();
+    file.set_modified(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+    assert_eq!(first(&workspace, &TestReport::default()), "b");
+}
+
+#[test]
+fn an_unfinished_body_rises() {
+    for (path, source) in [
+        (
+            "a.py",
+            "def a():\n    return 1\ndef b():\n    '''Doc.'''\ndef test_it():\n    a(), b()\n",
+        ),
+        (
+            "a.py",
+            "def a():\n    return 1\ndef b():\n    raise NotImplementedError\ndef test_it():\n    a(), b()\n",
+        ),
+        ("a.rs", "fn a() { 1 }\nfn b() { todo!() }\n#[test]\nfn it() { a(); b(); }\n"),
+        (
+            "a.js",
+            "function a() { 1 }\nfunction b() {\n  // To do.\n}\ntest('it', () => { a(); b(); });\n",
+        ),
+    ] {
+        assert_eq!(ranked(&[(path, source)], "", "", "")[0], "b", "{source}");
+    }
+}
+
+#[test]
+fn a_large_workspace_is_parsed_as_names_lead_into_it() {
+    let filler = format!(
+        "def unrelated():\n{}",
+        "    # Much to read, and nothing to do with the test.\n".repeat(2000)
+    );
+    let paths: Vec<_> = (0..30).map(|number| format!("other/m{number}.py")).collect();
+    let mut files: Vec<_> = paths.iter().map(|path| (path.as_str(), filler.as_str())).collect();
+    files.extend([
+        ("x.py", "def near():\n    return far()\n"),
+        ("y.py", "def far():\n    return 1\n"),
+        ("test_x.py", "def test_it():\n    assert near()\n"),
+    ]);
+    assert_eq!(ranked(&files, "", "pytest", "FAILED test_x.py::test_it\n"), ["near", "far"]);
 }

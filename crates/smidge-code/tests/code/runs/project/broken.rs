@@ -1,0 +1,3 @@
+fn total(prices: &[u32]) -> u32 {
+    prices.len()
+}

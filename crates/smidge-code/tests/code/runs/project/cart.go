@@ -1,0 +1,9 @@
+package cart
+
+func Total(prices []int) int {
+	return prices[0] + prices[1] + 1
+}
+
+func First(prices []int) int {
+	return prices[0]
+}

@@ -1,0 +1,3 @@
+export function count(prices: number[]): string {
+  return prices.length;
+}
