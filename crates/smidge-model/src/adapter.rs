@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use smidge_protocol::Problem;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Constraint, Delta, Finish, Model, Request, Sink, dialect};
+use crate::{Constraint, Delta, Model, Request, Sink, dialect};
 
 pub(crate) async fn sample(
     model: &dyn Model,
@@ -50,13 +50,9 @@ fn complete(delta: Delta, first: usize, request: &Request) -> Delta {
     match delta {
         Delta::Text { candidate, text } => Delta::Text { candidate: first + candidate, text },
         Delta::Done { candidate, mut reply, finish } => {
-            if finish == Finish::Stop
-                && reply.calls.is_empty()
-                && let Some((prose, calls)) = dialect::recover(&reply.text, &request.tools)
-            {
-                (reply.text, reply.calls) = (prose, calls);
-            }
+            let finish = dialect::recover(&mut reply, finish, &request.tools);
             if let Constraint::Choice(choices) = &request.constraint
+                && !choices.contains(&reply.text)
                 && let Some(choice) = first_named(choices, &reply.text)
             {
                 reply.text.clone_from(choice);
@@ -70,8 +66,15 @@ fn complete(delta: Delta, first: usize, request: &Request) -> Delta {
 /// The choice that `text` mentions first, or the longest of those that start there.
 fn first_named<'a>(choices: &'a [String], text: &str) -> Option<&'a String> {
     let text = text.to_lowercase();
-    let found =
-        choices.iter().filter_map(|choice| Some((text.find(&choice.to_lowercase())?, choice)));
+    let position = |choice: &str| {
+        // `no` is not named by `know`.
+        let stands_alone = |(at, found): &(usize, &str)| {
+            !text[..*at].ends_with(char::is_alphanumeric)
+                && !text[at + found.len()..].starts_with(char::is_alphanumeric)
+        };
+        text.match_indices(&choice.to_lowercase()).find(stands_alone).map(|(at, _)| at)
+    };
+    let found = choices.iter().filter_map(|choice| Some((position(choice)?, choice)));
     found
         .min_by_key(|(at, choice)| (*at, std::cmp::Reverse(choice.len())))
         .map(|(_, choice)| choice)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use smidge_protocol::ToolSpec;
 
-use super::{CDATA, Dialect, Strings};
+use super::{CDATA, Dialect, Strings, types};
 
 const JSON_RULES: &str = r#"
 json-string ::= "\"" ([^"\\\x00-\x1F] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""
@@ -32,9 +32,9 @@ impl Dialect {
             format!("calls ::= call (\"\\n\"? {trigger} call)*"),
             format!(
                 "call ::= {} {} {}",
-                literal(&self.open[self.trigger.len()..]),
+                literal(&[self.wrapper.0, self.open].concat()[self.trigger.len()..]),
                 any_of(tools.iter().map(|tool| self.tool_expression(tool))),
-                literal(self.close),
+                literal(&[self.close, self.wrapper.1].concat()),
             ),
         ];
         rules.extend(text_through("prose", self.trigger, "calls", true));
@@ -80,7 +80,16 @@ impl Dialect {
 
     fn argument(&self, key: &str, schema: &Value) -> String {
         let end = literal(self.after_value);
-        let value = match (schema["enum"].as_array(), schema["type"].as_str()) {
+        let kinds = types::of(schema);
+        let kind = match kinds[..] {
+            [only] => Some(only),
+            // A raw value is read as text if it may be text, so JSON's quotes would become part of it.
+            _ if self.has_tags() && (kinds.is_empty() || kinds.contains(&"string")) => {
+                Some("string")
+            }
+            _ => None,
+        };
+        let value = match (schema["enum"].as_array(), kind) {
             (Some(choices), _) => {
                 format!(
                     "{} {end}",

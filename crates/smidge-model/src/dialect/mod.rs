@@ -1,25 +1,36 @@
 //! The ways in which model families write a tool call.
 //!
-//! Every dialect has the shape `open NAME after_name ARGUMENTS close`, so one row of the table
-//! gives its grammar, its parser and its writer.
+//! Every dialect has the shape `open NAME after_name ARGUMENTS close` inside a wrapper, so one row
+//! of the table gives its grammar, its parser and its writer. The parser reads the parts of all
+//! rows in any mixture, which is also how it copes with a model that is not held to a grammar.
 
 mod chat;
 mod grammar;
+mod literal;
+mod mend;
+mod names;
 mod parse;
+mod recover;
+mod scan;
+mod tagged;
+mod types;
 
 use serde_json::Value;
-use smidge_protocol::{ToolCall, ToolSpec};
+use smidge_protocol::ToolCall;
 
 pub use chat::{chat_message, tools_as_text};
 pub use grammar::choice_grammar;
+pub(crate) use recover::recover;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Dialect {
     pub name: &'static str,
     /// Text by which the dialect's chat templates are recognised.
     signature: &'static str,
-    /// The start of `open` that commits the model to a call.
+    /// The start of a call, which commits the model to it.
     pub trigger: &'static str,
+    /// What marks a call off from the text around it.
+    wrapper: (&'static str, &'static str),
     open: &'static str,
     after_name: &'static str,
     /// What stands before and after an argument's key.
@@ -51,12 +62,13 @@ pub const HERMES: Dialect = Dialect {
     name: "hermes",
     signature: "<tool_call>",
     trigger: "<tool_call>",
-    open: "<tool_call>\n{\"name\": \"",
+    wrapper: ("<tool_call>\n", "\n</tool_call>"),
+    open: "{\"name\": \"",
     after_name: "\", \"arguments\": {",
     key: ("\"", "\": "),
     after_value: "",
     separator: ", ",
-    close: "}}\n</tool_call>",
+    close: "}}",
     strings: Strings::Json,
     sorts_keys: false,
 };
@@ -66,24 +78,25 @@ pub static DIALECTS: [Dialect; 8] = [
     Dialect {
         name: "qwen-xml",
         signature: "<parameter=",
-        open: "<tool_call>\n<function=",
+        open: "<function=",
         after_name: ">\n",
         key: ("<parameter=", ">\n"),
         after_value: "\n</parameter>\n",
         separator: "",
-        close: "</function>\n</tool_call>",
+        close: "</function>",
         strings: Strings::Raw,
         ..HERMES
     },
     Dialect {
         name: "glm",
         signature: "<arg_key>",
-        open: "<tool_call>",
+        wrapper: ("<tool_call>", "</tool_call>"),
+        open: "",
         after_name: "",
         key: ("<arg_key>", "</arg_key><arg_value>"),
         after_value: "</arg_value>",
         separator: "",
-        close: "</tool_call>",
+        close: "",
         strings: Strings::Raw,
         ..HERMES
     },
@@ -91,6 +104,7 @@ pub static DIALECTS: [Dialect; 8] = [
         name: "minicpm",
         signature: "<param name=",
         trigger: "<function name=",
+        wrapper: ("", ""),
         open: "<function name=\"",
         after_name: "\">",
         key: ("<param name=\"", "\">"),
@@ -104,12 +118,13 @@ pub static DIALECTS: [Dialect; 8] = [
         name: "gemma",
         signature: "<|tool_call>",
         trigger: "<|tool_call>",
-        open: "<|tool_call>call:",
+        wrapper: ("<|tool_call>", "<tool_call|>"),
+        open: "call:",
         after_name: "{",
         key: ("", ":"),
         after_value: "",
         separator: ",",
-        close: "}<tool_call|>",
+        close: "}",
         strings: Strings::Between("<|\"|>"),
         sorts_keys: true,
     },
@@ -117,7 +132,8 @@ pub static DIALECTS: [Dialect; 8] = [
         name: "mistral",
         signature: "[ARGS]",
         trigger: "[TOOL_CALLS]",
-        open: "[TOOL_CALLS]",
+        wrapper: ("[TOOL_CALLS]", ""),
+        open: "",
         after_name: "[ARGS]{",
         close: "}",
         ..HERMES
@@ -126,10 +142,11 @@ pub static DIALECTS: [Dialect; 8] = [
         name: "lfm",
         signature: "<|tool_call_start|>",
         trigger: "<|tool_call_start|>",
-        open: "<|tool_call_start|>[",
+        wrapper: ("<|tool_call_start|>", "<|tool_call_end|>"),
+        open: "[",
         after_name: "(",
         key: ("", "="),
-        close: ")]<|tool_call_end|>",
+        close: ")]",
         ..HERMES
     },
     HERMES,
@@ -137,12 +154,71 @@ pub static DIALECTS: [Dialect; 8] = [
         name: "llama",
         signature: "ipython",
         trigger: "{\"name\": \"",
-        open: "{\"name\": \"",
+        wrapper: ("", ""),
         after_name: "\", \"parameters\": {",
         close: "}}",
         ..HERMES
     },
 ];
+
+/// Dialects that are read but never asked for.
+static READ_ONLY: [Dialect; 3] = [
+    Dialect {
+        name: "deepseek",
+        wrapper: ("<｜tool▁call▁begin｜>", "<｜tool▁call▁end｜>"),
+        open: "function<｜tool▁sep｜>",
+        after_name: "<｜tool▁sep｜>{",
+        ..HERMES
+    },
+    Dialect {
+        name: "invoke",
+        wrapper: ("<function_calls>", "</function_calls>"),
+        open: "<invoke name=\"",
+        after_name: "\">",
+        key: ("<parameter name=\"", "\">"),
+        after_value: "</parameter>",
+        close: "</invoke>",
+        strings: Strings::Raw,
+        ..HERMES
+    },
+    Dialect {
+        name: "functiongemma",
+        wrapper: ("<start_function_call>", "<end_function_call>"),
+        strings: Strings::Between("<escape>"),
+        ..HERMES
+    },
+];
+
+/// Wrappers that belong to no row.
+const OTHER_WRAPPERS: [(&str, &str); 7] = [
+    ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"),
+    ("<|python_tag|>", ""),
+    ("<|tool_call|>", ""),
+    ("<tool_calls>", "</tool_calls>"),
+    ("<tools>", "</tools>"),
+    ("<function_call>", "</function_call>"),
+    ("<TOOLCALL>", "</TOOLCALL>"),
+];
+
+/// Tokens that end a turn or a message, which some servers leave in the text.
+const TURN_ENDS: [&str; 7] = [
+    "<|call|>",
+    "<|end|>",
+    "<|return|>",
+    "<|eom_id|>",
+    "<|eot_id|>",
+    "<|im_end|>",
+    "<end_of_turn>",
+];
+
+fn rows() -> impl Iterator<Item = &'static Dialect> {
+    DIALECTS.iter().chain(&READ_ONLY)
+}
+
+fn wrappers() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let all = rows().map(|row| row.wrapper).chain(OTHER_WRAPPERS);
+    all.map(|(open, close)| (open.trim(), close.trim())).filter(|(open, _)| !open.is_empty())
+}
 
 impl Dialect {
     /// The dialect that a chat template writes, if it knows tools in one of ours.
@@ -159,7 +235,13 @@ impl Dialect {
             [self.key.0, key, self.key.1, &self.write_value(value), self.after_value].concat()
         };
         let args = args.into_iter().map(argument).collect::<Vec<_>>().join(self.separator);
-        [self.open, &call.tool, self.after_name, &args, self.close].concat()
+        let (before, after) = self.wrapper;
+        [before, self.open, &call.tool, self.after_name, &args, self.close, after].concat()
+    }
+
+    /// Each argument is an element of its own, and carries no type.
+    fn has_tags(&self) -> bool {
+        !self.after_value.is_empty()
     }
 
     fn write_value(&self, value: &Value) -> String {
@@ -172,10 +254,4 @@ impl Dialect {
             (Some(text), Strings::Raw | Strings::Cdata) => text.to_owned(),
         }
     }
-}
-
-/// Finds calls that a server left in the text, in whichever dialect starts first.
-pub(crate) fn recover(text: &str, tools: &[ToolSpec]) -> Option<(String, Vec<ToolCall>)> {
-    let parsed = DIALECTS.iter().filter_map(|dialect| dialect.parse(text, tools));
-    parsed.min_by_key(|(prose, _)| prose.len())
 }
