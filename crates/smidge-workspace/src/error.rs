@@ -47,14 +47,17 @@ impl Error {
                 "see what is recorded with `smidge undo --list`"
             }
             Self::CheckpointClosed => "send a new request",
-            Self::Io { source, .. } => match source.kind() {
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                    "free some disk space and try again"
-                }
-                _ => "check the path and its permissions",
-            },
+            Self::Io { source, .. } if is_lack_of_space(source) => {
+                "free some disk space and try again"
+            }
+            Self::Io { .. } => "check the path and its permissions",
         }
     }
+}
+
+pub(crate) fn is_lack_of_space(error: &io::Error) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }
 
 /// Names the path in an I/O error.

@@ -5,7 +5,7 @@
 //! back after a crash.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -53,8 +53,7 @@ pub(crate) enum Original<'a> {
 impl<'a> Trial<'a> {
     pub fn begin(workspace: &'a Workspace, changes: Vec<Change>) -> Result<Self> {
         let journal = Arc::new(Journal::plan(workspace, &changes)?);
-        journal.save(workspace)?;
-        *lock(&workspace.trial) = Some(Arc::clone(&journal));
+        journal.open(workspace)?;
 
         let mut trial = Self { workspace, journal: Some(journal), written: 0 };
         for change in &changes {
@@ -145,6 +144,10 @@ impl Drop for Trial<'_> {
 }
 
 impl Journal {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &BString> {
+        self.files.iter().map(|tried| &tried.path)
+    }
+
     pub(crate) fn original(&self, path: &[u8]) -> Option<Original<'_>> {
         match self.files.iter().find(|tried| tried.path == path) {
             Some(Tried { before: Some(bytes), mode: Some(mode), .. }) => {
@@ -177,15 +180,22 @@ impl Journal {
         Ok(journal)
     }
 
-    fn save(&self, workspace: &Workspace) -> Result<()> {
-        let state = workspace.state_dir();
-        let bytes = postcard::to_extend(self, vec![FORMAT]).map_err(io::Error::other).at(state)?;
-        let mut draft = tempfile::NamedTempFile::new_in(state).at(state)?;
-        draft.write_all(&bytes).and_then(|()| draft.as_file().sync_data()).at(state)?;
-        match draft.persist_noclobber(journal_of(workspace)).map_err(io::Error::from) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(Error::TrialUnderWay),
-            other => other.map(drop).at(state),
+    fn open(self: &Arc<Self>, workspace: &Workspace) -> Result<()> {
+        let path = journal_of(workspace);
+        let mut trial = lock(&workspace.trial);
+        if path.exists() {
+            return Err(Error::TrialUnderWay);
         }
+        let bytes =
+            postcard::to_extend(&**self, vec![FORMAT]).map_err(io::Error::other).at(&path)?;
+        let draft = path.with_extension("draft");
+        File::create(&draft)
+            .and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync_data()))
+            .and_then(|()| fs::rename(&draft, &path))
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
+            .at(&path)?;
+        *trial = Some(Arc::clone(self));
+        Ok(())
     }
 
     fn load(workspace: &Workspace) -> Result<Option<Self>> {

@@ -47,6 +47,8 @@ struct Progress {
     watches_begun: usize,
     /// The unfinished watches, each with its author once it has gone blind.
     running: BTreeMap<usize, Option<Author>>,
+    /// Whether a file tool has made an edit since the snapshot last caught up.
+    snapshot_is_behind: bool,
     /// What went wrong in a witness, which has no one to tell.
     failure: Option<Error>,
 }
@@ -91,6 +93,7 @@ impl Checkpoint {
             let mut progress = lock(&shared.progress);
             let number = progress.watches_begun;
             progress.watches_begun += 1;
+            progress.snapshot_is_behind = false;
             progress.running.insert(number, None);
             Ok(Watch { shared: Arc::clone(shared), author, number, unsaved: snapshot.unsaved() })
         })
@@ -209,18 +212,26 @@ impl Shared {
         }
         self.store.with_snapshot(|snapshot| {
             let mut progress = lock(&self.progress);
-            if *touch == Touch::Unknown {
-                progress.running.entry(watch).and_modify(|blind| *blind = Some(author));
-            }
+            let behind = progress.snapshot_is_behind || !progress.running.contains_key(&watch);
             let entry = self.entry(&mut progress)?;
             let mut ledger = Ledger { store: &self.store, entry, snapshot, until: i64::MAX };
-            match touch {
-                Touch::Unknown => ledger.go_blind(author),
-                Touch::Path(path) => match plain(path) {
-                    Some(path) => ledger.touch(as_key(&path), author, watch),
-                    None => Ok(()),
-                },
-            }
+            let result = match touch {
+                Touch::Path(path) => {
+                    let Some(path) = plain(path) else { return Ok(()) };
+                    let Err(error) = ledger.touch(as_key(&path), author, watch) else {
+                        return Ok(());
+                    };
+                    // The write goes ahead regardless, and the snapshot still has the file.
+                    Err(error)
+                }
+                Touch::Unknown if behind && ledger.entry.story.blind.is_none() => {
+                    ledger.reconcile(BStr::new(""))
+                }
+                Touch::Unknown => Ok(()),
+            };
+            let blinded = ledger.go_blind(author);
+            progress.running.entry(watch).and_modify(|blind| *blind = Some(author));
+            result.and(blinded)
         })
     }
 
@@ -244,6 +255,7 @@ impl Shared {
 
     fn record(&self, progress: &mut Progress, changes: &[Change]) -> Result<()> {
         let running: Vec<_> = progress.running.keys().copied().collect();
+        progress.snapshot_is_behind = true;
         let entry = self.entry(progress)?;
         let steps = self.steps_of(changes, &mut entry.pack)?;
 

@@ -27,6 +27,14 @@ pub(super) struct Ledger<'a> {
     pub until: i64,
 }
 
+/// Why a file is read, which decides whether its content is saved.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Compare,
+    Show,
+    Restore,
+}
+
 impl Ledger<'_> {
     pub(super) fn touch(&mut self, path: &BStr, author: Author, watch: usize) -> Result<()> {
         let workspace = &*self.store.workspace;
@@ -82,8 +90,12 @@ impl Ledger<'_> {
         let (mut records, mut renewed) = (Vec::new(), Vec::new());
         for (path, claim) in self.entry.story.claims.clone() {
             let renew = claim.watches.iter().any(|watch| running.contains(watch));
-            let seen =
-                self.look(&path, &mut looker, renew || claim.author == Author::Model, renew)?;
+            let purpose = match claim.author {
+                _ if renew => Purpose::Restore,
+                Author::Model => Purpose::Show,
+                Author::Test => Purpose::Compare,
+            };
+            let seen = self.look(&path, &mut looker, purpose)?;
             if renew {
                 let claim = Claim { before: seen.state.clone(), ..claim.clone() };
                 renewed.push(Record::Claim(path.clone(), claim));
@@ -93,7 +105,9 @@ impl Ledger<'_> {
                 && (is_in_build_folder(&self.store.workspace, &path)
                     || seen.state.is_folder() && is_build_folder(&self.store.workspace, &path));
             if seen.state != claim.before && !built {
-                let after = if changed_by(&seen, self.until) { seen.state } else { UNKNOWN };
+                // A folder's date moves with every file in it, so it says little about the folder.
+                let in_time = seen.state.is_folder() || changed_by(&seen, self.until);
+                let after = if in_time { seen.state } else { UNKNOWN };
                 let Claim { author, before, .. } = claim;
                 records.push(Record::Step(Step { path, author, before, after }));
             }
@@ -121,7 +135,7 @@ impl Ledger<'_> {
             // In case this is a rename, whose files get no touch of their own.
             self.reconcile(path)?;
         }
-        let before = self.look(path, &mut looker, true, true)?.state;
+        let before = self.look(path, &mut looker, Purpose::Restore)?.state;
         Ok(Claim { author, before, folder, last_touch: 0, watches: Vec::new() })
     }
 
@@ -132,7 +146,7 @@ impl Ledger<'_> {
 
     /// Brings the snapshot of `folder` up to date, with a step for each difference that is a
     /// command's and has no claim of its own.
-    fn reconcile(&mut self, folder: &BStr) -> Result<()> {
+    pub(super) fn reconcile(&mut self, folder: &BStr) -> Result<()> {
         let mut looker = Looker::new(&self.store.workspace);
         let claims = &self.entry.story.claims;
         let within = claims.get_key_value(folder).into_iter().chain(inside(claims, folder));
@@ -164,7 +178,9 @@ impl Ledger<'_> {
 
     fn author_of(&self, difference: &Difference, moved: &HashSet<BString>) -> Option<Author> {
         let story = &self.entry.story;
-        if story.claims.contains_key(&difference.path) {
+        let made_later =
+            difference.before == State::Absent && !changed_by(&difference.after, self.until);
+        if made_later || story.claims.contains_key(&difference.path) {
             return None;
         }
         // What a rename brings along is older than the rename.
@@ -196,30 +212,33 @@ impl Ledger<'_> {
                 }
                 State::File { mode, content }
             }
-            State::Unsaved { .. } => self.look(&path, looker, false, false)?.state,
+            State::Unsaved { .. } => self.look(&path, looker, Purpose::Compare)?.state,
             other => other,
         };
         Ok(Step { path, author, before, after })
     }
 
-    /// Saves the content if it is `to_restore`, or `to_show` in a diff and small enough for one.
-    fn look(
-        &mut self,
-        path: &[u8],
-        looker: &mut Looker,
-        to_show: bool,
-        to_restore: bool,
-    ) -> Result<Seen> {
+    fn look(&mut self, path: &[u8], looker: &mut Looker, purpose: Purpose) -> Result<Seen> {
         let len = looker.metadata(path).ok().flatten().map_or(0, |metadata| metadata.len());
-        let pack =
-            (to_restore || to_show && len <= DIFF_FILE_BYTES).then_some(&mut self.entry.pack);
-        let seen = looker.look(path, self.store.limits.file_bytes, pack)?;
+        let save = match purpose {
+            Purpose::Compare => false,
+            Purpose::Show => len <= DIFF_FILE_BYTES && len <= self.store.room()?,
+            // The snapshot has left room for a second copy of what it holds.
+            Purpose::Restore => {
+                self.snapshot.has_copy(path.as_bstr()) || len <= self.store.room()?
+            }
+        };
+        let seen = looker.look(
+            path,
+            self.store.limits.file_bytes,
+            save.then_some(&mut self.entry.pack),
+        )?;
         Ok(seen.unwrap_or(Seen { state: UNKNOWN, stamp: None }))
     }
 }
 
-/// Whether the path may have been like this at `time`. A deletion has no date, and a folder's moves
-/// with each file in it, so both get the benefit of the doubt: undoing them destroys nothing.
+/// Whether the path may have been like this at `time`. A deletion has no date, and gets the
+/// benefit of the doubt: undoing one destroys nothing.
 fn changed_by(seen: &Seen, time: i64) -> bool {
-    seen.state.is_folder() || seen.stamp.is_none_or(|stamp| stamp.changed <= time)
+    seen.stamp.is_none_or(|stamp| stamp.changed <= time)
 }

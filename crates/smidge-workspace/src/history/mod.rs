@@ -56,7 +56,7 @@ pub struct Limits {
     pub snapshot_bytes: u64,
     /// Past this, the oldest entries are dropped.
     pub history_bytes: u64,
-    /// The snapshot leaves this much of the disk free.
+    /// Files are left unsaved sooner than leave less of the disk free.
     pub free_bytes: u64,
 }
 
@@ -66,7 +66,7 @@ impl Default for Limits {
             file_bytes: 128 << 20,
             snapshot_bytes: 2 << 30,
             history_bytes: 1 << 30,
-            free_bytes: 512 << 20,
+            free_bytes: 256 << 20,
         }
     }
 }
@@ -181,7 +181,7 @@ impl History {
         let (id, label, session) = (store.next_id(), first.label.clone(), first.session.clone());
         let header = Header { label, session, time: SystemTime::now(), is_undo: true };
         let mut entry = OpenEntry::create(store.entry(id), header)?;
-        // After a failure, such as a full disk, the next undo tries the same entries again.
+        // After a full disk, the next undo is to try the same entries again.
         if plan.carry_out(&mut entry)? {
             entry.write(vec![Record::Undid(ids.clone())])?;
         }
@@ -216,6 +216,11 @@ fn choose<'a>(entries: &'a [Entry], which: &Which) -> Result<Vec<&'a Entry>> {
 impl Store {
     fn entry(&self, id: u64) -> PathBuf {
         self.folder.join(id.to_string())
+    }
+
+    /// How much more an entry may save.
+    fn room(&self) -> Result<u64> {
+        Ok(snapshot::free_space(&self.folder)?.saturating_sub(self.limits.free_bytes))
     }
 
     fn closed(&self) -> Result<Vec<u64>> {

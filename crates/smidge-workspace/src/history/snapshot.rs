@@ -13,13 +13,14 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use super::exempt::{self, is_build_folder, is_in_build_folder};
-use super::log::Log;
+use super::log::{Log, open_private};
 use super::look::{Looker, Seen, Stamp, now};
 use super::pack::Pack;
 use super::scan::Scan;
-use super::state::{State, as_path, inside};
+use super::state::{State, as_path, folders_above, inside};
 use super::{Limits, create_private};
 use crate::error::At;
+use crate::workspace::lock;
 use crate::{Error, Result, Workspace};
 
 /// Outdated contents may take this much, plus as much as the current ones.
@@ -122,12 +123,13 @@ impl Snapshot {
             *self = Self::load(Arc::clone(&self.workspace), self.limits, self.folder.clone())?;
         } else if self.records > self.nodes.len() + self.nodes.len() / 8 + 100 {
             self.pack.sync()?;
-            let draft = tempfile::NamedTempFile::new_in(&self.folder).at(&index)?.into_temp_path();
-            let (mut log, _) = Log::open::<u8>(draft.to_path_buf())?;
+            let draft = self.folder.join("index.draft");
+            open_private(&draft)?.set_len(0).at(&draft)?;
+            let (mut log, _) = Log::open::<u8>(draft.clone())?;
             let records: Vec<_> =
                 self.nodes.iter().map(|(path, node)| (path, Some(node))).collect();
             log.append(&records)?;
-            draft.persist(&index).map_err(Into::into).at(&index)?;
+            fs::rename(draft, &index).at(&index)?;
             (self.index, self.records) = (log, self.nodes.len());
         }
         Ok(())
@@ -135,6 +137,10 @@ impl Snapshot {
 
     pub(super) fn contains(&self, path: &BStr) -> bool {
         self.nodes.contains_key(path)
+    }
+
+    pub(super) fn has_copy(&self, path: &BStr) -> bool {
+        self.nodes.get(path).is_some_and(|node| node.state.content().is_some())
     }
 
     pub(super) fn has_anything_in(&self, folder: &[u8]) -> bool {
@@ -190,7 +196,12 @@ impl Snapshot {
         let walkable = !exempt && looker.folder(folder).is_some();
         let mut found = if walkable { scan.run(folder) } else { Default::default() };
 
-        let mut by_name = Vec::new();
+        // The walk cannot meet a file that a trial has deleted.
+        let trial = lock(&workspace.trial).clone();
+        let tried = trial.iter().flat_map(|journal| journal.paths());
+        let within =
+            |path: &&BString| folder.is_empty() || folders_above(path).any(|up| up == folder);
+        let mut by_name: Vec<_> = tried.filter(within).cloned().collect();
         if ask_git && !stop.load(Relaxed) {
             let tracked = exempt::tracked(workspace, &found.build_folders);
             by_name.extend(tracked.paths.into_iter().filter(|path| !self.nodes.contains_key(path)));
@@ -222,7 +233,10 @@ impl Snapshot {
         mut report: impl FnMut(Difference),
     ) -> Result<()> {
         let Limits { file_bytes, snapshot_bytes, free_bytes, .. } = self.limits;
-        let pack_limit = self.pack.len() + free_space(&self.folder)?.saturating_sub(free_bytes);
+        // Each file counts twice, since a command that deletes it has it copied into an entry.
+        let spare =
+            free_space(&self.folder)?.saturating_sub(free_bytes).saturating_sub(self.saved_bytes);
+        let pack_limit = self.pack.len() + spare / 2;
         let wanted: u64 =
             suspects.iter().map(|(_, len)| *len).filter(|len| *len <= file_bytes).sum();
         if self.saved_bytes + wanted > snapshot_bytes || self.pack.len() + wanted > pack_limit {

@@ -37,8 +37,20 @@ impl State {
         }
     }
 
+    pub(super) fn file_len(&self) -> Option<u64> {
+        match self {
+            Self::File { content, .. } => Some(content.len),
+            Self::Unsaved { len, .. } => Some(*len),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_folder(&self) -> bool {
         matches!(self, Self::Folder { .. })
+    }
+
+    pub(super) fn can_be_restored(&self) -> bool {
+        !self.is_unsaved() && self.content().is_none_or(|content| content.offset.is_some())
     }
 
     pub(super) fn is_unsaved(&self) -> bool {
@@ -80,7 +92,8 @@ pub(super) fn net<'a, T: Copy>(
         let net =
             nets.entry(step.path.as_bstr()).or_insert(Net { base, first: None, after: base.0 });
         if *net.after != step.before {
-            net.first = net.first.or(Some(net.base).filter(|old| old.0 != net.after));
+            let first = net.first.or(Some(net.base).filter(|old| old.0 != net.after));
+            net.first = first.filter(|first| first.0 != base.0);
             net.base = base;
         }
         net.after = &step.after;

@@ -15,7 +15,7 @@ use super::pack::Pack;
 use super::report::{Action, Conflict, Reason, Report, Restored};
 use super::state::{Net, State, Step, as_key, as_path, folders_above, net};
 use super::{Author, Store, create_private};
-use crate::error::At;
+use crate::error::{At, is_lack_of_space};
 use crate::workspace::BYTECODE;
 use crate::{Result, Workspace};
 
@@ -50,7 +50,9 @@ impl<'a> Plan<'a> {
         // A new file of one of these sizes may be an unsaved one under a new name.
         let lost: HashSet<u64> = (nets.values())
             .filter_map(|net| match (net.base.0, net.after) {
-                (State::Unsaved { len, .. }, State::Absent) => Some(*len),
+                (base, State::Absent) if !base.can_be_restored() => {
+                    base.file_len().filter(|len| *len > 0)
+                }
                 _ => None,
             })
             .collect();
@@ -91,9 +93,9 @@ impl<'a> Plan<'a> {
                 Some(Reason::ChangedSince)
             }
             Some(current)
-                if wanted.is_unsaved()
-                    || current.is_unsaved()
-                    || current.content().is_some_and(|content| lost.contains(&content.len)) =>
+                if !wanted.can_be_restored()
+                    || current.file_len().is_some_and(|len| lost.contains(&len))
+                    || current.is_unsaved() && !self.can_save_now(path, looker)? =>
             {
                 Some(Reason::NotSaved)
             }
@@ -105,6 +107,16 @@ impl<'a> Plan<'a> {
         };
         self.conflicts.extend(reason.map(|reason| Obstacle { path, reason, earlier }));
         Ok(())
+    }
+
+    /// Whether a file that a command left too large or unreadable can be kept for a redo.
+    fn can_save_now(&self, path: &BStr, looker: &mut Looker) -> Result<bool> {
+        let room = self.store.room()?.min(self.store.limits.history_bytes / 2);
+        Ok(looker
+            .metadata(path)
+            .ok()
+            .flatten()
+            .is_some_and(|file| file.is_file() && file.len() <= room))
     }
 
     fn will_have_folder(&self, path: &BStr, looker: &mut Looker) -> bool {
@@ -140,12 +152,12 @@ impl<'a> Plan<'a> {
         }));
     }
 
-    /// Makes the moves, having first saved in `entry` all that they replace. Returns whether every
-    /// one could be made.
+    /// Makes the moves, having first saved in `entry` all that they replace. Returns whether the
+    /// disk had room for them.
     pub(super) fn carry_out(&mut self, entry: &mut OpenEntry) -> Result<bool> {
         let mut steps = self.write_ahead(entry)?;
         let failures = self.make_moves();
-        let complete = failures.is_empty();
+        let complete = !failures.values().any(is_lack_of_space);
         for (path, error) in failures {
             if let Some(step) = steps.remove(path) {
                 entry.write(vec![Record::Step(step.reversed())])?;
@@ -163,23 +175,44 @@ impl<'a> Plan<'a> {
         let mut looker = Looker::new(&self.store.workspace);
         let (mut steps, mut changed) = (BTreeMap::new(), Vec::new());
         for (&path, planned) in &self.moves {
-            let limit = planned.from.content().map_or(0, |content| content.len);
-            match looker.look(path, limit, Some(&mut entry.pack))? {
-                Some(seen) if seen.state == planned.from => {
-                    let (before, mut after) = (seen.state, planned.to.0.clone());
+            match self.save(path, &planned.from, &mut looker, &mut entry.pack)? {
+                Some(before) => {
+                    let mut after = planned.to.0.clone();
                     if let State::File { content, .. } = &mut after {
                         content.offset = None;
                     }
                     let step = Step { path: path.to_owned(), author: Author::Model, before, after };
                     steps.insert(path, step);
                 }
-                _ => changed.push(path),
+                None => changed.push(path),
             }
         }
         changed.into_iter().for_each(|path| self.give_up(path, Reason::ChangedSince));
         entry.write(vec![Record::Intent(steps.values().cloned().collect())])?;
         entry.sync()?;
         Ok(steps)
+    }
+
+    /// Copies what is at `path` into `pack`, if it is still as `expected`.
+    fn save(
+        &self,
+        path: &BStr,
+        expected: &State,
+        looker: &mut Looker,
+        pack: &mut Pack,
+    ) -> Result<Option<State>> {
+        let (workspace, limit) = (&*self.store.workspace, expected.file_len().unwrap_or(0));
+        if !expected.is_unsaved() {
+            let seen = looker.look(path, limit, Some(pack))?;
+            return Ok(seen.map(|seen| seen.state).filter(|state| state == expected));
+        }
+        let Some(mode) = workspace.mode(as_path(path))? else { return Ok(None) };
+        // The command may have taken away the right to read it.
+        drop(set_mode(workspace, as_path(path), mode | 0o400));
+        let seen = looker.look(path, limit, Some(pack));
+        drop(set_mode(workspace, as_path(path), mode));
+        Ok(seen?
+            .and_then(|seen| seen.state.content().map(|&content| State::File { mode, content })))
     }
 
     fn make_moves(&self) -> BTreeMap<&'a BStr, io::Error> {
@@ -197,7 +230,9 @@ impl<'a> Plan<'a> {
 
         // Folders are opened up from the outside in, and get their true modes last.
         for (&path, planned) in &self.moves {
-            if let State::Folder { mode } = planned.from {
+            if let State::Folder { mode } = planned.from
+                && mode & 0o700 != 0o700
+            {
                 attempt(path, &mut |path| set_mode(workspace, path, mode | 0o700));
             }
         }

@@ -1,4 +1,9 @@
 //! Files, trials and undo, each in a scratch folder.
 
+mod crashes;
+mod limits;
 mod project;
+mod searches;
+mod trials;
 mod undo;
+mod users_work;

@@ -19,7 +19,7 @@ pub(crate) type Tree = BTreeMap<PathBuf, (u32, BString)>;
 pub(crate) const BLIND: &str = "?";
 
 pub(crate) struct Project {
-    pub _home: TempDir,
+    pub home: TempDir,
     pub workspace: Arc<Workspace>,
     pub history: History,
 }
@@ -34,7 +34,7 @@ impl Project {
         fs::create_dir(home.path().join("project")).unwrap();
         let (workspace, history) = open(home.path(), limits);
         sh(workspace.root(), script);
-        Self { _home: home, workspace, history }
+        Self { home, workspace, history }
     }
 
     pub(crate) fn sh(&self, script: &str) {
