@@ -1,6 +1,6 @@
 //! Times a command in each tier, or runs it once.
 //!
-//!     sandbox time ROUNDS LINE
+//!     sandbox time ROUNDS MEGABYTES LINE
 //!     sandbox run LEVEL LINE [GRANT...]
 
 use std::error::Error;
@@ -16,7 +16,11 @@ const LIMIT: Duration = Duration::from_secs(600);
 async fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match &arguments[..] {
-        [mode, rounds, line] if mode == "time" => time(rounds.parse()?, line).await,
+        [mode, rounds, megabytes, line] if mode == "time" => {
+            // Starting a command forks this process, which costs more the more it holds.
+            let _held = std::hint::black_box(vec![1_u8; megabytes.parse::<usize>()? << 20]);
+            time(rounds.parse()?, line).await
+        }
         [mode, level, line, grants @ ..] if mode == "run" => {
             let shell = shell(serde_json::from_value(level.as_str().into())?)?;
             let mut command = Command::new(line, LIMIT);
@@ -33,7 +37,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
             ran.denials.iter().for_each(|denial| println!("{denial}"));
             Ok(())
         }
-        _ => Err("usage: sandbox time ROUNDS LINE | sandbox run LEVEL LINE [GRANT...]".into()),
+        _ => {
+            Err("usage: sandbox time ROUNDS MEGABYTES LINE | sandbox run LEVEL LINE [GRANT...]"
+                .into())
+        }
     }
 }
 

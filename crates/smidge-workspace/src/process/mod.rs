@@ -132,7 +132,7 @@ impl Shell {
     async fn supervise(&self, command: &Command) -> io::Result<Ran> {
         let started = Instant::now();
         let (reader, writer) = io::pipe()?;
-        let plan = self.sandbox.as_ref().map(|sandbox| sandbox.plan(command)).transpose()?;
+        let plan = self.sandbox.as_ref().map(|sandbox| sandbox.plan(command));
         let mut shell = match &plan {
             Some(plan) => plan.shell(),
             None => std::process::Command::new("/bin/sh"),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::view::{Access, View};
+use super::view::{Access, View, real};
 use super::{Grant, toolchains};
 
 /// Always passed.
@@ -30,6 +30,9 @@ const CACHES: &[(&str, &str)] = &[
     ("UV_CACHE_DIR", "uv"),
     ("npm_config_cache", "npm"),
 ];
+/// Downloads that commands only read, and would not find if they moved with the cache.
+const KEPT_IN_CACHE: &[(&str, &str)] =
+    &[("HF_HUB_CACHE", "huggingface/hub"), ("PLAYWRIGHT_BROWSERS_PATH", "ms-playwright")];
 
 pub(super) struct Environment {
     pub(super) passed: BTreeMap<OsString, OsString>,
@@ -59,29 +62,25 @@ impl Environment {
         }
         set("XDG_CACHE_HOME", &places.cache);
         for (name, tool) in CACHES {
-            let usual = super::view::real(&toolchains::cache_of(tool, &places.home));
+            let usual = real(&toolchains::cache_of(tool, &places.home));
             let is_granted = *view.access(&usual) == Access::Write;
             set(name, &if is_granted { usual } else { places.cache.join(tool) });
         }
-        // These are toolchains, which would move with the cache and be lost.
         for (name, tool) in KEPT_IN_CACHE {
             let usual = toolchains::named(name);
             set(name, &usual.unwrap_or_else(|| toolchains::cache_of(tool, &places.home)));
         }
-        let target = toolchains::named("CARGO_TARGET_DIR").map(|it| super::view::real(&it));
+        let target = toolchains::named("CARGO_TARGET_DIR").map(|it| real(&it));
         if target.is_some_and(|it| *view.access(&it) != Access::Write) {
             set("CARGO_TARGET_DIR", &places.cache.join("cargo-target"));
         }
-        if !view.is_visible(&super::view::real(&places.home.join(".gitconfig"))) {
+        if !view.is_visible(&real(&places.home.join(".gitconfig"))) {
             set("GIT_CONFIG_GLOBAL", &places.git_config());
         }
         self.passed.insert("GIT_OPTIONAL_LOCKS".into(), "0".into());
         self.passed.insert("npm_config_update_notifier".into(), "false".into());
     }
 }
-
-const KEPT_IN_CACHE: &[(&str, &str)] =
-    &[("HF_HUB_CACHE", "huggingface/hub"), ("PLAYWRIGHT_BROWSERS_PATH", "ms-playwright")];
 
 pub(super) fn is_listed(list: &str, name: &str) -> bool {
     let name = name.to_ascii_uppercase();

@@ -75,17 +75,17 @@ impl Sandbox {
         self.grants.lock().unwrap().push(grant);
     }
 
-    pub(crate) fn plan<'a>(&'a self, command: &'a Command) -> io::Result<Plan<'a>> {
+    pub(crate) fn plan<'a>(&'a self, command: &'a Command) -> Plan<'a> {
         let ready = self.ready();
         let grants = [&self.grants.lock().unwrap()[..], &command.grants].concat();
         let mut environment = Environment::new(std::env::vars_os(), &grants);
         let mut confined = None;
         if let Some(Confinement { backend, places, .. }) = &ready.confinement {
-            let view = View::new(places, ready.tier.level, &grants, &command.protected)?;
+            let view = View::new(places, ready.tier.level, &grants, &command.protected);
             environment.confine(&view);
             confined = Some((backend, Arc::new(view)));
         }
-        Ok(Plan { command, environment, confined })
+        Plan { command, environment, confined }
     }
 
     fn ready(&self) -> &Ready {
@@ -116,7 +116,7 @@ impl Sandbox {
         let private = fs::Permissions::from_mode(0o700);
         let scratch = tempfile::Builder::new().prefix("smidge-").permissions(private).tempdir()?;
         let places = self.places(scratch.path().canonicalize()?)?;
-        let view = View::new(&places, level, &[], &[])?;
+        let view = View::new(&places, level, &[], &[]);
         let backend = match level {
             #[cfg(target_os = "linux")]
             Level::Namespaces | Level::Landlock => {

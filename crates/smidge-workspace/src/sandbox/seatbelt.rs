@@ -112,7 +112,7 @@ mod tests {
         let cache = scratch.join("cache");
         let places = Places { root, home, scratch, cache, own: Vec::new() };
         let grants = [Grant::Port(5432), Grant::Write(".envrc".into())];
-        let view = View::new(&places, Level::Seatbelt, &grants, &["data/big".into()]).unwrap();
+        let view = View::new(&places, Level::Seatbelt, &grants, &["data/big".into()]);
 
         let profile = profile(&view).replace(base.to_str().unwrap(), "");
         let root = r#""/home/a\") (allow default"#;

@@ -82,7 +82,11 @@ pub(super) fn find(home: &Path, projects: &[&Path]) -> Vec<PathBuf> {
         .flat_map(|project| [".venv", "venv", "env"].map(|name| project.join(name)))
         .chain(named("VIRTUAL_ENV"));
     for folder in programs.chain(virtualenvs.filter_map(|it| interpreter_folder(&it))) {
-        found.extend(installation(&folder, home));
+        match installation(&folder, home) {
+            Some(prefix) => found.push(prefix),
+            None if folder.starts_with(home) => found.extend(linked_programs(&folder, home)),
+            None => {}
+        }
         found.push(folder);
     }
     found
@@ -92,6 +96,22 @@ pub(super) fn find(home: &Path, projects: &[&Path]) -> Vec<PathBuf> {
 fn installation(bin: &Path, home: &Path) -> Option<PathBuf> {
     let prefix = bin.parent().filter(|prefix| *prefix != home && *prefix != home.join(".local"))?;
     ["lib", "libexec", "versions"].iter().any(|it| prefix.join(it).is_dir()).then(|| prefix.into())
+}
+
+/// What the links in a folder such as `~/.local/bin` lead to.
+fn linked_programs(folder: &Path, home: &Path) -> Vec<PathBuf> {
+    (fs::read_dir(folder).into_iter().flatten().flatten())
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+        .flat_map(|entry| fs::read_link(entry.path()))
+        // A bare name stays in the folder.
+        .filter(|target| target.iter().count() > 1)
+        .flat_map(|target| folder.join(target).canonicalize())
+        .filter(|program| program.is_file())
+        .map(|program| {
+            let bin = program.parent().filter(|it| it.ends_with("bin"));
+            bin.and_then(|bin| installation(bin, home)).unwrap_or(program)
+        })
+        .collect()
 }
 
 fn interpreter_folder(virtualenv: &Path) -> Option<PathBuf> {

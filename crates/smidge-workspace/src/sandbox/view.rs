@@ -71,7 +71,7 @@ impl View {
         level: Level,
         grants: &[Grant],
         protected: &[PathBuf],
-    ) -> io::Result<Self> {
+    ) -> Self {
         let Places { root, home, .. } = places;
         let repository = Repository::around(root);
         let mut hooks = repository.as_ref().map(Repository::hooks).unwrap_or_default();
@@ -101,14 +101,12 @@ impl View {
         }
         toolchains::find(home, &[root, top]).iter().for_each(|path| view.reveal(path));
         view.reveal(Path::new("/etc/resolv.conf"));
-        for file in toolchains::credentials(home).iter().filter_map(|file| existing(file)) {
-            view.lower(&file, Access::Hidden);
-        }
-        grants.iter().try_for_each(|grant| view.grant(grant))?;
+        grants.iter().for_each(|grant| view.grant(grant));
+        view.hide_credentials();
         view.shield_git_and_own_folders();
         view.rules.entry(places.scratch.clone()).or_insert(Access::Read);
         view.rules.extend([places.temp(), places.cache.clone()].map(|it| (it, Access::Write)));
-        Ok(view)
+        view
     }
 
     pub(super) fn access(&self, path: &Path) -> &Access {
@@ -182,6 +180,24 @@ impl View {
         }
     }
 
+    /// Only a grant that names them, or something in them, uncovers credentials.
+    fn hide_credentials(&mut self) {
+        for path in toolchains::credentials(&self.places.home).iter().filter_map(|it| existing(it))
+        {
+            let inside = self.grants.iter().filter_map(|grant| match grant {
+                Grant::Read(it) | Grant::Socket(it) => Some((it.clone(), Access::Read)),
+                Grant::Write(it) => Some((it.clone(), Access::Write)),
+                _ => None,
+            });
+            let inside: Vec<_> =
+                inside.filter(|(it, _)| it.starts_with(&path) && it.exists()).collect();
+            if path != self.places.root {
+                self.lower(&path, Access::Hidden);
+            }
+            self.rules.extend(inside);
+        }
+    }
+
     fn shield_git_and_own_folders(&mut self) {
         let rules = std::mem::take(&mut self.rules).into_iter();
         let in_git = |path: &Path| self.git.iter().any(|git| path.starts_with(git));
@@ -223,19 +239,24 @@ impl View {
         }
     }
 
-    fn grant(&mut self, grant: &Grant) -> io::Result<()> {
+    fn grant(&mut self, grant: &Grant) {
         let (Grant::Read(given) | Grant::Write(given) | Grant::Socket(given)) = grant else {
             self.grants.push(grant.clone());
-            return Ok(());
+            return;
         };
         let written = self.places.expand(given);
         let path = real(&written);
         let grant = match grant {
             Grant::Socket(_) if given.to_string_lossy().starts_with('@') => grant.clone(),
-            _ if self.is_own(&path) => return Ok(()),
+            _ if self.is_own(&path) => return,
             Grant::Write(_) => {
-                if *self.access(&path) != Access::Write && self.objection(&path, false).is_none() {
-                    create(&path, given.to_string_lossy().ends_with('/'))?;
+                // What the user cannot make, the command cannot either, and it will say so.
+                if *self.access(&path) != Access::Write
+                    && self.objection(&path, false).is_none()
+                    && create(&path, given.to_string_lossy().ends_with('/')).is_ok()
+                {
+                    self.rules
+                        .retain(|it, access| !it.starts_with(&path) || *access != Access::Read);
                     self.rules.insert(path.clone(), Access::Write);
                 }
                 Grant::Write(path.clone())
@@ -250,20 +271,16 @@ impl View {
             }
         }
         self.grants.push(grant);
-        Ok(())
     }
 }
 
 /// The kernel can grant only what exists.
 fn create(path: &Path, is_folder: bool) -> io::Result<()> {
-    let made = match path.parent() {
+    match path.parent() {
         _ if path.exists() => Ok(()),
         Some(parent) if !is_folder => fs::create_dir_all(parent).and_then(|()| fs::write(path, "")),
         _ => fs::create_dir_all(path),
-    };
-    made.map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot allow write:{}: {error}", path.display()))
-    })
+    }
 }
 
 fn existing(path: &Path) -> Option<PathBuf> {

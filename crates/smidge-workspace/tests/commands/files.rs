@@ -47,7 +47,9 @@ async fn writes_outside_need_a_grant(scene: Scene) {
     assert_eq!(scene.user("cat ~/notes ~/docs/b ~/out/c"), "old\nnew\nmade\nin\n");
     assert!(!scene.run("echo again >> ~/notes").await.succeeded(), "a grant is for one command");
     scene.shell.allow("write:~/docs".parse().unwrap());
+    scene.shell.allow("write:/usr/not-ours".parse().unwrap());
     scene.ok("rm ~/docs/a").await;
+    assert_eq!(scene.run("touch /usr/not-ours").await.denials, []);
 }
 
 async fn outside_files_keep_their_modes_and_times(scene: Scene) {
@@ -172,10 +174,10 @@ async fn caches_stay_warm_apart_from_the_users(scene: Scene) {
 }
 
 async fn a_package_manager_gets_its_cache_once(scene: Scene) {
-    scene.user("echo 'token=t' > ~/.npmrc; mkdir ~/.npm");
-    let line = "cat ~/.npmrc && echo x > $npm_config_cache/entry";
+    scene.user("echo 'token=t' > ~/.npmrc; mkdir -p ~/.npm/_cacache");
+    let line = "cat ~/.npmrc && echo x > $npm_config_cache/_cacache/entry";
     let grants = package_manager_grants("npm install left-pad").unwrap();
     assert!(scene.run_with(line, |command| command.grants = grants).await.succeeded());
-    assert_eq!(scene.user("cat ~/.npm/entry"), "x\n");
+    assert_eq!(scene.user("cat ~/.npm/_cacache/entry"), "x\n");
     assert!(!scene.run(line).await.succeeded());
 }

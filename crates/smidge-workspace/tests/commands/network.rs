@@ -6,11 +6,12 @@ use std::thread;
 
 use smidge_workspace::sandbox::{Grant, Level};
 
-use crate::scene::{Scene, appears, python};
+use crate::scene::{Scene, appears, offers, python};
 
 tests!([Namespaces, Landlock]:
     a_port_needs_a_grant,
     nothing_else_gets_out,
+    a_port_means_loopback_only,
     a_unix_socket_needs_a_grant,
     siblings_reach_each_others_servers,
     ways_round_the_filter_are_closed,
@@ -18,7 +19,11 @@ tests!([Namespaces, Landlock]:
 
 /// A server outside the sandbox that greets each client. Returns its port.
 fn greeter() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    greeter_at("127.0.0.1")
+}
+
+fn greeter_at(address: &str) -> u16 {
+    let listener = TcpListener::bind((address, 0)).unwrap();
     let port = listener.local_addr().unwrap().port();
     thread::spawn(move || listener.incoming().for_each(|it| drop(it.unwrap().write(b"hello"))));
     port
@@ -44,6 +49,17 @@ async fn a_port_needs_a_grant(scene: Scene) {
     scene.needs(&tcp_client(other), &format!("port:{other}")).await;
     scene.shell.allow(Grant::Network);
     assert_eq!(scene.ok(&tcp_client(other)).await, "hello\n");
+}
+
+async fn a_port_means_loopback_only(scene: Scene) {
+    let failed_lookup = scene.run("echo 'Temporary failure in name resolution'; false").await;
+    assert_eq!(offers(&failed_lookup), ["network"]);
+    // This machine's own address on its network stands for any other.
+    let addresses = scene.user("hostname -I || true");
+    let Some(address) = addresses.split_whitespace().find(|it| it.contains('.')) else { return };
+    let port = greeter_at(address);
+    scene.shell.allow(Grant::Port(port));
+    scene.needs(&client("AF_INET", &format!("('{address}', {port})")), "network").await;
 }
 
 async fn nothing_else_gets_out(scene: Scene) {
@@ -101,8 +117,11 @@ async fn siblings_reach_each_others_servers(scene: Scene) {
     };
     let tcp = server("AF_INET", "('127.0.0.1', 0)", "port");
     if scene.level == Level::Landlock {
-        assert_eq!(crate::scene::offers(&scene.run(&tcp).await), ["own-servers"]);
+        assert_eq!(offers(&scene.run(&tcp).await), ["own-servers"]);
         scene.shell.allow(Grant::OwnServers);
+        let device = "from socket import *; s = create_server(('127.0.0.1', 0)); \
+            print(s.getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16))";
+        assert_eq!(scene.ok(&python(device)).await, "b'lo\\x00'\n");
     }
     for (server, ready) in [(tcp, "port"), (server("AF_UNIX", "'socket'", "ready"), "ready")] {
         scene.run_with(&format!("{server} &"), |command| command.keeps_background = true).await;

@@ -36,6 +36,8 @@ async fn the_exit_code_and_output_come_back(scene: Scene) {
     assert_eq!((ran.ending, &*ran.output), (Ending::Exited(3), "out\nerr\n"));
     assert_eq!(scene.run("kill -9 $$").await.ending, Ending::Exited(137));
     assert_eq!(scene.ok("yes | head -1").await, "y\n");
+    let too_long = smidge_workspace::Command::new(" ".repeat(4 << 20), crate::scene::LIMIT);
+    assert!(scene.shell.run(&too_long).await.unwrap_err().to_string().contains("too long"));
 }
 
 async fn the_time_limit_keeps_the_last_words(scene: Scene) {

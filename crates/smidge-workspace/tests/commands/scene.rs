@@ -65,8 +65,8 @@ pub(crate) fn play(name: &str, level: Level, test: impl AsyncFnOnce(Scene)) {
     let mut again = unprivileged("/proc/self/exe");
     again.args(["--exact", "--nocapture", name.split_once("::").unwrap().1]).current_dir("/");
     again.env_clear().env(INSIDE, "1").env("HOME", &home).env("TMPDIR", scratch.path());
-    let tools = home.join("tools/bin");
-    again.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", tools.display()));
+    again
+        .env("PATH", format!("{0}/tools/bin:{0}/bin:/usr/local/bin:/usr/bin:/bin", home.display()));
     again.envs([("OPENAI_API_KEY", KEY), ("ODD_NAME", KEY), ("CARGO_ODD", KEY)]);
     again.envs([("DB_PASSWORD", "1234"), ("PIP_INDEX_URL", "https://me:pw@example.test/simple")]);
     again.envs([("RUSTFLAGS", "-D warnings"), ("WORKERS", "4"), ("FEATURE_X", "true")]);

@@ -16,6 +16,9 @@ async fn home_shows_toolchains_only(scene: Scene) {
     scene.user("echo a > ~/tools/lib/l; echo b > ~/.cargo/registry/r; echo c > ~/elsewhere/nvm/n");
     scene.user("ln -s elsewhere/nvm ~/.nvm; ln -s ~/.ssh/id link; echo text > ~/'my notes'");
     assert_eq!(scene.ok("tool; cat ~/.cargo/registry/r ~/.nvm/n").await, "a\nb\nc\n");
+    scene.user("mkdir -p ~/bin ~/app/bin ~/app/lib; echo 'cat ~/app/lib/d' > ~/app/bin/app");
+    scene.user("chmod +x ~/app/bin/app; echo d > ~/app/lib/d; ln -s ../app/bin/app ~/bin");
+    assert_eq!(scene.ok("app").await, "d\n");
     let ran = scene.run(&format!("cat {secrets} link; grep -r sk- ~; ls ~/.ssh/*")).await;
     assert!(!ran.output.contains(KEY), "{ran:?}");
 
@@ -23,6 +26,7 @@ async fn home_shows_toolchains_only(scene: Scene) {
     scene.needs("cat $HOME/.npmrc", "read:~/.npmrc").await;
     scene.shell.allow("read:~".parse().unwrap());
     scene.never("cat ~/.smidge-home/keys").await;
+    scene.needs("cat ~/.ssh/id", "read:~/.ssh/id").await;
 }
 
 async fn a_virtualenv_finds_its_interpreter(scene: Scene) {

@@ -205,6 +205,9 @@ impl Supervisor {
         if !parent.exists() && change != Change::MakeFolder {
             return Err(Errno::NOENT.into());
         }
+        // No grant helps where the user may not write either.
+        let nearest = changed.ancestors().find(|it| it.exists()).unwrap_or(changed);
+        rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)?;
         let needed = if change == Change::MakeFolder { path.join("") } else { changed.to_owned() };
         let is_lost = change == Change::Entry && found.metadata.is_some();
         let verb = if is_lost { "removing or replacing" } else { "writing" };

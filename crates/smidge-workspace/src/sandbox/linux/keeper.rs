@@ -5,6 +5,7 @@
 //! from smidge interrupts the shell. All but [`Launch::spawn`] runs after `fork`, so it must not
 //! allocate.
 
+use std::convert::Infallible;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -22,7 +23,8 @@ use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::{self, CapabilitySet};
 
 use super::mounts::Mounts;
-use super::{filter, holder, landlock, sys};
+use super::sys::{self, Program, Stack};
+use super::{filter, holder, landlock};
 
 /// All that root keeps: enough to work in a folder that belongs to someone else.
 const FILE_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
@@ -46,8 +48,9 @@ impl Launch {
     /// Returns the ancestor of all the command's processes, the control socket and the listener.
     pub(super) fn spawn(mut self, mut shell: Command) -> io::Result<(Child, UnixStream, OwnedFd)> {
         let (control, theirs) = UnixStream::pair()?;
+        let (program, mut stacks) = (Program::of(&shell)?, [sys::stack(), sys::stack()]);
         // SAFETY: `enter` and all that it calls make only system calls.
-        unsafe { shell.pre_exec(move || self.enter(&theirs)) };
+        unsafe { shell.pre_exec(move || self.enter(&program, &theirs, &mut stacks).map(drop)) };
         let keeper = shell.spawn().map_err(|error| {
             io::Error::new(error.kind(), format!("cannot start a command in the sandbox: {error}"))
         })?;
@@ -56,34 +59,48 @@ impl Launch {
         Ok((keeper, control, listener))
     }
 
-    /// Returns only in the process that is to become the shell.
-    fn enter(&mut self, control: &UnixStream) -> io::Result<()> {
+    /// Runs in the one true fork, and returns only if it fails.
+    fn enter(
+        &mut self,
+        shell: &Program,
+        control: &UnixStream,
+        [outer, inner]: &mut [Stack; 2],
+    ) -> io::Result<Infallible> {
         sys::mask_signals(libc::SIG_BLOCK);
         process::setsid()?;
         // Under smidge's own name, `pkill -9 smidge` would leave the command without a keeper.
         thread::set_name(c"sandbox-keeper")?;
         volunteer_for_the_oom_killer();
-        if let Entry::Namespaces { holder, keeps_network, mounts } = &mut self.entry {
-            let shared = if *keeps_network { libc::CLONE_NEWNET } else { 0 };
-            // SAFETY: this process has one thread. Only its children enter the process namespace,
-            // so it forks the keeper and waits, never to use a descriptor again.
-            unsafe {
-                sys::check(libc::setns(holder.as_raw_fd(), holder::NAMESPACES & !shared).into())?;
-                if let Some(keeper) = sys::fork(libc::CLONE_NEWNS)? {
-                    sys::close_all_but(&[-1; 2]);
-                    let _ = process::waitpid(Some(keeper), WaitOptions::empty());
-                    sys::exit();
-                }
-            }
+        let Entry::Namespaces { holder, keeps_network, .. } = &self.entry else {
+            return self.become_keeper(shell, control, inner);
+        };
+        let namespaces = holder::NAMESPACES & !if *keeps_network { libc::CLONE_NEWNET } else { 0 };
+        // Only a child enters the process namespace. It closes our descriptors along with its own.
+        let flags = libc::CLONE_NEWNS | libc::CLONE_FILES;
+        // SAFETY: this process has one thread, and the keeper makes only system calls.
+        let keeper = unsafe {
+            sys::check(libc::setns(holder.as_raw_fd(), namespaces).into())?;
+            sys::vfork(flags, outer, &mut || self.become_keeper(shell, control, inner))?
+        };
+        let _ = process::waitpid(Some(keeper), WaitOptions::empty());
+        sys::exit()
+    }
+
+    fn become_keeper(
+        &mut self,
+        shell: &Program,
+        control: &UnixStream,
+        stack: &mut Stack,
+    ) -> io::Result<Infallible> {
+        if let Entry::Namespaces { mounts, .. } = &mut self.entry {
             mounts.apply()?;
         }
         process::set_child_subreaper(Some(process::getpid()))?;
         let endings = sys::child_signals()?;
-        // SAFETY: the child goes on to `exec`, and `keep` exits.
-        match unsafe { sys::fork(0) }? {
-            Some(shell) => keep(shell, control, &endings),
-            None => self.restrict(control),
-        }
+        let mut become_shell = || self.restrict(control).and_then(|()| shell.exec());
+        // SAFETY: this process has one thread, and the child makes only system calls.
+        let shell = unsafe { sys::vfork(0, stack, &mut become_shell) }?;
+        keep(shell, control, &endings)
     }
 
     fn restrict(&self, control: &UnixStream) -> io::Result<()> {
