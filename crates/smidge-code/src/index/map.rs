@@ -115,7 +115,7 @@ impl Uses {
             for (name, _) in unpack(file.uses) {
                 *uses.users.entry(name).or_default() += weight;
             }
-            let defined = file.chunks.iter().filter(|it| !it.signature.is_empty());
+            let defined = file.chunks.iter().filter(|chunk| defines(chunk));
             for name in defined.map(|chunk| use_term(chunk.symbol)).collect::<HashSet<_>>() {
                 *uses.definers.entry(name).or_default() += 1.0;
             }
@@ -125,7 +125,7 @@ impl Uses {
 
     /// A method matters less than its class, however common its name.
     fn of(&self, chunk: &Chunk) -> f32 {
-        if chunk.signature.is_empty() {
+        if !defines(chunk) {
             return 0.0;
         }
         let shares = std::iter::successors(Some(1.0), |share| Some(share / 2.0));
@@ -145,6 +145,11 @@ impl Uses {
         let share = if is_plain || name.starts_with('_') { PLAIN_NAME_SHARE } else { 1.0 };
         share * (users(term) + as_member) / self.definers.get(&term).unwrap_or(&1.0)
     }
+}
+
+/// Rust's `impl` has a type's name without defining it.
+fn defines(chunk: &Chunk) -> bool {
+    chunk.signature.split([' ', '<']).next().is_some_and(|word| !matches!(word, "" | "impl"))
 }
 
 fn short_name(symbol: &str) -> &str {

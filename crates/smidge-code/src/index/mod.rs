@@ -15,6 +15,7 @@ mod vectors;
 
 use std::path::PathBuf;
 
+use rayon::prelude::*;
 use serde::Serialize;
 use smidge_workspace::Workspace;
 
@@ -71,7 +72,7 @@ impl Index {
     }
 
     fn files(&self) -> Vec<File<'_>> {
-        (self.frames.iter())
+        (self.frames.par_iter())
             .filter_map(|frame| postcard::from_bytes::<File>(self.log.get(frame)).ok())
             .filter(|file| !file.chunks.is_empty())
             .collect()

@@ -1,5 +1,7 @@
 //! Scores chunks for a query: BM25 over chunks and over files, and what the query names outright.
 
+use rayon::prelude::*;
+
 use super::query::Query;
 use super::record::{Chunk, File, Purpose};
 use super::terms::{Field, Term, unpack};
@@ -35,13 +37,16 @@ pub(super) struct Scored {
 
 /// A term of the query, in a chunk or in the path of a file.
 struct Match {
-    chunk: Option<u32>,
     wanted: u32,
+    /// One past the last chunk for the path.
+    chunk: u32,
     count: f32,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Evidence {
+    /// See [`share`].
+    share: f32,
     chunk: f32,
     definition: f32,
     is_at_line: bool,
@@ -54,17 +59,18 @@ struct Evidence {
 /// The chunks that have anything to do with `query`, in the order of the index.
 pub(super) fn score(files: &[File], query: &Query) -> Vec<Scored> {
     let matches = matches(files, query);
-    let mut scorer = Scorer::new(files, query, &matches);
-    let mut found = Vec::new();
-    for (at, (file, matches)) in files.iter().zip(&matches).enumerate() {
-        let chunks = scorer.weigh(file, matches);
-        found.extend(chunks.into_iter().map(|(chunk, evidence)| (at, chunk, evidence)));
-    }
+    let scorer = Scorer::new(files, query, &matches);
+    let counts = || vec![0.0; query.terms.len()];
+    let weighed: Vec<_> = (files.par_iter().zip(matches))
+        .map_init(counts, |counts, (file, matches)| scorer.weigh(file, &matches, counts))
+        .collect();
+    let found = || {
+        let by_file = weighed.iter().enumerate();
+        by_file.flat_map(|(file, chunks)| chunks.iter().map(move |(chunk, it)| (file, *chunk, it)))
+    };
 
-    let share = |file: usize, chunk: usize| share(&files[file], &files[file].chunks[chunk], query);
     let strongest = |floor: f32, kind: fn(&Evidence) -> f32| {
-        let all = found.iter().map(|(file, chunk, evidence)| share(*file, *chunk) * kind(evidence));
-        all.fold(floor, f32::max)
+        found().map(|(_, _, it)| it.share * kind(it)).fold(floor, f32::max)
     };
     let chunk = strongest(f32::EPSILON, |it| it.chunk);
     let file = strongest(f32::EPSILON, |it| it.file);
@@ -80,9 +86,7 @@ pub(super) fn score(files: &[File], query: &Query) -> Vec<Scored> {
             + FILE_DEFINITION_WEIGHT * it.file_definition / file_definition
             + (PLACE_WEIGHT + LINE_WEIGHT * f32::from(it.is_at_line)) * it.place / place
     };
-    (found.iter())
-        .map(|&(file, chunk, it)| Scored { file, chunk, score: share(file, chunk) * total(&it) })
-        .collect()
+    found().map(|(file, chunk, it)| Scored { file, chunk, score: it.share * total(it) }).collect()
 }
 
 /// How much of its score a chunk keeps, for being code or something else.
@@ -101,8 +105,8 @@ fn matches(files: &[File], query: &Query) -> Vec<Vec<Match>> {
     }
     let in_file = |file: &File| {
         let mut matches = Vec::new();
-        let chunks = (0..).zip(&file.chunks).map(|(at, chunk)| (Some(at), chunk.terms));
-        for (chunk, terms) in chunks.chain([(None, file.terms)]) {
+        let chunks = file.chunks.iter().map(|chunk| chunk.terms);
+        for (chunk, terms) in (0..).zip(chunks.chain([file.terms])) {
             for (term, count) in unpack(terms) {
                 let mut wanted = first_in_bucket[bucket(term)];
                 while let Some(candidate) = query.terms.get(wanted as usize)
@@ -117,7 +121,7 @@ fn matches(files: &[File], query: &Query) -> Vec<Vec<Match>> {
         }
         matches
     };
-    files.iter().map(in_file).collect()
+    files.par_iter().map(in_file).collect()
 }
 
 struct Scorer<'q> {
@@ -126,8 +130,6 @@ struct Scorer<'q> {
     weights: Vec<f32>,
     mean_chunk_words: f32,
     mean_file_words: f32,
-    /// Each term's count in the file being weighed.
-    counts: Vec<f32>,
 }
 
 impl<'q> Scorer<'q> {
@@ -148,19 +150,20 @@ impl<'q> Scorer<'q> {
             weights: weights.collect(),
             mean_chunk_words: words / files.iter().map(|it| it.chunks.len()).sum::<usize>() as f32,
             mean_file_words: words / files.len() as f32,
-            counts: vec![0.0; query.terms.len()],
         }
     }
 
-    /// The chunks of `file` that have evidence of their own, or else its first.
-    fn weigh(&mut self, file: &File, matches: &[Match]) -> Vec<(usize, Evidence)> {
+    /// The chunks of `file` that have evidence of their own, or else its first. `counts` has a
+    /// zero for each term, before and after.
+    fn weigh(&self, file: &File, matches: &[Match], counts: &mut [f32]) -> Vec<(usize, Evidence)> {
         if matches.is_empty() {
             return Vec::new();
         }
-        let (whole, lines) = self.weigh_whole(file, matches);
-        let mut chunks = vec![whole; file.chunks.len()];
-        for found in matches {
-            let Some(at) = found.chunk.map(|at| at as usize) else { continue };
+        let (whole, lines) = self.weigh_whole(file, matches, counts);
+        let evidence = |chunk| Evidence { share: share(file, chunk, self.query), ..whole };
+        let mut chunks: Vec<_> = file.chunks.iter().map(evidence).collect();
+        for found in matches.iter().filter(|found| (found.chunk as usize) < file.chunks.len()) {
+            let at = found.chunk as usize;
             let weight = self.weights[found.wanted as usize];
             let length = file.chunks[at].words as f32 / self.mean_chunk_words;
             match self.query.terms[found.wanted as usize].field {
@@ -180,20 +183,25 @@ impl<'q> Scorer<'q> {
             .filter(|(_, it)| it.chunk > 0.0 || it.definition > 0.0 || it.is_at_line)
             .collect();
         if chunks.is_empty() {
-            chunks.push((0, whole));
+            chunks.push((0, evidence(&file.chunks[0])));
         }
         chunks
     }
 
     /// The evidence for the file as a whole, and the lines in it that the query gives.
-    fn weigh_whole(&mut self, file: &File, matches: &[Match]) -> (Evidence, Vec<usize>) {
+    fn weigh_whole(
+        &self,
+        file: &File,
+        matches: &[Match],
+        counts: &mut [f32],
+    ) -> (Evidence, Vec<usize>) {
         for found in matches {
-            self.counts[found.wanted as usize] += found.count;
+            counts[found.wanted as usize] += found.count;
         }
         let (mut whole, mut lines) = (Evidence::default(), Vec::new());
         let length = words(file) / self.mean_file_words;
         for at in matches.iter().map(|found| found.wanted as usize) {
-            let (count, weight) = (std::mem::take(&mut self.counts[at]), self.weights[at]);
+            let (count, weight) = (std::mem::take(&mut counts[at]), self.weights[at]);
             match self.query.terms[at].field {
                 _ if count == 0.0 => {}
                 Field::Text => {

@@ -1,16 +1,15 @@
 //! Brings the log up to date with the workspace.
 
 use std::fs::Metadata;
-use std::num::NonZero;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
 use ignore::{DirEntry, WalkState};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use smidge_workspace::Workspace;
 use xxhash_rust::xxh3::xxh3_64;
@@ -51,26 +50,14 @@ pub(super) fn refresh(workspace: &Workspace) -> Result<(Log, Vec<Frame>), TooLar
     let mut live: Vec<_> = (listed.iter())
         .map(|file| known.get(&(&file.path, file.stamp?)).map(|frame| (*frame).clone()))
         .collect();
-    let stale: Vec<_> = (0..listed.len()).filter(|at| live[*at].is_none()).collect();
-
-    let queue = Mutex::new(stale.iter());
-    let next = || queue.lock().ok()?.next();
-    let (sender, built) = mpsc::channel();
-    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(stale.len());
-    thread::scope(|scope| {
-        for sender in vec![sender; threads] {
-            let (next, listed) = (&next, &listed);
-            scope.spawn(move || {
-                let mut splitter = Splitter::default();
-                while let Some(&at) = next() {
-                    drop(sender.send((at, build(workspace, &listed[at], &mut splitter))));
-                }
-            });
-        }
-        for (at, record) in built {
-            live[at] = Some(log.push(&record));
-        }
-    });
+    // The bridge hands out one file at a time, and makes one splitter for each thread.
+    let stale = listed.iter().enumerate().filter(|(at, _)| live[*at].is_none()).par_bridge();
+    let built: Vec<_> = stale
+        .map_init(Splitter::default, |splitter, (at, file)| (at, build(workspace, file, splitter)))
+        .collect();
+    for (at, record) in built {
+        live[at] = Some(log.push(&record));
+    }
     let live: Vec<_> = live.into_iter().flatten().collect();
     log.save(live.iter());
     Ok((log, live))
