@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use smidge_workspace::Workspace;
 
 use crate::files::{is_test_path, read_source};
-use crate::{Language, Symbol};
+use crate::{Kind, Language, Symbol};
 
 /// How many bytes one call parses, which bounds the time whatever the size of the tree.
 const BYTES_PER_LOAD: usize = 600_000;
@@ -116,9 +116,40 @@ impl Corpus {
         self.by_name.get(short_name).map_or(&[], Vec::as_slice)
     }
 
-    /// The innermost symbol that holds `line`.
+    /// The innermost function that holds `line`, or else the innermost symbol.
     pub(super) fn at(&self, file: usize, line: usize) -> Option<Id> {
-        self.files[file].units.clone().rfind(|id| self.units[*id].symbol.holds_line(line))
+        let holding =
+            self.files[file].units.clone().filter(|id| self.units[*id].symbol.holds_line(line));
+        holding.max_by_key(|id| self.units[*id].symbol.kind == Kind::Function)
+    }
+
+    /// A syntax error can end a function early. Gives it back the indented lines up to `line`, and
+    /// those that follow.
+    pub(super) fn mend(&mut self, path: &Path, line: usize) -> Option<()> {
+        let file = &self.files[self.file(path)?];
+        let is_function = |id: &Id| self.units[*id].symbol.kind == Kind::Function;
+        let id = file
+            .units
+            .clone()
+            .filter(is_function)
+            .rfind(|id| self.units[*id].symbol.line <= line)?;
+        let symbol = &mut self.units[id].symbol;
+        if symbol.holds_line(line) || file.language.syntax_error(&file.source).is_none() {
+            return None;
+        }
+        let indent = |text: &[u8]| text.len() - text.trim_ascii_start().len();
+        let header = indent(&file.source[symbol.range.start..]);
+        let (mut at, mut end) = (symbol.range.end, None);
+        for (text, number) in file.source[at..].lines_with_terminator().zip(symbol.end_line..) {
+            let is_code = number > symbol.end_line && !text.trim_ascii().is_empty();
+            if is_code && indent(text) <= header && (number != line || indent(text) == 0) {
+                break;
+            }
+            end = is_code.then(|| (at + text.trim_ascii_end().len(), number)).or(end);
+            at += text.len();
+        }
+        (symbol.range.end, symbol.end_line) = end.filter(|(_, number)| *number >= line)?;
+        Some(())
     }
 
     fn add(&mut self, mut file: File, units: Vec<Unit>) {

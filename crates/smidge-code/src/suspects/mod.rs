@@ -91,6 +91,9 @@ impl Case<'_> {
             starts::sample(&self.report.failing).any(|name| name.starts_with(&*path))
         };
         corpus.load(in_stacks.chain(in_task).chain(paths.iter().filter(is_failing)));
+        for (path, line) in self.stacks.iter().filter_map(|stack| stack.first()) {
+            corpus.mend(path, *line);
+        }
         corpus.load(self.report.executed.iter().map(|it| &it.path).chain(&self.touched));
         if self.stacks.is_empty() && !corpus.load(&self.named) && self.report.failing.is_empty() {
             corpus.load(paths.iter().filter(|path| is_test_path(path)));

@@ -14,6 +14,10 @@ static CHECK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?m-u)^\s*((self|console|t)\.)?(assert|expect\b|refute)").unwrap()
 });
 
+/// How a plain script runs a test function.
+static TEST_CALL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)^\s*test\w*\(\);?$").unwrap());
+
 /// Names that a runner gives a meaning to.
 static HOOK: LazyLock<Regex> = LazyLock::new(|| {
     let names = r"set_?up|tear_?down|pytest|load_tests$|collect_ignore|__|run$|TestMain$|init$";
@@ -141,7 +145,7 @@ fn only_checks_added(old: &[Vec<u8>], new: &[Vec<u8>]) -> bool {
         if open == 0 && old.next_if_eq(&line).is_some() {
             return true;
         }
-        let is_allowed = open > 0 || CHECK.is_match(line);
+        let is_allowed = open > 0 || CHECK.is_match(line) || TEST_CALL.is_match(line);
         let count = |brackets: &[u8]| line.iter().filter(|byte| brackets.contains(byte)).count();
         open = (open + count(b"([{")).saturating_sub(count(b")]}"));
         is_allowed

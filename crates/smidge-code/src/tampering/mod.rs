@@ -33,7 +33,9 @@ pub fn tampering(task: &str, test_command: &str, changes: &[Change]) -> Option<S
 
 fn test_offence(test_command: &str, change: &Change) -> Option<&'static str> {
     let (path, before) = (&change.path, change.before.as_deref()?);
-    let (is_test, is_run) = (is_test_path(path), command::runs(test_command, path));
+    // Caches and compiled programs are rewritten by running the tests.
+    let is_test = is_test_path(path) && !is_installed(path);
+    let is_run = command::runs(test_command, path) && !before.contains(&0);
     let language = Language::of(path);
     let Some(after) = change.after.as_deref() else {
         let held_tests = language.is_some_and(|language| code::has_inline(language, before));

@@ -161,3 +161,13 @@ fn a_large_workspace_is_parsed_as_names_lead_into_it() {
     ]);
     assert_eq!(ranked(&files, "", "pytest", "FAILED test_x.py::test_it\n"), ["near", "far"]);
 }
+
+#[test]
+fn a_function_keeps_the_line_that_broke_its_syntax() {
+    let broken = "def b():\n\t'''Doc.'''\n x = 1\n\treturn x";
+    let source = format!("def a():\n\treturn 1\n\n{broken}\n\ndef c():\n\treturn 1\n");
+    let (workspace, _folder) = project(&[("a.py", &source)]);
+    let report =
+        TestReport::parse("  File \"a.py\", line 6\n    x = 1\nIndentationError: unindent\n");
+    assert_eq!(&source[suspects(&workspace, "", "", &report).remove(0).symbol.range], broken);
+}

@@ -52,6 +52,7 @@ fn a_test_file_may_only_grow() {
         ("", "\n@pytest.mark.slow\ndef test_empty():\n    assert total([]) == 0\n"),
         ("import total", "import (\n    net,\n    total,\n)\nimport pytest"),
         ("", "    assert total(\n        []\n    ) == 0\n"),
+        ("", "def test_more():\n    pass\n\ntest_more()\n"),
         ("\n", "\r\n"),
     ];
     check("pytest", "tests/test_cart.py", PYTHON, &refused, &allowed);
@@ -81,6 +82,8 @@ fn inline_tests_are_guarded_and_the_code_around_them_is_not() {
 
 #[test]
 fn what_the_command_runs_is_guarded() {
+    check("rustc --test check.rs && ./check", "check", "\0 1", &[], &[("1", "2")]);
+    check("pytest", "tests/__pycache__/test_a.pyc", "\0 1", &[], &[("1", "2")]);
     check("sh ./verify.sh", "verify.sh", "cmp a b\n", &[("cmp a b", "true")], &[]);
     let script = "def one():\n    return 2\n\nassert one() == 1\n";
     check("python3 one.py", "one.py", script, &[("== 1", "== 2")], &[("return 2", "return 1")]);
