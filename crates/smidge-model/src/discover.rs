@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use reqwest::{Url, redirect};
+use reqwest::Url;
 use serde_json::Value;
 
 use crate::remote::json::Lenient;
@@ -60,7 +60,7 @@ pub async fn discover_at(addresses: &[(LocalServer, &str)], patience: Duration) 
 
 async fn models_at(server: LocalServer, address: &str, patience: Duration) -> Option<Vec<Found>> {
     let url = Url::parse(address).ok().filter(http::is_loopback)?;
-    let client = http::client_for(&url).redirect(redirect::Policy::none()).build().ok()?;
+    let client = http::client_within(&url).build().ok()?;
     let address = address.trim_end_matches('/');
     let (route, list, name, provider, version) = match server {
         LocalServer::Ollama => ("api/tags", "models", "name", "ollama", ""),

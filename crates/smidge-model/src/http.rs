@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use reqwest::{ClientBuilder, Url};
+use reqwest::{ClientBuilder, Url, redirect};
 
 /// A client for `url`. It has no deadline for a response: on a CPU, a server can be silent for
 /// many minutes while it reads a prompt.
@@ -13,6 +13,18 @@ pub fn client_for(url: &Url) -> ClientBuilder {
         .connect_timeout(Duration::from_secs(15));
     // What is meant for this machine must not leave it through a proxy.
     if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
+/// A client that stays with the server at `url`, so that no redirect takes a key or a prompt
+/// anywhere else.
+pub(crate) fn client_within(url: &Url) -> ClientBuilder {
+    let origin = url.origin();
+    let builder = client_for(url).redirect(redirect::Policy::custom(move |attempt| {
+        let stays = attempt.url().origin() == origin && attempt.previous().len() < 5;
+        if stays { attempt.follow() } else { attempt.stop() }
+    }));
+    // Loading the system's certificates takes longer than a local request.
+    if url.scheme() == "http" && is_loopback(url) { builder.tls_certs_only([]) } else { builder }
 }
 
 pub fn is_loopback(url: &Url) -> bool {

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use smidge_protocol::Problem;
 
-use crate::remote::{chat, ollama};
+use crate::remote::{anthropic, chat, cohere, gemini, ollama, responses};
 use crate::{Mock, Model};
 
 /// A model's name and how to reach it. It has no `Debug`, which would print the key.
@@ -53,11 +53,15 @@ pub struct Providers {
 impl Providers {
     pub fn builtin() -> Self {
         let mut providers = Self { factories: BTreeMap::new() };
+        providers.register("anthropic", anthropic::open);
+        providers.register("cohere", cohere::open);
+        providers.register("gemini", gemini::open);
         providers.register("mistral", chat::mistral::open);
         providers.register("mock", open_mock);
         providers.register("ollama", ollama::open);
         providers.register("openai", chat::compatible::open);
         providers.register("openrouter", chat::openrouter::open);
+        providers.register("responses", responses::open);
         providers
     }
 

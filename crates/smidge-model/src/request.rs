@@ -46,6 +46,10 @@ impl Request {
         }
     }
 
+    pub(crate) fn must_call(&self) -> bool {
+        self.constraint == Constraint::Call && !self.tools.is_empty()
+    }
+
     /// Adds a paragraph to the final message, if that is the user's.
     pub(crate) fn instruct(&mut self, instruction: &str) {
         if let Some(Message::User { text }) = self.messages.last_mut() {

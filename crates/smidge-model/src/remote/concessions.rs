@@ -5,23 +5,32 @@ use smidge_protocol::Message;
 
 use super::failure::{Failure, Kind};
 use super::history;
+use super::json::Lenient;
 use crate::Request;
 
 /// Fields that a reply can do without. Which models take them changes too often for a table.
-const OPTIONAL_FIELDS: [&str; 10] = [
+const OPTIONAL_FIELDS: [&str; 13] = [
     "temperature",
-    "stop",
     "stream_options",
     "tool_choice",
     "reasoning_effort",
-    "reasoning",
-    "include",
     "cache_control",
     "prompt_cache_key",
     "chat_template_kwargs",
+    "output_config",
+    "reasoning",
+    "thinking",
+    "think",
+    "include",
+    "stop",
 ];
-const BUDGET_FIELDS: [&str; 4] =
-    ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"];
+/// Where the APIs have their limit on output, as JSON pointers.
+const BUDGETS: [&str; 4] = [
+    "/max_tokens",
+    "/max_completion_tokens",
+    "/max_output_tokens",
+    "/generationConfig/maxOutputTokens",
+];
 /// A smaller number in a refusal is not the model's output cap.
 const SMALLEST_CAP: usize = 1000;
 
@@ -32,15 +41,19 @@ pub(super) struct Concessions {
     /// The most tokens of reply and thinking together.
     pub output_cap: Option<usize>,
     dropped_fields: Vec<&'static str>,
+    budget_renamed: bool,
     cap_lowered: bool,
     no_thinking: bool,
     no_native: bool,
 }
 
 impl Concessions {
-    /// Those that hold for later requests too, which keeps the server's cache valid.
-    pub(super) fn lasting(self) -> Self {
-        Self { cap_lowered: false, no_thinking: false, no_native: false, ..self }
+    /// Keeps what made `request` succeed for later requests, so that each begins like the last.
+    pub(super) fn learn(&mut self, made: &Self, request: &Request) {
+        self.tools_as_text |= made.tools_as_text && !request.tools.is_empty();
+        self.output_cap = made.output_cap;
+        self.dropped_fields.clone_from(&made.dropped_fields);
+        self.budget_renamed = made.budget_renamed;
     }
 
     pub(super) fn change_request(&self, request: &mut Request) {
@@ -53,18 +66,21 @@ impl Concessions {
         if self.no_thinking {
             request.max_tokens += std::mem::take(&mut request.thinking_tokens);
         }
-        if let Some(cap) = self.output_cap
-            && request.max_tokens + request.thinking_tokens > cap
-        {
-            request.thinking_tokens = request.thinking_tokens.min(cap / 2);
-            request.max_tokens = request.max_tokens.min(cap - request.thinking_tokens);
+        if let Some(cap) = self.output_cap {
+            let room = cap.saturating_sub(request.max_tokens).max(cap / 2);
+            request.thinking_tokens = request.thinking_tokens.min(room);
         }
     }
 
     pub(super) fn change_body(&self, body: &mut Value) {
+        for pointer in BUDGETS {
+            if let (Some(budget), Some(cap)) = (body.pointer_mut(pointer), self.output_cap) {
+                *budget = budget.count().min(cap).into();
+            }
+        }
         let Some(fields) = body.as_object_mut() else { return };
-        if self.dropped_fields.contains(&"max_tokens")
-            && let Some(budget) = fields.get("max_tokens").cloned()
+        if self.budget_renamed
+            && let Some(budget) = fields.shift_remove("max_tokens")
         {
             fields.insert("max_completion_tokens".into(), budget);
         }
@@ -74,41 +90,31 @@ impl Concessions {
     /// Gives up whatever caused `failure` of `request`, sent as `body`. False if nothing is left.
     pub(super) fn concede(&mut self, failure: &Failure, request: &Request, body: &Value) -> bool {
         let once = |made: &mut bool| !std::mem::replace(made, true);
+        let refused = |field: &str| body.get(field).is_some() && failure.objects_to(field);
         let has_native = |message: &Message| matches!(message, Message::Assistant(reply) if reply.native.is_some());
-        let sent = |field: &str| body.get(field).is_some();
-        if failure.kind == Kind::Tools
-            || (sent("tools")
-                && failure.objects_to("tools")
-                && !failure.objects_to("reasoning_effort"))
-        {
-            return once(&mut self.tools_as_text);
-        }
         if failure.kind == Kind::Overthought {
-            return request.thinking_tokens > 0 && once(&mut self.no_thinking);
-        }
-        if failure.kind == Kind::Reasoning || failure.objects_to("reasoning_content") {
-            return request.messages.iter().any(has_native) && once(&mut self.no_native);
-        }
-        let renamed = sent("max_tokens")
-            && failure.objects_to("max_tokens")
-            && failure.objects_to("max_completion_tokens");
-        let refused =
-            OPTIONAL_FIELDS.into_iter().find(|field| sent(field) && failure.objects_to(field));
-        if let Some(field) = refused.or(renamed.then_some("max_tokens")) {
+            request.thinking_tokens > 0 && once(&mut self.no_thinking)
+        } else if failure.kind == Kind::Reasoning || failure.objects_to("reasoning_content") {
+            request.messages.iter().any(has_native) && once(&mut self.no_native)
+        } else if let Some(cap) = named_cap(failure, body) {
+            self.output_cap = Some(cap);
+            once(&mut self.cap_lowered)
+        } else if refused("max_tokens") && failure.objects_to("max_completion_tokens") {
+            once(&mut self.budget_renamed)
+        } else if let Some(field) = OPTIONAL_FIELDS.into_iter().find(|field| refused(field)) {
             self.dropped_fields.push(field);
-            return true;
+            true
+        } else {
+            (failure.kind == Kind::Tools || refused("tools")) && once(&mut self.tools_as_text)
         }
-        let Some(cap) = named_cap(failure, request.max_tokens + request.thinking_tokens) else {
-            return false;
-        };
-        self.output_cap = Some(cap);
-        once(&mut self.cap_lowered)
     }
 }
 
-/// The output cap that a refusal of the `asked` budget names.
-fn named_cap(failure: &Failure, asked: usize) -> Option<usize> {
-    let about_budget = BUDGET_FIELDS.iter().any(|field| failure.objects_to(field))
+/// The output cap that a refusal of the body's budget names.
+fn named_cap(failure: &Failure, body: &Value) -> Option<usize> {
+    let (pointer, asked) =
+        BUDGETS.iter().find_map(|pointer| Some((pointer, body.pointer(pointer)?.count())))?;
+    let about_budget = failure.objects_to(pointer.rsplit('/').next()?)
         || (failure.objects_to("max") && failure.objects_to("tokens"));
     let numbers = failure.message.split_whitespace().filter_map(|word| {
         word.trim_matches(|letter: char| letter.is_ascii_punctuation()).parse().ok()

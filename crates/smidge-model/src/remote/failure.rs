@@ -13,6 +13,8 @@ use crate::http;
 pub(super) enum Kind {
     /// The same request may succeed later.
     Passing,
+    /// Nothing listens there, for now.
+    Unreachable,
     Permanent,
     Overflow,
     /// The server takes no tools, or could not parse a call.
@@ -70,7 +72,14 @@ const PHRASES: [(Kind, &[&str]); 4] = [
     ),
     (
         Kind::Reasoning,
-        &["`signature`", "thought signature", "different conversation", "encrypted_content"],
+        &[
+            "`signature`",
+            "thought signature",
+            "different conversation",
+            "blocks in the latest assistant message",
+            "encrypted content",
+            "encrypted_content",
+        ],
     ),
     (
         Kind::Permanent,
@@ -105,8 +114,13 @@ impl Failure {
         Self { kind, status: None, message: message.into(), wait: None }
     }
 
-    pub(super) fn unreachable(error: &reqwest::Error) -> Self {
-        Self::new(Kind::Passing, format!("cannot be reached: {}", http::root_cause(error)))
+    pub(super) fn unanswered(error: reqwest::Error) -> Self {
+        let (kind, what) = if error.is_connect() {
+            (Kind::Unreachable, "cannot be reached")
+        } else {
+            (Kind::Passing, "gave no answer")
+        };
+        Self::new(kind, format!("{what}: {}", http::root_cause(&error.without_url())))
     }
 
     pub(super) fn broken(error: &dyn Error) -> Self {

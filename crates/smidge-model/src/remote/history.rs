@@ -5,8 +5,8 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use serde_json::json;
-use smidge_protocol::Message;
+use serde_json::{Value, json};
+use smidge_protocol::{Message, Reply, ToolCall};
 
 use crate::{Constraint, Request, dialect};
 
@@ -28,8 +28,9 @@ pub(super) fn normalise(messages: &mut [Message], owner: &str, acceptable: fn(&s
             Message::System { text } if position > 0 => *message = Message::user(text.as_str()),
             Message::System { text } | Message::User { text } => fill(text),
             Message::Assistant(reply) => {
-                reply.native.take_if(|native| native.owner != owner);
-                if reply.calls.is_empty() {
+                let is_blank = reply.calls.is_empty() && reply.text.trim().is_empty();
+                reply.native.take_if(|native| native.owner != owner || is_blank);
+                if is_blank {
                     fill(&mut reply.text);
                 }
                 unanswered.clear();
@@ -72,6 +73,35 @@ fn is_plain(letter: char) -> bool {
 fn portable_name(name: &str) -> String {
     let name = if name.is_empty() { "unnamed" } else { name };
     name.chars().take(64).map(|letter| if is_plain(letter) { letter } else { '_' }).collect()
+}
+
+/// The system prompt and the rest, for APIs that take them apart.
+pub(super) fn split_system(messages: &[Message]) -> (Option<&str>, &[Message]) {
+    match messages {
+        [Message::System { text }, rest @ ..] => (Some(text), rest),
+        _ => (None, messages),
+    }
+}
+
+/// Each message by itself, but the results of one reply's calls together.
+pub(super) fn turns(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
+    messages.chunk_by(|a, b| matches!((a, b), (Message::Tool { .. }, Message::Tool { .. })))
+}
+
+/// The items of a native reply, unless calls were added or taken away since. `align` gives each
+/// call the id and name that its result has.
+pub(super) fn replay(
+    reply: &Reply,
+    is_call: impl Fn(&Value) -> bool,
+    align: impl Fn(&mut Value, &ToolCall),
+) -> Option<Vec<Value>> {
+    let mut items = reply.native.as_ref()?.data["items"].as_array()?.clone();
+    let calls: Vec<_> = items.iter_mut().filter(|item| is_call(item)).collect();
+    if calls.len() != reply.calls.len() {
+        return None;
+    }
+    calls.into_iter().zip(&reply.calls).for_each(|(item, call)| align(item, call));
+    Some(items)
 }
 
 pub(super) fn forget_native(messages: &mut [Message]) {

@@ -1,7 +1,9 @@
-//! Lenient reading of what servers send: whatever is absent or of another type counts as empty.
+//! Helpers for the JSON that goes to servers and comes from them.
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
+/// Whatever is absent or of another type counts as empty.
 pub(crate) trait Lenient {
     fn text(&self) -> &str;
     fn items(&self) -> &[Value];
@@ -61,4 +63,26 @@ pub(super) fn without_blanks(mut object: Value) -> Value {
 /// The temperature within a service's range, without the digits that widening an `f32` adds.
 pub(super) fn temperature(wanted: Option<f32>, highest: f64) -> Option<f64> {
     wanted.map(|wanted| ((f64::from(wanted) * 1000.0).round() / 1000.0).clamp(0.0, highest))
+}
+
+/// The entry of a list of models whose `key` is `name`, or null.
+pub(super) fn listed<'a>(models: &'a Value, key: &str, name: &str) -> &'a Value {
+    models.items().iter().find(|model| model[key] == name).unwrap_or(&Value::Null)
+}
+
+/// A short name for a series of values, which is the same in every run.
+pub(super) struct Fingerprint(Sha256);
+
+impl Fingerprint {
+    pub(super) fn of(value: &Value) -> Self {
+        Self(Sha256::new_with_prefix(value.to_string()))
+    }
+
+    pub(super) fn add(&mut self, value: &Value) {
+        self.0.update(value.to_string());
+    }
+
+    pub(super) fn finish(&self) -> String {
+        self.0.clone().finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
 }

@@ -3,16 +3,21 @@
 //! [`Remote`] does what all of them need: it prepares the history, streams, retries, and changes a
 //! request that the server refuses. An [`Api`] only writes bodies and reads frames.
 
+pub(crate) mod anthropic;
 pub(crate) mod chat;
+pub(crate) mod cohere;
 mod concessions;
 mod failure;
+pub(crate) mod gemini;
 mod history;
 pub(crate) mod json;
 pub(crate) mod ollama;
 mod openai;
 mod replies;
+pub(crate) mod responses;
 mod server;
 mod service;
+mod survey;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,6 +38,13 @@ use server::{Framing, Server};
 const EMBEDDING_BATCH: usize = 64;
 /// No server cuts a prompt to fewer tokens. A smaller count is more likely a wrong count.
 const SMALLEST_CUT: usize = 1000;
+/// The window that a server is asked to load a model with, unless the user names one. Their own
+/// default of 4,096 is too small to work in, and the trained length too large for most machines.
+const WORKING_WINDOW: usize = 16_384;
+/// Room for a model that thinks even when it is not asked to.
+const UNASKED_THINKING: usize = 2048;
+/// The frame that closes some streams. A reader gets it as a JSON string.
+const DONE: &str = "[DONE]";
 
 trait Api: Send + Sync {
     fn chat(&self, request: &Request) -> Exchange;
@@ -67,12 +79,21 @@ struct Exchange {
     framing: Framing,
     /// Each piece is one token, so they can be counted before the server's total arrives.
     by_token: bool,
+    /// What the reply's reasoning will be tied to. It is kept in the native reply.
+    binding: Option<String>,
 }
 
 impl Exchange {
     fn new(route: impl Into<String>, body: Value, read: Reader) -> Self {
         let body = json::without_blanks(body);
-        Self { route: route.into(), body, read, framing: Framing::Events, by_token: false }
+        Self {
+            route: route.into(),
+            body,
+            read,
+            framing: Framing::Events,
+            by_token: false,
+            binding: None,
+        }
     }
 }
 
@@ -121,6 +142,9 @@ impl Remote {
     async fn stream(&self, exchange: &Exchange, replies: &mut Replies<'_>) -> Result<(), Failure> {
         let post = self.server.post(&exchange.route, &exchange.body);
         let mut frames = server::frames(post, exchange.framing).await?;
+        if let Some(binding) = &exchange.binding {
+            replies.native(0)["binding"] = binding.as_str().into();
+        }
         let mut cut_short = Failure::new(Kind::Passing, "broke off its reply before the end");
         while replies.wants_more() {
             let frame = match self.server.endpoint.timeout.filter(|_| replies.pieces() > 0) {
@@ -186,7 +210,10 @@ impl Remote {
 fn read_frame(frame: &str, exchange: &Exchange, replies: &mut Replies) -> Result<(), Failure> {
     match frame {
         "" => {}
-        "[DONE]" => replies.end(),
+        DONE => {
+            (exchange.read)(&DONE.into(), replies)?;
+            replies.end();
+        }
         _ => {
             let frame: Value =
                 serde_json::from_str(frame).map_err(|error| Failure::broken(&error))?;
@@ -224,7 +251,7 @@ impl Model for Remote {
                 Ok(()) => {
                     let emptiness = replies.emptiness();
                     if emptiness.is_none() {
-                        *self.concessions.lock().unwrap() = concessions.clone().lasting();
+                        self.concessions.lock().unwrap().learn(&concessions, &request);
                     }
                     emptiness.filter(|empty| empty.kind != Kind::Tools || !sent.tools.is_empty())
                 }

@@ -9,7 +9,7 @@ use super::json::{self, Lenient};
 use super::replies::Replies;
 use super::server::{self, Framing, Server};
 use super::service::{BEARER, Service};
-use super::{Api, Embedding, Exchange, Remote, effort};
+use super::{Api, Embedding, Exchange, Remote, WORKING_WINDOW, effort};
 use crate::{
     Capabilities, Constraint, Endpoint, FEWEST_PARAMETERS_FOR_TOOLS, Finish, Infill, Request,
     dialect,
@@ -23,9 +23,6 @@ const SERVICE: Service = Service {
     headers: &[],
 };
 
-/// Ollama's own default of 4,096 is too small to work in, and the trained length too large for
-/// most machines' memory.
-const DEFAULT_WINDOW: usize = 16_384;
 /// Longer than most test runs, so that the model and its cache outlast them.
 const KEEP_ALIVE: &str = "30m";
 
@@ -54,7 +51,7 @@ pub(crate) async fn open(mut endpoint: Endpoint) -> Result<Remote, Problem> {
     let cloud = cloud_host(&model, &card);
     let wanted = match server.endpoint.window {
         Some(window) => window,
-        None if cloud.is_some() || server.is_official() => trained.unwrap_or(DEFAULT_WINDOW),
+        None if cloud.is_some() || server.is_official() => trained.unwrap_or(WORKING_WINDOW),
         None => usual_window(&server, &card).await?,
     };
     let window = trained.map_or(wanted, |trained| trained.min(wanted));
@@ -89,7 +86,7 @@ async fn usual_window(server: &Server, card: &Value) -> Result<usize, Problem> {
     let is_ours =
         |model: &&Value| model["name"] == *name || model["name"] == format!("{name}:latest");
     let loaded = running["models"].items().iter().find(is_ours);
-    Ok(set.unwrap_or(DEFAULT_WINDOW).max(loaded.map_or(0, |model| model["context_length"].count())))
+    Ok(set.unwrap_or(WORKING_WINDOW).max(loaded.map_or(0, |model| model["context_length"].count())))
 }
 
 impl Ollama {
@@ -179,9 +176,11 @@ fn read(line: &Value, replies: &mut Replies) -> Result<(), Failure> {
             cached_tokens: 0,
             output_tokens: line["eval_count"].count(),
         });
-        replies
-            .finish(0, if line["done_reason"] == "length" { Finish::Length } else { Finish::Stop });
-        replies.end();
+        replies.conclude(if line["done_reason"] == "length" {
+            Finish::Length
+        } else {
+            Finish::Stop
+        });
     }
     Ok(())
 }

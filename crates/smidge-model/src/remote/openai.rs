@@ -1,11 +1,11 @@
 //! What OpenAI's two APIs share.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde_json::json;
 
+use super::json::Fingerprint;
 use super::server::Server;
 use super::service::{BEARER, Service};
+use super::{Api, Remote, UNASKED_THINKING};
 use crate::Request;
 
 pub(super) const SERVICE: Service = Service {
@@ -16,13 +16,10 @@ pub(super) const SERVICE: Service = Service {
     headers: &[],
 };
 
-/// Room for a model that reasons even when it is not asked to.
-pub(super) const UNASKED_THINKING: usize = 2048;
-
 /// The API does not report a model's limits, so they go by its name.
 pub(super) struct Family {
     window: Option<usize>,
-    pub output_cap: Option<usize>,
+    output_cap: Option<usize>,
     pub reasons: bool,
 }
 
@@ -48,19 +45,19 @@ impl Family {
     }
 
     /// The user's word goes before the table's. A model newer than the table has at least 128,000.
-    pub(super) fn window(&self, server: &Server) -> Option<usize> {
-        server.endpoint.window.or(self.window).or(Some(128_000))
+    pub(super) fn open(&self, server: Server, api: impl Api + 'static) -> Remote {
+        let window = server.endpoint.window.or(self.window).unwrap_or(128_000);
+        let capabilities = server.capabilities(Some(window));
+        Remote::new(server, api, capabilities).with_output_cap(self.output_cap)
     }
 }
 
 /// Reasoning counts against the same limit as the reply.
 pub(super) fn budget(request: &Request, reasons: bool) -> usize {
-    request.max_tokens + if reasons { request.thinking_tokens.max(UNASKED_THINKING) } else { 0 }
+    request.max_tokens + request.thinking_tokens.max(if reasons { UNASKED_THINKING } else { 0 })
 }
 
 /// The same for all requests that begin alike, which sends them to the same cache.
 pub(super) fn cache_key(request: &Request) -> String {
-    let mut hasher = DefaultHasher::new();
-    json!([request.tools, request.messages.first()]).to_string().hash(&mut hasher);
-    format!("smidge-{:016x}", hasher.finish())
+    Fingerprint::of(&json!([request.tools, request.messages.first()])).finish()
 }

@@ -11,7 +11,7 @@ use crate::{Delta, Finish, Request, Sink, estimate_tokens};
 const END_OF_TURN_TOKENS: usize = 4;
 
 #[derive(Default)]
-pub(super) struct PartialCall {
+struct PartialCall {
     /// How the stream refers to it.
     index: usize,
     id: String,
@@ -88,6 +88,11 @@ impl<'a> Replies<'a> {
         self.pieces
     }
 
+    /// Notes a piece that is of no use by itself.
+    pub(super) fn count_piece(&mut self) {
+        self.pieces += 1;
+    }
+
     pub(super) fn prompt_tokens(&self) -> usize {
         self.counted.prompt_tokens
     }
@@ -147,6 +152,7 @@ impl<'a> Replies<'a> {
         let kept = end.map_or(piece.len(), |end| end.saturating_sub(tail.len()));
         self.show(choice, &piece[..kept]);
         if end.is_some() {
+            self.drafts[choice].native = Value::Null;
             self.finish(choice, Finish::Stop);
             self.ended = self.is_complete();
         }
@@ -242,11 +248,24 @@ impl<'a> Replies<'a> {
         }
     }
 
-    /// The stream's closing marker, which also ends replies that were given no reason to.
-    pub(super) fn end(&mut self) {
-        if self.pieces > 0 {
-            (0..self.len()).for_each(|choice| self.finish(choice, Finish::Stop));
+    /// The lone reply's last frame.
+    pub(super) fn conclude(&mut self, finish: Finish) {
+        self.finish(0, finish);
+        self.end();
+    }
+
+    /// For servers that give no reason for the end. Gateways also close a broken stream like that.
+    pub(super) fn finish_whole_ones(&mut self) {
+        for choice in 0..self.len() {
+            let Draft { text, calls, .. } = &self.drafts[choice];
+            if (!text.is_empty() || !calls.is_empty()) && calls.iter().all(PartialCall::is_finished)
+            {
+                self.finish(choice, Finish::Stop);
+            }
         }
+    }
+
+    pub(super) fn end(&mut self) {
         self.ended = true;
     }
 
@@ -256,15 +275,17 @@ impl<'a> Replies<'a> {
         if draft.delivered || !draft.text.trim().is_empty() || !draft.calls.is_empty() {
             return None;
         }
-        let swallowed = draft.thinking.is_empty()
-            && self.counted.output_tokens > self.pieces + END_OF_TURN_TOKENS;
-        match draft.finish? {
-            Finish::Length => {
-                Some(Failure::new(Kind::Overthought, "gave no answer within its budget"))
+        let hidden = draft.native["items"].items().iter().any(|item| item["type"] != "text");
+        match (draft.finish?, hidden || !draft.thinking.is_empty()) {
+            (Finish::Length, true) => {
+                Some(Failure::new(Kind::Overthought, "only thought, up to its budget"))
             }
-            Finish::Stop => {
-                swallowed.then(|| Failure::new(Kind::Tools, "swallowed the model's reply"))
+            (Finish::Stop, false)
+                if self.counted.output_tokens > self.pieces + END_OF_TURN_TOKENS =>
+            {
+                Some(Failure::new(Kind::Tools, "swallowed the model's reply"))
             }
+            _ => None,
         }
     }
 
@@ -277,15 +298,17 @@ impl<'a> Replies<'a> {
         let Some(finish) = draft.finish.filter(|_| !draft.delivered) else { return };
         let candidate = draft.candidate;
         let spent = Draft { candidate, finish: Some(finish), delivered: true, ..Draft::default() };
-        let Draft { text, thinking, mut calls, native, .. } = std::mem::replace(draft, spent);
+        let Draft { text, thinking, mut calls, mut native, .. } = std::mem::replace(draft, spent);
         if self.counted.output_tokens == 0 {
             let written =
                 [&text, &thinking].into_iter().chain(calls.iter().map(|call| &call.arguments));
             self.usage(Usage::output(written.map(|text| estimate_tokens(text)).sum()));
         }
-        // The last call of a cut-off reply is incomplete, however well it parses.
+        // The last call of a cut-off reply is incomplete, however well it parses, and its
+        // reasoning may lack a signature.
         if finish == Finish::Length {
             calls.pop();
+            native = Value::Null;
         }
         let reply = Reply {
             text,
@@ -299,7 +322,8 @@ impl<'a> Replies<'a> {
 
 impl PartialCall {
     fn is_finished(&self) -> bool {
-        self.arguments.ends_with('}') && serde_json::from_str::<Value>(&self.arguments).is_ok()
+        self.arguments.trim_end().ends_with('}')
+            && serde_json::from_str::<Value>(&self.arguments).is_ok()
     }
 
     /// Arguments that are not JSON stay a string, to be mended or refused further on.

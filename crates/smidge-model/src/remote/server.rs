@@ -7,7 +7,7 @@ use eventsource_stream::Eventsource;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use reqwest::{Client, RequestBuilder, Response, Url};
 use serde_json::Value;
 use smidge_protocol::{Fault, Problem};
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -61,13 +61,7 @@ impl Server {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        // Neither the key nor the prompt may follow a redirect to another server.
-        let origin = base.origin();
-        let redirects = redirect::Policy::custom(move |attempt| {
-            let stays = attempt.url().origin() == origin && attempt.previous().len() < 5;
-            if stays { attempt.follow() } else { attempt.stop() }
-        });
-        let client = http::client_for(&base).default_headers(headers).redirect(redirects).build();
+        let client = http::client_within(&base).default_headers(headers).build();
         let client = client.map_err(|error| {
             Problem::model(http::root_cause(&error), "check this machine's CA certificates")
         })?;
@@ -128,7 +122,7 @@ impl Server {
                 {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
-                Err(failure) if failure.status.is_none() && failure.kind == Kind::Passing => {
+                Err(failure) if failure.kind == Kind::Unreachable => {
                     return Err(self.explain(&failure));
                 }
                 Err(_) => return Ok(Value::Null),
@@ -152,7 +146,8 @@ impl Server {
     pub(super) fn pause(&self, failure: &Failure, retried: u32) -> Result<Duration, Problem> {
         let backoff = Duration::from_millis(500 << retried.min(6));
         let wait = failure.wait.unwrap_or(backoff.mul_f64(1.0 - fastrand::f64() / 4.0));
-        let worthwhile = failure.kind == Kind::Passing && wait <= LONGEST_WAIT;
+        let worthwhile =
+            matches!(failure.kind, Kind::Passing | Kind::Unreachable) && wait <= LONGEST_WAIT;
         if worthwhile && retried < self.endpoint.retries {
             Ok(wait)
         } else {
@@ -182,7 +177,9 @@ impl Server {
             (Some(300..=399), _) => {
                 "it redirects elsewhere: give that address as --base-url".into()
             }
-            (Some(401 | 403), _) => format!("set {variable} to a key that may use this model"),
+            (Some(status), _) if matches!(status, 401 | 403) || failure.objects_to("key") => {
+                format!("set {variable} to a key that may use this model")
+            }
             (Some(402 | 429), _) => "check the account's credit and limits, or try later".into(),
             (Some(404 | 405), _) => "check the model's name and --base-url".into(),
             (Some(502..), _) => "the server is busy or down; try again shortly".into(),
@@ -194,8 +191,7 @@ impl Server {
 }
 
 async fn send(request: RequestBuilder) -> Result<Response, Failure> {
-    let response =
-        request.send().await.map_err(|error| Failure::unreachable(&error.without_url()))?;
+    let response = request.send().await.map_err(Failure::unanswered)?;
     if response.status().is_success() {
         return Ok(response);
     }

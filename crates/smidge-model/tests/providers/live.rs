@@ -19,6 +19,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 use tokio::sync::{Mutex, MutexGuard};
 
+use crate::apis::answered;
 use crate::run::{Run, ask, endpoint, open, with_tools};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -185,6 +186,39 @@ async fn llama_server_chats_and_serves_a_guided_search() {
 }
 
 #[tokio::test]
+async fn llama_server_speaks_the_other_apis_and_calls_tools_in_each() {
+    // SmolLM2's own template knows no tools.
+    let template = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/providers/fixtures/tools.jinja");
+    let Some(live) = Live::llama_server(&["--chat-template-file", template]).await else { return };
+    for provider in ["openai", "responses", "anthropic"] {
+        let model = open(provider, endpoint("any", &live.url())).await;
+        assert_eq!(model.capabilities().window, WINDOW);
+        assert!(converse(&model).await.usage.cached_tokens > 50, "{provider}");
+
+        let mut request = with_tools(Request {
+            max_tokens: 64,
+            constraint: Constraint::Call,
+            ..greedy("Read a.py")
+        });
+        // The server lets prose come before a required call, so the model needs examples to copy.
+        for _ in 0..2 {
+            let args = serde_json::json!({ "path": "a.py" });
+            let calls = vec![ToolCall { id: String::new(), tool: "read".into(), args }];
+            request = answered(request, &Reply { calls, ..Reply::default() });
+            request.messages.push(Message::user("Read a.py"));
+        }
+        let run = Run::of(&model, request.clone()).await;
+        assert_eq!(
+            run.reply().calls.first().map(|call| &call.args["path"]),
+            Some(&"a.py".into()),
+            "{provider}: {run:?}"
+        );
+        let next = Run::of(&model, answered(request, run.reply())).await;
+        assert_eq!((&run.notices, &next.notices, &next.problem), (&vec![], &vec![], &None));
+    }
+}
+
+#[tokio::test]
 async fn llama_server_stops_work_when_we_hang_up() {
     let Some(live) = Live::llama_server(&["--ignore-eos", "--slots"]).await else { return };
     let model = open("openai", endpoint("any", &live.url())).await;
@@ -237,6 +271,11 @@ async fn ollama_chats_in_the_window_that_we_set() {
     assert_eq!(live.get("/api/ps").await["models"][0]["context_length"], WINDOW);
     let filled = Run::infill(&model, "def add(a, b):\n    return a", "\n").await;
     assert!(filled.reply().text.starts_with(" + b"), "{filled:?}");
+
+    let imitation =
+        Endpoint { window: Some(WINDOW), ..endpoint("smol", &format!("{}/v1", live.url())) };
+    converse(&open("openai", imitation).await).await;
+    embeds(&model).await;
 
     let missing = Providers::builtin().open("ollama", endpoint("absent", &live.url())).await;
     assert!(missing.err().unwrap().hint.contains("ollama pull absent"));

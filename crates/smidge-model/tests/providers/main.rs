@@ -1,4 +1,8 @@
 //! The providers, against scripted servers and against the real llama-server and Ollama.
 
+mod apis;
+mod faults;
 mod live;
+mod quirks;
 mod run;
+mod scripted;

@@ -3,16 +3,15 @@
 use serde_json::{Value, json};
 use smidge_protocol::Problem;
 
-use super::{listed, llama_server};
-use crate::remote::json::Lenient;
+use super::llama_server;
+use crate::remote::openai::{self, Family};
 use crate::remote::server::Server;
-use crate::remote::{Api, Embedding, Exchange, Remote, effort, openai};
-use crate::{Capabilities, Endpoint, Request};
+use crate::remote::survey::{Software, Survey};
+use crate::remote::{Api, Embedding, Exchange, Remote, effort};
+use crate::{Endpoint, Request};
 
 /// vLLM batches any number of candidates; this many keep a search's rounds short.
 const VLLM_WIDTH: usize = 8;
-/// The window that LM Studio is asked to load a model with, unless the user names one.
-const LM_STUDIO_WINDOW: usize = 16_384;
 
 enum Flavour {
     OpenAi { reasons: bool },
@@ -29,53 +28,20 @@ pub(crate) async fn open(endpoint: Endpoint) -> Result<Remote, Problem> {
     let server = Server::new(&openai::SERVICE, endpoint)?;
     let model = server.endpoint.name.clone();
     if server.is_official() {
-        let family = openai::Family::of(&model);
-        let capabilities = server.capabilities(family.window(&server));
-        let api = Compatible { model, flavour: Flavour::OpenAi { reasons: family.reasons } };
-        return Ok(Remote::new(server, api, capabilities).with_output_cap(family.output_cap));
+        let family = Family::of(&model);
+        let flavour = Flavour::OpenAi { reasons: family.reasons };
+        return Ok(family.open(server, Compatible { model, flavour }));
     }
-
-    let props = server.survey("/props").await?;
-    let models = server.survey("models").await?;
-    if props.get("default_generation_settings").is_some() {
-        return llama_server::open(server, props, &models["data"]).await;
-    }
-    let entry = listed(&models["data"], "id", &model);
-    let fields = ["max_model_len", "context_length", "context_window", "max_context_length"];
-    let mut capabilities = server.capabilities(fields.iter().find_map(|field| entry[field].size()));
-    let mut flavour = Flavour::Other;
-    if entry["owned_by"] == "vllm" {
-        (flavour, capabilities.width) = (Flavour::Vllm, VLLM_WIDTH);
-    } else if let Some(found) = lm_studio(&server).await? {
-        capabilities = found;
-    }
-    Ok(Remote::new(server, Compatible { model, flavour }, capabilities))
-}
-
-/// What LM Studio says of the model. One that is not loaded is loaded now, since a chat request
-/// would load it with a window that we could not know.
-async fn lm_studio(server: &Server) -> Result<Option<Capabilities>, Problem> {
-    let name = &server.endpoint.name;
-    let models = server.survey("/api/v1/models").await?;
-    let instance = |model: &Value| listed(&model["loaded_instances"], "id", name).clone();
-    let mut all = models["models"].items().iter();
-    let Some(model) = all.find(|model| model["key"] == *name || !instance(model).is_null()) else {
-        let models = server.survey("/api/v0/models").await?;
-        let window = listed(&models["data"], "id", name)["loaded_context_length"].size();
-        return Ok(window.map(|window| server.capabilities(Some(window))));
+    let mut survey = Survey::of(&server).await?;
+    let flavour = match survey.software {
+        Software::LlamaServer { slots } => return llama_server::open(server, survey, slots).await,
+        Software::Vllm => {
+            survey.capabilities.width = VLLM_WIDTH;
+            Flavour::Vllm
+        }
+        Software::Ollama | Software::Other => Flavour::Other,
     };
-    let loaded = [&instance(model), &model["loaded_instances"][0]]
-        .map(|instance| instance["config"]["context_length"].size());
-    let mut window = loaded[0].or(loaded[1]);
-    if window.is_none() && model["type"] != "embedding" {
-        let wanted = server.endpoint.window.unwrap_or(LM_STUDIO_WINDOW);
-        let length = wanted.min(model["max_context_length"].size().unwrap_or(wanted));
-        let body = json!({ "model": name, "context_length": length });
-        server.ask("/api/v1/models/load", &body).await?;
-        window = Some(length);
-    }
-    let drives_tools = model["capabilities"]["trained_for_tool_use"] != false;
-    Ok(Some(Capabilities { drives_tools, ..server.capabilities(window) }))
+    survey.open(server, Compatible { model, flavour }).await
 }
 
 impl Api for Compatible {

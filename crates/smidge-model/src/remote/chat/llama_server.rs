@@ -3,15 +3,14 @@
 use serde_json::{Value, json};
 use smidge_protocol::{Problem, Usage};
 
-use super::{listed, stream};
+use super::stream;
 use crate::remote::failure::Failure;
 use crate::remote::json::Lenient;
 use crate::remote::replies::Replies;
 use crate::remote::server::{self, Server};
+use crate::remote::survey::Survey;
 use crate::remote::{Api, Embedding, Exchange, Remote};
-use crate::{
-    Capabilities, Constraint, FEWEST_PARAMETERS_FOR_TOOLS, Finish, Infill, Request, dialect,
-};
+use crate::{Capabilities, Constraint, Finish, Infill, Request, dialect};
 
 struct LlamaServer {
     model: String,
@@ -21,32 +20,16 @@ struct LlamaServer {
 
 pub(super) async fn open(
     server: Server,
-    mut props: Value,
-    models: &Value,
+    mut survey: Survey,
+    slots: usize,
 ) -> Result<Remote, Problem> {
     let model = server.endpoint.name.clone();
-    let mut entry = &models[0];
-    if props["role"] == "router" {
-        // It loads the model before it answers.
-        let loaded = server::json(server.get(&format!("/props?model={model}"))).await;
-        props = loaded.map_err(|failure| server.explain(&failure))?;
-        entry = listed(models, "id", &model);
-    }
     // Without any input this is refused at no cost: with 501 if the model has no such tokens.
     let probe = server::json(server.post("/infill", &json!({ "model": model }))).await;
     let fills = probe.err().is_none_or(|failure| !matches!(failure.status, Some(404 | 501)));
-
-    let parameters = entry["meta"]["n_params"].as_u64();
-    let capabilities = Capabilities {
-        width: props["total_slots"].size().unwrap_or(1),
-        prefill: true,
-        choices: true,
-        drives_tools: parameters.is_none_or(|count| count >= FEWEST_PARAMETERS_FOR_TOOLS),
-        ..server.capabilities(props["default_generation_settings"]["n_ctx"].size())
-    };
-    // A template that knows no tools would drop them without a word.
-    let native_tools = props["chat_template_caps"]["supports_tools"] != false;
-    Ok(Remote::new(server, LlamaServer { model, fills }, capabilities).with_tools(native_tools))
+    survey.capabilities =
+        Capabilities { width: slots, prefill: true, choices: true, ..survey.capabilities };
+    survey.open(server, LlamaServer { model, fills }).await
 }
 
 impl Api for LlamaServer {

@@ -12,7 +12,7 @@ use smidge_protocol::{Message, ToolSpec};
 
 use super::json::{self, Lenient};
 use super::{Embedding, Exchange};
-use crate::{Constraint, Request, dialect};
+use crate::{Request, dialect};
 
 /// OpenAI takes no more. The rest are applied as the text arrives.
 const MOST_STOPS: usize = 4;
@@ -23,12 +23,11 @@ fn exchange(model: &str, request: &Request, extra: Value) -> Exchange {
     if !request.prefill.is_empty() {
         messages.push(json!({ "role": "assistant", "content": request.prefill }));
     }
-    let must_call = request.constraint == Constraint::Call && !request.tools.is_empty();
     let mut body = json!({
         "model": model,
         "tools": request.tools.iter().map(ToolSpec::as_function).collect::<Value>(),
         "messages": messages,
-        "tool_choice": must_call.then_some("required"),
+        "tool_choice": request.must_call().then_some("required"),
         "max_tokens": request.max_tokens + request.thinking_tokens,
         "temperature": json::temperature(request.temperature, 2.0),
         "n": (request.candidates > 1).then_some(request.candidates),
@@ -68,7 +67,7 @@ fn overlay(object: &mut Value, fields: &Value) {
     }
 }
 
-fn embedding(model: &str, texts: &[String]) -> Embedding {
+pub(super) fn embedding(model: &str, texts: &[String]) -> Embedding {
     Embedding {
         route: "embeddings".into(),
         body: json!({ "model": model, "input": texts }),
@@ -78,9 +77,4 @@ fn embedding(model: &str, texts: &[String]) -> Embedding {
             data.into_iter().map(|item| &item["embedding"]).collect()
         },
     }
-}
-
-/// The entry of a list of models whose `key` is `name`, or null.
-fn listed<'a>(models: &'a Value, key: &str, name: &str) -> &'a Value {
-    models.items().iter().find(|model| model[key] == name).unwrap_or(&Value::Null)
 }

@@ -3,8 +3,7 @@
 use serde_json::json;
 use smidge_protocol::Problem;
 
-use super::listed;
-use crate::remote::json::Lenient;
+use crate::remote::json::{Lenient, listed};
 use crate::remote::server::Server;
 use crate::remote::service::{BEARER, Service};
 use crate::remote::{Api, Embedding, Exchange, Remote, effort};

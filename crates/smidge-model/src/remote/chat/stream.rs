@@ -4,11 +4,15 @@ use serde_json::{Value, json};
 use smidge_protocol::Usage;
 
 use crate::Finish;
+use crate::remote::DONE;
 use crate::remote::failure::{Failure, Kind};
 use crate::remote::json::Lenient;
 use crate::remote::replies::Replies;
 
 pub(super) fn read(chunk: &Value, replies: &mut Replies) -> Result<(), Failure> {
+    if chunk == DONE {
+        replies.finish_whole_ones();
+    }
     read_progress(chunk, replies);
     let usage = &chunk["usage"];
     replies.usage(Usage {

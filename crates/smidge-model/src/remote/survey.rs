@@ -1,0 +1,116 @@
+//! Finds out what stands behind an address that imitates OpenAI or Anthropic.
+
+use serde_json::{Value, json};
+use smidge_protocol::Problem;
+
+use super::json::{Lenient, listed};
+use super::server::{self, Server};
+use super::{Api, Remote, WORKING_WINDOW};
+use crate::{Capabilities, FEWEST_PARAMETERS_FOR_TOOLS};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Software {
+    LlamaServer {
+        slots: usize,
+    },
+    /// Its imitations cut long prompts without a word, so its own API is used instead.
+    Ollama,
+    Vllm,
+    Other,
+}
+
+pub(super) struct Survey {
+    pub software: Software,
+    pub capabilities: Capabilities,
+    native_tools: bool,
+}
+
+impl Survey {
+    pub(super) async fn of(server: &Server) -> Result<Self, Problem> {
+        let name = &server.endpoint.name;
+        let (props, models, version, studio) = tokio::try_join!(
+            server.survey("/props"),
+            server.survey("models"),
+            server.survey("/api/version"),
+            server.survey("/api/v1/models"),
+        )?;
+        if props.get("default_generation_settings").is_some() {
+            return llama_server(server, props, &models["data"]).await;
+        }
+        let entry = listed(&models["data"], "id", name);
+        let fields = ["max_model_len", "context_length", "context_window", "max_input_tokens"];
+        let window = fields.iter().find_map(|field| entry[field].size());
+        let tagged = |model: &Value| model["id"].text().contains(':');
+        let (software, capabilities) = if entry["owned_by"] == "vllm" {
+            (Software::Vllm, server.capabilities(window))
+        } else if version["version"].is_string() && models["data"].items().iter().any(tagged) {
+            (Software::Ollama, server.capabilities(None))
+        } else if window.is_some() {
+            (Software::Other, server.capabilities(window))
+        } else {
+            (Software::Other, lm_studio(server, &studio["models"]).await?)
+        };
+        Ok(Self { software, capabilities, native_tools: true })
+    }
+
+    /// The model that `api` reaches here.
+    pub(super) async fn open(
+        self,
+        server: Server,
+        api: impl Api + 'static,
+    ) -> Result<Remote, Problem> {
+        if self.software == Software::Ollama {
+            return super::ollama::open(server.endpoint).await;
+        }
+        Ok(Remote::new(server, api, self.capabilities).with_tools(self.native_tools))
+    }
+}
+
+async fn llama_server(
+    server: &Server,
+    mut props: Value,
+    models: &Value,
+) -> Result<Survey, Problem> {
+    let mut entry = &models[0];
+    if props["role"] == "router" {
+        let name = &server.endpoint.name;
+        // It loads the model before it answers.
+        let loaded = server::json(server.get(&format!("/props?model={name}"))).await;
+        props = loaded.map_err(|failure| server.explain(&failure))?;
+        entry = listed(models, "id", name);
+    }
+    let parameters = entry["meta"]["n_params"].as_u64();
+    Ok(Survey {
+        software: Software::LlamaServer { slots: props["total_slots"].size().unwrap_or(1) },
+        capabilities: Capabilities {
+            drives_tools: parameters.is_none_or(|count| count >= FEWEST_PARAMETERS_FOR_TOOLS),
+            ..server.capabilities(props["default_generation_settings"]["n_ctx"].size())
+        },
+        // A template that knows no tools would drop them without a word.
+        native_tools: props["chat_template_caps"]["supports_tools"] != false,
+    })
+}
+
+/// What LM Studio says of the model, if this is LM Studio. A model that is not loaded is loaded
+/// now, since a chat request would load it with a window that we could not know.
+async fn lm_studio(server: &Server, models: &Value) -> Result<Capabilities, Problem> {
+    let name = &server.endpoint.name;
+    let instance = |model: &Value| listed(&model["loaded_instances"], "id", name).clone();
+    let is_ours = |model: &&Value| model["key"] == *name || !instance(model).is_null();
+    let Some(model) = models.items().iter().find(is_ours) else {
+        let before_0_4 = server.survey("/api/v0/models").await?;
+        let window = listed(&before_0_4["data"], "id", name)["loaded_context_length"].size();
+        return Ok(server.capabilities(window));
+    };
+    let loaded = |instance: &Value| instance["config"]["context_length"].size();
+    let mut window = loaded(&instance(model)).or(loaded(&model["loaded_instances"][0]));
+    if window.is_none() && model["type"] != "embedding" {
+        let wanted = server.endpoint.window.unwrap_or(WORKING_WINDOW);
+        let length = wanted.min(model["max_context_length"].size().unwrap_or(wanted));
+        let body = json!({ "model": name, "context_length": length });
+        server.ask("/api/v1/models/load", &body).await?;
+        window = Some(length);
+    }
+    let drives_tools = model["capabilities"]["trained_for_tool_use"] != false;
+    Ok(Capabilities { drives_tools, ..server.capabilities(window) })
+}
