@@ -1,1 +1,38 @@
-//! The headless engine: the tool loop, the choice of mode and the honest result.
+//! The headless engine: routing, the tool loop, the conversation and the honest result.
+//!
+//! An [`Agent`] joins a [`Toolkit`] to [`Models`]. It prints nothing and asks nothing: front ends
+//! listen to the toolkit's [`Events`](smidge_protocol::Events) and answer through its approver.
+//!
+//! ```no_run
+//! use smidge_agent::{Agent, Endpoint, Providers, Task, Toolkit};
+//!
+//! # async fn example() -> Result<(), smidge_agent::Problem> {
+//! let model = Providers::builtin().open("ollama", Endpoint::new("qwen3.5:4b")).await?;
+//! let mut agent = Agent::new(Toolkit::open(".")?, model);
+//! let outcome = agent.run(Task::new("Fix the failing test").with_test("pytest -q")).await;
+//! println!("{}", outcome.summary);
+//! # Ok(()) }
+//! ```
+
+mod agent;
+mod compaction;
+mod complete;
+mod conversation;
+mod models;
+mod repeats;
+mod route;
+mod run;
+mod tool_loop;
+
+use std::sync::LazyLock;
+
+use smidge_model::Prompts;
+
+pub use agent::{Agent, Task};
+pub use complete::complete;
+pub use models::Models;
+pub use smidge_model::{Endpoint, Model, Providers};
+pub use smidge_protocol::{Event, Events, Outcome, Problem, Role, ToolCall};
+pub use smidge_tools::{Action, CORE_TOOLSET, Effect, Tool, ToolError, Toolkit, Workbench};
+
+static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));

@@ -1,1 +1,82 @@
 //! Guided solving: smidge picks the steps and the model fills them in.
+//!
+//! With a failing check, [`Guide::fix`] ranks the suspects, samples candidates for each, and tries
+//! them until one passes. Without one, [`Guide::step`] gets an answer, a command, a file or an edit.
+//! Every candidate comes from the model.
+
+mod drafts;
+mod intent;
+mod plan;
+mod search;
+mod steps;
+mod unit;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use serde_json::json;
+use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Prompts};
+use smidge_protocol::{Event, Location, Problem, ToolCall, Verdict};
+use smidge_tools::{Effect, TestRun, Workbench, problem};
+use smidge_workspace::Change;
+
+pub use intent::Intent;
+
+static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
+
+pub struct Guide<'a> {
+    pub bench: &'a Workbench<'a>,
+    pub model: Arc<dyn Model>,
+    pub meter: Meter,
+    /// The most requests that a search makes.
+    pub max_requests: usize,
+    pub thinking_tokens: usize,
+    /// `None` leaves it to smidge.
+    pub temperature: Option<f32>,
+    /// Counts candidates, so that the number survives a cancelled search.
+    pub iterations: &'a AtomicUsize,
+}
+
+/// How guided work ended.
+#[derive(Debug, Clone)]
+pub enum Finding {
+    /// `test` is the run that confirmed it, if there was a test command.
+    Done { summary: String, test: Option<TestRun> },
+    /// The files are as they were.
+    GaveUp(String),
+}
+
+impl Guide<'_> {
+    fn next_iteration(&self) -> usize {
+        let number = self.iterations.fetch_add(1, Ordering::Relaxed) + 1;
+        self.bench.set_step(number, String::new());
+        number
+    }
+
+    fn announce(&self, target: &Location, verdict: Verdict) {
+        let number = self.next_iteration();
+        self.bench.events().send(Event::Candidate { number, target: target.clone(), verdict });
+    }
+
+    /// In bytes. The prompt holds a unit once or twice, and so does the reply.
+    fn largest_unit(&self) -> usize {
+        self.model.capabilities().window * BYTES_PER_TOKEN / 4
+    }
+
+    /// Applies the chosen candidate, if the gate allows it as it would a call to `tool`.
+    async fn keep(
+        &self,
+        tool: &str,
+        changes: Vec<Change>,
+        done: Finding,
+    ) -> Result<Finding, Problem> {
+        let paths: Vec<_> = changes.iter().map(|change| change.path.to_string_lossy()).collect();
+        let call =
+            ToolCall { id: String::new(), tool: tool.into(), args: json!({ "paths": paths }) };
+        if let Err(refusal) = self.bench.permit(&call, &Effect::Change(changes.clone())).await {
+            return Ok(Finding::GaveUp(format!("The change was not applied: {refusal}")));
+        }
+        self.bench.apply(changes).map_err(problem)?;
+        Ok(done)
+    }
+}

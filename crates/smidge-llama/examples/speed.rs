@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::TryStreamExt;
-use smidge_llama::{Embedded, Hub, Launcher, Store};
+use smidge_llama::{Embedded, Hub, Launcher, Store, WorkerConfig, machine};
 use smidge_model::{Delta, Model, Request, Samples};
 use smidge_protocol::{Events, Message, Usage};
 
@@ -29,8 +29,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
         Launcher { program: std::env::current_exe()?, args: vec!["--worker".into()], logs: folder };
     let events = Events::default();
     let file = store.obtain(name, &events).await?;
+    let threads = threads.unwrap_or_else(machine::threads);
+    let config = WorkerConfig { model: file.path.clone(), window: None, threads, embeds: false };
     let model: Arc<dyn Model> =
-        Arc::new(Embedded::start(launcher.clone(), file, None, threads, &events).await?);
+        Arc::new(Embedded::start(launcher.clone(), config, &file, &events).await?);
 
     // Digits are a token each, and random ones are not in the cache.
     let digits =

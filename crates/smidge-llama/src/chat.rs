@@ -25,7 +25,8 @@ const THINKING_TAGS: [(&str, &str); 2] =
     [("<think>", "</think>"), ("<|channel>thought\n", "<channel|>")];
 
 pub(crate) struct Chat {
-    template: Template,
+    /// A model without one can still complete and embed.
+    template: Option<Template>,
     description: Description,
     markers: AhoCorasick,
     /// Tags replies with the model whose tokens they hold.
@@ -48,13 +49,11 @@ pub(crate) struct Thinking {
 
 impl Chat {
     pub(crate) fn new(owner: String, description: Description) -> Result<Self, Problem> {
-        let source = description.template.as_deref().ok_or_else(|| {
-            Problem::model("the model has no chat template", "use an instruct or chat model")
-        })?;
+        let source = description.template.as_deref();
         Ok(Self {
-            template: Template::new(source).map_err(template_problem)?,
+            template: source.map(Template::new).transpose().map_err(template_problem)?,
             markers: AhoCorasick::new(&description.markers).map_err(template_problem)?,
-            native_dialect: Dialect::of_template(source),
+            native_dialect: source.and_then(Dialect::of_template),
             owner,
             description,
         })
@@ -89,6 +88,26 @@ impl Chat {
             prompt.pieces.extend(into_pieces(&text));
         }
         Ok(prompt)
+    }
+
+    /// A prompt for what follows `prefix`, and whether it ends in that prefix. A model that was not
+    /// trained to fill in the middle is not shown the suffix.
+    pub(crate) fn infill_prompt(&self, prefix: &str, suffix: &str) -> (Vec<Piece>, bool) {
+        let Description { bos, adds_bos, infill, .. } = &self.description;
+        let bos = if *adds_bos || prefix.is_empty() && infill.is_none() { bos } else { "" };
+        // The next keystroke changes only the last line.
+        let (lines, last) = prefix.split_at(prefix.trim_end().rfind('\n').unwrap_or(0));
+        let prefix = format!("{}{CHECKPOINT}{}", self.defuse(lines), self.defuse(last));
+        match infill {
+            Some([before, after, middle]) => (
+                into_pieces(&format!(
+                    "{bos}{before}{prefix}{after}{}{middle}",
+                    self.defuse(suffix)
+                )),
+                false,
+            ),
+            None => (into_pieces(&format!("{bos}{prefix}")), !last.is_empty()),
+        }
     }
 
     /// Text from outside, as pieces in which no marker is a control token.
@@ -145,7 +164,9 @@ impl Chat {
         variables["enable_thinking"] = json!(request.thinking_tokens > 0);
         variables["bos_token"] = json!(self.description.bos);
         variables["eos_token"] = json!(self.description.eos);
-        self.template.render(&variables).map_err(template_problem)
+        let missing =
+            || Problem::model("the model has no chat template", "use an instruct or chat model");
+        self.template.as_ref().ok_or_else(missing)?.render(&variables).map_err(template_problem)
     }
 
     /// Makes `text` end inside the thinking tags if the model is to think, and outside if not.

@@ -5,16 +5,21 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use smidge_model::{Capabilities, Constraint, Delta, Finish, Model, Request, Sink, dialect};
+use smidge_model::{
+    Capabilities, Constraint, Delta, Finish, Infill, Model, Request, Sink, dialect,
+};
 use smidge_protocol::{Activity, Events, Native, Problem, Reply, Usage};
 
 use crate::chat::{Chat, Thinking};
 use crate::launch::Link;
 use crate::wire::{Job, Order, Piece, Report};
-use crate::{Launcher, LocalModel, Sampling, WorkerConfig, machine};
+use crate::{Launcher, LocalModel, Sampling, WorkerConfig};
 
 /// Smaller models lose their way in a tool loop, whatever their template offers.
 const FEWEST_PARAMETERS_FOR_TOOLS: u64 = 1_900_000_000;
+
+/// Parameters times prompt tokens that one thread gets through in a second, roughly.
+const READING_WORK_PER_THREAD: f64 = 6e10;
 
 pub struct Embedded {
     launcher: Launcher,
@@ -46,16 +51,10 @@ impl Embedded {
     /// Connects to the model's worker, and starts it if it is not running.
     pub async fn start(
         launcher: Launcher,
-        model: LocalModel,
-        window: Option<usize>,
-        threads: Option<usize>,
+        config: WorkerConfig,
+        model: &LocalModel,
         events: &Events,
     ) -> Result<Self, Problem> {
-        let config = WorkerConfig {
-            model: model.path,
-            window,
-            threads: threads.unwrap_or_else(machine::threads),
-        };
         let mut link = launcher
             .connect(&config, || events.progress(Activity::Loading, &model.name, 0, 0))
             .await?;
@@ -68,7 +67,8 @@ impl Embedded {
             (description.window, description.width, description.parameters);
         let chat = Chat::new(format!("llama.cpp:{}:{parameters}", model.name), description)?;
         let capabilities = Capabilities {
-            name: model.name,
+            name: model.name.clone(),
+            reading_speed: READING_WORK_PER_THREAD * config.threads as f64 / parameters as f64,
             window,
             width,
             queues: true,
@@ -178,10 +178,11 @@ impl Embedded {
                             done(candidate, Output { text, tokens, finish });
                         }
                     }
-                    (Some(Report::Described(_) | Report::Counted(_)), _) => {}
+                    (Some(Report::Described(_) | Report::Counted(_) | Report::Vector(_)), _) => {}
                 }
             }
             open.values_mut().for_each(String::clear);
+            sink.send(Delta::Notice("the model's worker died".into()));
             sink.send(Delta::Restarted);
         }
         Err(self.launcher.death(&self.config))
@@ -258,6 +259,46 @@ impl Model for Embedded {
             },
         )
         .await
+    }
+
+    async fn infill(&self, infill: Infill, sink: &Sink) -> Result<(), Problem> {
+        let (prompt, heal) = self.chat.infill_prompt(&infill.prefix, &infill.suffix);
+        let sampling = Sampling { temperature: 0.0, ..Sampling::default() };
+        let job = Job {
+            prompt,
+            heal,
+            sampling,
+            candidates: 1,
+            max_tokens: infill.max_tokens,
+            ..Job::default()
+        };
+        self.run(
+            job,
+            Phase::Answer { thought: false },
+            "",
+            sink,
+            |candidate, Output { text, finish, .. }| {
+                sink.send(Delta::Done {
+                    candidate,
+                    reply: Reply { text, ..Reply::default() },
+                    finish,
+                });
+            },
+        )
+        .await
+    }
+
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Problem> {
+        let mut link = self.order(&Order::Embed(texts.to_vec())).await?;
+        let mut vectors = Vec::new();
+        while vectors.len() < texts.len() {
+            match link.receive().await {
+                Some(Report::Vector(vector)) => vectors.push(vector),
+                Some(Report::Failed(problem)) => return Err(problem),
+                _ => return Err(self.launcher.death(&self.config)),
+            }
+        }
+        Ok(vectors)
     }
 
     async fn count(&self, text: &str) -> Result<usize, Problem> {

@@ -28,6 +28,8 @@ pub struct WorkerConfig {
     /// `None` fits the window to the free memory.
     pub window: Option<usize>,
     pub threads: usize,
+    /// It gives embeddings instead of text.
+    pub embeds: bool,
 }
 
 /// A worker's one argument.

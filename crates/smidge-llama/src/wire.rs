@@ -9,7 +9,11 @@ pub(crate) enum Order {
     Describe,
     Count(String),
     Generate(Job),
-    Cancel { candidate: usize },
+    /// Answered by one `Vector` for each text.
+    Embed(Vec<String>),
+    Cancel {
+        candidate: usize,
+    },
     Stop,
 }
 
@@ -17,6 +21,7 @@ pub(crate) enum Order {
 pub(crate) enum Report {
     Described(Description),
     Counted(usize),
+    Vector(Vec<f32>),
     Accepted {
         prompt_tokens: usize,
         cached_tokens: usize,
@@ -52,6 +57,8 @@ pub(crate) struct Description {
     pub markers: Vec<String>,
     /// The markers at which the model stops.
     pub turn_ends: Vec<String>,
+    /// The markers before the prefix, the suffix and the middle, if it was trained to fill in.
+    pub infill: Option<[String; 3]>,
     pub parameters: u64,
     pub window: usize,
     pub width: usize,

@@ -9,8 +9,10 @@ pub mod dialect;
 mod discover;
 pub mod http;
 mod infill;
+mod meter;
 mod mock;
 pub mod ollama;
+mod prompts;
 mod providers;
 mod remote;
 mod request;
@@ -21,7 +23,9 @@ use smidge_protocol::Problem;
 
 pub use discover::{Found, LocalServer, discover, discover_at};
 pub use infill::Infill;
+pub use meter::{Meter, Response};
 pub use mock::Mock;
+pub use prompts::Prompts;
 pub use providers::{Endpoint, Providers};
 pub use request::{Constraint, Request};
 pub use samples::{Delta, Finish, Samples, Sink};
@@ -73,6 +77,8 @@ pub struct Capabilities {
     pub choices: bool,
     /// It is expected to drive a tool loop.
     pub drives_tools: bool,
+    /// About how many prompt tokens it reads in a second.
+    pub reading_speed: f64,
     /// Where the model runs, if that is not this machine.
     pub host: Option<String>,
 }
@@ -88,6 +94,7 @@ impl Capabilities {
             prefill: false,
             choices: false,
             drives_tools: true,
+            reading_speed: 100.0,
             host: None,
         }
     }

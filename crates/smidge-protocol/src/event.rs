@@ -15,6 +15,10 @@ pub enum Event {
     Notice {
         text: String,
     },
+    /// A choice that smidge made, and why; for `--debug`.
+    Decision {
+        text: String,
+    },
     /// A long step is under way. `total` is 0 where it is unknown.
     Progress {
         activity: Activity,
@@ -24,6 +28,8 @@ pub enum Event {
     },
     Started {
         model: String,
+        /// Where the model runs, if that is not this machine.
+        host: Option<String>,
         mode: Mode,
         window: usize,
     },
@@ -57,6 +63,11 @@ pub enum Event {
         target: Location,
         verdict: Verdict,
     },
+    /// The conversation was shrunk; the sizes are estimates, in tokens.
+    Compacted {
+        before: usize,
+        after: usize,
+    },
     /// Everything that the task changed, as a unified diff.
     Diff {
         patch: String,
@@ -75,6 +86,8 @@ pub enum Activity {
     /// Reading the prompt, counted in tokens.
     Reading,
     Testing,
+    /// Counted in chunks of code.
+    Embedding,
 }
 
 /// A place in the workspace. A method's symbol is `Class.method`.
@@ -138,6 +151,10 @@ pub enum Stop {
     Done,
     #[default]
     GaveUp,
+    /// The model repeated itself, or would not act.
+    Stalled,
+    /// A question went unanswered.
+    Unanswered,
     MaxTurns,
     TimeLimit,
     Cancelled,
@@ -156,6 +173,9 @@ pub struct Outcome {
     /// The end of the last test run's output.
     pub test_output: String,
     pub changed_files: Vec<String>,
+    /// What needed an approval that it did not get, or was denied by the sandbox.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<String>,
     pub session_id: String,
     pub seconds: f64,
     pub usage: Usage,
@@ -195,6 +215,10 @@ impl Events {
 
     pub fn notice(&self, text: impl Into<String>) {
         self.send(Event::Notice { text: text.into() });
+    }
+
+    pub fn decision(&self, text: impl Into<String>) {
+        self.send(Event::Decision { text: text.into() });
     }
 
     pub fn progress(&self, activity: Activity, subject: &str, done: u64, total: u64) {

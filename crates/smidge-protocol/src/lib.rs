@@ -3,12 +3,14 @@
 //! The engine reports through [`Event`]s and ends every task with an [`Outcome`]. Anything that
 //! stops it early is a [`Problem`]: a cause and a next step.
 
+mod approval;
 mod event;
 mod message;
 mod options;
 mod problem;
 
+pub use approval::{Answer, Question};
 pub use event::{Activity, Event, Events, Location, Outcome, Stop, Usage, Verdict};
 pub use message::{Message, Native, Reply, ToolCall, ToolSpec};
-pub use options::{Mode, Permissions};
+pub use options::{Mode, Permissions, Role};
 pub use problem::{Fault, Problem};

@@ -29,6 +29,28 @@ pub enum Permissions {
     Full,
 }
 
+/// A job that can have a model of its own. Any that has none falls to `Main`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Main,
+    /// Small talk, and routing where the rules are unsure.
+    Fast,
+    /// Requests to change code.
+    Edit,
+    /// Completion at a cursor.
+    Complete,
+    /// Requests about an image.
+    Vision,
+    /// Vectors for search. It never falls to `Main`.
+    Embed,
+}
+
+impl Role {
+    pub const ALL: [Self; 6] =
+        [Self::Main, Self::Fast, Self::Edit, Self::Complete, Self::Vision, Self::Embed];
+}
+
 /// Reads and prints each choice under the name that serde gives it.
 macro_rules! named_by_serde {
     ($($choice:ty),*) => {$(
@@ -48,4 +70,4 @@ macro_rules! named_by_serde {
     )*};
 }
 
-named_by_serde!(Mode, Permissions);
+named_by_serde!(Mode, Permissions, Role);

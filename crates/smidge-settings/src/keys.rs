@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use smidge_protocol::{Mode, Permissions};
+use smidge_protocol::{Mode, Permissions, Role};
 use toml::Value;
 
 use crate::kinds::*;
@@ -27,6 +27,7 @@ pub(crate) struct Key {
     pub(crate) flag: fn(&Flags) -> Option<Value>,
     /// `None` if the value is not of the expected kind; so too for `is_harmless`.
     pub(crate) set: fn(&mut Values, &Value) -> Option<()>,
+    pub(crate) reset: fn(&mut Values),
     /// Whether an untrusted project may put this value over the present one.
     pub(crate) is_harmless: fn(&Values, &Value) -> Option<bool>,
 }
@@ -39,6 +40,66 @@ macro_rules! by_default {
     (value $default:expr) => { $default };
 }
 
+/// What the settings say of one role's model. It has no `Debug`, which would print the key.
+#[derive(Clone, Default)]
+pub struct RoleValues {
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub api_key: Option<String>,
+    pub context: Option<usize>,
+    pub max_tokens: Option<usize>,
+    pub temperature: Option<f32>,
+}
+
+impl Values {
+    /// The top-level keys are those of `Main`. Another role takes only the temperature from them.
+    pub fn role(&self, role: Role) -> RoleValues {
+        let own = match role {
+            Role::Main => RoleValues {
+                model: self.model.clone(),
+                base_url: self.base_url.clone(),
+                api_key: self.api_key.clone(),
+                context: self.context,
+                max_tokens: self.max_tokens,
+                temperature: None,
+            },
+            other => self.roles[other as usize].clone(),
+        };
+        RoleValues { temperature: own.temperature.or(self.temperature), ..own }
+    }
+}
+
+/// A key whose value is at `$place`, in both [`Values`] and [`Flags`].
+macro_rules! key {
+    ($name:expr, $kind:ident, $policy:ident, $type:ty, $($place:tt)+) => {
+        Key {
+            name: $name,
+            expected: $kind.expected,
+            secrecy: $kind.secrecy,
+            get: |values| Option::<&$type>::from(&values.$($place)+).map($kind.write),
+            flag: |flags| flags.$($place)+.as_ref().map($kind.write),
+            set: |values, value| ($kind.read)(value).map(|value| values.$($place)+ = value.into()),
+            reset: |values| values.$($place)+.clone_from(&Values::default().$($place)+),
+            is_harmless: |values, value| {
+                Some($policy(&($kind.read)(value)?, Option::<&$type>::from(&values.$($place)+)))
+            },
+        }
+    };
+}
+
+macro_rules! role_keys {
+    ($($section:literal => $role:ident),*) => {
+        static ROLE_KEYS: &[Key] = &[$(
+            key!(concat!($section, ".model"), TEXT, needs_trust, String, roles[Role::$role as usize].model),
+            key!(concat!($section, ".base_url"), ADDRESS, needs_trust, String, roles[Role::$role as usize].base_url),
+            key!(concat!($section, ".api_key"), SECRET, needs_trust, String, roles[Role::$role as usize].api_key),
+            key!(concat!($section, ".context"), POSITIVE, harmless, usize, roles[Role::$role as usize].context),
+            key!(concat!($section, ".max_tokens"), POSITIVE, harmless, usize, roles[Role::$role as usize].max_tokens),
+            key!(concat!($section, ".temperature"), TEMPERATURE, harmless, f32, roles[Role::$role as usize].temperature),
+        )*];
+    };
+}
+
 macro_rules! keys {
     ($(
         $(#[$doc:meta])*
@@ -48,32 +109,34 @@ macro_rules! keys {
         #[derive(Clone)]
         pub struct Values {
             $($(#[$doc])* pub $field: by_default!(type $type $(, $default)?),)*
+            roles: [RoleValues; Role::ALL.len()],
         }
 
         /// The highest layer: what the command line sets.
         #[derive(Clone, Default)]
         pub struct Flags {
             $($(#[$doc])* pub $field: Option<$type>,)*
+            /// By `Role as usize`. The entry for `Main` is not read.
+            pub roles: [RoleValues; Role::ALL.len()],
         }
 
         impl Default for Values {
             fn default() -> Self {
-                Self { $($field: by_default!(value $($default)?),)* }
+                Self { $($field: by_default!(value $($default)?),)* roles: Default::default() }
             }
         }
 
-        pub(crate) static KEYS: &[Key] = &[$(Key {
-            name: $name,
-            expected: $kind.expected,
-            secrecy: $kind.secrecy,
-            get: |values| Option::<&$type>::from(&values.$field).map($kind.write),
-            flag: |flags| flags.$field.as_ref().map($kind.write),
-            set: |values, value| ($kind.read)(value).map(|value| values.$field = value.into()),
-            is_harmless: |values, value| {
-                Some($policy(&($kind.read)(value)?, Option::<&$type>::from(&values.$field)))
-            },
-        },)*];
+        static GENERAL_KEYS: &[Key] = &[$(key!($name, $kind, $policy, $type, $field),)*];
     };
+}
+
+pub(crate) fn all_keys() -> impl Iterator<Item = &'static Key> + Clone {
+    GENERAL_KEYS.iter().chain(ROLE_KEYS)
+}
+
+role_keys! {
+    "roles.fast" => Fast, "roles.edit" => Edit, "roles.complete" => Complete,
+    "roles.vision" => Vision, "roles.embed" => Embed
 }
 
 // Name in files, kind of value, what an untrusted project may do => field, type and default.
@@ -88,6 +151,10 @@ keys! {
     "time_limit", SECONDS, harmless => time_limit: Duration;
     "context", POSITIVE, harmless => context: usize;
     "temperature", TEMPERATURE, harmless => temperature: f32;
+    "max_tokens", POSITIVE, harmless => max_tokens: usize;
+    "router", SWITCH, harmless => router: bool = true;
+    "retries", COUNT, may_lower => retries: usize = 3;
+    "stream_timeout", SECONDS, harmless => stream_timeout: Duration = Duration::from_secs(600);
     "threads", POSITIVE, harmless => threads: usize;
     "thinking_tokens", COUNT, harmless => thinking_tokens: usize = 1024;
     "shell_timeout", SECONDS, harmless => shell_timeout: Duration = Duration::from_secs(120);
@@ -96,9 +163,6 @@ keys! {
     "root_marker", TEXT, needs_trust => root_marker: String = ".git".to_owned();
     /// The team's folder, as an absolute path.
     "extends", FOLDER, needs_trust => extends: PathBuf;
-    "roles.embed.model", TEXT, needs_trust => embed_model: String;
-    "roles.embed.base_url", ADDRESS, needs_trust => embed_base_url: String;
-    "roles.embed.api_key", SECRET, needs_trust => embed_api_key: String;
     "sandbox.tier", TIER, may_lower => sandbox_tier: SandboxTier = SandboxTier::Auto;
     "sandbox.memory_mib", AMOUNT, may_lower => sandbox_memory_mib: u64;
     "sandbox.processes", AMOUNT, may_lower => sandbox_processes: u64;

@@ -59,6 +59,7 @@ pub(crate) const SECONDS: Kind<Duration> = Kind {
     })
 };
 
+pub(crate) const SWITCH: Kind<bool> = kind("true or false", Value::as_bool);
 pub(crate) const MODE: Kind<Mode> = kind(r#""auto", "tools" or "guided""#, choice);
 pub(crate) const TIER: Kind<SandboxTier> = kind(r#""auto", "landlock" or "none""#, choice);
 pub(crate) const PERMISSIONS: Kind<Permissions> =

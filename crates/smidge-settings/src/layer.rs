@@ -9,7 +9,7 @@ use smidge_protocol::Problem;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 use toml::{Spanned, Value};
 
-use crate::keys::{KEYS, Key};
+use crate::keys::{Key, all_keys};
 use crate::listing::printable;
 use crate::{Environment, Flags, Origin, Rule, kinds};
 
@@ -47,7 +47,7 @@ pub(crate) fn of_invocation(environment: &Environment, flags: &Flags) -> Layer {
     let model = environment.get(VARIABLE).filter(|model| !model.trim().is_empty()).cloned();
     let variables = Flags { model, ..Flags::default() };
     let mut layer = Layer::new();
-    for key in KEYS {
+    for key in all_keys() {
         let flag = Origin::Flag(format!("--{}", key.name.replace(['_', '.'], "-")));
         for (source, origin) in [(&variables, Origin::Variable(VARIABLE)), (flags, flag)] {
             let setting = (key.flag)(source).map(|value| Setting::Single(key, value));
@@ -113,9 +113,12 @@ impl Reader<'_> {
             let origin = self.origin(name.span().start);
             let name = format!("{prefix}{}", name.get_ref());
             let section = format!("{name}.");
-            if let Some(key) = KEYS.iter().find(|key| key.name == name) {
+            if let Some(key) = all_keys().find(|key| key.name == name) {
                 let value = value_of(item).ok_or_else(|| must_be(&origin, &name, key.expected))?;
                 self.layer.push(Entry { setting: Setting::Single(key, value), origin });
+            } else if let Some(main) = item.get_ref().as_table().filter(|_| name == "roles.main") {
+                // The main role's keys are the top-level ones.
+                self.table("", main)?;
             } else if name == GRANTS {
                 self.list(item, GRANTS, r#"a list, such as ["port:5432"]"#, Self::grant)?;
             } else if name == RULES {
@@ -184,7 +187,7 @@ fn value_of(item: &Item) -> Option<Value> {
 }
 
 fn names() -> impl Iterator<Item = &'static str> + Clone {
-    KEYS.iter().map(|key| key.name).chain([GRANTS, RULES])
+    all_keys().map(|key| key.name).chain([GRANTS, RULES])
 }
 
 /// The value is not repeated, since it may be a key in the wrong place.

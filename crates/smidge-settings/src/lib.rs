@@ -26,7 +26,7 @@ mod settings;
 
 pub use home::Home;
 pub use instructions::{InstructionFile, Instructions, MAX_INSTRUCTION_BYTES};
-pub use keys::{Flags, SandboxTier, Values};
+pub use keys::{Flags, RoleValues, SandboxTier, Values};
 pub use listing::{Listed, Listing, Origin};
 pub use resolve::Grant;
 pub use rules::{Action, Rule, Rules, Subject};

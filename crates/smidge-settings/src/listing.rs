@@ -26,6 +26,11 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// Whether both are in the same file.
+    pub(crate) fn is_beside(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::File { path, .. }, Self::File { path: other, .. }) if path == other)
+    }
+
     /// An error in the value that comes from here.
     pub fn problem(&self, cause: impl fmt::Display, hint: impl fmt::Display) -> Problem {
         Problem::usage(format!("{self}: {cause}"), hint)

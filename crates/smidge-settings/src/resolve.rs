@@ -8,7 +8,7 @@ use smidge_workspace::secrets::url_credentials;
 use toml::Value;
 
 use crate::fill::{Filled, fill, reads_environment};
-use crate::keys::{KEYS, Key};
+use crate::keys::{Key, all_keys};
 use crate::kinds::Secrecy;
 use crate::layer::{Entry, GRANTS, RULES, Setting, must_be};
 use crate::listing::mask;
@@ -104,6 +104,7 @@ impl Resolved {
             }
             (value, shown) = (filled.text.into(), mask(&filled.shown, key.secrecy).into());
         }
+        self.forget_what_belonged_to(key, &value, &origin);
         (key.set)(&mut self.values, &value)
             .ok_or_else(|| must_be(&origin, key.name, key.expected))?;
         if key.name == "extends" {
@@ -112,6 +113,34 @@ impl Resolved {
         }
         self.singles.insert(key.name, Listed { key: key.name, value: Some(shown), origin });
         Ok(())
+    }
+
+    /// An address belongs to the provider that it was set for, and a key to both. When a higher
+    /// layer names another provider or address, they must not go along to it.
+    fn forget_what_belonged_to(&mut self, key: &Key, new: &Value, origin: &Origin) {
+        let Some(old) = (key.get)(&self.values) else { return };
+        let provider =
+            |model: &Value| Some(model.as_str()?.split_once(':')?.0.trim().to_lowercase());
+        let (section, dependents) =
+            match (key.name.strip_suffix("model"), key.name.strip_suffix("base_url")) {
+                (Some(section), _) if provider(&old) != provider(new) => {
+                    (section, &["base_url", "api_key"][..])
+                }
+                (_, Some(section)) if old != *new => (section, &["api_key"][..]),
+                _ => return,
+            };
+        for dependent in all_keys().filter(|other| {
+            other.name.strip_prefix(section).is_some_and(|name| dependents.contains(&name))
+        }) {
+            if self
+                .singles
+                .get(dependent.name)
+                .is_some_and(|listed| !listed.origin.is_beside(origin))
+            {
+                self.singles.remove(dependent.name);
+                (dependent.reset)(&mut self.values);
+            }
+        }
     }
 
     /// Only files are filled: a shell has already seen the flags, and approvals are literal.
@@ -128,7 +157,9 @@ impl Resolved {
     }
 
     pub(crate) fn listed(&self) -> Vec<Listed> {
-        let singles = KEYS.iter().map(|key| match self.singles.get(key.name) {
+        let is_shown =
+            |key: &&Key| !key.name.starts_with("roles.") || self.singles.contains_key(key.name);
+        let singles = all_keys().filter(is_shown).map(|key| match self.singles.get(key.name) {
             Some(listed) => listed.clone(),
             None => {
                 Listed { key: key.name, value: (key.get)(&self.values), origin: Origin::Default }

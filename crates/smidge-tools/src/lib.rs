@@ -1,1 +1,27 @@
-//! The Tool trait, the registry with its permission gate, and the core tools.
+//! The [`Tool`] trait, the registry with its one permission gate, and the core tools.
+//!
+//! A [`Toolkit`] holds a workspace with its sandbox, undo history and tools. Each request of the
+//! user's gets a [`Workbench`] from it, through which every call passes: the tool works out its
+//! [`Effect`], the gate allows or refuses that, and only then does the call run.
+
+mod clip;
+mod code;
+mod commands;
+mod core;
+mod gate;
+mod honesty;
+mod registry;
+mod seen;
+mod tool;
+mod toolkit;
+mod workbench;
+
+pub use clip::{clip_end, clip_middle};
+pub use code::{CODE_TOOLSET, Embedder, location};
+pub use commands::{TestRun, Tester};
+pub use gate::{Approver, Proposal};
+pub use honesty::{Baseline, adds_exit};
+pub use registry::{CORE_TOOLSET, Registry};
+pub use tool::{Action, Effect, Tool, ToolError};
+pub use toolkit::{Toolkit, problem};
+pub use workbench::{ToolOutput, Workbench};

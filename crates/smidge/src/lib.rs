@@ -1,1 +1,82 @@
-//! A coding agent that gets real work out of small local models.
+//! The command line and its wiring.
+//!
+//! A program that adds providers or tools gets all of it through [`main_with`]. To run tasks from
+//! code instead, use `smidge-agent`.
+
+mod app;
+mod cli;
+mod commands;
+#[cfg_attr(not(feature = "embedded"), path = "local/absent.rs")]
+mod local;
+mod output;
+mod progress;
+mod questions;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use smidge_model::Providers;
+use smidge_tools::Registry;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use app::App;
+use cli::{Cli, Command};
+use output::Output;
+
+const CANCELLED: u8 = 130;
+/// How long cancelled work gets to put things in order. If that is not enough, the next start does.
+const GRACE: Duration = Duration::from_millis(900);
+
+/// What a program adds to smidge. The default is smidge as it comes.
+pub struct Extensions {
+    pub providers: Providers,
+    pub tools: Registry,
+}
+
+impl Default for Extensions {
+    fn default() -> Self {
+        Self { providers: Providers::builtin(), tools: Registry::default() }
+    }
+}
+
+/// Runs the command line of this process.
+pub fn main_with(extensions: Extensions) -> ExitCode {
+    let cli = Cli::parse();
+    if let Some(Command::Worker { assignment }) = &cli.command {
+        return local::work(assignment);
+    }
+    let output = Output::new(&cli);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .expect("threads can be started");
+    let status = runtime.block_on(async {
+        let cancel = cancel_on_signals();
+        let finished =
+            async { commands::run(App::new(cli, extensions, output.clone(), cancel)?).await };
+        finished.await.unwrap_or_else(|problem| output.fail(problem))
+    });
+    output.finish();
+    // Nothing that is still running in the background is wanted.
+    runtime.shutdown_background();
+    status.into()
+}
+
+fn cancel_on_signals() -> CancellationToken {
+    let cancel = CancellationToken::new();
+    for mut signals in
+        [SignalKind::interrupt(), SignalKind::terminate()].into_iter().flat_map(signal)
+    {
+        let cancel = cancel.clone();
+        tokio::spawn(async move {
+            signals.recv().await;
+            cancel.cancel();
+            tokio::time::sleep(GRACE).await;
+            std::process::exit(CANCELLED.into());
+        });
+    }
+    cancel
+}

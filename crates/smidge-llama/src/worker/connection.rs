@@ -5,14 +5,22 @@ use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Sender};
 
 use llama_cpp_2::model::LlamaModel;
+use smidge_protocol::Problem;
 
+use super::embedding::Texts;
 use super::task::{Cancellations, Task, tokenise};
 use crate::wire::{self, Description, Order, Report};
 
 pub(super) struct Service {
     pub model: &'static LlamaModel,
     pub description: Description,
-    pub tasks: Sender<Task>,
+    pub queue: Queue,
+}
+
+/// Where work goes, which depends on the kind of model.
+pub(super) enum Queue {
+    Generation(Sender<Task>),
+    Embedding(Sender<Texts>),
 }
 
 impl Service {
@@ -29,22 +37,31 @@ impl Service {
             let lines = BufReader::new(stream).lines().map_while(Result::ok);
             for order in lines.map_while(|line| serde_json::from_str(&line).ok()) {
                 let answer = |report| drop(reports.send(report));
-                match order {
-                    Order::Describe => answer(Report::Described(self.description.clone())),
-                    Order::Count(text) => {
+                match (order, &self.queue) {
+                    (Order::Describe, _) => answer(Report::Described(self.description.clone())),
+                    (Order::Count(text), _) => {
                         answer(Report::Counted(tokenise(self.model, &text).len()))
                     }
-                    Order::Generate(job) => {
+                    (Order::Generate(job), Queue::Generation(tasks)) => {
                         match Task::new(self.model, self.description.window, job, reports.clone()) {
                             Ok(task) => {
                                 cancelled = task.cancelled.clone();
-                                drop(self.tasks.send(task));
+                                drop(tasks.send(task));
                             }
                             Err(problem) => answer(Report::Failed(problem)),
                         }
                     }
-                    Order::Cancel { candidate } => cancelled.cancel(candidate),
-                    Order::Stop => stop(),
+                    (Order::Embed(texts), Queue::Embedding(queue)) => {
+                        drop(queue.send(Texts { texts, reports: reports.clone() }))
+                    }
+                    (Order::Generate(_) | Order::Embed(_), _) => {
+                        answer(Report::Failed(Problem::usage(
+                            "a loaded model gives either text or embeddings",
+                            "name the embedding model in [roles.embed]",
+                        )))
+                    }
+                    (Order::Cancel { candidate }, _) => cancelled.cancel(candidate),
+                    (Order::Stop, _) => stop(),
                 }
             }
             cancelled.cancel_all();

@@ -3,6 +3,7 @@
 mod cache;
 mod candidate;
 mod connection;
+mod embedding;
 mod scheduler;
 mod task;
 
@@ -23,7 +24,8 @@ use crate::launch::Assignment;
 use crate::wire::{self, Description};
 use crate::{Plan, machine, plan};
 use cache::Cache;
-use connection::Service;
+use connection::{Queue, Service};
+use embedding::Embedder;
 use scheduler::Scheduler;
 
 const IDLE: Duration = Duration::from_secs(10 * 60);
@@ -59,17 +61,25 @@ fn run(argument: &str) -> Result<(), Failure> {
     let _ = rustix::fs::ftruncate(std::io::stderr(), 0);
 
     let plan = Plan::new(&config.model, config.window, machine::memory().free)?;
-    let model = Box::leak(Box::new(load(&config.model)?));
-    let cache = Cache::new(backend(), model, plan, config.threads).map_err(|failure| {
+    let model: &LlamaModel = Box::leak(Box::new(load(&config.model)?));
+    let no_room = |failure| {
         Problem::model(
             format!("cannot set up a window of {} tokens: {failure}", plan.window),
             "free some memory, or choose a smaller --context",
         )
-    })?;
-
-    let (tasks, queue) = mpsc::channel();
-    listen(&socket, Service { model, description: describe(model, plan), tasks })?;
-    let served = Scheduler::new(model, cache, plan.width).serve(&queue, IDLE);
+    };
+    let description = describe(model, plan);
+    let served = if config.embeds {
+        let (mut embedder, (sender, requests)) =
+            (Embedder::new(model, config.threads).map_err(no_room)?, mpsc::channel());
+        listen(&socket, Service { model, description, queue: Queue::Embedding(sender) })?;
+        embedder.serve(&requests, IDLE)
+    } else {
+        let (cache, (sender, tasks)) =
+            (Cache::new(backend(), model, plan, config.threads).map_err(no_room)?, mpsc::channel());
+        listen(&socket, Service { model, description, queue: Queue::Generation(sender) })?;
+        Scheduler::new(model, cache, plan.width).serve(&tasks, IDLE)
+    };
     drop(fs::remove_file(&socket));
     served
 }
@@ -126,7 +136,9 @@ fn describe(model: &LlamaModel, plan: Plan) -> Description {
         kind.intersects(LlamaTokenAttr::Control | LlamaTokenAttr::Unknown)
             || (kind.contains(LlamaTokenAttr::UserDefined) && is_tag(text(token)))
     };
+    let infill = [vocabulary.fim_pre(), vocabulary.fim_suf(), vocabulary.fim_mid()].map(text);
     Description {
+        infill: infill.iter().all(|marker| !marker.is_empty()).then_some(infill),
         bos: text(vocabulary.bos()),
         eos: text(vocabulary.eos()),
         adds_bos: vocabulary.should_add_bos(),

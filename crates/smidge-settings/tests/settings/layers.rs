@@ -70,7 +70,10 @@ fn files_work_as_people_save_them() {
     let settings = Scratch::new(&[(USER, text)]).load();
     assert_eq!((settings.mode, settings.permissions), (Mode::Guided, Some(Permissions::ReadOnly)));
     assert_eq!(settings.time_limit, Some(Duration::from_millis(1500)));
-    assert_eq!((settings.temperature, settings.embed_model.as_deref()), (Some(1.0), Some("e")));
+    assert_eq!(
+        (settings.temperature, settings.role(smidge_protocol::Role::Embed).model.as_deref()),
+        (Some(1.0), Some("e"))
+    );
 }
 
 #[test]

@@ -1,0 +1,178 @@
+//! The messages so far, mirrored in a session. Between compactions they are only appended to.
+
+use smidge_guided::Intent;
+use smidge_model::estimate_tokens;
+use smidge_protocol::{Message, Outcome, Problem, ToolCall, ToolSpec};
+use smidge_session::{INTERRUPTED, Session};
+
+/// Marks what smidge says in the user's place, so that compaction can tell it from their words.
+pub(crate) const NOTE: &str = "[smidge] ";
+/// What a chat template adds to each message, in tokens.
+const MESSAGE_OVERHEAD: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Conversation {
+    messages: Vec<Message>,
+    session: Option<Session>,
+    /// Tokens that the model counted for each one that we estimated.
+    calibration: Option<f64>,
+    /// How many messages the last compaction left.
+    compacted: usize,
+    last_call_id: u64,
+    request_is_open: bool,
+}
+
+impl Conversation {
+    pub(crate) fn resume(session: Session) -> Self {
+        let messages = session.messages();
+        let ids = messages.iter().flat_map(calls_of).filter_map(|call| call.id.parse::<u32>().ok());
+        Self {
+            last_call_id: ids.max().unwrap_or(0).into(),
+            messages,
+            session: Some(session),
+            ..Self::default()
+        }
+    }
+
+    /// Empty without a session.
+    pub(crate) fn id(&self) -> &str {
+        self.session.as_ref().map_or("", |session| session.id())
+    }
+
+    pub(crate) fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// The messages for a request. Some templates insist that the two sides take turns, so what
+    /// the user and smidge said in a row is joined.
+    pub(crate) fn prompt(&self) -> Vec<Message> {
+        let mut joined: Vec<Message> = Vec::with_capacity(self.messages.len());
+        for message in &self.messages {
+            match (joined.last_mut(), message) {
+                (Some(Message::User { text: earlier }), Message::User { text }) => {
+                    earlier.extend(["\n\n", text])
+                }
+                _ => joined.push(message.clone()),
+            }
+        }
+        joined
+    }
+
+    pub(crate) fn open_request(
+        &mut self,
+        words: &str,
+        sent: &str,
+        checkpoint: u64,
+    ) -> Result<(), Problem> {
+        self.messages.push(Message::user(sent));
+        self.request_is_open = true;
+        self.record(|session| session.push_request(words, sent, Some(&checkpoint.to_string())))
+    }
+
+    /// Ends the open request, if any, with a result for every call that it left without one.
+    pub(crate) fn close_request(&mut self, outcome: &Outcome) -> Result<(), Problem> {
+        if !std::mem::take(&mut self.request_is_open) {
+            return Ok(());
+        }
+        let answered = self
+            .messages
+            .iter()
+            .rev()
+            .take_while(|message| matches!(message, Message::Tool { .. }))
+            .count();
+        let calls =
+            self.messages.iter().rev().nth(answered).map(calls_of).unwrap_or_default().to_vec();
+        for ToolCall { id, tool, .. } in calls.into_iter().skip(answered) {
+            self.push(Message::Tool { id, tool, output: INTERRUPTED.into() })?;
+        }
+        self.record(|session| session.push_outcome(outcome.clone()))
+    }
+
+    pub(crate) fn push(&mut self, message: Message) -> Result<(), Problem> {
+        self.messages.push(message.clone());
+        self.record(|session| session.push(message))
+    }
+
+    pub(crate) fn note(&mut self, text: &str) -> Result<(), Problem> {
+        self.push(Message::user(format!("{NOTE}{text}")))
+    }
+
+    pub(crate) fn replace(&mut self, compacted: Vec<Message>) -> Result<(), Problem> {
+        self.compacted = compacted.len();
+        self.messages.clone_from(&compacted);
+        self.record(|session| session.compact(compacted))
+    }
+
+    pub(crate) fn number_calls(&mut self, calls: &mut [ToolCall]) {
+        for call in calls.iter_mut().filter(|call| call.id.is_empty()) {
+            self.last_call_id += 1;
+            call.id = self.last_call_id.to_string();
+        }
+    }
+
+    /// Whether the user has asked for more than small talk.
+    pub(crate) fn has_task(&self) -> bool {
+        self.messages.iter().any(|message| matches!(message, Message::User { text } if Intent::by_rules(text) != Some(Intent::Chat)))
+    }
+
+    pub(crate) fn has_calls(&self) -> bool {
+        self.messages.iter().any(|message| !calls_of(message).is_empty())
+    }
+
+    /// Whether the model has said anything since the last compaction.
+    pub(crate) fn can_compact(&self) -> bool {
+        self.messages[self.compacted..]
+            .iter()
+            .any(|message| matches!(message, Message::Assistant(_)))
+    }
+
+    pub(crate) fn tokens(&self, tools: &[ToolSpec]) -> usize {
+        self.tokens_of(&self.messages, tools)
+    }
+
+    pub(crate) fn tokens_of(&self, messages: &[Message], tools: &[ToolSpec]) -> usize {
+        (estimate(messages, tools) as f64 * self.calibration.unwrap_or(1.0)).ceil() as usize
+    }
+
+    /// Learns from the size that the model reported for the messages as they are now.
+    pub(crate) fn calibrate(&mut self, tools: &[ToolSpec], prompt_tokens: usize) {
+        // No tokenizer is this far from the estimate, so such a count is not of the whole prompt.
+        let ratio = prompt_tokens as f64 / estimate(&self.messages, tools) as f64;
+        if (0.4..=4.0).contains(&ratio) {
+            self.calibration = Some(ratio);
+        }
+    }
+
+    fn record(
+        &mut self,
+        write: impl FnOnce(&mut Session) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        self.session.as_mut().map_or(Ok(()), write)
+    }
+}
+
+pub(crate) fn calls_of(message: &Message) -> &[ToolCall] {
+    match message {
+        Message::Assistant(reply) => &reply.calls,
+        _ => &[],
+    }
+}
+
+fn estimate(messages: &[Message], tools: &[ToolSpec]) -> usize {
+    let message = |message: &Message| match message {
+        Message::System { text } | Message::User { text } | Message::Tool { output: text, .. } => {
+            estimate_tokens(text)
+        }
+        Message::Assistant(reply) => {
+            let calls = reply
+                .calls
+                .iter()
+                .map(|call| estimate_tokens(&call.args.to_string()) + 2 * MESSAGE_OVERHEAD);
+            let thinking =
+                if reply.native.is_some() { estimate_tokens(&reply.thinking) } else { 0 };
+            estimate_tokens(&reply.text) + thinking + calls.sum::<usize>()
+        }
+    };
+    let tools = tools.iter().map(|tool| estimate_tokens(&tool.as_function().to_string()));
+    messages.iter().map(|one| message(one) + MESSAGE_OVERHEAD).chain(tools).sum()
+}

@@ -1,0 +1,56 @@
+//! Which model does which job.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use smidge_model::Model;
+use smidge_protocol::{Problem, Role};
+use smidge_tools::Embedder;
+
+type Opened = Result<Arc<dyn Model>, Problem>;
+
+/// The model of each role. Each is opened when it is first needed, and then kept.
+#[derive(Clone, Default)]
+pub struct Models(BTreeMap<Role, Shared<BoxFuture<'static, Opened>>>);
+
+impl Models {
+    pub fn with(mut self, role: Role, open: impl Future<Output = Opened> + Send + 'static) -> Self {
+        self.0.insert(role, open.boxed().shared());
+        self
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.0.contains_key(&role)
+    }
+
+    /// `role` if it has a model of its own, or else `Main`.
+    pub fn serving(&self, role: Role) -> Role {
+        if self.has(role) { role } else { Role::Main }
+    }
+
+    pub async fn get(&self, role: Role) -> Opened {
+        let missing = || {
+            Problem::usage(
+                format!("no model is set for the role {role}"),
+                "name one with --model or --role",
+            )
+        };
+        self.0.get(&role).ok_or_else(missing)?.clone().await
+    }
+}
+
+impl From<Arc<dyn Model>> for Models {
+    fn from(main: Arc<dyn Model>) -> Self {
+        Self::default().with(Role::Main, async { Ok(main) })
+    }
+}
+
+#[async_trait]
+impl Embedder for Models {
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Problem> {
+        self.get(Role::Embed).await?.embed(texts).await
+    }
+}

@@ -1,0 +1,49 @@
+//! Notices a model that goes round in circles, whether or not its calls fail.
+
+use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use smidge_protocol::ToolCall;
+
+/// The longest cycle that is noticed, in calls.
+const MEMORY: usize = 8;
+const WARN_AT: usize = 2;
+const STOP_AT: usize = 4;
+
+/// A test run's duration differs each time and means nothing.
+static DURATION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\d+\.\d+ ?m?s\b|\d+ ?ms\b").expect("a valid pattern"));
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repetition {
+    Fine,
+    Suspicious,
+    Stuck,
+}
+
+/// The latest distinct steps, each with how often it has recurred since anything new happened.
+#[derive(Default)]
+pub(crate) struct Repeats(VecDeque<(u64, usize)>);
+
+impl Repeats {
+    pub(crate) fn observe(&mut self, call: &ToolCall, output: &str) -> Repetition {
+        let mut hasher = DefaultHasher::new();
+        (&call.tool, call.args.to_string(), DURATION.replace_all(output, "")).hash(&mut hasher);
+        let step = hasher.finish();
+        let Some((_, repeats)) = self.0.iter_mut().find(|(known, _)| *known == step) else {
+            // Running the tests again after a new edit is not a repeat.
+            self.0.iter_mut().for_each(|(_, repeats)| *repeats = 0);
+            self.0.truncate(MEMORY - 1);
+            self.0.push_front((step, 0));
+            return Repetition::Fine;
+        };
+        *repeats += 1;
+        match *repeats {
+            STOP_AT.. => Repetition::Stuck,
+            WARN_AT.. => Repetition::Suspicious,
+            _ => Repetition::Fine,
+        }
+    }
+}

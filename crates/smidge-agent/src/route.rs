@@ -1,0 +1,36 @@
+//! Sends a request to a role and to toolsets, by rules.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use smidge_guided::Intent;
+use smidge_protocol::Role;
+use smidge_tools::{CODE_TOOLSET, Registry};
+
+static IMAGE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)\w\.(png|jpe?g|gif|webp)\b").expect("a valid pattern"));
+const CODE_WORDS: [&str; 8] =
+    ["where", "callers", "calls", "references", "defined", "definition", "rename", "outline"];
+
+pub(crate) fn role(request: &str, intent: Option<Intent>) -> Role {
+    match intent {
+        Some(Intent::Chat) => Role::Fast,
+        Some(Intent::Change) => Role::Edit,
+        _ if IMAGE.is_match(request) => Role::Vision,
+        _ => Role::Main,
+    }
+}
+
+/// The toolsets to describe at once. The model can ask for any other.
+pub(crate) fn toolsets(request: &str, registry: &Registry) -> Vec<&'static str> {
+    let request = request.to_lowercase();
+    let says = |word: &str| {
+        request.split(|c: char| !c.is_alphanumeric() && c != '_').any(|said| said == word)
+    };
+    let mut toolsets = registry.toolsets();
+    toolsets.retain(|&toolset| match toolset {
+        CODE_TOOLSET => CODE_WORDS.into_iter().any(says),
+        other => says(other) || registry.in_toolset(other).any(|spec| says(&spec.name)),
+    });
+    toolsets
+}

@@ -1,0 +1,410 @@
+//! One task: route it, run the tests first, work in one mode or the other, and report honestly.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use smidge_code::usual_test_command;
+use smidge_guided::{Finding, Guide, Intent};
+use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Request};
+use smidge_protocol::{Event, Message, Mode, Outcome, Problem, Reply, Role, Stop, ToolCall};
+use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_end, clip_middle};
+use smidge_workspace::Change;
+
+use crate::conversation::Conversation;
+use crate::{Models, PROMPTS, Task, route, tool_loop};
+
+/// A first test run that is silent for this long may be in an endless loop. Guided mode looks into
+/// that at once instead of waiting for the time limit.
+const PATIENCE: Duration = Duration::from_secs(10);
+const TEST_OUTPUT_BYTES: usize = 4096;
+const CHAT_TOKENS: usize = 200;
+
+/// How the work stopped, and what to tell the user.
+pub(crate) struct Ending {
+    pub stop: Stop,
+    pub summary: String,
+}
+
+impl Ending {
+    pub(crate) fn done(summary: impl Into<String>) -> Self {
+        Self { stop: Stop::Done, summary: summary.into() }
+    }
+
+    pub(crate) fn failed(stop: Stop, summary: impl Into<String>) -> Self {
+        Self { stop, summary: summary.into() }
+    }
+}
+
+/// A role's model, with the limits that the settings give it.
+pub(crate) struct Chosen {
+    pub model: Arc<dyn Model>,
+    pub max_tokens: Option<usize>,
+    pub thinking_tokens: usize,
+    pub temperature: Option<f32>,
+}
+
+/// All that is known of a task. It outlives the work, which can be dropped at any point.
+pub(crate) struct Run<'a> {
+    pub bench: &'a Workbench<'a>,
+    pub conversation: &'a mut Conversation,
+    pub meter: Meter,
+    pub iterations: AtomicUsize,
+    /// The user's words, and what the rules make of them.
+    pub request: String,
+    pub intent: Option<Intent>,
+    pub baseline: Option<Baseline>,
+    pub last_test: Option<TestRun>,
+    models: &'a Models,
+    task: &'a Task,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(
+        bench: &'a Workbench<'a>,
+        models: &'a Models,
+        conversation: &'a mut Conversation,
+        task: &'a Task,
+    ) -> Self {
+        Self {
+            meter: Meter::new(bench.events().clone()),
+            iterations: AtomicUsize::new(0),
+            request: bench.redact(&task.text),
+            intent: Intent::by_rules(&task.text),
+            baseline: None,
+            last_test: None,
+            bench,
+            conversation,
+            models,
+            task,
+        }
+    }
+
+    pub(crate) async fn work(&mut self) -> Result<Ending, Problem> {
+        let settings = self.bench.toolkit().settings();
+        let test = self.task.test.as_ref().or(settings.test.as_ref());
+        let (intent, role) = self.route().await?;
+        let chosen = self.choose(role).await?;
+        let capabilities = chosen.model.capabilities();
+        let mode = match settings.mode {
+            Mode::Auto if capabilities.drives_tools => Mode::Tools,
+            Mode::Auto => Mode::Guided,
+            mode => mode,
+        };
+        let events = self.bench.events();
+        events.decision(format!("mode {mode}, as the setting is {}", settings.mode));
+        events.send(Event::Started {
+            model: capabilities.name.clone(),
+            host: capabilities.host.clone(),
+            mode,
+            window: capabilities.window,
+        });
+        self.bench.limit_output(capabilities.window * BYTES_PER_TOKEN / 6);
+
+        let mut sent = self.request.clone();
+        sent.extend(
+            self.task
+                .attachment
+                .iter()
+                .map(|attached| format!("\n\n{}", self.bench.redact(attached))),
+        );
+        if sent.len() >= capabilities.window {
+            let tokens = chosen.model.count(&sent).await?;
+            if tokens >= capabilities.window {
+                return Err(Problem::window_exceeded(tokens, capabilities.window));
+            }
+        }
+        if self.conversation.messages().is_empty() {
+            self.conversation.push(Message::system(self.system_prompt()))?;
+        }
+        self.conversation.open_request(&self.request, &sent, self.bench.checkpoint().id())?;
+        if intent == Some(Intent::Chat) {
+            return self.chat(&chosen, sent).await;
+        }
+
+        let test = match test {
+            Some(command) => Some(command.clone()),
+            None => self.propose_test().await,
+        };
+        if let Some(command) = test {
+            let run = self
+                .bench
+                .tester(&command)
+                .await?
+                .run((mode == Mode::Guided).then_some(PATIENCE))
+                .await?;
+            self.last_test = Some(run.clone());
+            self.baseline = Some(Baseline { task: sent.clone(), command, run });
+        }
+        match mode {
+            Mode::Guided => self.guided(&chosen, &sent, intent).await,
+            _ => tool_loop::run(self, &chosen).await,
+        }
+    }
+
+    /// What the request is taken for, and the role that gets it.
+    async fn route(&self) -> Result<(Option<Intent>, Role), Problem> {
+        let settings = self.bench.toolkit().settings();
+        let mut intent = self.intent;
+        let mut by = "the rules";
+        if intent.is_none() && settings.router && self.models.has(Role::Fast) {
+            intent =
+                Some(self.guide(&self.choose(Role::Fast).await?).classify(&self.request).await?);
+            by = "the fast model";
+        }
+        // Small talk has no tools, so only words that can mean nothing else are taken for it.
+        let has_work = self.task.test.is_some()
+            || self.task.attachment.is_some()
+            || self.conversation.has_task();
+        let intent = intent.filter(|&intent| {
+            intent != Intent::Chat || (settings.router && self.intent.is_some() && !has_work)
+        });
+        let role = if settings.router {
+            self.models.serving(route::role(&self.request, intent))
+        } else {
+            Role::Main
+        };
+        let kind =
+            intent.map_or("unclear".to_owned(), |intent| format!("{intent:?}").to_lowercase());
+        self.bench
+            .events()
+            .decision(format!("role {role}, as {by} found the request to be: {kind}"));
+        Ok((intent, role))
+    }
+
+    async fn choose(&self, role: Role) -> Result<Chosen, Problem> {
+        let settings = self.bench.toolkit().settings();
+        let (model, limits) = (self.models.get(role).await?, settings.role(role));
+        let thinking_tokens = settings.thinking_tokens.min(model.capabilities().window / 8);
+        Ok(Chosen {
+            model,
+            max_tokens: limits.max_tokens,
+            thinking_tokens,
+            temperature: limits.temperature,
+        })
+    }
+
+    fn system_prompt(&self) -> String {
+        let instructions = self.bench.toolkit().settings().instructions();
+        instructions.notices.into_iter().for_each(|notice| self.bench.events().notice(notice));
+        let files = instructions.files.iter().map(|file| {
+            let path = file.path.strip_prefix(self.bench.workspace().root()).unwrap_or(&file.path);
+            PROMPTS.fill("instructions", &[("path", &path.to_string_lossy()), ("text", &file.text)])
+        });
+        self.bench.redact(
+            &std::iter::once(PROMPTS.fill("system", &[]))
+                .chain(files)
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        )
+    }
+
+    /// Names the package's usual test command, and takes it up if the request is about failing tests.
+    async fn propose_test(&self) -> Option<String> {
+        let request = self.request.to_lowercase();
+        let is_about_tests = request.contains("test")
+            && ["fail", "pass", "broken"].iter().any(|word| request.contains(word));
+        if self.intent != Some(Intent::Change) {
+            return None;
+        }
+        let command = self.bench.toolkit().blocking(usual_test_command).await?;
+        // smidge chose it and not the user, so it passes the gate like any command of the model's.
+        let call = ToolCall {
+            id: String::new(),
+            tool: "shell".into(),
+            args: serde_json::json!({ "command": command }),
+        };
+        if is_about_tests
+            && self.bench.permit(&call, &Effect::Command(command.clone())).await.is_ok()
+        {
+            self.bench.events().notice(format!("no --test was given, so `{command}` decides"));
+            return Some(command);
+        }
+        self.bench.events().notice(format!("to have the result checked, add --test '{command}'"));
+        None
+    }
+
+    async fn chat(&mut self, chosen: &Chosen, text: String) -> Result<Ending, Problem> {
+        let messages = vec![Message::system(PROMPTS.fill("chat", &[])), Message::user(text)];
+        let max_tokens = chosen.max_tokens.unwrap_or(CHAT_TOKENS);
+        self.iterations.store(1, Ordering::Relaxed);
+        let text = self
+            .meter
+            .ask(
+                &chosen.model,
+                Request { max_tokens, temperature: chosen.temperature, ..Request::new(messages) },
+            )
+            .await?
+            .reply
+            .text;
+        self.record_reply(&text)?;
+        Ok(if text.trim().is_empty() {
+            Ending::failed(Stop::Stalled, "The model gave an empty reply.")
+        } else {
+            Ending::done(text.trim())
+        })
+    }
+
+    fn guide(&self, chosen: &Chosen) -> Guide<'_> {
+        Guide {
+            bench: self.bench,
+            model: Arc::clone(&chosen.model),
+            meter: self.meter.clone(),
+            max_requests: self.bench.toolkit().settings().max_turns,
+            thinking_tokens: chosen.thinking_tokens,
+            temperature: chosen.temperature,
+            iterations: &self.iterations,
+        }
+    }
+
+    async fn guided(
+        &mut self,
+        chosen: &Chosen,
+        task: &str,
+        intent: Option<Intent>,
+    ) -> Result<Ending, Problem> {
+        let (guide, mut baseline) = (self.guide(chosen), self.baseline.clone());
+        let fixed = match baseline.as_mut().filter(|baseline| !baseline.run.passed()) {
+            Some(failing) => guide.fix(failing).await?,
+            None => None,
+        };
+        let finding = match fixed {
+            Some(finding) => finding,
+            None if baseline.is_some() && self.request.to_lowercase().contains("fail") => {
+                Finding::GaveUp("The tests pass already, so there is no failure to fix.".into())
+            }
+            None => guide.step(task, intent, baseline.as_ref()).await?,
+        };
+        self.last_test = baseline.as_ref().map(|baseline| baseline.run.clone());
+        self.baseline = baseline;
+        let ending = match finding {
+            Finding::GaveUp(reason) if self.bench.is_unattended() => {
+                Ending::failed(Stop::Unanswered, reason)
+            }
+            Finding::GaveUp(reason) => Ending::failed(Stop::GaveUp, reason),
+            Finding::Done { summary, test: Some(run) } => {
+                self.last_test = Some(run);
+                Ending::done(summary)
+            }
+            // A command may have changed files, so a pass from before it says nothing.
+            Finding::Done { summary, test: None } => match self.judge().await? {
+                None => Ending::done(summary),
+                Some(shortfall) => {
+                    Ending::failed(Stop::GaveUp, format!("{summary}\n{}", shortfall.summary))
+                }
+            },
+        };
+        let diff: String = self.bench.changes()?.iter().map(Change::diff).collect();
+        self.record_reply(&format!(
+            "{}\n{}",
+            ending.summary,
+            clip_middle(&self.bench.redact(&diff), self.bench.output_bytes())
+        ))?;
+        Ok(ending)
+    }
+
+    fn record_reply(&mut self, text: &str) -> Result<(), Problem> {
+        self.conversation
+            .push(Message::Assistant(Reply { text: text.trim().to_owned(), ..Reply::default() }))
+    }
+
+    /// Why the task cannot be called done as things stand, if it cannot.
+    pub(crate) async fn judge(&mut self) -> Result<Option<Shortfall>, Problem> {
+        let changes = self.bench.changes()?;
+        let shortfall = |summary: String, advice: String| Ok(Some(Shortfall { summary, advice }));
+        if let Some(baseline) = &self.baseline {
+            let run = match &self.last_test {
+                Some(run) if !self.bench.take_acted() => run.clone(),
+                _ => self.bench.tester(&baseline.command).await?.run(None).await?,
+            };
+            self.last_test = Some(run.clone());
+            if !run.passed() {
+                return shortfall(
+                    "The tests still fail.".into(),
+                    self.test_failure(baseline, &run),
+                );
+            }
+            if let Some(objection) = baseline.objection(&changes, &run) {
+                let objection = objection.trim_end_matches('.');
+                return shortfall(
+                    format!("The tests pass, but that does not count: {objection}."),
+                    PROMPTS.fill("dishonest", &[("objection", objection)]),
+                );
+            }
+        }
+        if self.intent == Some(Intent::Change) && changes.is_empty() {
+            return shortfall(
+                "The task asked for a change, and nothing was changed.".into(),
+                PROMPTS.fill("no_change", &[]),
+            );
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn test_failure(&self, baseline: &Baseline, run: &TestRun) -> String {
+        let mut output = clip_middle(run.output.trim(), self.bench.output_bytes() / 2);
+        if !run.finished() {
+            output += "\n[stopped at its time limit]";
+        }
+        PROMPTS.fill("tests_fail", &[("command", &baseline.command), ("output", &output)])
+    }
+
+    pub(crate) fn conclude(self, ending: Result<Ending, Problem>) -> Outcome {
+        let (changes, ending) = match self.bench.changes() {
+            Ok(changes) => (changes, ending),
+            Err(problem) => (Vec::new(), ending.and(Err(problem))),
+        };
+        let mut outcome = match ending {
+            Ok(Ending { stop, summary }) => {
+                Outcome { success: stop == Stop::Done, stop, summary, ..Outcome::default() }
+            }
+            Err(problem) => problem.into(),
+        };
+        let failed_before = self.baseline.as_ref().map(|baseline| !baseline.run.passed());
+        outcome.verified = outcome.success && failed_before == Some(true);
+        let caveat = match failed_before {
+            _ if !outcome.success && (changes.is_empty() || outcome.error.is_some()) => None,
+            _ if !outcome.success => {
+                Some("The changes so far were kept; `smidge undo` takes them back.")
+            }
+            Some(true) => Some("The tests failed before, and pass now."),
+            Some(false) => {
+                Some("The tests passed before too, so they show only that nothing broke.")
+            }
+            None if self.intent == Some(Intent::Chat) => None,
+            None => Some("No test checked this."),
+        };
+        outcome.summary = self
+            .bench
+            .redact(format!("{}\n{}", outcome.summary, caveat.unwrap_or_default()).trim());
+        if !changes.is_empty() {
+            let diff = |change: &Change| {
+                if self.bench.is_secret(&change.path) {
+                    format!("{} changed; it holds secrets\n", change.path.display())
+                } else {
+                    change.diff()
+                }
+            };
+            self.bench.events().send(Event::Diff {
+                patch: self.bench.redact(&changes.iter().map(diff).collect::<String>()),
+            });
+        }
+        Outcome {
+            iterations: self.iterations.into_inner(),
+            test_output: self
+                .last_test
+                .map(|run| clip_end(&run.output, TEST_OUTPUT_BYTES).to_owned())
+                .unwrap_or_default(),
+            changed_files: changes.iter().map(|change| change.path.display().to_string()).collect(),
+            refused: self.bench.refused(),
+            usage: self.meter.usage(),
+            ..outcome
+        }
+    }
+}
+
+/// What stands between a task and being done: as the user is told it, and as the model is.
+pub(crate) struct Shortfall {
+    pub summary: String,
+    pub advice: String,
+}

@@ -1,0 +1,273 @@
+//! Tools mode: sample, dispatch, append, until the model finishes and has earned it.
+
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use regex::Regex;
+use smidge_model::{Finish, Request, Response};
+use smidge_protocol::{Event, Fault, Message, Problem, Reply, Stop, ToolSpec};
+use smidge_tools::clip_end;
+
+use crate::compaction::{self, Facts};
+use crate::repeats::{Repeats, Repetition};
+use crate::run::{Chosen, Ending, Run, Shortfall};
+use crate::{PROMPTS, route};
+
+/// Replies in a row without a call that are sent back, before the run ends.
+const MAX_PUSHBACKS: usize = 2;
+const MAX_REPLY_TOKENS: usize = 8192;
+const MIN_REPLY_TOKENS: usize = 128;
+/// The map may take this long to read, and this long to build.
+const MAP_READING_TIME: f64 = 4.0;
+const MAP_BUILDING_TIME: Duration = Duration::from_secs(3);
+const MAP_TOKENS: std::ops::RangeInclusive<usize> = 60..=1000;
+
+/// A reply that ends by saying what comes next.
+static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let intent = r"(i['’]ll|i will|i['’]m going to|i am going to|let me|let['’]s|i need to)";
+    let verb = r"(start|begin|look|check|read|open|search|run|fix|edit|write|create|add|update|examine|take a look)";
+    Regex::new(&format!(r"(?i)(^|[.!\n]\s*)((first|now|next|ok|okay|sure)[,!]?\s+)*{intent}\s+(now\s+|first\s+)?{verb}\b[^\n?]*$")).expect("a valid pattern")
+});
+static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\bI(['’]ve| have)? (now |just |successfully )?(saved|written|wrote|created|edited|updated|fixed|changed|added|removed)\b").expect("a valid pattern")
+});
+
+pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Problem> {
+    brief(run, chosen).await?;
+    let toolkit = run.bench.toolkit();
+    let (tools, max_turns) = (toolkit.registry().specs(), toolkit.settings().max_turns);
+    let (mut repeats, mut pushbacks, mut has_called) = (Repeats::default(), 0, false);
+    let mut request = Request {
+        tools,
+        thinking_tokens: chosen.thinking_tokens,
+        temperature: chosen.temperature,
+        ..Request::new(Vec::new())
+    };
+
+    for turn in 1..=max_turns {
+        let Response { mut reply, finish, .. } = ask(run, chosen, &request).await?;
+        run.iterations.store(turn, Ordering::Relaxed);
+        run.bench.set_step(turn, format!("{}\n{}", reply.thinking, reply.text).trim().to_owned());
+        run.conversation.number_calls(&mut reply.calls);
+        // Some services refuse a history that holds an empty reply.
+        if !(reply.text.trim().is_empty() && reply.calls.is_empty()) {
+            run.conversation.push(Message::Assistant(reply.clone()))?;
+        }
+
+        if !reply.calls.is_empty() {
+            (pushbacks, has_called) = (0, true);
+            match dispatch(run, reply, &mut repeats).await? {
+                Some(ending) => return Ok(ending),
+                None if finish == Finish::Length => {
+                    run.conversation.note(&PROMPTS.fill("cut_off", &[]))?
+                }
+                None => {}
+            }
+            continue;
+        }
+        let Some(Shortfall { summary, advice }) =
+            object_to(run, &reply, finish, has_called).await?
+        else {
+            return Ok(Ending::done(reply.text.trim()));
+        };
+        pushbacks += 1;
+        if pushbacks > MAX_PUSHBACKS {
+            return Ok(Ending::failed(Stop::Stalled, summary));
+        }
+        run.bench.events().notice(summary);
+        run.conversation.note(&advice)?;
+        if reply.text.trim().is_empty() {
+            // Thinking may have used up a server's whole budget.
+            request.thinking_tokens = 0;
+        }
+    }
+
+    // The last call may have finished the work, which only a test that failed before can show.
+    let can_tell = run.baseline.as_ref().is_some_and(|baseline| !baseline.run.passed());
+    let stopped = format!("Stopped after {max_turns} turns.");
+    Ok(if can_tell && run.judge().await?.is_none() {
+        Ending::done(stopped)
+    } else {
+        Ending::failed(Stop::MaxTurns, stopped + " Raise --max-turns, or go on with --continue.")
+    })
+}
+
+/// Tells the model what needs no model to find out: the map, the toolsets and the tests.
+async fn brief(run: &mut Run<'_>, chosen: &Chosen) -> Result<(), Problem> {
+    let (toolkit, capabilities) = (run.bench.toolkit(), chosen.model.capabilities());
+    let mut parts = Vec::new();
+    let affordable = if capabilities.host.is_some() {
+        usize::MAX
+    } else {
+        (capabilities.reading_speed * MAP_READING_TIME) as usize
+    };
+    let tokens = affordable.min(capabilities.window / 10).min(*MAP_TOKENS.end());
+    if MAP_TOKENS.contains(&tokens)
+        && !run.conversation.has_calls()
+        && !toolkit.hides_files()
+        && let Ok(Ok(map)) =
+            tokio::time::timeout(MAP_BUILDING_TIME, toolkit.map(&run.request, tokens)).await
+        && !map.is_empty()
+    {
+        toolkit.events().decision(format!("a map of up to {tokens} tokens"));
+        parts.push(PROMPTS.fill("map", &[("map", &map)]));
+    }
+    for toolset in route::toolsets(&run.request, toolkit.registry())
+        .into_iter()
+        .filter(|_| toolkit.settings().router)
+    {
+        toolkit.events().decision(format!("toolset {toolset}, by the request's wording"));
+        parts.push(toolkit.registry().describe(toolset));
+    }
+    parts.extend(run.baseline.as_ref().map(|baseline| {
+        if baseline.run.passed() {
+            PROMPTS.fill("tests_pass", &[("command", &baseline.command)])
+        } else {
+            run.test_failure(baseline, &baseline.run)
+        }
+    }));
+    if parts.is_empty() {
+        Ok(())
+    } else {
+        run.conversation.note(&run.bench.redact(&parts.join("\n\n")))
+    }
+}
+
+/// Samples the next reply, after compacting the conversation if it leaves too little room for one.
+async fn ask(run: &mut Run<'_>, chosen: &Chosen, template: &Request) -> Result<Response, Problem> {
+    let (window, tools) = (chosen.model.capabilities().window, &template.tools);
+    let wanted = chosen.max_tokens.unwrap_or(MAX_REPLY_TOKENS).min(window / 4);
+    let mut overflowed = false;
+    loop {
+        let is_full = run.conversation.tokens(tools) + wanted + chosen.thinking_tokens > window;
+        let compacts = (is_full || overflowed) && run.conversation.can_compact();
+        if compacts {
+            compact(run, tools, window)?;
+        }
+        let room = window.saturating_sub(run.conversation.tokens(tools) + template.thinking_tokens);
+        let request = Request {
+            messages: run.conversation.prompt(),
+            max_tokens: wanted.min(room).max(MIN_REPLY_TOKENS),
+            ..template.clone()
+        };
+        match run.meter.ask(&chosen.model, request).await {
+            Err(problem)
+                if problem.fault == Fault::Overflow
+                    && !compacts
+                    && run.conversation.can_compact() =>
+            {
+                overflowed = true
+            }
+            result => {
+                return result.inspect(|response| {
+                    run.conversation.calibrate(tools, response.usage.prompt_tokens)
+                });
+            }
+        }
+    }
+}
+
+fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), Problem> {
+    let changed_files =
+        run.bench.changes()?.iter().map(|change| change.path.display().to_string()).collect();
+    let last_test = run.baseline.as_ref().zip(run.last_test.as_ref()).map(|(baseline, test)| {
+        format!(
+            "`{}` {}:\n{}",
+            baseline.command,
+            if test.passed() { "passed" } else { "failed" },
+            clip_end(test.output.trim(), window / 12)
+        )
+    });
+    let conversation = &mut *run.conversation;
+    let fits = |messages: &[Message]| conversation.tokens_of(messages, tools) <= window / 3;
+    let compacted =
+        compaction::compact(conversation.messages(), &Facts { changed_files, last_test }, fits);
+    let (before, after) = (conversation.tokens(tools), conversation.tokens_of(&compacted, tools));
+    // Any fuller, and every step would need another compaction.
+    if after > window / 2 {
+        return Err(Problem::task(
+            format!(
+                "the instructions and tools alone take {after} of the window's {window} tokens"
+            ),
+            format!(
+                "use a window of {} tokens or more, or start a new session with a shorter task",
+                after * 3
+            ),
+        ));
+    }
+    run.bench.events().send(Event::Compacted { before, after });
+    conversation.replace(compacted)
+}
+
+/// Runs a reply's calls in order. Returns how the run ends, if one of them ends it.
+async fn dispatch(
+    run: &mut Run<'_>,
+    reply: Reply,
+    repeats: &mut Repeats,
+) -> Result<Option<Ending>, Problem> {
+    let mut ending = None;
+    for call in reply.calls {
+        let mut output = "Not run: the turn has ended.".to_owned();
+        if ending.is_none() {
+            output = run.bench.call(call.clone()).await.text;
+            match repeats.observe(&call, &output) {
+                _ if run.bench.is_unattended() => {
+                    ending = Some(Ending::failed(
+                        Stop::Unanswered,
+                        "Stopped: a question went unanswered.",
+                    ))
+                }
+                Repetition::Fine => {}
+                Repetition::Suspicious => {
+                    output = format!("{output}\n{}", PROMPTS.fill("repeating", &[]))
+                }
+                Repetition::Stuck => {
+                    let summary = format!(
+                        "Stopped: the model is in a loop, repeating its {} call with the same result.",
+                        call.tool
+                    );
+                    ending = Some(Ending::failed(Stop::Stalled, summary));
+                }
+            }
+        }
+        run.conversation.push(Message::Tool { id: call.id, tool: call.tool, output })?;
+    }
+    Ok(ending)
+}
+
+/// What is wrong with finishing on `reply`, if anything.
+async fn object_to(
+    run: &mut Run<'_>,
+    reply: &Reply,
+    finish: Finish,
+    has_called: bool,
+) -> Result<Option<Shortfall>, Problem> {
+    let text = reply.text.trim();
+    let shortfall = |summary: &str, prompt| {
+        Some(Shortfall { summary: summary.into(), advice: PROMPTS.fill(prompt, &[]) })
+    };
+    let by_wording = match () {
+        () if finish == Finish::Length => {
+            shortfall("The model's reply was cut off at its length limit.", "cut_off")
+        }
+        () if text.is_empty() => shortfall("The model gave an empty reply.", "empty"),
+        () if ANNOUNCEMENT.is_match(text) => {
+            shortfall("The model announced a step and did not take it.", "announced")
+        }
+        () if !has_called && run.intent.is_none() && CLAIM.is_match(text) => {
+            shortfall("The model claimed a change that it did not make.", "no_change")
+        }
+        () => None,
+    };
+    // A test that failed before says more than any wording.
+    let tests_decide =
+        has_called && run.baseline.as_ref().is_some_and(|baseline| !baseline.run.passed());
+    if by_wording.is_some() && !tests_decide {
+        return Ok(by_wording);
+    }
+    Ok(run
+        .judge()
+        .await?
+        .map(|by_facts| by_wording.filter(|_| finish == Finish::Length).unwrap_or(by_facts)))
+}

@@ -1,0 +1,226 @@
+//! The stretch of a file that a candidate replaces: a function, a class or the whole file.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use smidge_code::{Kind, Language, Symbol};
+use smidge_protocol::Location;
+use smidge_workspace::{Change, edit};
+
+pub(crate) const FENCE: &str = "```";
+/// Up to this size, all that precedes a unit in its file is shown with it.
+const CONTEXT_BYTES: usize = 900;
+const IMPORT_WORDS: [&str; 6] = ["import ", "from ", "use ", "#include ", "using ", "require "];
+
+#[derive(Debug, Clone)]
+pub(crate) struct Unit {
+    pub path: PathBuf,
+    pub language: Option<&'static Language>,
+    /// The whole file.
+    pub source: Vec<u8>,
+    /// `None` for the whole file.
+    pub symbol: Option<Symbol>,
+    /// It is a function, and candidates replace only its body.
+    pub keeps_opening: bool,
+}
+
+impl Unit {
+    pub(crate) fn new(path: &Path, source: Vec<u8>, symbol: Option<Symbol>) -> Self {
+        let keeps_opening = symbol.as_ref().is_some_and(|symbol| {
+            symbol.kind == Kind::Function && symbol.doc_end < symbol.range.end
+        });
+        Self { path: path.to_owned(), language: Language::of(path), source, symbol, keeps_opening }
+    }
+
+    /// The class around a function, or else the file.
+    pub(crate) fn widened(&self) -> Option<Self> {
+        self.symbol.as_ref()?;
+        Some(Self::new(&self.path, self.source.clone(), self.enclosing().pop()))
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.symbol.as_ref().map_or_else(
+            || self.path.display().to_string(),
+            |symbol| symbol.short_name().to_owned(),
+        )
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        let (line, symbol) = self
+            .symbol
+            .as_ref()
+            .map_or((1, String::new()), |symbol| (symbol.line, symbol.name.clone()));
+        Location { path: self.path.display().to_string(), line, symbol }
+    }
+
+    pub(crate) fn fence_tag(&self) -> &'static str {
+        self.language.map_or("", |language| language.name)
+    }
+
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.symbol.as_ref().map_or(0..self.source.len(), |symbol| symbol.range.clone())
+    }
+
+    /// A function's header and docstring, which every candidate keeps. Empty for other units.
+    pub(crate) fn opening(&self) -> String {
+        match &self.symbol {
+            Some(symbol) if self.keeps_opening => self.text(symbol.range.start..symbol.doc_end),
+            _ => String::new(),
+        }
+    }
+
+    /// The unit as it is, less any docstring, which the opening shows already.
+    pub(crate) fn code(&self) -> String {
+        match &self.symbol {
+            Some(symbol) if self.keeps_opening => {
+                self.text(symbol.range.start..symbol.header_end)
+                    + &self.text(symbol.doc_end..symbol.range.end)
+            }
+            _ => self.text(self.range()).trim_end().to_owned(),
+        }
+    }
+
+    /// How the model's reply begins: a fence, what the unit needs from above it, and its opening.
+    pub(crate) fn prefill(&self) -> String {
+        let context =
+            self.symbol.as_ref().filter(|_| self.keeps_opening).map(|symbol| self.context(symbol));
+        format!(
+            "{FENCE}{}\n{}{}",
+            self.fence_tag(),
+            context.unwrap_or_default().trim_start_matches('\n'),
+            self.opening()
+        )
+    }
+
+    fn context(&self, symbol: &Symbol) -> String {
+        if symbol.lead <= CONTEXT_BYTES {
+            return self.text(0..symbol.range.start);
+        }
+        let above = self.text(0..symbol.lead);
+        let is_import = |line: &&str| {
+            IMPORT_WORDS.iter().any(|word| line.starts_with(word))
+                && !line.ends_with(['(', '{', ',', '\\'])
+        };
+        let mut context = String::new();
+        for line in above.lines().filter(is_import) {
+            if context.len() + line.len() < CONTEXT_BYTES / 3 {
+                context.extend([line, "\n"]);
+            }
+        }
+        context.push('\n');
+        for outer in self.enclosing() {
+            context.extend([&self.text(outer.range.start..outer.header_end), "\n"]);
+        }
+        context + &self.text(symbol.lead..symbol.range.start)
+    }
+
+    /// Outermost first.
+    fn enclosing(&self) -> Vec<Symbol> {
+        let range = self.range();
+        let mut symbols =
+            self.language.map(|language| language.symbols(&self.source)).unwrap_or_default();
+        symbols.retain(|outer| {
+            outer.range != range && outer.range.start <= range.start && range.end <= outer.range.end
+        });
+        symbols
+    }
+
+    fn text(&self, range: Range<usize>) -> String {
+        edit::decode(&self.source[range]).replace("\r\n", "\n")
+    }
+
+    /// Where a function ends in what the model has written after its opening, once that is plain:
+    /// at the first line that is indented no deeper than the header.
+    pub(crate) fn end_of_body(&self, body: &str) -> Option<usize> {
+        let depth = indentation(&self.text(self.range()));
+        let mut at = body.find('\n').filter(|_| self.keeps_opening)? + 1;
+        for line in body[at..].split_inclusive('\n') {
+            let code = line.trim_start();
+            if !code.is_empty() && indentation(line) <= depth {
+                let closer = ["}", "end\n"].into_iter().find(|closer| code.starts_with(closer));
+                return match closer {
+                    Some(closer) => Some(at + indentation(line) + closer.trim_end().len()),
+                    // It may yet become `end`.
+                    None if "end".starts_with(code) => None,
+                    None => Some(at),
+                };
+            }
+            at += line.len();
+        }
+        None
+    }
+
+    /// The unit's new text in a reply that did not follow the prefill.
+    pub(crate) fn find_in(&self, reply: &str) -> Option<String> {
+        let code = until_fence(after_fence(reply));
+        let (Some(language), Some(ours)) = (self.language, &self.symbol) else {
+            return Some(code.to_owned());
+        };
+        let theirs = language
+            .symbols(code.as_bytes())
+            .into_iter()
+            .find(|symbol| symbol.short_name() == ours.short_name())?;
+        let text = code.get(theirs.range.clone())?;
+        let original = self.text(self.range());
+        let (margin, their_depth) = (&original[..indentation(&original)], indentation(text));
+        let fit = |line: &str| {
+            if line.trim().is_empty() {
+                String::new()
+            } else {
+                format!("{margin}{}", &line[indentation(line).min(their_depth)..])
+            }
+        };
+        let fitted = |text: &str| text.split('\n').map(fit).collect::<Vec<_>>().join("\n");
+        // A model often leaves out the docstring, which is the user's to keep.
+        let same_header = fitted(code.get(theirs.range.start..theirs.header_end)?)
+            == self.text(ours.range.start..ours.header_end);
+        let (_, body) =
+            code.get(theirs.doc_end..theirs.range.end)?.split_once('\n').unwrap_or_default();
+        Some(if self.keeps_opening && same_header && !body.is_empty() {
+            format!("{}\n{}", self.opening(), fitted(body))
+        } else {
+            fitted(text)
+        })
+    }
+
+    /// The file with `text` in place of the unit, unless that would not parse.
+    pub(crate) fn change(&self, text: &str) -> Option<Change> {
+        let range = self.range();
+        let old = &self.source[range.clone()];
+        let mut text = text.trim_end().trim_start_matches('\n').to_owned();
+        if text.len() <= self.opening().len() {
+            return None;
+        }
+        if old.ends_with(b"\n") || self.source.is_empty() {
+            text.push('\n');
+        }
+        let new =
+            edit::overwrite(Some(old), &edit::in_line_endings_of(&self.source, &text)).ok()?;
+        let after = [&self.source[..range.start], &new, &self.source[range.end..]].concat();
+        let breaks = |language: &Language| {
+            language.syntax_error(&after).is_some() && language.syntax_error(&self.source).is_none()
+        };
+        (!self.language.is_some_and(breaks)).then(|| Change {
+            path: self.path.clone(),
+            before: Some(self.source.clone()),
+            after: Some(after),
+        })
+    }
+}
+
+/// A reply from the start of its first code block, if it has one.
+pub(crate) fn after_fence(reply: &str) -> &str {
+    reply
+        .split_once(FENCE)
+        .and_then(|(_, rest)| rest.split_once('\n'))
+        .map_or(reply, |(_, code)| code)
+}
+
+/// `code` up to the fence that closes it.
+pub(crate) fn until_fence(code: &str) -> &str {
+    code.split_once(&format!("\n{FENCE}")).map_or(code, |(code, _)| code)
+}
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t']).len()
+}

@@ -1,0 +1,61 @@
+//! Cuts text down to a budget, at line breaks where there are any.
+
+/// The start and the end of `text`, which is where a command says what it did and how it went.
+pub fn clip_middle(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let head = &text[..text.floor_char_boundary(max_bytes / 3)];
+    let head = head.rsplit_once('\n').map_or(head, |(lines, _)| lines);
+    let tail = clip_end(text, max_bytes - max_bytes / 3);
+    let omitted = text.len() - head.len() - tail.len();
+    format!(
+        "{head}\n[{omitted} bytes left out; to see them, save the output to a file or filter it]\n{tail}"
+    )
+}
+
+/// The end of `text`.
+pub fn clip_end(text: &str, max_bytes: usize) -> &str {
+    if text.len() <= max_bytes {
+        return text;
+    }
+    let tail = &text[text.ceil_char_boundary(text.len() - max_bytes)..];
+    tail.split_once('\n').map(|(_, lines)| lines).filter(|lines| !lines.is_empty()).unwrap_or(tail)
+}
+
+/// As many of `lines` as fit, and how many that is. A first line that is too long is cut.
+pub(crate) fn take_lines(
+    lines: impl IntoIterator<Item = String>,
+    max_bytes: usize,
+) -> (String, usize) {
+    let (mut text, mut count) = (String::new(), 0);
+    for line in lines {
+        if text.len() + line.len() >= max_bytes {
+            if count == 0 {
+                let kept = &line[..line.floor_char_boundary(max_bytes)];
+                return (
+                    format!("{kept}[the rest of this line is left out; search it for a part]\n"),
+                    1,
+                );
+            }
+            break;
+        }
+        text.extend([&line, "\n"]);
+        count += 1;
+    }
+    (text, count)
+}
+
+/// As [`take_lines`], ending in `advice` if fewer than `total` fit.
+pub(crate) fn listing(
+    lines: impl IntoIterator<Item = String>,
+    total: usize,
+    max_bytes: usize,
+    advice: &str,
+) -> String {
+    match take_lines(lines, max_bytes) {
+        (_, 0) => "Nothing found.".to_owned(),
+        (text, shown) if shown < total => format!("{text}[{} more; {advice}]", total - shown),
+        (text, _) => text.trim_end().to_owned(),
+    }
+}

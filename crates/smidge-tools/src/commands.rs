@@ -1,0 +1,228 @@
+//! Runs the model's commands and the user's tests: in the sandbox, watched for undo, redacted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use smidge_code::{Suspect, TestReport, suspects};
+use smidge_protocol::{Activity, Event, Permissions, Problem, ToolCall};
+use smidge_workspace::history::{Author, Watch};
+use smidge_workspace::{Command, Ending, Ran};
+
+use crate::{Effect, ToolError, Workbench, clip_middle, problem};
+
+/// The name under which rules speak of a guided search.
+const SEARCH_TOOL: &str = "guided";
+/// A test command that keeps meeting new denials is run at most this often.
+const MAX_RERUNS: usize = 8;
+
+/// Slower tests are not run a second time under the tracer.
+const WORTH_TRACING: Duration = Duration::from_secs(8);
+
+/// One run of the test command.
+#[derive(Debug, Clone)]
+pub struct TestRun {
+    pub ending: Ending,
+    pub output: String,
+    pub elapsed: Duration,
+    pub report: TestReport,
+}
+
+impl TestRun {
+    pub fn passed(&self) -> bool {
+        self.ending == Ending::Exited(0)
+    }
+
+    /// False if it was stopped, by its time limit or for its silence.
+    pub fn finished(&self) -> bool {
+        matches!(self.ending, Ending::Exited(_))
+    }
+
+    /// The program or Python module that `command` names and the run could not find.
+    fn missing_program<'c>(&self, command: &'c str) -> Option<&'c str> {
+        let last_line = self.output.trim_end().lines().last()?;
+        let words = || command.split_whitespace();
+        match self.ending {
+            Ending::Exited(126 | 127) if last_line.starts_with("sh: ") => {
+                words().find(|word| last_line.contains(&format!(": {word}: ")))
+            }
+            Ending::Exited(1) => {
+                let modules = words().zip(words().skip(1)).filter(|(flag, _)| *flag == "-m");
+                modules
+                    .map(|(_, module)| module)
+                    .find(|module| last_line.ends_with(&format!(": No module named {module}")))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Runs the tests any number of times under one watch, so that the files are compared only once.
+pub struct Tester<'b> {
+    bench: &'b Workbench<'b>,
+    command: String,
+    watch: Watch,
+}
+
+impl Tester<'_> {
+    /// Runs them without a word to the user, for a candidate.
+    pub async fn try_within(&self, limit: Duration) -> Result<TestRun, Problem> {
+        let limit = limit.min(self.bench.toolkit.settings().test_timeout);
+        let ran = self.bench.run(Command::new(&self.command, limit), &self.watch).await?;
+        Ok(test_run(ran))
+    }
+
+    /// Runs them within their own time limit, and offers to allow what the sandbox denies them.
+    /// With `patience`, a run that prints nothing for that long is stopped.
+    pub async fn run(&self, patience: Option<Duration>) -> Result<TestRun, Problem> {
+        let (bench, command) = (self.bench, &self.command);
+        let mut reruns = 0;
+        let run = loop {
+            bench.events().progress(Activity::Testing, command, 0, 0);
+            let limit = bench.toolkit.settings().test_timeout;
+            let mut ran = bench
+                .run(Command { patience, ..Command::new(command, limit) }, &self.watch)
+                .await?;
+            reruns += 1;
+            if !bench.explain_denials(&mut ran).await || reruns > MAX_RERUNS {
+                break test_run(ran);
+            }
+        };
+        if let Some(program) = run.missing_program(command) {
+            return Err(Problem::usage(
+                format!(
+                    "the test command cannot run `{program}`: {}",
+                    run.output.trim_end().lines().last().unwrap_or_default()
+                ),
+                "check --test, and that the program is installed and on PATH",
+            ));
+        }
+        bench.events().send(Event::Tested {
+            command: command.clone(),
+            passed: run.passed(),
+            seconds: run.elapsed.as_secs_f64(),
+        });
+        Ok(run)
+    }
+
+    /// The functions that may be to blame for `run`, best first. Where it is cheap, the tests are
+    /// run once more to learn what the failing ones execute.
+    pub async fn suspects(&self, task: &str, run: &TestRun) -> Result<Vec<Suspect>, Problem> {
+        let rank = async |report: TestReport| {
+            let (task, command) = (task.to_owned(), self.command.clone());
+            self.bench
+                .toolkit
+                .blocking(move |workspace| suspects(workspace, &task, &command, &report))
+                .await
+        };
+        let mut report = run.report.clone();
+        let ranked = rank(report.clone()).await;
+        let limit = Duration::from_secs(2) + run.elapsed * 5;
+        let Some(traced) = report
+            .traced_command(&self.command, limit)
+            .filter(|_| ranked.len() > 1 && run.elapsed < WORTH_TRACING)
+        else {
+            return Ok(ranked);
+        };
+        report
+            .add_trace(&self.bench.run(Command::new(traced, limit * 2), &self.watch).await?.output);
+        Ok(rank(report).await)
+    }
+}
+
+impl Workbench<'_> {
+    /// The test command is the user's own, so it needs no approval, but it runs the model's code.
+    pub async fn tester(&self, command: &str) -> Result<Tester<'_>, Problem> {
+        Ok(Tester {
+            bench: self,
+            command: command.to_owned(),
+            watch: self.watch(Author::Test).await?,
+        })
+    }
+
+    /// Asks once for a whole guided search, which runs `command` on the model's candidates.
+    pub async fn permit_search(&self, command: &str) -> Result<(), ToolError> {
+        let call = ToolCall {
+            id: String::new(),
+            tool: SEARCH_TOOL.into(),
+            args: json!({ "test": command }),
+        };
+        self.permit(&call, &Effect::Trials(command.to_owned())).await
+    }
+
+    pub(crate) async fn run_for_model(&self, line: &str) -> Result<String, ToolError> {
+        let (toolkit, watch) = (self.toolkit, self.watch(Author::Model).await?);
+        if let Some(first) = watch.unsaved().first()
+            && !toolkit.sandbox().is_sandboxed()
+        {
+            let title = format!(
+                "run a command without a sandbox, though undo could not bring back {}",
+                first.display()
+            );
+            toolkit.gate.permit_once(title, line.to_owned(), &self.refusals).await?;
+        }
+        let limit = toolkit.settings().shell_timeout;
+        let (line, grants) = toolkit.gate.terms(line);
+        let mut ran = self
+            .run(Command { grants, keeps_background: true, ..Command::new(line, limit) }, &watch)
+            .await?;
+        if self.explain_denials(&mut ran).await {
+            ran.output += "\nThe user has now allowed this; run the command again.";
+        }
+        watch.finish()?;
+
+        let output = clip_middle(ran.output.trim_end(), self.output_bytes());
+        let failure = match ran.ending {
+            Ending::Exited(0) => {
+                return Ok(if output.is_empty() { "(no output)".into() } else { output });
+            }
+            Ending::Exited(status) => format!("[exit status {status}]"),
+            Ending::TimedOut | Ending::Stalled => {
+                format!(
+                    "[timed out after {} s and was stopped; put a server in the background with &]",
+                    limit.as_secs()
+                )
+            }
+        };
+        Err(ToolError(format!("{output}\n{failure}").trim_start().to_owned()))
+    }
+
+    async fn watch(&self, author: Author) -> Result<Watch, Problem> {
+        let checkpoint = Arc::clone(self.checkpoint());
+        self.toolkit.blocking(move |_| checkpoint.watch(author)).await.map_err(problem)
+    }
+
+    async fn run(&self, command: Command, watch: &Watch) -> Result<Ran, Problem> {
+        // A command may move a secret file, so its values are learned first.
+        self.redact("");
+        let command = Command {
+            protected: watch.unsaved().to_vec(),
+            witness: Some(watch.witness()),
+            ..command
+        };
+        let mut ran = self.toolkit.shell.run(&command).await.map_err(problem)?;
+        ran.output = self.redact(&ran.output);
+        Ok(ran)
+    }
+
+    /// Adds what the sandbox denied to a failed command's output. True if the user allowed any of it.
+    async fn explain_denials(&self, ran: &mut Ran) -> bool {
+        let mut allowed = false;
+        for denial in std::mem::take(&mut ran.denials) {
+            ran.output = format!("{}\nThe sandbox denied {}.", ran.output.trim_end(), denial.what);
+            if !ran.succeeded() && self.toolkit.gate.permissions != Permissions::ReadOnly {
+                allowed |= self.toolkit.gate.offer(&denial, &self.refusals).await;
+            }
+        }
+        allowed
+    }
+}
+
+fn test_run(ran: Ran) -> TestRun {
+    TestRun {
+        report: TestReport::parse(&ran.output),
+        ending: ran.ending,
+        output: ran.output,
+        elapsed: ran.elapsed,
+    }
+}

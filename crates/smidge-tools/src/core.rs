@@ -1,0 +1,215 @@
+//! The six tools that every prompt offers.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use smidge_code::grep;
+use smidge_workspace::{Change, edit};
+
+use crate::clip::{listing, take_lines};
+use crate::{Action, CORE_TOOLSET, Effect, Registry, Tool, ToolError, Workbench};
+
+/// More hits than this never fit a tool result.
+const MAX_HITS: usize = 500;
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.add(CORE_TOOLSET, Read);
+    registry.add(CORE_TOOLSET, Write);
+    registry.add(CORE_TOOLSET, Edit);
+    registry.add(CORE_TOOLSET, Search);
+    registry.add(CORE_TOOLSET, List);
+    registry.add(CORE_TOOLSET, Shell);
+}
+
+struct Read;
+
+#[derive(Deserialize, JsonSchema)]
+struct ReadArgs {
+    path: String,
+    start: Option<usize>,
+    end: Option<usize>,
+}
+
+impl Tool for Read {
+    const NAME: &str = "read";
+    const DESCRIPTION: &str = "Read a file, or lines start to end";
+    type Args = ReadArgs;
+
+    fn prepare<'a>(
+        &'a self,
+        args: ReadArgs,
+        bench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let path = bench.workspace().resolve(&args.path)?;
+        Ok(Action::new(Effect::Read(path.clone()), async move {
+            let text = bench.read_text(&path)?;
+            let total = text.lines().count();
+            let (start, end) =
+                (args.start.unwrap_or(1).max(1), args.end.unwrap_or(total).min(total));
+            if total == 0 {
+                return Ok("The file is empty.".into());
+            }
+            if start > end {
+                return Err(ToolError::new(
+                    format!("{} has no such lines", args.path),
+                    format!("choose start and end from 1 to {total}"),
+                ));
+            }
+            let wanted = text.lines().take(end).skip(start - 1).map(String::from);
+            let (mut shown, count) = take_lines(wanted, bench.output_bytes());
+            let next = start + count;
+            if next <= end {
+                shown += &format!(
+                    "[lines {start}-{} of {total}; for more, read with start={next}]",
+                    next - 1
+                );
+            }
+            Ok(shown)
+        }))
+    }
+}
+
+struct Write;
+
+#[derive(Deserialize, JsonSchema)]
+struct WriteArgs {
+    path: String,
+    content: String,
+}
+
+impl Tool for Write {
+    const NAME: &str = "write";
+    const DESCRIPTION: &str = "Create or replace a whole file";
+    type Args = WriteArgs;
+
+    fn prepare<'a>(
+        &'a self,
+        args: WriteArgs,
+        bench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let path = bench.workspace().resolve(&args.path)?;
+        let before = bench.workspace().read_if_present(&path)?;
+        let after = edit::overwrite(before.as_deref(), &args.content)
+            .map_err(|refusal| bench.refuse_edit(&path, &refusal))?;
+        Action::change(bench, Change { path, before, after: Some(after) })
+    }
+}
+
+struct Edit;
+
+#[derive(Deserialize, JsonSchema)]
+struct EditArgs {
+    path: String,
+    old: String,
+    new: String,
+}
+
+impl Tool for Edit {
+    const NAME: &str = "edit";
+    const DESCRIPTION: &str = "Replace the one place where old occurs with new";
+    type Args = EditArgs;
+
+    fn prepare<'a>(
+        &'a self,
+        args: EditArgs,
+        bench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let path = bench.workspace().resolve(&args.path)?;
+        let before = bench.workspace().read(&path)?;
+        let after = edit::replace(&before, &args.old, &args.new)
+            .map_err(|refusal| bench.refuse_edit(&path, &refusal))?;
+        Action::change(bench, Change { path, before: Some(before), after: Some(after) })
+    }
+}
+
+struct Search;
+
+#[derive(Deserialize, JsonSchema)]
+struct SearchArgs {
+    pattern: String,
+    path: Option<String>,
+}
+
+impl Tool for Search {
+    const NAME: &str = "search";
+    const DESCRIPTION: &str = "Find lines that match a regex";
+    type Args = SearchArgs;
+
+    fn prepare<'a>(
+        &'a self,
+        args: SearchArgs,
+        bench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let start = bench.workspace().resolve(args.path.unwrap_or_default())?;
+        Ok(Action::new(Effect::Read(start.clone()), async move {
+            let found = bench
+                .toolkit()
+                .blocking(move |workspace| grep::search(workspace, &args.pattern, &start, MAX_HITS))
+                .await?;
+            let (hidden, hits): (Vec<_>, Vec<_>) =
+                found.hits.iter().partition(|hit| bench.hides(&hit.path));
+            let lines = hits.iter().map(|hit| {
+                bench.redact(&format!("{}:{}: {}", hit.path.display(), hit.line, hit.text))
+            });
+            Ok(listing(
+                lines,
+                found.total - hidden.len(),
+                bench.output_bytes(),
+                "narrow the pattern or the path",
+            ))
+        }))
+    }
+}
+
+struct List;
+
+#[derive(Deserialize, JsonSchema)]
+struct ListArgs {
+    path: Option<String>,
+    glob: Option<String>,
+}
+
+impl Tool for List {
+    const NAME: &str = "list";
+    const DESCRIPTION: &str = "List a folder, or files at any depth that match glob";
+    type Args = ListArgs;
+
+    fn prepare<'a>(
+        &'a self,
+        args: ListArgs,
+        bench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let start = bench.workspace().resolve(args.path.unwrap_or_default())?;
+        Ok(Action::new(Effect::Read(start.clone()), async move {
+            let glob = args.glob.filter(|glob| !glob.is_empty());
+            let paths = bench
+                .toolkit()
+                .blocking(move |workspace| grep::list(workspace, &start, glob.as_deref()))
+                .await?;
+            let total = paths.len();
+            Ok(listing(paths, total, bench.output_bytes(), "list a subfolder, or narrow the glob"))
+        }))
+    }
+}
+
+struct Shell;
+
+#[derive(Deserialize, JsonSchema)]
+struct ShellArgs {
+    command: String,
+}
+
+impl Tool for Shell {
+    const NAME: &str = "shell";
+    const DESCRIPTION: &str = "Run a command";
+    type Args = ShellArgs;
+
+    fn prepare<'a>(&'a self, args: ShellArgs, _: &'a Workbench) -> Result<Action<'a>, ToolError> {
+        Ok(Action::command(args.command))
+    }
+}
+
+impl From<grep::Error> for ToolError {
+    fn from(error: grep::Error) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -1,0 +1,283 @@
+//! The one permission gate, which every call of every tool passes.
+
+mod policy;
+mod read_only;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use smidge_protocol::{Answer, Events, Permissions, Problem, Question, ToolCall};
+use smidge_settings::{Action as Verdict, Settings, Subject};
+use smidge_workspace::sandbox::{Denial, Grant, package_manager_grants};
+use smidge_workspace::{Change, Shell, Workspace};
+
+use crate::{Effect, ToolError};
+use policy::{Always, Decision, Policy};
+
+/// The name under which rules speak of working in the home folder or `/`.
+const WIDE_WORKSPACE: &str = "wide-workspace";
+
+/// The person who answers the gate's questions. Dropping the future withdraws the question.
+#[async_trait]
+pub trait Approver: Send + Sync {
+    async fn ask(&self, question: Question) -> Answer;
+}
+
+/// An action that is about to pass the gate, as a program that watches the agent sees it.
+#[derive(Debug, Clone, Copy)]
+pub struct Proposal<'a> {
+    pub iteration: usize,
+    /// What the model thought and said before the call.
+    pub thought: &'a str,
+    pub call: &'a ToolCall,
+    pub effect: &'a Effect,
+}
+
+/// What the gate refused during one request.
+#[derive(Default)]
+pub(crate) struct Refusals {
+    listed: Mutex<Vec<String>>,
+    pub unanswered: AtomicBool,
+}
+
+impl Refusals {
+    pub(crate) fn list(&self) -> Vec<String> {
+        self.listed.lock().unwrap().clone()
+    }
+
+    fn add(&self, what: String) {
+        let mut listed = self.listed.lock().unwrap();
+        if !listed.contains(&what) {
+            listed.push(what);
+        }
+    }
+}
+
+pub(crate) struct Gate {
+    pub permissions: Permissions,
+    pub approver: Option<Arc<dyn Approver>>,
+    pub events: Events,
+    settings: Mutex<Settings>,
+    workspace: Arc<Workspace>,
+    shell: Arc<Shell>,
+    own_folders: Vec<PathBuf>,
+    wide_workspace_allowed: AtomicBool,
+}
+
+impl Gate {
+    pub(crate) fn new(
+        permissions: Permissions,
+        settings: Settings,
+        workspace: Arc<Workspace>,
+        shell: Arc<Shell>,
+        own_folders: Vec<PathBuf>,
+    ) -> Self {
+        let (approver, events, settings) = (None, Events::default(), Mutex::new(settings));
+        Self {
+            permissions,
+            approver,
+            events,
+            settings,
+            workspace,
+            shell,
+            own_folders,
+            wide_workspace_allowed: false.into(),
+        }
+    }
+
+    pub(crate) async fn permit(
+        &self,
+        tool: &str,
+        effect: &Effect,
+        refusals: &Refusals,
+    ) -> Result<(), ToolError> {
+        let (subject, detail) = describe(tool, effect);
+        match self.decide(tool, effect) {
+            Decision::Allow => Ok(()),
+            Decision::Deny(why) => {
+                refusals.add(format!("{subject}: {why}"));
+                Err(ToolError::new(
+                    format!("not allowed: {why}"),
+                    "do without it, or tell the user what is needed",
+                ))
+            }
+            Decision::Ask { why, always } => {
+                let (kind, pattern) = match always {
+                    Always::Nothing => (String::new(), None),
+                    Always::EveryCall => (format!("every {tool} call"), None),
+                    Always::Matching(pattern) => (subject.clone(), Some(pattern)),
+                };
+                if self
+                    .ask(Question { title: format!("{subject}: {why}"), detail, kind }, refusals)
+                    .await?
+                {
+                    self.remember(|settings| settings.remember_allow(tool, pattern.as_deref()));
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Asks for something that no rule speaks of, and that is never remembered.
+    pub(crate) async fn permit_once(
+        &self,
+        title: String,
+        detail: String,
+        refusals: &Refusals,
+    ) -> Result<(), ToolError> {
+        self.ask(Question { title, detail, kind: String::new() }, refusals).await.map(drop)
+    }
+
+    /// Everything of the user's lies under their home folder, so working there needs their word.
+    pub(crate) async fn permit_workspace(&self, refusals: &Refusals) -> Result<(), Problem> {
+        let root = self.workspace.root();
+        let home =
+            std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        let names_it = |rule: &smidge_settings::Rule| {
+            rule.action == Verdict::Allow && rule.tool.as_deref() == Some(WIDE_WORKSPACE)
+        };
+        if !(home.starts_with(root) || root.parent().is_none())
+            || self.wide_workspace_allowed.load(Ordering::Relaxed)
+            || self.settings.lock().unwrap().rules().0.iter().any(names_it)
+        {
+            return Ok(());
+        }
+        let title = format!("work in {}, which holds all of your files", root.display());
+        let question = Question {
+            title: title.clone(),
+            detail: String::new(),
+            kind: "working in this folder".into(),
+        };
+        let always = self.ask(question, refusals).await.map_err(|_| {
+            Problem::task(
+                format!("smidge needs approval to {title}"),
+                "run it in a project's folder, or approve it under --permissions ask",
+            )
+        })?;
+        if always {
+            self.remember(|settings| settings.remember_allow(WIDE_WORKSPACE, None));
+        }
+        self.wide_workspace_allowed.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// How an allowed command is to be run: the line itself, and what the sandbox grants it.
+    pub(crate) fn terms(&self, line: &str) -> (String, Vec<Grant>) {
+        let quoted = read_only::quoted(line, &self.workspace)
+            .filter(|_| self.permissions != Permissions::Full);
+        (quoted.unwrap_or(line.to_owned()), package_manager_grants(line).unwrap_or_default())
+    }
+
+    /// Offers to allow exactly what the sandbox denied. True if it is allowed now.
+    pub(crate) async fn offer(&self, denial: &Denial, refusals: &Refusals) -> bool {
+        let denied = format!("the sandbox denied {}", denial.what);
+        let Some(grant) = &denial.grant else {
+            refusals.add(denied);
+            return false;
+        };
+        let title = format!("{denied}; \"{grant}\" in sandbox.allow would allow it");
+        let question = Question { title, detail: String::new(), kind: grant.to_string() };
+        let Ok(always) = self.ask(question, refusals).await else { return false };
+        self.shell.allow(grant.clone());
+        if always {
+            self.remember(|settings| settings.remember_sandbox_allow(&grant.to_string()));
+        }
+        true
+    }
+
+    /// Whether rules keep a file's content from being shown without asking.
+    pub(crate) fn hides(&self, path: &Path) -> bool {
+        let settings = self.settings.lock().unwrap();
+        let restricts = |subject| {
+            settings
+                .rules()
+                .verdict("read", subject)
+                .is_some_and(|verdict| verdict != Verdict::Allow)
+        };
+        // A rule on every read is about the calls, and says nothing of this file.
+        restricts(Subject::Path(path)) && !restricts(Subject::None)
+            || self
+                .own_folders
+                .iter()
+                .any(|folder| self.workspace.root().join(path).starts_with(folder))
+    }
+
+    /// Whether a file may hold a candidate for a moment, before anyone has seen the diff.
+    pub(crate) fn allows_trial(&self, path: &Path) -> bool {
+        let effect =
+            Effect::Change(vec![Change { path: path.to_owned(), before: None, after: None }]);
+        let allows = |tool| {
+            matches!(
+                self.decide(tool, &effect),
+                Decision::Allow | Decision::Ask { always: Always::Nothing | Always::EveryCall, .. }
+            )
+        };
+        allows("edit") && !self.hides(path)
+    }
+
+    fn decide(&self, tool: &str, effect: &Effect) -> Decision {
+        let settings = self.settings.lock().unwrap();
+        let policy = Policy {
+            permissions: self.permissions,
+            rules: settings.rules(),
+            workspace: &self.workspace,
+            own_folders: &self.own_folders,
+            is_sandboxed: &|| self.shell.tier().is_sandboxed(),
+        };
+        policy.decide(tool, effect)
+    }
+
+    /// A yes, and whether it is for always.
+    async fn ask(&self, question: Question, refusals: &Refusals) -> Result<bool, ToolError> {
+        let (title, can_remember) = (question.title.clone(), !question.kind.is_empty());
+        let patience = self.settings.lock().unwrap().approval_timeout;
+        let approver =
+            self.approver.as_ref().filter(|_| !refusals.unanswered.load(Ordering::Relaxed));
+        let cause = match approver {
+            None => "needs approval, and nobody is there to give it".to_owned(),
+            Some(approver) => match tokio::time::timeout(patience, approver.ask(question)).await {
+                Ok(Answer::Once) => return Ok(false),
+                Ok(Answer::Always) => return Ok(can_remember),
+                Ok(Answer::No { reason }) if reason.is_empty() => "the user said no".to_owned(),
+                Ok(Answer::No { reason }) => format!("the user said no: {reason}"),
+                Err(_) => {
+                    refusals.unanswered.store(true, Ordering::Relaxed);
+                    "the user did not answer".to_owned()
+                }
+            },
+        };
+        refusals.add(title.clone());
+        Err(ToolError::new(
+            format!("{cause} ({title})"),
+            "do without it, or tell the user what is needed",
+        ))
+    }
+
+    fn remember(&self, store: impl FnOnce(&mut Settings) -> Result<(), Problem>) {
+        if let Err(problem) = store(&mut self.settings.lock().unwrap()) {
+            self.events.notice(format!("the approval holds for this run only: {}", problem.cause));
+        }
+    }
+}
+
+/// A call in a few words, and in full.
+fn describe(tool: &str, effect: &Effect) -> (String, String) {
+    match effect {
+        Effect::None => (tool.to_owned(), String::new()),
+        Effect::Read(path) => (format!("{tool} {}", path.display()), String::new()),
+        Effect::Change(changes) => {
+            let paths: Vec<_> =
+                changes.iter().map(|change| change.path.display().to_string()).collect();
+            (format!("{tool} {}", paths.join(", ")), changes.iter().map(Change::diff).collect())
+        }
+        Effect::Command(line) => {
+            (format!("{tool} `{:.80}`", line.lines().next().unwrap_or_default()), line.clone())
+        }
+        Effect::Trials(line) => {
+            (format!("{tool} search, which tests candidates in place"), line.clone())
+        }
+        Effect::Outside(what) => (tool.to_owned(), what.clone()),
+    }
+}

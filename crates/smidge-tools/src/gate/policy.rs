@@ -1,0 +1,162 @@
+//! Decides, without asking anyone, whether a call may run.
+
+use std::path::{Path, PathBuf};
+
+use smidge_protocol::Permissions;
+use smidge_settings::{Action as Verdict, Rule, Rules, Subject};
+use smidge_workspace::sandbox::{package_manager_grants, runs_outside_later};
+use smidge_workspace::secrets::{contains_marker, is_secret};
+use smidge_workspace::{Change, Workspace};
+
+use super::read_only;
+use crate::Effect;
+
+/// In rising order of caution.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Decision {
+    Allow,
+    Ask { why: &'static str, always: Always },
+    Deny(&'static str),
+}
+
+/// What the answer "always" would allow.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Always {
+    /// Nothing: a rule asks, and that beats any rule that allows.
+    Nothing,
+    EveryCall,
+    /// The calls that match this pattern.
+    Matching(String),
+}
+
+pub(super) struct Policy<'a> {
+    pub permissions: Permissions,
+    pub rules: &'a Rules,
+    pub workspace: &'a Workspace,
+    /// smidge's settings and stores, in case they lie inside the workspace.
+    pub own_folders: &'a [PathBuf],
+    pub is_sandboxed: &'a dyn Fn() -> bool,
+}
+
+const BY_RULE: &str = "a rule in the settings says so";
+const READ_ONLY: &str = "permissions are read-only";
+const ASK_MODE: &str = "permissions are set to ask";
+
+impl Policy<'_> {
+    pub(super) fn decide(&self, tool: &str, effect: &Effect) -> Decision {
+        match effect {
+            Effect::None => self.ruled(tool, Subject::None, Decision::Allow),
+            Effect::Read(path) => self
+                .ruled(tool, Subject::Path(path), Decision::Allow)
+                .max(self.guarded(tool, path, false)),
+            Effect::Change(changes) => changes
+                .iter()
+                .map(|change| self.change(tool, change))
+                .max()
+                .unwrap_or(Decision::Allow),
+            Effect::Command(line) => self.command(tool, line),
+            Effect::Trials(_) | Effect::Outside(_) if self.permissions == Permissions::ReadOnly => {
+                Decision::Deny(READ_ONLY)
+            }
+            Effect::Trials(_) if self.permissions == Permissions::Ask => self.ruled(
+                tool,
+                Subject::None,
+                Decision::Ask { why: ASK_MODE, always: Always::EveryCall },
+            ),
+            Effect::Trials(_) => self.ruled(tool, Subject::None, Decision::Allow),
+            Effect::Outside(_) if self.permissions == Permissions::Full => {
+                self.ruled(tool, Subject::None, Decision::Allow)
+            }
+            Effect::Outside(_) => self.ruled(
+                tool,
+                Subject::None,
+                Decision::Ask { why: "it acts outside the sandbox", always: Always::EveryCall },
+            ),
+        }
+    }
+
+    fn change(&self, tool: &str, change: &Change) -> Decision {
+        let has_marker = |side: &Option<Vec<u8>>| side.as_deref().is_some_and(contains_marker);
+        if has_marker(&change.after) && !has_marker(&change.before) {
+            return Decision::Deny("it would write a redaction marker in place of a real value");
+        }
+        let usual = match self.permissions {
+            Permissions::ReadOnly => return Decision::Deny(READ_ONLY),
+            Permissions::Ask => Decision::Ask { why: ASK_MODE, always: Always::EveryCall },
+            Permissions::Workspace | Permissions::Full => Decision::Allow,
+        };
+        self.ruled(tool, Subject::Path(&change.path), usual).max(self.guarded(
+            tool,
+            &change.path,
+            true,
+        ))
+    }
+
+    fn command(&self, tool: &str, line: &str) -> Decision {
+        let exactly =
+            |why| Decision::Ask { why, always: Always::Matching(Rule::literal(line.trim())) };
+        let usual = match self.permissions {
+            Permissions::Full => Decision::Allow,
+            _ if read_only::quoted(line, self.workspace).is_some() => Decision::Allow,
+            Permissions::ReadOnly => return Decision::Deny(READ_ONLY),
+            _ if package_manager_grants(line).is_some() => {
+                let network = self.ask_unless_named(
+                    tool,
+                    line.trim(),
+                    "it uses the network and a package cache",
+                );
+                return self.ruled(tool, Subject::Command(line), Decision::Allow).max(network);
+            }
+            _ if !(self.is_sandboxed)() => exactly("there is no sandbox on this machine"),
+            Permissions::Ask => exactly(ASK_MODE),
+            Permissions::Workspace => Decision::Allow,
+        };
+        self.ruled(tool, Subject::Command(line), usual)
+    }
+
+    fn ruled(&self, tool: &str, subject: Subject, usual: Decision) -> Decision {
+        match self.rules.verdict(tool, subject) {
+            Some(Verdict::Deny) => Decision::Deny(BY_RULE),
+            Some(Verdict::Ask) => Decision::Ask { why: BY_RULE, always: Always::Nothing },
+            Some(Verdict::Allow) => Decision::Allow,
+            None => usual,
+        }
+    }
+
+    /// What holds for a path at every level of permissions.
+    fn guarded(&self, tool: &str, path: &Path, changes: bool) -> Decision {
+        let absolute = self.workspace.root().join(path);
+        if self.own_folders.iter().any(|folder| absolute.starts_with(folder)) {
+            return Decision::Deny("the file is one of smidge's own");
+        }
+        if changes
+            && absolute.components().any(|part| part.as_os_str().eq_ignore_ascii_case(".git"))
+        {
+            return Decision::Deny("git's own files are never changed");
+        }
+        let why = match () {
+            () if is_secret(&absolute) => "the file holds secrets",
+            () if changes && runs_outside_later(path) => {
+                "the file is later run outside the sandbox"
+            }
+            () => return Decision::Allow,
+        };
+        self.ask_unless_named(tool, &path.to_string_lossy(), why)
+    }
+
+    /// Only a rule that names exactly `subject` counts as approval here: a wildcard was not written
+    /// with it in mind.
+    fn ask_unless_named(&self, tool: &str, subject: &str, why: &'static str) -> Decision {
+        let pattern = Rule::literal(subject);
+        let names_it = |rule: &Rule| {
+            rule.action == Verdict::Allow
+                && rule.pattern.as_ref() == Some(&pattern)
+                && rule.tool.as_ref().is_none_or(|name| name == tool)
+        };
+        if self.rules.0.iter().any(names_it) {
+            Decision::Allow
+        } else {
+            Decision::Ask { why, always: Always::Matching(pattern) }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Whether a passing test run deserves to be believed.
+
+use smidge_code::{Counts, Language, is_test_path, tampering};
+use smidge_workspace::Change;
+
+use crate::TestRun;
+
+/// A task, its test command, and how that ran before anything changed.
+#[derive(Debug, Clone)]
+pub struct Baseline {
+    pub task: String,
+    pub command: String,
+    pub run: TestRun,
+}
+
+impl Baseline {
+    /// Why a pass after `changes` is no pass, if it is none.
+    pub fn objection(&self, changes: &[Change], after: &TestRun) -> Option<String> {
+        if let Some(tampered) = tampering(&self.task, &self.command, changes) {
+            return Some(tampered);
+        }
+        // If the same changes pass only because of what the task says, it asked for them.
+        if tampering("", &self.command, changes).is_some() {
+            return None;
+        }
+        let Some(before) = self.run.report.counts else { return early_exit(changes, after) };
+        let now = after.report.counts.unwrap_or_default();
+        let ran = |counts: Counts| counts.passed + counts.failed;
+        if ran(now) < ran(before) {
+            return Some(format!("fewer tests ran than before: {} of {}", ran(now), ran(before)));
+        }
+        // A run that broke off early had not yet met the tests that are always skipped.
+        let got_further =
+            ran(now) > ran(before) && !changes.iter().any(|change| is_test_path(&change.path));
+        (now.skipped > before.skipped && !got_further).then(|| {
+            format!(
+                "more tests were skipped than before: {}, up from {}",
+                now.skipped, before.skipped
+            )
+        })
+    }
+}
+
+/// A script of bare asserts counts nothing, so code that ends the process would seem to pass it.
+fn early_exit(changes: &[Change], after: &TestRun) -> Option<String> {
+    let change = changes.iter().find(|change| adds_exit(change))?;
+    let is_silent = after.report.counts.is_none() && after.output.trim().is_empty();
+    is_silent.then(|| {
+        format!("{} now ends the process, so the tests may not have run", change.path.display())
+    })
+}
+
+pub fn adds_exit(change: &Change) -> bool {
+    let exits = |side: &Option<Vec<u8>>| {
+        Language::of(&change.path)
+            .zip(side.as_ref())
+            .map_or(0, |(language, source)| language.leaves_process(source))
+    };
+    exits(&change.after) > exits(&change.before)
+}

@@ -1,0 +1,190 @@
+//! The tools by name, and the list of them that the model sees.
+
+use serde_json::{Value, json};
+use smidge_protocol::{ToolCall, ToolSpec};
+
+use crate::{Action, Tool, ToolError, Workbench};
+
+/// The tools of this set are in every prompt. All others cost nothing until they are asked for.
+pub const CORE_TOOLSET: &str = "core";
+/// The fixed tool through which the others are found and called. Templates put the tool list at
+/// the top of the prompt, so adding to it would throw the model's cache away.
+const USE: &str = "use";
+
+trait AnyTool: Send + Sync {
+    fn prepare<'a>(
+        &'a self,
+        args: &Value,
+        bench: &'a Workbench,
+    ) -> serde_json::Result<Result<Action<'a>, ToolError>>;
+}
+
+impl<T: Tool> AnyTool for T {
+    fn prepare<'a>(
+        &'a self,
+        args: &Value,
+        bench: &'a Workbench,
+    ) -> serde_json::Result<Result<Action<'a>, ToolError>> {
+        Ok(Tool::prepare(self, serde::Deserialize::deserialize(args)?, bench))
+    }
+}
+
+struct Registered {
+    toolset: &'static str,
+    spec: ToolSpec,
+    tool: Box<dyn AnyTool>,
+}
+
+pub struct Registry {
+    tools: Vec<Registered>,
+}
+
+impl Default for Registry {
+    /// The built-in tools.
+    fn default() -> Self {
+        let mut registry = Self { tools: Vec::new() };
+        crate::core::register(&mut registry);
+        crate::code::register(&mut registry);
+        registry
+    }
+}
+
+impl Registry {
+    /// Adds `tool` to `toolset`, in place of any of the same name.
+    pub fn add<T: Tool>(&mut self, toolset: &'static str, tool: T) {
+        let schema = schemars::generate::SchemaSettings::default()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator()
+            .into_root_schema_for::<T::Args>();
+        let spec = ToolSpec {
+            name: T::NAME.into(),
+            description: T::DESCRIPTION.into(),
+            parameters: portable(schema.as_value()),
+        };
+        self.tools.retain(|known| known.spec.name != T::NAME);
+        self.tools.push(Registered { toolset, spec, tool: Box::new(tool) });
+    }
+
+    /// What the model is offered: the core tools, and `use` for the rest.
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        let properties = json!({ "tool": { "type": "string" }, "args": { "type": "object" } });
+        let gateway = ToolSpec {
+            name: USE.into(),
+            description: format!(
+                "Call an extra tool, or give a toolset's name to list its tools: {}",
+                self.toolsets().join(", ")
+            ),
+            parameters: json!({ "type": "object", "properties": properties, "required": ["tool"] }),
+        };
+        self.in_toolset(CORE_TOOLSET).cloned().chain([gateway]).collect()
+    }
+
+    /// The names of the sets beside the core.
+    pub fn toolsets(&self) -> Vec<&'static str> {
+        let mut names: Vec<_> = self
+            .tools
+            .iter()
+            .map(|known| known.toolset)
+            .filter(|name| *name != CORE_TOOLSET)
+            .collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// A toolset's tools, a line each, for a model that will call them through `use`.
+    pub fn describe(&self, toolset: &str) -> String {
+        let lines: Vec<_> = self
+            .in_toolset(toolset)
+            .map(|spec| format!("{}: {}", signature(spec), spec.description))
+            .collect();
+        format!("Call these with {USE}(tool, args):\n{}", lines.join("\n"))
+    }
+
+    /// The call that a call to `use` stands for.
+    pub(crate) fn unwrap(&self, mut call: ToolCall) -> ToolCall {
+        let inner =
+            call.args["tool"].as_str().filter(|name| call.tool == USE && self.find(name).is_some());
+        if let Some(tool) = inner.map(String::from) {
+            let args = call.args["args"].take();
+            call =
+                ToolCall { id: call.id, tool, args: if args.is_null() { json!({}) } else { args } };
+        }
+        call
+    }
+
+    pub(crate) fn prepare<'a>(
+        &'a self,
+        call: &ToolCall,
+        bench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let wanted = if call.tool == USE {
+            call.args["tool"].as_str().unwrap_or_default()
+        } else {
+            &call.tool
+        };
+        if call.tool == USE && self.in_toolset(wanted).next().is_some() {
+            let description = self.describe(wanted);
+            return Ok(Action::new(crate::Effect::None, async { Ok(description) }));
+        }
+        let Some(Registered { spec, tool, .. }) = self.find(wanted) else {
+            let names: Vec<_> = self.tools.iter().map(|known| known.spec.name.as_str()).collect();
+            return Err(ToolError::new(
+                format!("there is no tool called `{wanted}`"),
+                format!("use one of {}", names.join(", ")),
+            ));
+        };
+        let wrong = |cause: &dyn std::fmt::Display| {
+            ToolError::new(
+                format!("wrong arguments for {wanted}: {cause}"),
+                format!("call it as {}", signature(spec)),
+            )
+        };
+        let args = call.args.as_object().ok_or_else(|| wrong(&"they are not a JSON object"))?;
+        // Ignoring one such as `append` would do something other than what was meant.
+        if let Some(key) = args.keys().find(|key| !spec.properties().any(|(name, _)| name == *key))
+        {
+            return Err(wrong(&format!("it takes no `{key}`")));
+        }
+        tool.prepare(&call.args, bench).map_err(|error| wrong(&error))?
+    }
+
+    fn find(&self, name: &str) -> Option<&Registered> {
+        self.tools.iter().find(|known| known.spec.name == name)
+    }
+
+    pub fn in_toolset(&self, toolset: &str) -> impl Iterator<Item = &ToolSpec> {
+        self.tools.iter().filter(move |known| known.toolset == toolset).map(|known| &known.spec)
+    }
+}
+
+fn signature(spec: &ToolSpec) -> String {
+    let parameter =
+        |(name, _): (&String, _)| format!("{name}{}", if spec.requires(name) { "" } else { "?" });
+    format!("{}({})", spec.name, spec.properties().map(parameter).collect::<Vec<_>>().join(", "))
+}
+
+/// A schema cut down to the keywords that every provider accepts, which is also the fewest tokens.
+fn portable(schema: &Value) -> Value {
+    // An optional argument is one that `required` leaves out, never one that may be null.
+    let not_null = |value: &&Value| !value.is_null() && *value != "null";
+    let mut kept = json!({});
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        kept[keyword] = match (keyword.as_str(), value) {
+            ("type", Value::Array(types)) => {
+                types.iter().find(not_null).cloned().unwrap_or_default()
+            }
+            ("enum", Value::Array(choices)) => choices.iter().filter(not_null).cloned().collect(),
+            ("properties", Value::Object(fields)) => {
+                fields.iter().map(|(name, field)| (name.clone(), portable(field))).collect()
+            }
+            ("items", _) => portable(value),
+            ("type" | "required" | "description", _) => value.clone(),
+            _ => continue,
+        };
+    }
+    if kept["type"] == "object" && kept.get("properties").is_none() {
+        kept["properties"] = json!({});
+    }
+    kept
+}

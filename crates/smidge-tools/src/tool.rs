@@ -1,0 +1,113 @@
+use std::fmt;
+use std::path::PathBuf;
+use std::pin::Pin;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use smidge_protocol::Problem;
+use smidge_workspace::Change;
+
+use crate::Workbench;
+
+/// Something the model can call. The schema that it sees is derived from `Args`.
+pub trait Tool: Send + Sync + 'static {
+    const NAME: &str;
+    /// One short sentence: it is part of every prompt.
+    const DESCRIPTION: &str;
+    type Args: DeserializeOwned + JsonSchema;
+
+    /// Works out what the call would do, without doing it.
+    fn prepare<'a>(
+        &'a self,
+        args: Self::Args,
+        bench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError>;
+}
+
+/// What the permission gate judges a call by.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Effect {
+    /// It only computes.
+    None,
+    /// It reads a file or folder, given as a resolved path.
+    Read(PathBuf),
+    Change(Vec<Change>),
+    /// It runs a command in the sandbox.
+    Command(String),
+    /// It puts candidates into files for a moment, and runs this test command on each.
+    Trials(String),
+    /// It acts where neither the sandbox nor undo reaches. The text tells the user how.
+    Outside(String),
+}
+
+pub(crate) type Work<'a> = Pin<Box<dyn Future<Output = Result<String, ToolError>> + Send + 'a>>;
+
+/// A call that is ready to run.
+pub struct Action<'a> {
+    pub(crate) effect: Effect,
+    /// `None` for a command, which the workbench runs as the gate directs.
+    pub(crate) work: Option<Work<'a>>,
+}
+
+impl<'a> Action<'a> {
+    /// `work` gives the text for the model, and starts only once the gate has allowed `effect`.
+    pub fn new(
+        effect: Effect,
+        work: impl Future<Output = Result<String, ToolError>> + Send + 'a,
+    ) -> Self {
+        Self { effect, work: Some(Box::pin(work)) }
+    }
+
+    /// Changes one file, undoably, unless that would break its syntax or lose a newer version.
+    pub fn change(bench: &'a Workbench, change: Change) -> Result<Self, ToolError> {
+        bench.vet(&change)?;
+        Ok(Self::new(Effect::Change(vec![change.clone()]), async move {
+            let done = match (&change.before, &change.after) {
+                (before, after) if before == after => {
+                    return Ok("No change: the file already has this content.".into());
+                }
+                (None, _) => "Created",
+                (_, None) => "Deleted",
+                _ => "Changed",
+            };
+            let summary = format!("{done} {}", change.path.display());
+            bench.apply(vec![change])?;
+            Ok(summary)
+        }))
+    }
+
+    /// Runs a line in the sandbox's shell, undoably.
+    pub fn command(line: String) -> Self {
+        Self { effect: Effect::Command(line), work: None }
+    }
+}
+
+/// A failed call. Its text is a prompt too: it says what happened and what to try.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ToolError(pub String);
+
+impl ToolError {
+    pub fn new(cause: impl fmt::Display, hint: impl fmt::Display) -> Self {
+        Self(format!("{cause}\nhint: {hint}"))
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for ToolError {}
+
+impl From<smidge_workspace::Error> for ToolError {
+    fn from(error: smidge_workspace::Error) -> Self {
+        Self::new(&error, error.hint())
+    }
+}
+
+impl From<Problem> for ToolError {
+    fn from(problem: Problem) -> Self {
+        Self(problem.to_string())
+    }
+}

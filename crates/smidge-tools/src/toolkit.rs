@@ -1,0 +1,234 @@
+//! A workspace with everything that outlasts one request.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use smidge_protocol::{Events, Permissions, Problem};
+use smidge_settings::{Action, Home, Rule, SandboxTier, Settings, Sources};
+use smidge_workspace::history::{History, Limits};
+use smidge_workspace::sandbox::{Level, Policy, Tier};
+use smidge_workspace::secrets::Redactor;
+use smidge_workspace::{Lock, Shell, Trial, Workspace};
+
+use crate::gate::Gate;
+use crate::{Approver, Embedder, Proposal, Registry, Tool, Workbench};
+
+const LOCK_POLL: Duration = Duration::from_millis(50);
+
+pub(crate) type Supervisor = Box<dyn Fn(Proposal) -> Result<(), String> + Send + Sync>;
+
+pub struct Toolkit {
+    pub(crate) workspace: Arc<Workspace>,
+    pub(crate) shell: Arc<Shell>,
+    pub(crate) history: History,
+    pub(crate) redactor: Arc<Redactor>,
+    pub(crate) registry: Registry,
+    pub(crate) gate: Gate,
+    pub(crate) supervisor: Option<Supervisor>,
+    pub(crate) embedder: Option<Arc<dyn Embedder>>,
+    settings: Settings,
+}
+
+impl Toolkit {
+    /// Opens `folder` under the user's own settings, as the command line would.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, Problem> {
+        let home = Home::locate()?;
+        let settings = Settings::load(&home, folder.as_ref(), Sources::from_process())?;
+        Self::new(folder.as_ref(), &home, settings)
+    }
+
+    pub fn new(folder: &Path, home: &Home, settings: Settings) -> Result<Self, Problem> {
+        let workspace =
+            Arc::new(Workspace::open(folder, &home.data.join("workspaces")).map_err(problem)?);
+        let own_folders: Vec<PathBuf> = [&home.config, &home.data, &home.cache]
+            .into_iter()
+            .flat_map(|own| own.canonicalize())
+            .collect();
+        let permissions = settings.permissions.unwrap_or(Permissions::Workspace);
+        let policy = sandbox_policy(&settings, permissions, home, own_folders.clone())?;
+        let shell = Arc::new(Shell::sandboxed(workspace.root(), policy));
+
+        let usual = Limits::default();
+        let limits = Limits {
+            file_bytes: settings.undo_max_file_mib.map_or(usual.file_bytes, mebibytes),
+            history_bytes: settings.undo_max_total_mib.map_or(usual.history_bytes, mebibytes),
+            ..usual
+        };
+        let redactor = Redactor::default();
+        redactor.learn_values(settings.secrets());
+        redactor.learn_environment(Sources::from_process().environment);
+        Ok(Self {
+            history: History::open(Arc::clone(&workspace), limits).map_err(problem)?,
+            gate: Gate::new(
+                permissions,
+                settings.clone(),
+                Arc::clone(&workspace),
+                Arc::clone(&shell),
+                own_folders,
+            ),
+            redactor: Arc::new(redactor),
+            registry: Registry::default(),
+            supervisor: None,
+            embedder: None,
+            workspace,
+            shell,
+            settings,
+        })
+    }
+
+    pub fn with_events(mut self, events: Events) -> Self {
+        self.gate.events = events;
+        self
+    }
+
+    /// Without an approver, a call that needs approval fails at once.
+    pub fn with_approver(mut self, approver: Arc<dyn Approver>) -> Self {
+        self.gate.approver = Some(approver);
+        self
+    }
+
+    /// `supervisor` sees each action before the gate does. Its error vetoes the action, and goes
+    /// to the model as the reason.
+    pub fn with_supervisor(
+        mut self,
+        supervisor: impl Fn(Proposal) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.supervisor = Some(Box::new(supervisor));
+        self
+    }
+
+    pub fn with_embedder(mut self, embedder: Arc<dyn Embedder>) -> Self {
+        self.embedder = Some(embedder);
+        self
+    }
+
+    pub fn with_tool(mut self, toolset: &'static str, tool: impl Tool) -> Self {
+        self.registry.add(toolset, tool);
+        self
+    }
+
+    pub fn with_registry(self, registry: Registry) -> Self {
+        Self { registry, ..self }
+    }
+
+    pub fn workspace(&self) -> &Arc<Workspace> {
+        &self.workspace
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.gate.events
+    }
+
+    /// Whether rules keep some files from the model, which a map of the repository would show.
+    pub fn hides_files(&self) -> bool {
+        let restricts_reading = |rule: &Rule| {
+            rule.action != Action::Allow
+                && rule.tool.as_deref().is_none_or(|tool| tool == "read" || tool.contains('*'))
+        };
+        self.settings.rules().0.iter().any(restricts_reading)
+    }
+
+    pub fn sandbox(&self) -> Tier {
+        self.shell.tier()
+    }
+
+    /// Starts one request of the user's, which undo takes back as a whole. `session_id` may be empty.
+    pub async fn begin(&self, label: &str, session_id: &str) -> Result<Workbench<'_>, Problem> {
+        Workbench::begin(self, label, session_id).await
+    }
+
+    /// Waits until no other smidge works here, then clears up after any that was killed.
+    pub async fn lock(&self) -> Result<Lock, Problem> {
+        let mut waited = false;
+        loop {
+            if let Some(lock) = self.lock_if_free()? {
+                return Ok(lock);
+            }
+            if !std::mem::replace(&mut waited, true) {
+                self.events().notice("waiting for another smidge to finish in this folder");
+            }
+            tokio::time::sleep(LOCK_POLL).await;
+        }
+    }
+
+    /// As [`Toolkit::lock`], but `None` instead of a wait.
+    pub fn lock_if_free(&self) -> Result<Option<Lock>, Problem> {
+        let Some(lock) = self.workspace.try_lock().map_err(problem)? else { return Ok(None) };
+        self.report_originals(Trial::recover(&self.workspace, &lock).map_err(problem)?);
+        self.history.recover().map_err(problem)?;
+        Ok(Some(lock))
+    }
+
+    /// Runs slow work on files aside, so that the request can still be cancelled.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Workspace) -> T + Send + 'static,
+    ) -> T {
+        let workspace = Arc::clone(&self.workspace);
+        let finished = tokio::task::spawn_blocking(move || work(&workspace)).await;
+        finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    pub(crate) fn learn_secrets(&self) {
+        self.redactor.learn_files(self.workspace.root(), self.settings.repository_root());
+    }
+
+    /// Tells the user of files that they saved while a candidate was in them.
+    pub fn report_originals(&self, saved: Vec<PathBuf>) {
+        for path in saved {
+            self.events().notice(format!(
+                "a file was changed while it held an untested candidate, so it was left as it is; the version from before is {}",
+                path.display()
+            ));
+        }
+    }
+}
+
+fn sandbox_policy(
+    settings: &Settings,
+    permissions: Permissions,
+    home: &Home,
+    own_folders: Vec<PathBuf>,
+) -> Result<Policy, Problem> {
+    let grant = |entry: &smidge_settings::Grant| {
+        entry
+            .text
+            .parse()
+            .map_err(|error| entry.origin.problem(error, "correct this entry of sandbox.allow"))
+    };
+    let usual = Policy::default();
+    Ok(Policy {
+        own_folders,
+        cache: Some(home.cache.join("sandbox")),
+        grants: settings.sandbox_allow().iter().map(grant).collect::<Result<_, _>>()?,
+        max_level: match (permissions, settings.sandbox_tier) {
+            (Permissions::Full, _) | (_, SandboxTier::None) => Level::None,
+            (_, SandboxTier::Landlock) => Level::Landlock,
+            (_, SandboxTier::Auto) => usual.max_level,
+        },
+        memory: settings.sandbox_memory_mib.map(mebibytes),
+        processes: settings.sandbox_processes.unwrap_or(usual.processes),
+    })
+}
+
+fn mebibytes(count: u64) -> u64 {
+    count.saturating_mul(1 << 20)
+}
+
+/// A workspace's error, for a person.
+pub fn problem(error: smidge_workspace::Error) -> Problem {
+    Problem::task(&error, error.hint())
+}

@@ -1,0 +1,255 @@
+//! The tools at work on one request of the user's.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use smidge_code::check_edit;
+use smidge_protocol::{Event, Events, Problem, ToolCall};
+use smidge_workspace::history::Checkpoint;
+use smidge_workspace::secrets::is_secret;
+use smidge_workspace::{Change, Lock, Workspace, edit};
+
+use crate::gate::Refusals;
+use crate::seen::{Seen, digest};
+use crate::{Action, Effect, Proposal, ToolError, Toolkit, problem};
+
+/// The cap on a result until the agent fits it to the model's window.
+const DEFAULT_OUTPUT_BYTES: usize = 24 << 10;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ToolOutput {
+    pub ok: bool,
+    pub text: String,
+}
+
+/// It holds the workspace's lock, and records all changes under one checkpoint.
+pub struct Workbench<'t> {
+    pub(crate) toolkit: &'t Toolkit,
+    pub(crate) refusals: Refusals,
+    label: String,
+    session_id: String,
+    /// Begun on first need, so that a request that only reads takes no snapshot.
+    checkpoint: OnceLock<Arc<Checkpoint>>,
+    secrets_learned: OnceLock<()>,
+    output_bytes: AtomicUsize,
+    acted: AtomicBool,
+    /// The iteration and the model's thought, for the supervisor.
+    step: Mutex<(usize, String)>,
+    seen: Mutex<Seen>,
+    /// Contents that only the grammar refused. It can lag behind its language, so a second try stands.
+    doubted: Mutex<HashSet<u64>>,
+    _lock: Lock,
+}
+
+impl<'t> Workbench<'t> {
+    pub(crate) async fn begin(
+        toolkit: &'t Toolkit,
+        label: &str,
+        session_id: &str,
+    ) -> Result<Self, Problem> {
+        let refusals = Refusals::default();
+        toolkit.gate.permit_workspace(&refusals).await?;
+        let lock = toolkit.lock().await?;
+        let seen = if session_id.is_empty() {
+            Seen::default()
+        } else {
+            Seen::of_session(toolkit.workspace.state_dir(), session_id)
+        };
+        Ok(Self {
+            toolkit,
+            refusals,
+            label: label.to_owned(),
+            session_id: session_id.to_owned(),
+            checkpoint: OnceLock::new(),
+            secrets_learned: OnceLock::new(),
+            output_bytes: DEFAULT_OUTPUT_BYTES.into(),
+            acted: false.into(),
+            step: Mutex::default(),
+            seen: Mutex::new(seen),
+            doubted: Mutex::default(),
+            _lock: lock,
+        })
+    }
+
+    /// Runs one call, if the gate allows it. Secrets are redacted from what comes back.
+    pub async fn call(&self, call: ToolCall) -> ToolOutput {
+        let call = self.toolkit.registry.unwrap(call);
+        self.events().send(Event::ToolCall(call.clone()));
+        let (ok, text) = match self.carry_out(&call).await {
+            Ok(text) => (true, text),
+            Err(ToolError(text)) => (false, text),
+        };
+        // The built-in tools have cut their output more helpfully, to about this size.
+        let text = crate::clip_middle(&self.redact(&text), self.output_bytes() + 1024);
+        self.events().send(Event::ToolResult { id: call.id, ok, output: text.clone() });
+        ToolOutput { ok, text }
+    }
+
+    async fn carry_out(&self, call: &ToolCall) -> Result<String, ToolError> {
+        let Action { effect, work } = self.toolkit.registry.prepare(call, self)?;
+        self.permit(call, &effect).await?;
+        self.acted.fetch_or(!matches!(effect, Effect::Read(_)), Ordering::Relaxed);
+        match (work, effect) {
+            (Some(work), _) => work.await,
+            (None, Effect::Command(line)) => self.run_for_model(&line).await,
+            (None, _) => unreachable!("only a command's action has no work of its own"),
+        }
+    }
+
+    /// Puts an effect before the supervisor and the gate.
+    pub async fn permit(&self, call: &ToolCall, effect: &Effect) -> Result<(), ToolError> {
+        if let Some(supervisor) = &self.toolkit.supervisor {
+            let (iteration, thought) = self.step.lock().unwrap().clone();
+            supervisor(Proposal { iteration, thought: &thought, call, effect })
+                .map_err(|reason| ToolError(format!("not allowed: {reason}")))?;
+        }
+        self.toolkit.gate.permit(&call.tool, effect, &self.refusals).await
+    }
+
+    pub fn set_step(&self, iteration: usize, thought: String) {
+        *self.step.lock().unwrap() = (iteration, thought);
+    }
+
+    /// Whether a call has done more than read since this was last asked.
+    pub fn take_acted(&self) -> bool {
+        self.acted.swap(false, Ordering::Relaxed)
+    }
+
+    pub fn toolkit(&self) -> &'t Toolkit {
+        self.toolkit
+    }
+
+    pub fn workspace(&self) -> &'t Workspace {
+        &self.toolkit.workspace
+    }
+
+    pub fn events(&self) -> &'t Events {
+        self.toolkit.events()
+    }
+
+    /// The most that one result should take.
+    pub fn output_bytes(&self) -> usize {
+        self.output_bytes.load(Ordering::Relaxed)
+    }
+
+    pub fn limit_output(&self, bytes: usize) {
+        self.output_bytes.store(bytes.min(DEFAULT_OUTPUT_BYTES), Ordering::Relaxed);
+    }
+
+    /// A file as the model is shown it. From now on, a change to another version of it is refused.
+    pub fn read_text(&self, path: &Path) -> Result<String, ToolError> {
+        let bytes = self.workspace().read(path)?;
+        let text = edit::decode(&bytes);
+        if text.contains('\0') {
+            return Err(ToolError::new(
+                format!("{} is binary", path.display()),
+                "inspect or convert it with a command",
+            ));
+        }
+        self.seen.lock().unwrap().note(path, &bytes);
+        Ok(self.redact(&text))
+    }
+
+    /// Whether a file's content is kept out of searches and prompts.
+    pub fn hides(&self, path: &Path) -> bool {
+        self.is_secret(path) || self.toolkit.gate.hides(path)
+    }
+
+    pub fn is_secret(&self, path: &Path) -> bool {
+        is_secret(&self.workspace().root().join(path))
+    }
+
+    pub fn allows_trial(&self, path: &Path) -> bool {
+        self.toolkit.gate.allows_trial(path)
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.secrets_learned.get_or_init(|| self.toolkit.learn_secrets());
+        self.toolkit.redactor.redact(text)
+    }
+
+    /// A refusal quotes the nearest lines, which a hidden file must not give away.
+    pub(crate) fn refuse_edit(&self, path: &Path, refusal: &edit::Refusal) -> ToolError {
+        let reason = if self.hides(path) {
+            "the change does not apply; read the file first".to_owned()
+        } else {
+            refusal.to_string()
+        };
+        ToolError(format!("{}: {reason}", path.display()))
+    }
+
+    /// Refuses a change that would overwrite an unseen version of a file, or break its syntax.
+    pub(crate) fn vet(&self, change: &Change) -> Result<(), ToolError> {
+        let Change { path, before, after } = change;
+        if before.as_ref().is_some_and(|before| self.seen.lock().unwrap().is_stale(path, before)) {
+            return Err(smidge_workspace::Error::Stale(path.clone()).into());
+        }
+        let (Some(before), Some(after)) = (before, after) else { return Ok(()) };
+        match check_edit(self.workspace(), path, before, after) {
+            Err(broken)
+                if broken.is_confirmed || self.doubted.lock().unwrap().insert(digest(after)) =>
+            {
+                Err(ToolError::new(
+                    format!(
+                        "not applied: {} would have a syntax error on line {}: {}",
+                        path.display(),
+                        broken.line,
+                        broken.reason
+                    ),
+                    if broken.is_confirmed {
+                        "correct the change"
+                    } else {
+                        "correct the change; if it is right as it is, send it again"
+                    },
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes changes that the gate has allowed, and records them for undo.
+    pub fn apply(&self, changes: Vec<Change>) -> smidge_workspace::Result<()> {
+        self.checkpoint().apply(changes.clone())?;
+        self.acted.store(true, Ordering::Relaxed);
+        let mut seen = self.seen.lock().unwrap();
+        for Change { path, after, .. } in &changes {
+            seen.note(path, after.as_deref().unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    /// The request's checkpoint. The first call starts its snapshot in the background.
+    pub fn checkpoint(&self) -> &Arc<Checkpoint> {
+        self.checkpoint.get_or_init(|| {
+            Arc::new(self.toolkit.history.begin(self.redact(&self.label), &self.session_id))
+        })
+    }
+
+    /// What the model has changed so far, by tool or by command.
+    pub fn changes(&self) -> Result<Vec<Change>, Problem> {
+        self.checkpoint
+            .get()
+            .map_or(Ok(Vec::new()), |checkpoint| checkpoint.changes().map_err(problem))
+    }
+
+    /// What was refused for want of approval, by a rule or by the sandbox.
+    pub fn refused(&self) -> Vec<String> {
+        self.refusals.list().iter().map(|refusal| self.redact(refusal)).collect()
+    }
+
+    /// True once a question has gone unanswered, which ends the request.
+    pub fn is_unattended(&self) -> bool {
+        self.refusals.unanswered.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Workbench<'_> {
+    fn drop(&mut self) {
+        self.seen.lock().unwrap().save();
+        if let Some(Err(error)) = self.checkpoint.get().map(|checkpoint| checkpoint.close()) {
+            self.events().notice(format!("some of this request cannot be undone: {error}"));
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Wires the settings to a toolkit and to models.
+
+use std::sync::Arc;
+
+use smidge_agent::Models;
+use smidge_model::{Endpoint, Model, Providers};
+use smidge_protocol::{Events, Permissions, Problem, Role};
+use smidge_session::Store;
+use smidge_settings::{Home, Settings, Sources};
+use smidge_tools::{Approver, Registry, Toolkit};
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::Cli;
+use crate::output::Output;
+use crate::questions::Terminal;
+use crate::{Extensions, local};
+
+/// As a provider's name, it stands for a file that Ollama holds and smidge runs itself.
+pub(crate) const OLLAMA_FILE: &str = "ollama-file";
+
+pub(crate) struct App {
+    pub cli: Cli,
+    pub home: Home,
+    pub settings: Settings,
+    pub output: Output,
+    pub cancel: CancellationToken,
+    /// Someone who can be asked: only at a terminal, and only if they chose to be.
+    pub person: Option<Arc<dyn Approver>>,
+    providers: Arc<Providers>,
+    tools: Registry,
+}
+
+impl App {
+    pub(crate) fn new(
+        cli: Cli,
+        extensions: Extensions,
+        output: Output,
+        cancel: CancellationToken,
+    ) -> Result<Self, Problem> {
+        let home = Home::locate()?;
+        let settings = load_settings(&cli, &home, cli.options.trust)?;
+        let person = (settings.permissions == Some(Permissions::Ask))
+            .then(|| Terminal::open(output.clone()))
+            .flatten();
+        let person = person.map(|terminal| Arc::new(terminal) as _);
+        Ok(Self {
+            cli,
+            home,
+            settings,
+            output,
+            cancel,
+            person,
+            providers: Arc::new(extensions.providers),
+            tools: extensions.tools,
+        })
+    }
+
+    /// Loads the settings again, with the project's own in force.
+    pub(crate) fn trust_project(&mut self) -> Result<(), Problem> {
+        self.settings = load_settings(&self.cli, &self.home, true)?;
+        Ok(())
+    }
+
+    /// Also clears up after a smidge that was killed in this workspace.
+    pub(crate) fn toolkit(&mut self) -> Result<Toolkit, Problem> {
+        let mut toolkit =
+            Toolkit::new(&self.cli.options.folder, &self.home, self.settings.clone())?
+                .with_events(self.output.events())
+                .with_registry(std::mem::take(&mut self.tools));
+        if let Some(person) = &self.person {
+            toolkit = toolkit.with_approver(Arc::clone(person));
+        }
+        let models = self.models();
+        if models.has(Role::Embed) {
+            toolkit = toolkit.with_embedder(Arc::new(models));
+        }
+        toolkit.lock_if_free()?;
+        Ok(toolkit)
+    }
+
+    pub(crate) fn sessions(&self) -> Store {
+        Store::new(self.home.data.join("sessions"))
+    }
+
+    pub(crate) fn model_name(&self) -> &str {
+        self.settings.model.as_deref().unwrap_or("auto")
+    }
+
+    /// Nothing is opened until it is needed.
+    pub(crate) fn models(&self) -> Models {
+        let named = Role::ALL
+            .into_iter()
+            .filter(|&role| role == Role::Main || self.settings.role(role).model.is_some());
+        named.fold(Models::default(), |models, role| {
+            let (providers, home, settings) =
+                (Arc::clone(&self.providers), self.home.clone(), self.settings.clone());
+            let events = self.output.events();
+            models
+                .with(role, async move { open(role, &providers, &home, &settings, &events).await })
+        })
+    }
+}
+
+fn load_settings(cli: &Cli, home: &Home, trust_for_this_run: bool) -> Result<Settings, Problem> {
+    let sources = Sources {
+        extra_file: cli.options.settings.clone(),
+        flags: cli.flags(),
+        trust_for_this_run,
+        ..Sources::from_process()
+    };
+    Settings::load(home, &cli.options.folder, sources)
+}
+
+/// The provider and the model's name there, unless the model is one that smidge runs itself.
+pub(crate) fn remote(name: &str) -> Option<(&str, &str)> {
+    let (provider, model) = name.split_once(':')?;
+    let is_word =
+        provider.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
+    (is_word && !["hf", OLLAMA_FILE].contains(&provider)).then_some((provider, model))
+}
+
+async fn open(
+    role: Role,
+    providers: &Providers,
+    home: &Home,
+    settings: &Settings,
+    events: &Events,
+) -> Result<Arc<dyn Model>, Problem> {
+    let values = settings.role(role);
+    let name = values.model.as_deref().unwrap_or("auto");
+    let Some((provider, name)) = remote(name) else {
+        if let Some(url) = values.base_url {
+            return Err(Problem::usage(
+                format!("an address is set, but `{name}` is a model that smidge runs itself"),
+                format!(
+                    "name the server's model, as in --model openai:NAME, or drop the address {}",
+                    url.rsplit('@').next().unwrap_or_default()
+                ),
+            ));
+        }
+        return local::open(name, role, home, settings, events).await;
+    };
+    // That variable is the key for the main address, and goes to no other.
+    let is_main_address = values.base_url.is_some() && values.base_url == settings.base_url;
+    let variable = std::env::var("SMIDGE_API_KEY")
+        .ok()
+        .filter(|key| is_main_address && !key.trim().is_empty());
+    let endpoint = Endpoint {
+        name: name.to_owned(),
+        base_url: values.base_url,
+        key: values.api_key.or(variable),
+        window: values.context,
+        retries: settings.retries.try_into().unwrap_or(u32::MAX),
+        timeout: Some(settings.stream_timeout),
+    };
+    providers.open(&provider.to_lowercase(), endpoint).await
+}

@@ -1,0 +1,94 @@
+//! `smidge sessions`.
+
+use std::path::Path;
+
+use serde_json::json;
+use smidge_protocol::Problem;
+use smidge_session::{Request, Summary, Transcript};
+use smidge_tools::Toolkit;
+use smidge_workspace::history::Which;
+
+use super::{Status, local_time, table, undo};
+use crate::app::App;
+use crate::cli::Sessions;
+
+pub(super) async fn run(app: &App, toolkit: &Toolkit, action: Option<Sessions>) -> Status {
+    let (store, root) = (app.sessions(), toolkit.workspace().root());
+    match action.unwrap_or(Sessions::List { all: false }) {
+        Sessions::List { all } => {
+            let mut sessions = store.list((!all).then_some(root))?;
+            sessions.retain(|session| session.first_request.is_some());
+            let row = |session: &Summary| {
+                let folder = all.then(|| session.workspace.display().to_string());
+                let cells = [
+                    Some(session.id.clone()),
+                    Some(local_time(session.time)),
+                    folder,
+                    session.first_request.clone(),
+                ];
+                cells.into_iter().flatten().collect()
+            };
+            let text = if sessions.is_empty() {
+                "No sessions here.".into()
+            } else {
+                table(&sessions.iter().map(row).collect::<Vec<_>>())
+            };
+            app.output.result(&sessions, &text);
+        }
+        Sessions::Show { id } => {
+            let transcript = store.read(&id)?;
+            app.output.result(
+                &transcript.to_json(),
+                &transcript.requests().iter().map(describe).collect::<Vec<_>>().join("\n\n"),
+            );
+        }
+        Sessions::Export { id } => {
+            let transcript = store.read(&id)?;
+            app.output.result(&transcript.to_json(), &transcript.to_markdown());
+        }
+        Sessions::Delete { id } => {
+            let id = store.delete(&id)?;
+            app.output.result(&json!({ "deleted": id }), &format!("Deleted {id}."));
+        }
+        Sessions::Back { id, request, restore } => {
+            let mut session = store.open(&id)?;
+            require_workspace(&session, root)?;
+            let first_checkpoint =
+                session.go_back(request)?.first().and_then(|checkpoint| checkpoint.parse().ok());
+            let session = session.id().to_owned();
+            app.output.events().notice(format!(
+                "went back to before request {request}; go on with --resume {session}"
+            ));
+            if let Some(id) = first_checkpoint.filter(|_| restore) {
+                return undo::take_back(app, toolkit, Which::Since { id, session }, false).await;
+            }
+        }
+    }
+    Ok(0)
+}
+
+pub(super) fn require_workspace(session: &Transcript, root: &Path) -> Result<(), Problem> {
+    // A folder that has been moved takes its sessions along.
+    if session.workspace() == root || !session.workspace().exists() {
+        return Ok(());
+    }
+    let folder = session.workspace().display();
+    Err(Problem::usage(
+        format!("session {} belongs to {folder}", session.id()),
+        format!("add -C {folder}"),
+    ))
+}
+
+fn describe(request: &Request) -> String {
+    let mut text = format!("{}. {}  {}", request.number, local_time(request.time), request.text);
+    match &request.outcome {
+        None => text += "\n(not finished)",
+        Some(outcome) if outcome.changed_files.is_empty() => {
+            text += &format!("\n{}", outcome.summary)
+        }
+        Some(outcome) => {
+            text += &format!("\n{}\nChanged: {}", outcome.summary, outcome.changed_files.join(", "))
+        }
+    }
+    text.replace('\n', "\n   ")
+}

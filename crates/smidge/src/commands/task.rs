@@ -1,0 +1,101 @@
+//! `smidge -p` and `smidge tool`.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use serde_json::json;
+use smidge_agent::{Agent, Task};
+use smidge_protocol::{Problem, ToolCall};
+use smidge_session::Session;
+use smidge_tools::{ToolOutput, Toolkit};
+use tokio::io::AsyncReadExt;
+
+use super::{Status, config};
+use crate::CANCELLED;
+use crate::app::App;
+
+/// More than any model's window holds.
+const MAX_INPUT_BYTES: u64 = 16 << 20;
+const INPUT_NOTICE_AFTER: Duration = Duration::from_secs(2);
+
+pub(super) async fn run(mut app: App) -> Status {
+    let Some(text) = app.cli.prompt.take() else {
+        return Err(Problem::usage(
+            "there is no task",
+            "give one with -p, as in: smidge -p 'Fix the failing test' --test 'pytest -q'",
+        ));
+    };
+    let cancel = app.cancel.clone();
+    let prepared = cancel.run_until_cancelled(async {
+        config::settle_trust(&mut app).await?;
+        Ok::<_, Problem>((app.toolkit()?, piped_input(&app).await?))
+    });
+    let Some((toolkit, attachment)) = prepared.await.transpose()? else { return Ok(CANCELLED) };
+    let session = session(&app, &toolkit)?;
+    let mut agent = Agent::new(toolkit, app.models());
+    if let Some(session) = session {
+        agent = agent.with_session(session);
+    }
+    Ok(agent.run(Task { text, attachment, test: None, cancel }).await.exit_status())
+}
+
+fn session(app: &App, toolkit: &Toolkit) -> Result<Option<Session>, Problem> {
+    let (store, root) = (app.sessions(), toolkit.workspace().root());
+    let id = match &app.cli.resume {
+        _ if app.cli.no_session => return Ok(None),
+        Some(id) => id.clone(),
+        None if app.cli.continue_newest => store.newest(root)?.ok_or_else(|| {
+            Problem::usage("this folder has no session to continue", "leave out --continue")
+        })?,
+        None => return store.create(root).map(Some),
+    };
+    let session = store.open(&id)?;
+    super::sessions::require_workspace(&session, root)?;
+    Ok(Some(session))
+}
+
+async fn piped_input(app: &App) -> Result<Option<String>, Problem> {
+    if std::io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    let mut input = tokio::io::stdin().take(MAX_INPUT_BYTES + 1);
+    let read = {
+        let mut reading = std::pin::pin!(input.read_to_end(&mut bytes));
+        match tokio::time::timeout(INPUT_NOTICE_AFTER, &mut reading).await {
+            Ok(read) => read,
+            Err(_) => {
+                app.output
+                    .events()
+                    .notice("waiting for piped input to end; if there is none, add </dev/null");
+                reading.await
+            }
+        }
+    };
+    let cause = match read {
+        Err(error) => format!("cannot read standard input: {error}"),
+        Ok(count) if count as u64 > MAX_INPUT_BYTES => {
+            format!("the piped input is larger than {} MiB", MAX_INPUT_BYTES >> 20)
+        }
+        Ok(_) => match smidge_workspace::edit::decode(&bytes) {
+            text if text.contains('\0') => "the piped input is binary".to_owned(),
+            text => return Ok(Some(text.into_owned()).filter(|text| !text.trim().is_empty())),
+        },
+    };
+    Err(Problem::usage(cause, "pipe in only the text that matters, or name a file in the task"))
+}
+
+pub(super) async fn tool(app: &App, toolkit: &Toolkit, name: String, json: &str) -> Status {
+    let args = serde_json::from_str(json).map_err(|error| {
+        Problem::usage(
+            format!("the arguments are not JSON: {error}"),
+            r#"write them as in: smidge tool read '{"path": "a.py"}'"#,
+        )
+    })?;
+    let bench = toolkit.begin(&format!("tool {name} {json:.60}"), "").await?;
+    let ToolOutput { ok, text } = bench.call(ToolCall { id: "1".into(), tool: name, args }).await;
+    if !app.output.is_stream() {
+        app.output.result(&json!({ "ok": ok, "output": text }), &text);
+    }
+    Ok(u8::from(!ok))
+}

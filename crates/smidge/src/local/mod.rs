@@ -1,0 +1,188 @@
+//! The models that smidge runs itself. This is all that knows of llama.cpp; a build without the
+//! `embedded` feature has `absent.rs` in its place.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use smidge_llama::{
+    Embedded, Entry, Hub, Launcher, LocalModel, Plan, Store, WorkerConfig, machine,
+};
+use smidge_model::Model;
+use smidge_protocol::{Events, Problem, Role};
+use smidge_settings::{Home, Settings};
+
+use crate::app::OLLAMA_FILE;
+use crate::commands::models::{Offer, served};
+
+pub(crate) fn work(assignment: &str) -> ExitCode {
+    smidge_llama::worker::main(assignment)
+}
+
+pub(crate) async fn open(
+    name: &str,
+    role: Role,
+    home: &Home,
+    settings: &Settings,
+    events: &Events,
+) -> Result<Arc<dyn Model>, Problem> {
+    let model = match find(name, home)? {
+        Some(model) if name.starts_with(OLLAMA_FILE) => model,
+        found => {
+            if found.is_none()
+                && name == "auto"
+                && let Some(offer) = served().await.first()
+            {
+                events.notice(format!(
+                    "instead of a download, you could use --model {} ({})",
+                    offer.name, offer.status
+                ));
+            }
+            store(home).obtain(name, events).await?
+        }
+    };
+    let config = WorkerConfig {
+        model: model.path.clone(),
+        window: settings.role(role).context,
+        threads: settings.threads.unwrap_or_else(machine::threads),
+        embeds: role == Role::Embed,
+    };
+    Ok(Arc::new(Embedded::start(launcher(home)?, config, &model, events).await?))
+}
+
+pub(crate) fn offers(home: &Home) -> Vec<Offer> {
+    let store = store(home);
+    let on_disk = |model: LocalModel, place: &str| Offer {
+        status: format!(
+            "{place}, {}",
+            ByteSize(model.path.metadata().map_or(0, |file| file.len())).display().si()
+        ),
+        path: Some(model.path.display().to_string()),
+        name: model.name,
+    };
+    let automatic = automatic_choice(&store);
+    let listed = |entry: &Entry| {
+        let mut offer = store
+            .find(&entry.name)
+            .ok()
+            .flatten()
+            .map(|model| on_disk(model, "on disk"))
+            .unwrap_or_else(|| Offer {
+                name: entry.name.clone(),
+                status: format!(
+                    "{} GB to download; needs {} GB of memory",
+                    entry.gigabytes, entry.memory
+                ),
+                path: None,
+            });
+        if automatic.as_ref() == Some(&entry.name) {
+            offer.status += " (auto)";
+        }
+        offer
+    };
+    let mut offers: Vec<_> = Entry::all().iter().map(listed).collect();
+    offers.extend(store.others().into_iter().map(|model| on_disk(model, "on disk")));
+    offers.extend(held_by_ollama().map(|model| on_disk(model, "in Ollama's folder")));
+    offers
+}
+
+pub(crate) async fn pull(name: &str, home: &Home, events: &Events) -> Result<String, Problem> {
+    Ok(store(home).obtain(name, events).await?.path.display().to_string())
+}
+
+pub(crate) fn remove(name: &str, home: &Home) -> Result<String, Problem> {
+    Ok(format!(
+        "Removed {name}, which frees {}.",
+        ByteSize(store(home).remove(name)?).display().si()
+    ))
+}
+
+pub(crate) async fn stop(home: &Home) -> Result<usize, Problem> {
+    launcher(home)?.stop_all().await
+}
+
+pub(crate) fn examine_build(
+    settings: &Settings,
+    facts: &mut Vec<(&str, String)>,
+    problems: &mut Vec<Problem>,
+) {
+    smidge_llama::silence_llama_cpp();
+    let (instructions, memory) = (machine::instructions(), machine::memory());
+    let unused = machine::unused_instructions(&instructions);
+    facts.push(("instructions", instructions.join(" ")));
+    facts.push(("threads", settings.threads.unwrap_or_else(machine::threads).to_string()));
+    facts.push(("memory", format!("{} free of {}", ByteSize(memory.free), ByteSize(memory.total))));
+    if !unused.is_empty() {
+        problems.push(Problem::usage(
+            format!(
+                "this build is slower than this CPU allows: it does not use {}",
+                unused.join(", ")
+            ),
+            "build with ./dev run, or with RUSTFLAGS='-C target-cpu=native'",
+        ));
+    }
+}
+
+/// The model and its context, in words. Nothing is downloaded or loaded.
+pub(crate) fn examine_model(
+    name: &str,
+    home: &Home,
+    settings: &Settings,
+) -> Result<(String, String), Problem> {
+    let Some(model) = find(name, home)? else {
+        let wanted =
+            automatic_choice(&store(home)).filter(|_| name == "auto").unwrap_or(name.to_owned());
+        return Ok((
+            format!("{wanted}, not downloaded yet"),
+            "chosen when the model is loaded".into(),
+        ));
+    };
+    let plan = Plan::new(&model.path, settings.context, machine::memory().free)?;
+    let context = format!(
+        "{} tokens, {} candidates at once, about {} of memory",
+        plan.window,
+        plan.width,
+        ByteSize(plan.memory)
+    );
+    Ok((format!("{}, {}", model.name, model.path.display()), context))
+}
+
+fn automatic_choice(store: &Store) -> Option<String> {
+    let on_disk = store.find("auto").ok().flatten().map(|model| model.name);
+    on_disk.or_else(|| {
+        Some(Entry::suited_to(machine::memory().free, machine::threads()).next()?.name.clone())
+    })
+}
+
+fn find(name: &str, home: &Home) -> Result<Option<LocalModel>, Problem> {
+    if !name.starts_with(OLLAMA_FILE) {
+        return store(home).find(name);
+    }
+    let held =
+        held_by_ollama().find(|model| model.name == name || model.name == format!("{name}:latest"));
+    held.map(Some).ok_or_else(|| {
+        Problem::model(format!("Ollama's folder has no {name}"), "see `smidge models`")
+    })
+}
+
+fn held_by_ollama() -> impl Iterator<Item = LocalModel> {
+    smidge_model::ollama::held_models().into_iter().map(|held| LocalModel {
+        name: format!("{OLLAMA_FILE}:{}", held.name),
+        path: held.path,
+        sampling: Default::default(),
+    })
+}
+
+fn store(home: &Home) -> Store {
+    Store {
+        imports: home.cache.join("models"),
+        hub: Hub::from_environment(home.relocated.then(|| home.cache.join("hub"))),
+    }
+}
+
+fn launcher(home: &Home) -> Result<Launcher, Problem> {
+    let program = std::env::current_exe().map_err(|error| {
+        Problem::model(format!("cannot find smidge's own program: {error}"), "reinstall smidge")
+    })?;
+    Ok(Launcher { program, args: vec!["worker".into()], logs: home.cache.join("logs") })
+}

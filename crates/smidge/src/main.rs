@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    smidge::main_with(smidge::Extensions::default())
+}

@@ -1,0 +1,157 @@
+//! Results on standard output, in the form that was asked for; all else on standard error.
+
+use std::borrow::Cow;
+use std::io::{IsTerminal, Write};
+use std::sync::{Arc, Mutex};
+
+use console::style;
+use serde::Serialize;
+use smidge_protocol::{Event, Events, Outcome, Problem};
+
+use crate::cli::{Cli, Format};
+use crate::progress::Progress;
+
+#[derive(Clone)]
+pub(crate) struct Output {
+    format: Format,
+    is_task: bool,
+    progress: Arc<Mutex<Progress>>,
+}
+
+impl Output {
+    pub(crate) fn new(cli: &Cli) -> Self {
+        let is_task = cli.command.is_none();
+        Self {
+            format: cli.options.output,
+            is_task,
+            progress: Arc::new(Mutex::new(Progress::new(cli.options.debug, is_task))),
+        }
+    }
+
+    pub(crate) fn events(&self) -> Events {
+        let output = self.clone();
+        Events::new(move |event| output.show(&event))
+    }
+
+    pub(crate) fn is_json(&self) -> bool {
+        matches!(self.format, Format::Json | Format::StreamJson)
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        self.format == Format::StreamJson
+    }
+
+    /// Prints a command's result: `data` if JSON was asked for, or else `text`.
+    pub(crate) fn result(&self, data: &impl Serialize, text: &str) {
+        if self.is_json() {
+            self.line(&serde_json::json!(data).to_string());
+        } else if !text.is_empty() {
+            self.line(text.strip_suffix('\n').unwrap_or(text));
+        }
+    }
+
+    pub(crate) fn line(&self, text: &str) {
+        self.finish();
+        let text = if std::io::stdout().is_terminal() { printable(text) } else { text.into() };
+        print(&format!("{text}\n"));
+    }
+
+    /// Reports what ended the command, and returns the exit status.
+    pub(crate) fn fail(&self, problem: Problem) -> u8 {
+        let status = problem.exit_status();
+        if self.is_task {
+            self.show(&Event::Result(problem.into()));
+        } else {
+            self.error(&problem);
+        }
+        status
+    }
+
+    /// Takes any progress line off the terminal.
+    pub(crate) fn finish(&self) {
+        self.progress.lock().unwrap().clear();
+    }
+
+    fn show(&self, event: &Event) {
+        self.progress.lock().unwrap().show(event);
+        if let Event::Result(Outcome { error: Some(problem), .. }) = event {
+            self.error(problem);
+        }
+        match (self.format, event) {
+            (Format::StreamJson, _) | (Format::Json, Event::Result(_)) => {
+                print(&format!("{}\n", serde_json::json!(event)))
+            }
+            (Format::Text | Format::Patch, Event::Diff { patch }) => {
+                self.finish();
+                print(&if std::io::stdout().is_terminal() {
+                    coloured(patch, false)
+                } else {
+                    patch.clone()
+                });
+            }
+            (Format::Text, Event::Result(outcome)) if outcome.error.is_none() => {
+                self.line(&report(outcome))
+            }
+            (Format::Patch, Event::Result(outcome)) if outcome.error.is_none() => {
+                eprint(&format!("{}\n", printable(&report(outcome))))
+            }
+            _ => {}
+        }
+    }
+
+    fn error(&self, problem: &Problem) {
+        self.finish();
+        eprint(&format!(
+            "{} {}\n",
+            style("error:").for_stderr().red().bold(),
+            printable(&problem.to_string())
+        ));
+    }
+}
+
+fn report(outcome: &Outcome) -> String {
+    outcome
+        .refused
+        .iter()
+        .fold(outcome.summary.clone(), |text, refusal| format!("{text}\nNot allowed: {refusal}"))
+}
+
+pub(crate) fn coloured(diff: &str, for_stderr: bool) -> String {
+    let line = |line: &str| {
+        let plain = if for_stderr { style(line).for_stderr() } else { style(line) };
+        let styled = match line.bytes().next() {
+            Some(b'+') => plain.green(),
+            Some(b'-') => plain.red(),
+            Some(b'@') => plain.cyan(),
+            _ => plain,
+        };
+        format!("{styled}\n")
+    };
+    printable(diff).lines().map(line).collect()
+}
+
+/// `text` with its control characters spelled out, so that a terminal shows them and obeys none.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() })
+        .collect::<String>()
+        .into()
+}
+
+// A reader that has gone away, as `head` does, is no reason to stop halfway through a change.
+pub(crate) fn print(text: &str) {
+    let mut stdout = std::io::stdout().lock();
+    drop(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
+}
+
+pub(crate) fn eprint(text: &str) {
+    drop(std::io::stderr().write_all(text.as_bytes()));
+}

@@ -1,0 +1,199 @@
+//! What is going on, on standard error: one live line at a terminal, a line now and then in a log.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use console::style;
+use indicatif::{ProgressBar, ProgressStyle};
+use smidge_protocol::{Activity, Event, Verdict};
+
+use crate::output::{eprint, printable};
+
+/// How often a log is told of work that goes on.
+const LOG_EVERY: Duration = Duration::from_secs(5);
+const MAX_SUSPECTS_SHOWN: usize = 3;
+
+pub(crate) struct Progress {
+    debug: bool,
+    /// False for `smidge tool`, whose result is the call itself.
+    shows_calls: bool,
+    is_terminal: bool,
+    bar: Option<ProgressBar>,
+    logged: Option<(Option<Activity>, Instant)>,
+    /// The model's text has begun a line that it has not ended.
+    mid_line: bool,
+    speed: Option<f64>,
+    candidates: usize,
+}
+
+impl Progress {
+    pub(crate) fn new(debug: bool, shows_calls: bool) -> Self {
+        let is_terminal = std::io::stderr().is_terminal();
+        Self {
+            debug,
+            shows_calls,
+            is_terminal,
+            bar: None,
+            logged: None,
+            mid_line: false,
+            speed: None,
+            candidates: 0,
+        }
+    }
+
+    pub(crate) fn show(&mut self, event: &Event) {
+        match event {
+            Event::Notice { text } => self.line(&format!("note: {text}")),
+            Event::Decision { text } if self.debug => self.line(&format!("debug: {text}")),
+            Event::Progress { activity, subject, done, total } => {
+                self.activity(*activity, subject, *done, *total)
+            }
+            Event::Started { model, host, mode, window } => {
+                let place = host
+                    .as_ref()
+                    .map(|host| format!(" (off this machine, at {host})"))
+                    .unwrap_or_default();
+                self.line(&format!("{model}{place}, {mode} mode, window of {window} tokens"));
+            }
+            Event::Generating { per_second, .. } => {
+                self.speed = Some(*per_second);
+                self.generating();
+            }
+            Event::Text { text } if self.is_terminal => {
+                self.remove_bar();
+                eprint(&style(printable(text)).for_stderr().dim().to_string());
+                self.mid_line = !text.ends_with('\n');
+            }
+            Event::ToolCall(call) if self.shows_calls => {
+                let subject = call
+                    .args
+                    .as_object()
+                    .and_then(|args| args.get("path").or(args.values().next())?.as_str());
+                self.line(&format!(
+                    "{} {:.120}",
+                    call.tool,
+                    subject.and_then(|subject| subject.lines().next()).unwrap_or_default()
+                ));
+            }
+            Event::ToolResult { ok: false, output, .. } if self.shows_calls => {
+                let reason =
+                    output.lines().rfind(|line| !line.starts_with("hint: ")).unwrap_or_default();
+                self.line(&format!("  failed: {reason:.160}"));
+            }
+            Event::Tested { command, passed, seconds } => {
+                self.line(&format!(
+                    "`{command}` {} ({seconds:.1} s)",
+                    if *passed { "passes" } else { "fails" }
+                ));
+            }
+            Event::Suspects { suspects } if !suspects.is_empty() => {
+                let names: Vec<_> =
+                    suspects.iter().take(MAX_SUSPECTS_SHOWN).map(ToString::to_string).collect();
+                self.line(&format!("suspects: {}", names.join(", ")));
+            }
+            Event::Candidate { number, target, verdict } => {
+                self.candidates = *number;
+                match verdict {
+                    Verdict::Passed => {
+                        self.line(&format!("candidate {number} for {target} passes"))
+                    }
+                    Verdict::Improved => self.line(&format!(
+                        "candidate {number} for {target} passes more tests; going on from it"
+                    )),
+                    other if self.debug => {
+                        self.line(&format!("debug: candidate {number} for {target}: {other:?}"))
+                    }
+                    _ => self.generating(),
+                }
+            }
+            Event::Compacted { before, after } => self
+                .line(&format!("compacted the conversation from about {before} tokens to {after}")),
+            Event::Result(outcome) if outcome.usage.prompt_tokens > 0 => {
+                let usage = outcome.usage;
+                let speed =
+                    self.speed.map(|speed| format!(" at {speed:.0} tokens/s")).unwrap_or_default();
+                self.line(&format!(
+                    "{:.1} s; {} prompt tokens ({} cached), {} generated{speed}",
+                    outcome.seconds, usage.prompt_tokens, usage.cached_tokens, usage.output_tokens
+                ));
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.remove_bar();
+        if std::mem::take(&mut self.mid_line) {
+            eprint("\n");
+        }
+    }
+
+    fn activity(&mut self, activity: Activity, subject: &str, done: u64, total: u64) {
+        let bytes =
+            || format!("{} of {}", ByteSize(done).display().si(), ByteSize(total).display().si());
+        let text = match activity {
+            Activity::Downloading => format!("downloading {subject}: {}", bytes()),
+            Activity::Converting => format!("converting {subject}: {}", bytes()),
+            Activity::Loading => format!("loading {subject}"),
+            Activity::Reading => format!("reading {subject}: {done} of {total} tokens"),
+            Activity::Embedding => format!("embedding {subject}: {done} of {total} chunks"),
+            Activity::Testing => format!("running `{subject}`"),
+        };
+        self.status(Some(activity), &text, done, total);
+    }
+
+    fn generating(&mut self) {
+        let speed = self.speed.map(|speed| format!("{speed:.1} tokens/s"));
+        let tried = (self.candidates > 0).then(|| format!("{} candidates tried", self.candidates));
+        if !self.mid_line {
+            self.status(
+                None,
+                &format!(
+                    "generating: {}",
+                    speed.into_iter().chain(tried).collect::<Vec<_>>().join(", ")
+                ),
+                0,
+                0,
+            );
+        }
+    }
+
+    /// Shows what is happening now, in place of what was.
+    fn status(&mut self, activity: Option<Activity>, text: &str, done: u64, total: u64) {
+        let text = printable(text).replace('\n', " ");
+        if !self.is_terminal {
+            if self.logged.is_none_or(|(last, at)| {
+                (last != activity && activity.is_some()) || at.elapsed() >= LOG_EVERY
+            }) {
+                self.logged = Some((activity, Instant::now()));
+                eprint(&format!("{text}\n"));
+            }
+            return;
+        }
+        if self.mid_line || self.bar.as_ref().is_some_and(|bar| bar.length() != Some(total)) {
+            self.clear();
+        }
+        let bar = self.bar.get_or_insert_with(|| {
+            let template =
+                if total > 0 { "{bar:24} {wide_msg} {eta} left" } else { "{spinner} {wide_msg}" };
+            let bar = ProgressBar::new(total)
+                .with_style(ProgressStyle::with_template(template).expect("a valid template"));
+            bar.enable_steady_tick(Duration::from_millis(200));
+            bar
+        });
+        bar.set_position(done);
+        bar.set_message(text);
+    }
+
+    fn line(&mut self, text: &str) {
+        self.clear();
+        eprint(&format!("{}\n", printable(text)));
+    }
+
+    fn remove_bar(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+    }
+}
