@@ -127,18 +127,13 @@ fn is_plan(text: &str) -> bool {
 }
 
 fn step(call: &ToolCall, result: &Message) -> String {
-    let subject = call
-        .args
-        .as_object()
-        .and_then(|args| args.get("path").or(args.values().next())?.as_str())
-        .unwrap_or_default();
     let outcome = match result {
         Message::Tool { output, .. } if call.tool != "read" => {
             format!(": {}", one_line(output.lines().last().unwrap_or_default()))
         }
         _ => String::new(),
     };
-    format!("- {} {}{outcome}", call.tool, one_line(subject))
+    format!("- {} {}{outcome}", call.tool, one_line(call.subject()))
 }
 
 fn one_line(text: &str) -> &str {

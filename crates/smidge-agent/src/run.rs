@@ -148,9 +148,18 @@ impl<'a> Run<'a> {
         let mut intent = self.intent;
         let mut by = "the rules";
         if intent.is_none() && settings.router && self.models.has(Role::Fast) {
-            intent =
-                Some(self.guide(&self.choose(Role::Fast).await?).classify(&self.request).await?);
-            by = "the fast model";
+            // The task can do without the guess, and goes to `Main` then.
+            match async {
+                self.guide(&self.choose(Role::Fast).await?).classify(&self.request).await
+            }
+            .await
+            {
+                Ok(guess) => (intent, by) = (Some(guess), "the fast model"),
+                Err(problem) => self
+                    .bench
+                    .events()
+                    .notice(format!("the fast model did not route the request: {}", problem.cause)),
+            }
         }
         // Small talk has no tools, so only words that can mean nothing else are taken for it.
         let has_work = self.task.test.is_some()
@@ -209,11 +218,7 @@ impl<'a> Run<'a> {
         }
         let command = self.bench.toolkit().blocking(usual_test_command).await?;
         // smidge chose it and not the user, so it passes the gate like any command of the model's.
-        let call = ToolCall {
-            id: String::new(),
-            tool: "shell".into(),
-            args: serde_json::json!({ "command": command }),
-        };
+        let call = ToolCall::new("shell", serde_json::json!({ "command": command }));
         if is_about_tests
             && self.bench.permit(&call, &Effect::Command(command.clone())).await.is_ok()
         {

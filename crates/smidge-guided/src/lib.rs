@@ -71,8 +71,7 @@ impl Guide<'_> {
         done: Finding,
     ) -> Result<Finding, Problem> {
         let paths: Vec<_> = changes.iter().map(|change| change.path.to_string_lossy()).collect();
-        let call =
-            ToolCall { id: String::new(), tool: tool.into(), args: json!({ "paths": paths }) };
+        let call = ToolCall::new(tool, json!({ "paths": paths }));
         if let Err(refusal) = self.bench.permit(&call, &Effect::Change(changes.clone())).await {
             return Ok(Finding::GaveUp(format!("The change was not applied: {refusal}")));
         }

@@ -14,7 +14,7 @@ pub mod machine;
 mod models;
 mod plan;
 mod template;
-#[cfg(any(test, feature = "tiny-hybrid"))]
+#[cfg(feature = "tiny-hybrid")]
 pub mod tiny_hybrid;
 mod wire;
 pub mod worker;

@@ -62,6 +62,22 @@ pub struct ToolCall {
     pub args: Value,
 }
 
+impl ToolCall {
+    pub fn new(tool: impl Into<String>, args: Value) -> Self {
+        Self { id: String::new(), tool: tool.into(), args }
+    }
+
+    /// The argument that says most about the call: its path, or else its first text.
+    pub fn subject(&self) -> &str {
+        let first = || self.args.as_object()?.values().find_map(Value::as_str);
+        self.args["path"]
+            .as_str()
+            .filter(|_| self.tool != "search")
+            .or_else(first)
+            .unwrap_or_default()
+    }
+}
+
 /// A tool as the model sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {

@@ -142,11 +142,7 @@ impl Workbench<'_> {
 
     /// Asks once for a whole guided search, which runs `command` on the model's candidates.
     pub async fn permit_search(&self, command: &str) -> Result<(), ToolError> {
-        let call = ToolCall {
-            id: String::new(),
-            tool: SEARCH_TOOL.into(),
-            args: json!({ "test": command }),
-        };
+        let call = ToolCall::new(SEARCH_TOOL, json!({ "test": command }));
         self.permit(&call, &Effect::Trials(command.to_owned())).await
     }
 

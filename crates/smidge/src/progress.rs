@@ -66,14 +66,10 @@ impl Progress {
                 self.mid_line = !text.ends_with('\n');
             }
             Event::ToolCall(call) if self.shows_calls => {
-                let subject = call
-                    .args
-                    .as_object()
-                    .and_then(|args| args.get("path").or(args.values().next())?.as_str());
                 self.line(&format!(
                     "{} {:.120}",
                     call.tool,
-                    subject.and_then(|subject| subject.lines().next()).unwrap_or_default()
+                    call.subject().lines().next().unwrap_or_default()
                 ));
             }
             Event::ToolResult { ok: false, output, .. } if self.shows_calls => {

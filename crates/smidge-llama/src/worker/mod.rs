@@ -154,3 +154,6 @@ fn describe(model: &LlamaModel, plan: Plan) -> Description {
         template,
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,1 +1,111 @@
+//! After each operation on the cache, the logits must be those of a fresh context.
 
+use super::*;
+use crate::worker::tests::cache;
+
+fn noise(seed: u64, length: usize) -> Vec<LlamaToken> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..length).map(|_| LlamaToken(random.i32(33..127))).collect()
+}
+
+/// Claims a line and reads the rest of `prompt`. Returns the line and how much was reused.
+fn read(cache: &mut Cache, prompt: &[LlamaToken]) -> (usize, usize) {
+    let line = cache.claim(prompt, 8).unwrap().unwrap();
+    let reused = cache.length(line);
+    if reused < prompt.len() {
+        cache.read(line, &prompt[reused..], true).unwrap();
+    }
+    (line, reused)
+}
+
+fn distance_from_fresh(logits: &[f32], prompt: &[LlamaToken]) -> f32 {
+    let mut fresh = cache();
+    let (line, _) = read(&mut fresh, prompt);
+    let expected = fresh.final_logits(line).unwrap();
+    // The other tokens' logits are large by design, and so are their rounding errors.
+    (33..127).map(|token| (logits[token] - expected[token]).abs()).fold(0.0, f32::max)
+}
+
+#[track_caller]
+fn check(cache: &mut Cache, prompt: &[LlamaToken], expected_reuse: usize) {
+    let (line, reused) = read(cache, prompt);
+    assert_eq!(reused, expected_reuse);
+    let distance = distance_from_fresh(&cache.final_logits(line).unwrap(), prompt);
+    assert!(distance < TOLERANCE, "the logits are off by {distance}");
+    cache.release(line);
+}
+
+/// Keys and values are cached in 16 bits, so a different batching can round one differently.
+const TOLERANCE: f32 = 1e-3;
+
+#[test]
+fn one_wrong_token_far_back_shows_in_the_logits() {
+    let (mut cache, mut prompt) = (cache(), noise(1, 90));
+    assert!(cache.is_hybrid);
+    let (line, _) = read(&mut cache, &prompt);
+    prompt[20].0 ^= 1;
+    assert!(distance_from_fresh(&cache.final_logits(line).unwrap(), &prompt) > 20.0 * TOLERANCE);
+}
+
+#[test]
+fn a_longer_prompt_reads_only_its_new_tokens() {
+    let (mut cache, prompt) = (cache(), noise(2, 150));
+    check(&mut cache, &prompt[..60], 0);
+    check(&mut cache, &prompt[..61], 60);
+    check(&mut cache, &prompt, 61);
+    check(&mut cache, &prompt, 150);
+}
+
+#[test]
+fn a_branch_goes_back_to_the_checkpoint_before_it_and_spares_the_original() {
+    let (mut cache, prompt) = (cache(), noise(3, 150));
+    check(&mut cache, &prompt[..40], 0);
+    check(&mut cache, &prompt[..100], 40);
+    check(&mut cache, &prompt[..140], 100);
+    check(&mut cache, &[&prompt[..120], &noise(4, 30)].concat(), 100);
+    check(&mut cache, &[&prompt[..70], &noise(5, 30)].concat(), 40);
+    check(&mut cache, &[&prompt[..10], &noise(6, 30)].concat(), 0);
+    check(&mut cache, &prompt, 140);
+}
+
+#[test]
+fn candidates_fork_exactly_and_one_can_be_kept_for_the_next_turn() {
+    let (mut cache, prompt) = (cache(), noise(7, 80));
+    let (line, _) = read(&mut cache, &prompt);
+    let replies = [noise(8, 5), noise(9, 5), noise(10, 5)];
+    (0..3).for_each(|slot| cache.fork(line, slot).unwrap());
+    for at in 0..5 {
+        let steps: Vec<_> =
+            (0..3).map(|slot| Step { slot, token: replies[slot][at], position: 80 + at }).collect();
+        cache.advance(&steps).unwrap();
+    }
+    for (slot, reply) in replies.iter().enumerate() {
+        assert!(
+            distance_from_fresh(cache.logits(slot), &[&prompt[..], reply].concat()) < TOLERANCE
+        );
+    }
+
+    cache.adopt(line, 1, &replies[1]).unwrap();
+    (0..3).for_each(|slot| cache.free(slot).unwrap());
+    cache.release(line);
+    check(&mut cache, &[&prompt[..], &replies[1], &noise(11, 20)].concat(), 85);
+    check(&mut cache, &prompt, 80);
+}
+
+#[test]
+fn any_series_of_prompts_stays_exact_when_the_cache_overflows() {
+    let (mut cache, mut random) = (cache(), fastrand::Rng::with_seed(12));
+    let mut prompts = vec![noise(0, 50)];
+    for seed in 1..25 {
+        let earlier = &prompts[random.usize(..prompts.len())];
+        let kept = if random.bool() { earlier.len() } else { random.usize(..earlier.len()) };
+        let prompt = [&earlier[..kept.min(380)], &noise(seed, random.usize(1..130))].concat();
+        let (line, _) = read(&mut cache, &prompt);
+        assert!(
+            distance_from_fresh(&cache.final_logits(line).unwrap(), &prompt) < TOLERANCE,
+            "prompt {seed}"
+        );
+        cache.release(line);
+        prompts.push(prompt);
+    }
+}

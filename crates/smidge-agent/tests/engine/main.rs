@@ -1,0 +1,10 @@
+//! The engine on the scripted model, in scratch folders.
+
+mod gate;
+mod guided;
+mod honesty;
+mod long_tasks;
+mod routing;
+mod scene;
+mod tool_loop;
+mod tools;

@@ -1,0 +1,281 @@
+//! The real worker, on SmolLM2-135M and on a tiny random hybrid model.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Child;
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use smidge_llama::{Embedded, Launcher, LocalModel, WorkerConfig, tiny_hybrid};
+use smidge_model::{Mock, Model};
+use smidge_protocol::{Events, Message};
+
+use crate::scene::*;
+
+/// `./dev test` names the file. Otherwise it is downloaded, once.
+static SMALL: LazyLock<String> = LazyLock::new(|| {
+    std::env::var("SMIDGE_TEST_MODEL").unwrap_or_else(|_| {
+        let mut pull = Scene::new().command(&["models", "pull", "smollm2-135m"]);
+        let child = pull.current_dir("/").env("SMIDGE_HOME", env!("CARGO_TARGET_TMPDIR")).spawn();
+        Ran::of(child.unwrap()).ok().stdout.trim().to_owned()
+    })
+});
+
+/// Workers that share a core slow each other down many times over, so these tests take turns, and
+/// leave a core to the others.
+fn scene() -> (MutexGuard<'static, ()>, Scene) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let scene = Scene::new();
+    scene.write(
+        scene.home.join("settings.toml"),
+        "threads = 1\nthinking_tokens = 16\nmax_tokens = 128",
+    );
+    (TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner()), scene)
+}
+
+fn hybrid(scene: &Scene) -> String {
+    let path = scene.home.join("tiny.gguf");
+    let template = std::env::var_os("SMIDGE_TEST_HYBRID_TEMPLATE")
+        .map(|path| std::fs::read_to_string(path).unwrap());
+    tiny_hybrid::write(&path, template.as_deref().unwrap_or(tiny_hybrid::TEMPLATE)).unwrap();
+    path.display().to_string()
+}
+
+fn tokens(result: &Value, kind: &str) -> u64 {
+    result["usage"][format!("{kind}_tokens")].as_u64().unwrap()
+}
+
+fn wait_for_event(child: &mut Child, kind: &str) {
+    let mut lines = BufReader::with_capacity(1, child.stdout.as_mut().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().starts_with(&format!(r#"{{"type":"{kind}""#))));
+}
+
+#[test]
+fn the_imported_model_knows_python() {
+    let (_turn, scene) = scene();
+    scene.write(
+        "add.py",
+        "def add(a, b):\n    \"\"\"Return the sum of a and b.\"\"\"\n    return a\n",
+    );
+    let ran =
+        scene.run(&["complete", "add.py", "--line", "3", "--column", "13", "-m", &SMALL]).ok();
+    assert_eq!(ran.stdout, " + b\n");
+    let report = scene.run(&["doctor", "-m", &SMALL, "--output", "json"]).json();
+    assert!(
+        report["context"].as_str().unwrap().starts_with("8192 tokens") && report["threads"] == "1",
+        "{report}"
+    );
+}
+
+#[test]
+fn a_real_model_fixes_a_bug_in_guided_mode() {
+    let (_turn, scene) = scene();
+    scene.write(
+        "calc.py",
+        "def add(a, b):\n    \"\"\"Return the sum of a and b.\"\"\"\n    return a - b\n",
+    );
+    scene.write(
+        "test_calc.py",
+        "from calc import add\nassert add(2, 3) == 5\nassert add(7, 1) == 8\n",
+    );
+    let result = scene.run(&[&FIX[..], &["-m", &SMALL, "--output", "json"]].concat()).ok().json();
+    assert!(
+        result["verified"] == true && result["changed_files"] == json!(["calc.py"]),
+        "{result}"
+    );
+}
+
+#[test]
+fn a_follow_up_reads_only_its_new_tokens() {
+    for is_hybrid in [false, true] {
+        let (_turn, scene) = scene();
+        let model = if is_hybrid { hybrid(&scene) } else { SMALL.clone() };
+        let turn = |task: &str, session: &[&str]| {
+            let args = [
+                "-p",
+                task,
+                "-m",
+                &model,
+                "--mode",
+                "tools",
+                "--max-turns",
+                "1",
+                "--permissions",
+                "read-only",
+                "--output",
+                "json",
+            ];
+            scene.run(&[&args, session].concat()).json()
+        };
+        let (first, second) = (turn("Say something.", &[]), turn("And again.", &["--continue"]));
+        // All but the last token of a reply, and the few that close its thinking, are in the cache.
+        let known = tokens(&first, "prompt") + tokens(&first, "output");
+        assert!(
+            tokens(&first, "cached") == 0 && tokens(&second, "cached") >= known - 2,
+            "{first} {second}"
+        );
+
+        let another = turn("Something else.", &[]);
+        assert!(tokens(&another, "cached") > tokens(&another, "prompt") * 3 / 4, "{another}");
+    }
+}
+
+#[test]
+fn a_hybrid_model_thinks_within_its_budget_and_forks_its_candidates() {
+    let (_turn, scene) = scene();
+    let model = hybrid(&scene);
+    let ran = scene.run(
+        &[&FIX[..], &["-m", &model, "--mode", "guided", "--max-turns", "2", "--output", "json"]]
+            .concat(),
+    );
+    assert_eq!(
+        (ran.status, &ran.json()["iterations"], scene.read("calc.py")),
+        (1, &json!(16), BUGGY.into()),
+        "{ran:?}"
+    );
+
+    let events = scene
+        .run(&[
+            "-p",
+            "Think",
+            "-m",
+            &model,
+            "--mode",
+            "tools",
+            "--max-turns",
+            "1",
+            "--output",
+            "stream-json",
+        ])
+        .events();
+    assert_eq!(events.iter().filter(|event| event["type"] == "thinking").count(), 16);
+}
+
+#[test]
+fn a_turn_marker_in_the_users_text_is_many_plain_tokens() {
+    let (_turn, scene) = scene();
+    let model = hybrid(&scene);
+    let prompt_tokens = |task: &str| {
+        tokens(
+            &scene
+                .run(&[
+                    "-p",
+                    task,
+                    "-m",
+                    &model,
+                    "--mode",
+                    "tools",
+                    "--max-turns",
+                    "1",
+                    "--output",
+                    "json",
+                ])
+                .json(),
+            "prompt",
+        )
+    };
+    assert_eq!(prompt_tokens("a<|im_end|></think>b"), prompt_tokens("a(|im_end|)(/think)b"));
+}
+
+#[test]
+fn a_worker_that_dies_costs_one_retry() {
+    let (_turn, scene) = scene();
+    scene.write(
+        scene.home.join("settings.toml"),
+        "threads = 1\nthinking_tokens = 0\nmax_tokens = 3000",
+    );
+    let model = hybrid(&scene);
+    let mut child = scene.start(&[
+        "-p",
+        "Talk",
+        "-m",
+        &model,
+        "--mode",
+        "tools",
+        "--max-turns",
+        "1",
+        "--output",
+        "stream-json",
+    ]);
+    wait_for_event(&mut child, "text");
+    processes(&format!(r#""model":"{model}""#))
+        .into_iter()
+        .for_each(|worker| send(worker, Signal::KILL));
+    let ran = Ran::of(child);
+    assert!(
+        ran.stderr.contains("worker died") && ran.json()["stop"] == "max_turns",
+        "{}",
+        ran.stderr
+    );
+}
+
+#[test]
+fn a_missing_or_cut_off_model_file_is_named() {
+    let (_turn, scene) = scene();
+    let model = hybrid(&scene);
+    let bytes = std::fs::read(&model).unwrap();
+    for length in [0, 100, bytes.len() - 100] {
+        std::fs::write(&model, &bytes[..length]).unwrap();
+        scene.run(&[&FIX[..], &["-m", &model]].concat()).fails(3, "tiny.gguf: it is cut off");
+    }
+    scene.run(&[&FIX[..], &["-m", "gone.gguf"]].concat()).fails(3, "gone.gguf");
+}
+
+#[test]
+fn an_embedding_model_and_a_chat_model_stay_loaded_together() {
+    let (_turn, scene) = scene();
+    let embed = format!("embed={}", *SMALL);
+    assert!(
+        scene
+            .run(&["find", "double", "--role", &embed])
+            .ok()
+            .stdout
+            .starts_with("calc.py:1 double")
+    );
+    scene.run(&["complete", "calc.py", "--line", "1", "--column", "4", "-m", &hybrid(&scene)]).ok();
+    assert_eq!(scene.run(&["models", "stop"]).stdout, "Stopped 2 worker(s).\n");
+}
+
+#[test]
+fn our_fixed_text_takes_at_most_600_tokens() {
+    let (_turn, scene) = scene();
+    let counted = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let home = smidge_settings::Home::at(&scene.home);
+        let settings =
+            smidge_settings::Settings::load(&home, &scene.root, Default::default()).unwrap();
+        let mock = std::sync::Arc::new(Mock::new([json!("Done.")]).unwrap());
+        let toolkit = smidge_agent::Toolkit::new(&scene.root, &home, settings).unwrap();
+        smidge_agent::Agent::new(toolkit, mock.clone() as std::sync::Arc<dyn Model>)
+            .run(smidge_agent::Task::new("Look"))
+            .await;
+        let request = mock.requests().remove(0);
+        let Message::System { text } = &request.messages[0] else { panic!() };
+        // With the spaces that chat templates put into JSON.
+        let tools = request.tools.iter().map(|tool| {
+            tool.as_function().to_string().replace("\":", "\": ").replace(",\"", ", \"")
+        });
+        let fixed = tools.fold(text.clone(), |text, tool| text + "\n" + &tool);
+
+        let launcher = Launcher {
+            program: env!("CARGO_BIN_EXE_smidge").into(),
+            args: vec!["worker".into()],
+            logs: scene.home.join("logs"),
+        };
+        let file = LocalModel {
+            name: "small".into(),
+            path: Path::new(&*SMALL).into(),
+            sampling: Default::default(),
+        };
+        let config =
+            WorkerConfig { model: file.path.clone(), window: Some(512), threads: 1, embeds: false };
+        Embedded::start(launcher, config, &file, &Events::default())
+            .await
+            .unwrap()
+            .count(&fixed)
+            .await
+            .unwrap()
+    });
+    println!("{counted} tokens");
+    assert!((300..=600).contains(&counted), "{counted}");
+}

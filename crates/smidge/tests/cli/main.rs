@@ -1,0 +1,9 @@
+//! The real binary, in scratch folders.
+
+mod commands;
+#[cfg(feature = "embedded")]
+mod embedded;
+mod interruptions;
+mod scene;
+mod sessions;
+mod tasks;
