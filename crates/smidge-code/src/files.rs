@@ -61,8 +61,9 @@ pub fn is_hand_written(path: &Path, content: &[u8]) -> bool {
 
 /// The relative paths of the files in a known language, sorted.
 pub(crate) fn source_paths(workspace: &Workspace) -> Vec<PathBuf> {
-    let mut walk = workspace.walk(Path::new(""));
-    walk.filter_entry(|entry| entry.depth() == 0 || !is_installed(entry.file_name().as_ref()));
+    let walk = workspace.walk_where(Path::new(""), |entry| {
+        entry.depth() == 0 || !is_installed(entry.file_name().as_ref())
+    });
     let mut paths: Vec<_> = (walk.build().flatten())
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
         .filter(|entry| Language::of(entry.path()).is_some())

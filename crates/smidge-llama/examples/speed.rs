@@ -11,6 +11,7 @@ use smidge_llama::{Embedded, Hub, Launcher, Store, WorkerConfig, machine};
 use smidge_model::{Delta, Model, Request, Samples};
 use smidge_protocol::{Events, Message, Usage};
 
+const RUNS: usize = 3;
 const PROMPT_TOKENS: usize = 512;
 const OUTPUT_TOKENS: usize = 128;
 
@@ -46,12 +47,21 @@ async fn main() -> Result<(), Box<dyn Error>> {
         max_tokens: OUTPUT_TOKENS,
         ..Request::new(vec![Message::system("Count."), Message::user("To 900")])
     };
-    measure(&model, reading(64)).await?;
-    for _ in 0..3 {
-        let (prompt_rate, _) = measure(&model, reading(PROMPT_TOKENS - 15)).await?;
-        let (_, output_rate) = measure(&model, counting()).await?;
-        println!("prompt {prompt_rate:.1} tokens/s, generation {output_rate:.2} tokens/s");
+    // Generation comes first, because llama-bench measures it on an empty cache.
+    for _ in 0..RUNS {
+        println!("generation: {:.2} tokens/s", measure(&model, counting()).await?.1);
     }
+    for _ in 0..RUNS {
+        println!("prompt: {:.1} tokens/s", measure(&model, reading(PROMPT_TOKENS - 15)).await?.0);
+    }
+    let candidates = model.capabilities().width;
+    let messages = reading(PROMPT_TOKENS - 40).messages;
+    let (_, rate) = measure(
+        &model,
+        Request { messages, candidates, max_tokens: 64, temperature: Some(0.0), ..counting() },
+    )
+    .await?;
+    println!("{candidates} candidates on one prompt: {rate:.1} tokens/s");
     launcher.stop_all().await?;
     Ok(())
 }

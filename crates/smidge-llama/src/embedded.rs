@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use smidge_model::{
-    Capabilities, Constraint, Delta, Finish, Infill, Model, Request, Sink, dialect,
+    Capabilities, Constraint, Delta, FEWEST_PARAMETERS_FOR_TOOLS, Finish, Infill, Model, Request,
+    Sink, dialect,
 };
 use smidge_protocol::{Activity, Events, Native, Problem, Reply, Usage};
 
@@ -14,9 +15,6 @@ use crate::chat::{Chat, Thinking};
 use crate::launch::Link;
 use crate::wire::{Job, Order, Piece, Report};
 use crate::{Launcher, LocalModel, Sampling, WorkerConfig};
-
-/// Smaller models lose their way in a tool loop, whatever their template offers.
-const FEWEST_PARAMETERS_FOR_TOOLS: u64 = 1_900_000_000;
 
 /// Parameters times prompt tokens that one thread gets through in a second, roughly.
 const READING_WORK_PER_THREAD: f64 = 6e10;

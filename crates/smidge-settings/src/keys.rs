@@ -153,7 +153,7 @@ keys! {
     "temperature", TEMPERATURE, harmless => temperature: f32;
     "max_tokens", POSITIVE, harmless => max_tokens: usize;
     "router", SWITCH, harmless => router: bool = true;
-    "retries", COUNT, may_lower => retries: usize = 3;
+    "retries", COUNT, may_lower => retries: usize = 4;
     "stream_timeout", SECONDS, harmless => stream_timeout: Duration = Duration::from_secs(600);
     "threads", POSITIVE, harmless => threads: usize;
     "thinking_tokens", COUNT, harmless => thinking_tokens: usize = 1024;

@@ -43,7 +43,7 @@ impl TestRun {
         let last_line = self.output.trim_end().lines().last()?;
         let words = || command.split_whitespace();
         match self.ending {
-            Ending::Exited(126 | 127) if last_line.starts_with("sh: ") => {
+            Ending::Exited(126 | 127) if last_line.contains("sh: ") => {
                 words().find(|word| last_line.contains(&format!(": {word}: ")))
             }
             Ending::Exited(1) => {

@@ -104,11 +104,23 @@ impl Workspace {
     /// It includes hidden files, leaves out `.git` and secret files, follows no symlink and yields
     /// absolute paths.
     pub fn walk(&self, start: &Path) -> ignore::WalkBuilder {
+        self.walk_where(start, |_| true)
+    }
+
+    /// As [`Workspace::walk`], over only the entries that `wanted` accepts. A filter set on the
+    /// builder would replace ours, and let secret files in.
+    pub fn walk_where(
+        &self,
+        start: &Path,
+        wanted: fn(&ignore::DirEntry) -> bool,
+    ) -> ignore::WalkBuilder {
         let mut walk = ignore::WalkBuilder::new(self.root.join(start).components().as_path());
-        walk.hidden(false).require_git(false).filter_entry(|entry| {
+        walk.hidden(false).require_git(false).filter_entry(move |entry| {
             // A folder named `.env` is a virtualenv, and one named `secrets` may hold source.
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            entry.file_name() != ".git" && (is_folder || !crate::secrets::is_secret(entry.path()))
+            entry.file_name() != ".git"
+                && wanted(entry)
+                && (is_folder || !crate::secrets::is_secret(entry.path()))
         });
         walk
     }

@@ -10,12 +10,12 @@ use smidge_protocol::{Answer, Message, Question};
 use smidge_settings::{Home, Settings, Sources};
 use smidge_tools::{Approver, ToolOutput};
 
-pub const BUGGY: &str = "def double(x):\n    return x + 2\n";
-pub const FIXED: &str = "def double(x):\n    return x * 2\n";
-pub const TESTS: &str = "import unittest\nfrom calc import double\n\nclass T(unittest.TestCase):\n    def test_two(self):\n        self.assertEqual(double(2), 4)\n\n    def test_five(self):\n        self.assertEqual(double(5), 10)\n";
-pub const UNITTEST: &str = "python3 -m unittest";
+pub(crate) const BUGGY: &str = "def double(x):\n    return x + 2\n";
+pub(crate) const FIXED: &str = "def double(x):\n    return x * 2\n";
+pub(crate) const TESTS: &str = "import unittest\nfrom calc import double\n\nclass T(unittest.TestCase):\n    def test_two(self):\n        self.assertEqual(double(2), 4)\n\n    def test_five(self):\n        self.assertEqual(double(5), 10)\n";
+pub(crate) const UNITTEST: &str = "python3 -m unittest";
 
-pub struct Scene {
+pub(crate) struct Scene {
     pub root: PathBuf,
     pub events: Arc<Mutex<Vec<Event>>>,
     home: Home,
@@ -23,7 +23,7 @@ pub struct Scene {
 }
 
 impl Scene {
-    pub fn new(files: &[(&str, &str)]) -> Self {
+    pub(crate) fn new(files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let scene = Self {
             root: folder.path().join("project"),
@@ -38,25 +38,25 @@ impl Scene {
         scene
     }
 
-    pub fn with_bug() -> Self {
+    pub(crate) fn with_bug() -> Self {
         Self::new(&[("calc.py", BUGGY), ("test_calc.py", TESTS)])
     }
 
-    pub fn settings(self, toml: &str) -> Self {
+    pub(crate) fn settings(self, toml: &str) -> Self {
         fs::write(self.home.settings_file(), toml).unwrap();
         self
     }
 
-    pub fn write(&self, path: &str, text: &str) {
+    pub(crate) fn write(&self, path: &str, text: &str) {
         fs::create_dir_all(self.root.join(path).parent().unwrap()).unwrap();
         fs::write(self.root.join(path), text).unwrap();
     }
 
-    pub fn read(&self, path: &str) -> String {
+    pub(crate) fn read(&self, path: &str) -> String {
         fs::read_to_string(self.root.join(path)).unwrap_or_else(|_| "(missing)".into())
     }
 
-    pub fn toolkit(&self) -> Toolkit {
+    pub(crate) fn toolkit(&self) -> Toolkit {
         let settings = Settings::load(&self.home, &self.root, Sources::default()).unwrap();
         let events = Arc::clone(&self.events);
         Toolkit::new(&self.root, &self.home, settings)
@@ -64,7 +64,7 @@ impl Scene {
             .with_events(Events::new(move |event| events.lock().unwrap().push(event)))
     }
 
-    pub async fn run(
+    pub(crate) async fn run(
         &self,
         task: Task,
         replies: impl IntoIterator<Item = Value>,
@@ -73,41 +73,41 @@ impl Scene {
         (Agent::new(self.toolkit(), model.clone() as Arc<dyn Model>).run(task).await, model)
     }
 
-    pub async fn call(&self, tool: &str, args: Value) -> ToolOutput {
+    pub(crate) async fn call(&self, tool: &str, args: Value) -> ToolOutput {
         call_once(&self.toolkit(), tool, args).await
     }
 }
 
-pub async fn call_once(toolkit: &Toolkit, tool: &str, args: Value) -> ToolOutput {
+pub(crate) async fn call_once(toolkit: &Toolkit, tool: &str, args: Value) -> ToolOutput {
     toolkit.begin("test", "").await.unwrap().call(tool_call(tool, args)).await
 }
 
-pub fn tool_call(tool: &str, args: Value) -> ToolCall {
+pub(crate) fn tool_call(tool: &str, args: Value) -> ToolCall {
     ToolCall { id: "1".into(), tool: tool.into(), args }
 }
 
-pub fn mock(replies: impl IntoIterator<Item = Value>) -> Arc<Mock> {
+pub(crate) fn mock(replies: impl IntoIterator<Item = Value>) -> Arc<Mock> {
     Arc::new(Mock::new(replies).unwrap())
 }
 
-pub fn fix_task() -> Task {
+pub(crate) fn fix_task() -> Task {
     Task::new("Fix the failing test").with_test(UNITTEST)
 }
 
-pub fn call(tool: &str, args: Value) -> Value {
+pub(crate) fn call(tool: &str, args: Value) -> Value {
     json!({ "calls": [{ "tool": tool, "args": args }] })
 }
 
-pub fn write(path: &str, content: &str) -> Value {
+pub(crate) fn write(path: &str, content: &str) -> Value {
     call("write", json!({ "path": path, "content": content }))
 }
 
-pub fn code(text: &str) -> Value {
+pub(crate) fn code(text: &str) -> Value {
     json!(format!("```python\n{text}```"))
 }
 
 /// The final message of the model's request number `index`.
-pub fn last_message(model: &Mock, index: usize) -> String {
+pub(crate) fn last_message(model: &Mock, index: usize) -> String {
     match model.requests()[index].messages.last().unwrap() {
         Message::User { text } | Message::Tool { output: text, .. } => text.clone(),
         other => panic!("{other:?}"),
@@ -116,13 +116,13 @@ pub fn last_message(model: &Mock, index: usize) -> String {
 
 /// Gives its answers in turn, and then stays silent.
 #[derive(Default)]
-pub struct Person {
+pub(crate) struct Person {
     answers: Mutex<VecDeque<Answer>>,
     pub asked: Mutex<Vec<Question>>,
 }
 
 impl Person {
-    pub fn answering(answers: impl IntoIterator<Item = Answer>) -> Arc<Self> {
+    pub(crate) fn answering(answers: impl IntoIterator<Item = Answer>) -> Arc<Self> {
         Arc::new(Self { answers: Mutex::new(answers.into_iter().collect()), ..Self::default() })
     }
 }

@@ -8,10 +8,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::chunks::{self, Cut};
 use super::log::encode;
 use super::terms::{Field, MAX_PLACE_NAMES, Splitter, Term, identifiers, is_in_identifier, pack};
+use crate::language::signature;
 use crate::files::is_test_path;
 use crate::{Kind, Language, Reference, Symbol};
 
-const MAX_SIGNATURE_BYTES: usize = 100;
 
 const PROSE_EXTENSIONS: &[&str] = &["md", "mdx", "rst", "txt", "adoc", "org", "tex", "ipynb", ""];
 const DATA_EXTENSIONS: &[&str] =
@@ -199,18 +199,6 @@ fn header<'s>(symbol: &Symbol, source: &'s str) -> Option<&'s str> {
             && !header[at + name.len()..].starts_with(is_in_identifier)
     };
     header.match_indices(name).find(is_whole).map(|(at, _)| &header[..at + name.len()])
-}
-
-/// A definition's header on one short line.
-fn signature(header: &str) -> String {
-    let words = header.split(|it: char| it.is_whitespace() || it.is_control() || it == '\u{feff}');
-    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-    let line = line.replace("( ", "(").replace(", )", ")").replace(" )", ")");
-    let line = line.trim_end_matches([':', '{', ' ']);
-    match line.len() > MAX_SIGNATURE_BYTES {
-        true => format!("{}…", &line[..line.floor_char_boundary(MAX_SIGNATURE_BYTES)]),
-        false => line.to_owned(),
-    }
 }
 
 /// `db` and `query`, for both `db/query.py` and `db/query/mod.rs`.

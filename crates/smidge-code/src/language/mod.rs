@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 pub(crate) use outline::dotted;
+pub(crate) use outline::signature;
 pub use references::Reference;
 pub use symbols::{Kind, Symbol};
 pub use syntax::SyntaxError;

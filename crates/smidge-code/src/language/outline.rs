@@ -4,19 +4,12 @@ use bstr::ByteSlice;
 
 use super::{Kind, Language, Symbol};
 
-const MAX_SIGNATURE_CHARS: usize = 120;
+const MAX_SIGNATURE_BYTES: usize = 100;
 
 impl Symbol {
     /// Its header on one line, shortened if long.
     pub fn signature(&self, source: &[u8]) -> String {
-        let header = source[self.range.start..self.header_end].to_str_lossy();
-        let header = header.split_whitespace().collect::<Vec<_>>().join(" ");
-        let header = header.replace("( ", "(").replace(", )", ")").replace(" )", ")");
-        let header = header.trim_end_matches(['{', ':', ' ']);
-        match header.char_indices().nth(MAX_SIGNATURE_CHARS) {
-            Some((cut, _)) => format!("{}...", &header[..cut]),
-            None => header.to_owned(),
-        }
+        signature(&source[self.range.start..self.header_end].to_str_lossy())
     }
 
     /// Whether `name` is its name or the end of it. `::` and `#` may stand for the dots.
@@ -66,5 +59,17 @@ pub(crate) fn dotted(name: &str) -> String {
             format!("{class}.{method}")
         }
         _ => name,
+    }
+}
+
+/// A definition's header on one short line.
+pub(crate) fn signature(header: &str) -> String {
+    let words = header.split(|it: char| it.is_whitespace() || it.is_control() || it == '\u{feff}');
+    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+    let line = line.replace("( ", "(").replace(", )", ")").replace(" )", ")");
+    let line = line.trim_end_matches([':', '{', ' ']);
+    match line.len() > MAX_SIGNATURE_BYTES {
+        true => format!("{}…", &line[..line.floor_char_boundary(MAX_SIGNATURE_BYTES)]),
+        false => line.to_owned(),
     }
 }

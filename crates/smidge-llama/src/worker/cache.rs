@@ -10,17 +10,18 @@ use std::rc::Rc;
 use llama_cpp_2::context::LlamaContext;
 use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::context::session::{LlamaStateSeqFlags, SeqState};
-use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 
-use super::Failure;
+use super::abort::Abort;
+use super::task::Cancellations;
+use super::{Failure, backend};
 use crate::Plan;
 
 const LINES: usize = 4;
 const CHECKPOINTS_PER_LINE: usize = 4;
-pub(super) const MAX_BATCH: usize = 512;
+pub(super) const MAX_BATCH: usize = 384;
 
 /// A point in a line from which sampling or reading can go on.
 struct Checkpoint {
@@ -50,6 +51,7 @@ pub(super) struct Cache<'m> {
     context: LlamaContext<'m>,
     batch: LlamaBatch<'static>,
     lines: [Line; LINES],
+    abort: &'static Abort,
     window: usize,
     pub is_hybrid: bool,
     clock: u64,
@@ -57,25 +59,25 @@ pub(super) struct Cache<'m> {
 
 impl<'m> Cache<'m> {
     pub(super) fn new(
-        backend: &LlamaBackend,
         model: &'m LlamaModel,
         plan: Plan,
-        threads: usize,
+        parameters: LlamaContextParams,
     ) -> Result<Self, Failure> {
-        let parameters = LlamaContextParams::default()
+        let abort: &Abort = Box::leak(Box::default());
+        let parameters = abort
+            .install(parameters)
             .with_n_ctx(NonZeroU32::new(plan.window as u32))
             .with_n_batch(MAX_BATCH as u32)
             .with_n_ubatch(MAX_BATCH as u32)
             .with_n_seq_max((LINES + plan.width) as u32)
             // Sequences then share the cells of a common prefix, and copying one is free.
             .with_kv_unified(true)
-            .with_swa_full(true)
-            .with_n_threads(threads as i32)
-            .with_n_threads_batch(threads as i32);
+            .with_swa_full(true);
         Ok(Self {
-            context: model.new_context(backend, parameters)?,
+            context: model.new_context(backend(), parameters)?,
             batch: LlamaBatch::new(MAX_BATCH, 1),
             lines: Default::default(),
+            abort,
             window: plan.window,
             is_hybrid: model.is_hybrid() || model.is_recurrent(),
             clock: 0,
@@ -134,11 +136,13 @@ impl<'m> Cache<'m> {
     }
 
     /// Appends at most [`MAX_BATCH`] tokens to a line, with a checkpoint after them if asked.
+    /// If the job is cancelled meanwhile, the line ends up no longer than it was.
     pub(super) fn read(
         &mut self,
         line: usize,
         tokens: &[LlamaToken],
         checkpoint: bool,
+        cancelled: &Cancellations,
     ) -> Result<(), Failure> {
         let start = self.length(line);
         let last = tokens.len() - 1;
@@ -151,8 +155,15 @@ impl<'m> Cache<'m> {
                 checkpoint && offset == last,
             )?;
         }
-        self.context.decode(&mut self.batch)?;
+        let decoded = self.abort.during(cancelled, || self.context.decode(&mut self.batch));
         self.lines[line].tokens.extend(tokens);
+        if decoded.is_err() && cancelled.are_all_set() {
+            // Some layers have moved their running state on, and some have not.
+            let last_checkpoint =
+                self.lines[line].checkpoints.last().map_or(0, |point| point.length);
+            return self.rewind(line, if self.is_hybrid { last_checkpoint } else { start });
+        }
+        decoded?;
         if checkpoint {
             let state = self
                 .is_hybrid

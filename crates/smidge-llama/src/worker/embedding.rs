@@ -27,13 +27,16 @@ pub(super) struct Embedder<'m> {
 }
 
 impl<'m> Embedder<'m> {
-    pub(super) fn new(model: &'m LlamaModel, threads: usize) -> Result<Self, Failure> {
+    pub(super) fn new(
+        model: &'m LlamaModel,
+        parameters: LlamaContextParams,
+    ) -> Result<Self, Failure> {
         let limit = MAX_TOKENS.min(model.n_ctx_train());
         let architecture = model.meta_val_str("general.architecture")?;
         let pools_itself = model
             .meta_val_str(&format!("{architecture}.pooling_type"))
             .is_ok_and(|kind| kind != "0");
-        let parameters = LlamaContextParams::default()
+        let parameters = parameters
             .with_embeddings(true)
             .with_pooling_type(if pools_itself {
                 LlamaPoolingType::Unspecified
@@ -42,9 +45,7 @@ impl<'m> Embedder<'m> {
             })
             .with_n_ctx(NonZeroU32::new(limit))
             .with_n_batch(limit)
-            .with_n_ubatch(limit)
-            .with_n_threads(threads as i32)
-            .with_n_threads_batch(threads as i32);
+            .with_n_ubatch(limit);
         Ok(Self {
             model,
             context: model.new_context(backend(), parameters)?,

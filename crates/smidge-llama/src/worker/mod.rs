@@ -1,5 +1,6 @@
 //! The process that holds a model's weights and cache.
 
+mod abort;
 mod cache;
 mod candidate;
 mod connection;
@@ -13,6 +14,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
+use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
@@ -68,15 +70,18 @@ fn run(argument: &str) -> Result<(), Failure> {
             "free some memory, or choose a smaller --context",
         )
     };
+    let threads = config.threads as i32;
+    let parameters =
+        LlamaContextParams::default().with_n_threads(threads).with_n_threads_batch(threads);
     let description = describe(model, plan);
     let served = if config.embeds {
         let (mut embedder, (sender, requests)) =
-            (Embedder::new(model, config.threads).map_err(no_room)?, mpsc::channel());
+            (Embedder::new(model, parameters).map_err(no_room)?, mpsc::channel());
         listen(&socket, Service { model, description, queue: Queue::Embedding(sender) })?;
         embedder.serve(&requests, IDLE)
     } else {
         let (cache, (sender, tasks)) =
-            (Cache::new(backend(), model, plan, config.threads).map_err(no_room)?, mpsc::channel());
+            (Cache::new(model, plan, parameters).map_err(no_room)?, mpsc::channel());
         listen(&socket, Service { model, description, queue: Queue::Generation(sender) })?;
         Scheduler::new(model, cache, plan.width).serve(&tasks, IDLE)
     };

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use llama_cpp_2::model::LlamaModel;
 use smidge_model::Finish;
@@ -14,10 +14,8 @@ use super::candidate::Candidate;
 use super::task::Task;
 use crate::wire::Report;
 
-/// A decode cannot be interrupted, so a prompt is read in batches that take about this long.
-const BATCH_TIME: Duration = Duration::from_millis(800);
-/// The matrix kernels work on this many tokens at once.
-const BATCH_UNIT: usize = 16;
+/// Smaller batches read a prompt more slowly; larger ones gain little and show less progress.
+const BATCH: usize = MAX_BATCH * 2 / 3;
 
 /// A task that holds a line of the cache.
 struct Active {
@@ -40,20 +38,12 @@ pub(super) struct Scheduler<'m> {
     waiting: VecDeque<Task>,
     active: Vec<Active>,
     slots: Vec<Option<Running>>,
-    batch_size: usize,
 }
 
 impl<'m> Scheduler<'m> {
     pub(super) fn new(model: &'m LlamaModel, cache: Cache<'m>, width: usize) -> Self {
         let slots = (0..width).map(|_| None).collect();
-        Self {
-            model,
-            cache,
-            waiting: VecDeque::new(),
-            active: Vec::new(),
-            slots,
-            batch_size: 2 * BATCH_UNIT,
-        }
+        Self { model, cache, waiting: VecDeque::new(), active: Vec::new(), slots }
     }
 
     /// Serves tasks until none has come for `idle`.
@@ -128,19 +118,8 @@ impl<'m> Scheduler<'m> {
             task.checkpoints.iter().copied().find(|&at| self.cache.is_hybrid && at > start);
         let checkpoint = asked_for.unwrap_or(usize::MAX).min(task.prompt.len());
         // A short remainder would cost a whole pass over the weights.
-        let end = if checkpoint - start < (self.batch_size + BATCH_UNIT).min(MAX_BATCH) {
-            checkpoint
-        } else {
-            start + self.batch_size
-        };
-
-        let began = Instant::now();
-        self.cache.read(*line, &task.prompt[start..end], end == checkpoint)?;
-        if end - start >= self.batch_size {
-            let affordable = (end - start) as f64 * BATCH_TIME.div_duration_f64(began.elapsed());
-            self.batch_size =
-                (affordable as usize / BATCH_UNIT * BATCH_UNIT).clamp(BATCH_UNIT, MAX_BATCH);
-        }
+        let end = if checkpoint - start <= MAX_BATCH { checkpoint } else { start + BATCH };
+        self.cache.read(*line, &task.prompt[start..end], end == checkpoint, &task.cancelled)?;
         task.report(Report::Reading { done: end - cached, total: task.prompt.len() - cached });
         Ok(())
     }

@@ -23,6 +23,10 @@ pub(super) struct Healing {
 pub(super) struct Cancellations(Arc<[AtomicBool]>);
 
 impl Cancellations {
+    pub(super) fn new(candidates: usize) -> Self {
+        Self((0..candidates).map(|_| AtomicBool::new(false)).collect())
+    }
+
     pub(super) fn cancel(&self, candidate: usize) {
         if let Some(flag) = self.0.get(candidate) {
             flag.store(true, Ordering::Relaxed);
@@ -31,6 +35,10 @@ impl Cancellations {
 
     pub(super) fn cancel_all(&self) {
         (0..self.0.len()).for_each(|candidate| self.cancel(candidate));
+    }
+
+    pub(super) fn are_all_set(&self) -> bool {
+        (0..self.0.len()).all(|candidate| self.contains(candidate))
     }
 
     pub(super) fn contains(&self, candidate: usize) -> bool {
@@ -96,7 +104,7 @@ impl Task {
             stop: job.stop,
             candidates: job.candidates,
             sampling: job.sampling,
-            cancelled: Cancellations((0..job.candidates).map(|_| AtomicBool::new(false)).collect()),
+            cancelled: Cancellations::new(job.candidates),
             reports,
         })
     }

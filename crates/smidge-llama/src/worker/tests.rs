@@ -2,6 +2,7 @@
 
 use std::sync::{LazyLock, mpsc};
 
+use llama_cpp_2::context::params::KvCacheType;
 use serde_json::json;
 use smidge_model::dialect::DIALECTS;
 use smidge_protocol::{ToolCall, ToolSpec};
@@ -21,7 +22,14 @@ static HYBRID: LazyLock<LlamaModel> = LazyLock::new(|| {
 });
 
 pub(super) fn cache() -> Cache<'static> {
-    Cache::new(backend(), &HYBRID, PLAN, 1).unwrap()
+    // In 16 bits, rounding differs with the batching and would hide a small fault.
+    let exact = LlamaContextParams::default()
+        .with_n_threads(1)
+        .with_n_threads_batch(1)
+        .with_flash_attention_policy(llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED)
+        .with_type_k(KvCacheType::F32)
+        .with_type_v(KvCacheType::F32);
+    Cache::new(&HYBRID, PLAN, exact).unwrap()
 }
 
 /// Runs jobs side by side, and returns each one's finished candidates as text.

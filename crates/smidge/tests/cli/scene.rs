@@ -6,25 +6,25 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-pub const BUGGY: &str = "def double(x):\n    return x + 2\n";
-pub const FIXED: &str = "def double(x):\n    return x * 2\n";
-pub const FIX: [&str; 4] = ["-p", "Fix the failing test", "--test", "python3 test_calc.py"];
+pub(crate) const BUGGY: &str = "def double(x):\n    return x + 2\n";
+pub(crate) const FIXED: &str = "def double(x):\n    return x * 2\n";
+pub(crate) const FIX: [&str; 4] = ["-p", "Fix the failing test", "--test", "python3 test_calc.py"];
 
-pub struct Scene {
+pub(crate) struct Scene {
     pub root: PathBuf,
     pub home: PathBuf,
     _folder: tempfile::TempDir,
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub(crate) struct Ran {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Ran {
-    pub fn of(child: Child) -> Self {
+    pub(crate) fn of(child: Child) -> Self {
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self {
@@ -34,25 +34,25 @@ impl Ran {
         }
     }
 
-    pub fn events(&self) -> Vec<Value> {
+    pub(crate) fn events(&self) -> Vec<Value> {
         self.stdout
             .lines()
             .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("{self:?}")))
             .collect()
     }
 
-    pub fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         self.events().pop().unwrap_or_else(|| panic!("{self:?}"))
     }
 
     #[track_caller]
-    pub fn ok(self) -> Self {
+    pub(crate) fn ok(self) -> Self {
         assert_eq!(self.status, 0, "{self:?}");
         self
     }
 
     #[track_caller]
-    pub fn fails(self, status: i32, cause: &str) {
+    pub(crate) fn fails(self, status: i32, cause: &str) {
         assert!(
             self.status == status
                 && self.stderr.contains(cause)
@@ -64,7 +64,7 @@ impl Ran {
 
 impl Scene {
     /// A project with one bug.
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let scene = Self {
             root: folder.path().join("project"),
@@ -77,21 +77,21 @@ impl Scene {
         scene
     }
 
-    pub fn write(&self, path: impl AsRef<Path>, text: &str) {
+    pub(crate) fn write(&self, path: impl AsRef<Path>, text: &str) {
         fs::create_dir_all(self.root.join(&path).parent().unwrap()).unwrap();
         fs::write(self.root.join(path), text).unwrap();
     }
 
-    pub fn read(&self, path: &str) -> String {
+    pub(crate) fn read(&self, path: &str) -> String {
         fs::read_to_string(self.root.join(path)).unwrap_or_else(|_| "(missing)".into())
     }
 
     /// Makes `replies` the script of the default model.
-    pub fn script(&self, replies: impl IntoIterator<Item = Value>) {
+    pub(crate) fn script(&self, replies: impl IntoIterator<Item = Value>) {
         self.write(self.home.join("script.json"), &Value::from_iter(replies).to_string());
     }
 
-    pub fn command(&self, args: &[&str]) -> Command {
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_smidge"));
         command
             .args(args)
@@ -105,16 +105,16 @@ impl Scene {
         command
     }
 
-    pub fn start(&self, args: &[&str]) -> Child {
+    pub(crate) fn start(&self, args: &[&str]) -> Child {
         self.command(args).spawn().unwrap()
     }
 
-    pub fn run(&self, args: &[&str]) -> Ran {
+    pub(crate) fn run(&self, args: &[&str]) -> Ran {
         Ran::of(self.start(args))
     }
 
     /// The bytes of every file that smidge keeps.
-    pub fn stored(&self) -> Vec<u8> {
+    pub(crate) fn stored(&self) -> Vec<u8> {
         let files = walkdir::WalkDir::new(&self.home)
             .into_iter()
             .flatten()
@@ -131,24 +131,24 @@ impl Drop for Scene {
     }
 }
 
-pub fn call(tool: &str, args: Value) -> Value {
+pub(crate) fn call(tool: &str, args: Value) -> Value {
     json!({ "calls": [{ "tool": tool, "args": args }] })
 }
 
-pub fn write(path: &str, content: &str) -> Value {
+pub(crate) fn write(path: &str, content: &str) -> Value {
     call("write", json!({ "path": path, "content": content }))
 }
 
-pub fn shell(command: &str) -> Value {
+pub(crate) fn shell(command: &str) -> Value {
     call("shell", json!({ "command": command }))
 }
 
-pub fn send(process: u32, signal: Signal) {
+pub(crate) fn send(process: u32, signal: Signal) {
     let _ = kill_process(Pid::from_raw(process as i32).unwrap(), signal);
 }
 
 /// The processes whose command line contains `text`.
-pub fn processes(text: &str) -> Vec<u32> {
+pub(crate) fn processes(text: &str) -> Vec<u32> {
     let listed = Command::new("ps").args(["-Aww", "-o", "pid=,args="]).output().unwrap().stdout;
     let lines = String::from_utf8_lossy(&listed).into_owned();
     lines
@@ -159,7 +159,7 @@ pub fn processes(text: &str) -> Vec<u32> {
 }
 
 #[track_caller]
-pub fn wait_until(mut condition: impl FnMut() -> bool) {
+pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
     for _ in 0..6000 {
         if condition() {
             return;

@@ -86,8 +86,11 @@ fn piped_input_is_attached_to_the_task() {
         .spawn()
         .unwrap();
     child.stdin.take().unwrap().write_all(b"\xef\xbb\xbfFix nothing: error 504\r\n").unwrap();
-    let id = Ran::of(child).ok().json()["session_id"].as_str().unwrap().to_owned();
-    assert!(scene.run(&["sessions", "export", &id]).stdout.contains("Fix nothing: error 504"));
+    Ran::of(child).ok();
+    assert!(
+        String::from_utf8_lossy(&scene.stored())
+            .contains(r"Explain this log\n\nFix nothing: error 504")
+    );
 }
 
 #[test]

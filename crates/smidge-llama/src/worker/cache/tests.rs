@@ -3,6 +3,8 @@
 use super::*;
 use crate::worker::tests::cache;
 
+const TOLERANCE: f32 = 1e-4;
+
 fn noise(seed: u64, length: usize) -> Vec<LlamaToken> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..length).map(|_| LlamaToken(random.i32(33..127))).collect()
@@ -13,7 +15,10 @@ fn read(cache: &mut Cache, prompt: &[LlamaToken]) -> (usize, usize) {
     let line = cache.claim(prompt, 8).unwrap().unwrap();
     let reused = cache.length(line);
     if reused < prompt.len() {
-        cache.read(line, &prompt[reused..], true).unwrap();
+        let mut batches = prompt[reused..].chunks(MAX_BATCH).peekable();
+        while let Some(batch) = batches.next() {
+            cache.read(line, batch, batches.peek().is_none(), &Cancellations::new(1)).unwrap();
+        }
     }
     (line, reused)
 }
@@ -35,16 +40,13 @@ fn check(cache: &mut Cache, prompt: &[LlamaToken], expected_reuse: usize) {
     cache.release(line);
 }
 
-/// Keys and values are cached in 16 bits, so a different batching can round one differently.
-const TOLERANCE: f32 = 1e-3;
-
 #[test]
 fn one_wrong_token_far_back_shows_in_the_logits() {
     let (mut cache, mut prompt) = (cache(), noise(1, 90));
     assert!(cache.is_hybrid);
     let (line, _) = read(&mut cache, &prompt);
     prompt[20].0 ^= 1;
-    assert!(distance_from_fresh(&cache.final_logits(line).unwrap(), &prompt) > 20.0 * TOLERANCE);
+    assert!(distance_from_fresh(&cache.final_logits(line).unwrap(), &prompt) > 100.0 * TOLERANCE);
 }
 
 #[test]
@@ -108,4 +110,16 @@ fn any_series_of_prompts_stays_exact_when_the_cache_overflows() {
         cache.release(line);
         prompts.push(prompt);
     }
+}
+
+#[test]
+fn an_aborted_read_leaves_the_line_exact() {
+    let (mut cache, prompt) = (cache(), noise(13, 150));
+    check(&mut cache, &prompt[..50], 0);
+    let (line, cancelled) = (cache.claim(&prompt, 8).unwrap().unwrap(), Cancellations::new(1));
+    cache.read(line, &prompt[50..100], false, &cancelled).unwrap();
+    cancelled.cancel_all();
+    cache.read(line, &prompt[100..], true, &cancelled).unwrap();
+    cache.release(line);
+    check(&mut cache, &prompt, 50);
 }
