@@ -8,10 +8,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::chunks::{self, Cut};
 use super::log::encode;
 use super::terms::{Field, MAX_PLACE_NAMES, Splitter, Term, identifiers, is_in_identifier, pack};
-use crate::language::signature;
 use crate::files::is_test_path;
+use crate::language::signature;
 use crate::{Kind, Language, Reference, Symbol};
-
 
 const PROSE_EXTENSIONS: &[&str] = &["md", "mdx", "rst", "txt", "adoc", "org", "tex", "ipynb", ""];
 const DATA_EXTENSIONS: &[&str] =
