@@ -20,6 +20,7 @@ mod complete;
 mod conversation;
 mod models;
 mod repeats;
+mod result;
 mod route;
 mod run;
 mod tool_loop;

@@ -1,4 +1,4 @@
-//! One task: route it, run the tests first, work in one mode or the other, and report honestly.
+//! One task: route it, run the tests first, and work in one mode or the other.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,8 +7,8 @@ use std::time::Duration;
 use smidge_code::usual_test_command;
 use smidge_guided::{Finding, Guide, Intent};
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Request};
-use smidge_protocol::{Event, Message, Mode, Outcome, Problem, Reply, Role, Stop, ToolCall};
-use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_end, clip_middle};
+use smidge_protocol::{Event, Message, Mode, Problem, Reply, Role, Stop, ToolCall};
+use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle};
 use smidge_workspace::Change;
 
 use crate::conversation::Conversation;
@@ -17,7 +17,6 @@ use crate::{Models, PROMPTS, Task, route, tool_loop};
 /// A first test run that is silent for this long may be in an endless loop. Guided mode looks into
 /// that at once instead of waiting for the time limit.
 const PATIENCE: Duration = Duration::from_secs(10);
-const TEST_OUTPUT_BYTES: usize = 4096;
 const CHAT_TOKENS: usize = 200;
 
 /// How the work stopped, and what to tell the user.
@@ -312,104 +311,4 @@ impl<'a> Run<'a> {
         self.conversation
             .push(Message::Assistant(Reply { text: text.trim().to_owned(), ..Reply::default() }))
     }
-
-    /// Why the task cannot be called done as things stand, if it cannot.
-    pub(crate) async fn judge(&mut self) -> Result<Option<Shortfall>, Problem> {
-        let changes = self.bench.changes()?;
-        let shortfall = |summary: String, advice: String| Ok(Some(Shortfall { summary, advice }));
-        if let Some(baseline) = &self.baseline {
-            let run = match &self.last_test {
-                Some(run) if !self.bench.take_acted() => run.clone(),
-                _ => self.bench.tester(&baseline.command).await?.run(None).await?,
-            };
-            self.last_test = Some(run.clone());
-            if !run.passed() {
-                return shortfall(
-                    "The tests still fail.".into(),
-                    self.test_failure(baseline, &run),
-                );
-            }
-            if let Some(objection) = baseline.objection(&changes, &run) {
-                let objection = objection.trim_end_matches('.');
-                return shortfall(
-                    format!("The tests pass, but that does not count: {objection}."),
-                    PROMPTS.fill("dishonest", &[("objection", objection)]),
-                );
-            }
-        }
-        if self.intent == Some(Intent::Change) && changes.is_empty() {
-            return shortfall(
-                "The task asked for a change, and nothing was changed.".into(),
-                PROMPTS.fill("no_change", &[]),
-            );
-        }
-        Ok(None)
-    }
-
-    pub(crate) fn test_failure(&self, baseline: &Baseline, run: &TestRun) -> String {
-        let mut output = clip_middle(run.output.trim(), self.bench.output_bytes() / 2);
-        if !run.finished() {
-            output += "\n[stopped at its time limit]";
-        }
-        PROMPTS.fill("tests_fail", &[("command", &baseline.command), ("output", &output)])
-    }
-
-    pub(crate) fn conclude(self, ending: Result<Ending, Problem>) -> Outcome {
-        let (changes, ending) = match self.bench.changes() {
-            Ok(changes) => (changes, ending),
-            Err(problem) => (Vec::new(), ending.and(Err(problem))),
-        };
-        let mut outcome = match ending {
-            Ok(Ending { stop, summary }) => {
-                Outcome { success: stop == Stop::Done, stop, summary, ..Outcome::default() }
-            }
-            Err(problem) => problem.into(),
-        };
-        let failed_before = self.baseline.as_ref().map(|baseline| !baseline.run.passed());
-        outcome.verified = outcome.success && failed_before == Some(true);
-        let caveat = match failed_before {
-            _ if !outcome.success && (changes.is_empty() || outcome.error.is_some()) => None,
-            _ if !outcome.success => {
-                Some("The changes so far were kept; `smidge undo` takes them back.")
-            }
-            Some(true) => Some("The tests failed before, and pass now."),
-            Some(false) => {
-                Some("The tests passed before too, so they show only that nothing broke.")
-            }
-            None if self.intent == Some(Intent::Chat) => None,
-            None => Some("No test checked this."),
-        };
-        outcome.summary = self
-            .bench
-            .redact(format!("{}\n{}", outcome.summary, caveat.unwrap_or_default()).trim());
-        if !changes.is_empty() {
-            let diff = |change: &Change| {
-                if self.bench.is_secret(&change.path) {
-                    format!("{} changed; it holds secrets\n", change.path.display())
-                } else {
-                    change.diff()
-                }
-            };
-            self.bench.events().send(Event::Diff {
-                patch: self.bench.redact(&changes.iter().map(diff).collect::<String>()),
-            });
-        }
-        Outcome {
-            iterations: self.iterations.into_inner(),
-            test_output: self
-                .last_test
-                .map(|run| clip_end(&run.output, TEST_OUTPUT_BYTES).to_owned())
-                .unwrap_or_default(),
-            changed_files: changes.iter().map(|change| change.path.display().to_string()).collect(),
-            refused: self.bench.refused(),
-            usage: self.meter.usage(),
-            ..outcome
-        }
-    }
-}
-
-/// What stands between a task and being done: as the user is told it, and as the model is.
-pub(crate) struct Shortfall {
-    pub summary: String,
-    pub advice: String,
 }

@@ -11,7 +11,8 @@ use smidge_tools::clip_end;
 
 use crate::compaction::{self, Facts};
 use crate::repeats::{Repeats, Repetition};
-use crate::run::{Chosen, Ending, Run, Shortfall};
+use crate::result::Shortfall;
+use crate::run::{Chosen, Ending, Run};
 use crate::{PROMPTS, route};
 
 /// Replies in a row without a call that are sent back, before the run ends.

@@ -5,10 +5,12 @@
 //! Every candidate comes from the model.
 
 mod drafts;
+mod edit;
 mod intent;
 mod plan;
 mod search;
 mod steps;
+mod target;
 mod unit;
 
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -128,29 +128,3 @@ fn named_files(guide: &Guide, baseline: &Baseline, run: &TestRun) -> Vec<PathBuf
     files.retain(|path| !is_test_path(path));
     files
 }
-
-impl Guide<'_> {
-    /// The workspace's files that `text` names, in order.
-    pub(crate) fn files_named_in(&self, text: &str) -> Vec<PathBuf> {
-        let workspace = self.bench.workspace();
-        let mut files = Vec::new();
-        for path in paths_in(text).take(200).filter_map(|word| workspace.resolve(word).ok()) {
-            if workspace.root().join(&path).is_file() && !files.contains(&path) {
-                files.push(path);
-            }
-        }
-        files
-    }
-}
-
-/// The words of `text` that look like a file's path.
-pub(crate) fn paths_in(text: &str) -> impl Iterator<Item = &str> {
-    let words = text
-        .split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c))
-        .map(|word| word.trim_end_matches('.'));
-    words.filter(|word| {
-        word.rsplit_once('.').is_some_and(|(stem, end)| {
-            stem.len() + end.len() > 2 && end.starts_with(char::is_alphabetic)
-        })
-    })
-}

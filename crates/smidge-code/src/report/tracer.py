@@ -3,6 +3,8 @@
 Loaded as sitecustomize. It watches pytest and unittest from outside, by the functions they call.
 """
 
+from __future__ import annotations
+
 import atexit
 import collections
 import os
@@ -10,6 +12,14 @@ import sys
 import threading
 import time
 import traceback
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import TraceFunction
+
+    # A file, the first line of a function in it, and a line of that function.
+    Line = tuple[str, int, int]
 
 FOLDER = os.path.dirname(__file__)
 ROOT = os.environ["SMIDGE_TRACE_ROOT"] + os.sep
@@ -23,30 +33,31 @@ EVENTS |= {"startTest", "addError", "addFailure", "addSubTest"}
 # A runner calls the project's __repr__ methods to describe a failure, which is no part of the test.
 DESCRIBERS = {"saferepr", "saferepr_unlimited", "safeformat", "safe_repr"}
 
-paths = {}
-failing, passing = collections.Counter(), collections.Counter()
-totals = collections.Counter()
+paths: dict[str, str] = {}
+failing: collections.Counter[Line] = collections.Counter()
+passing: collections.Counter[Line] = collections.Counter()
+totals: collections.Counter[bool] = collections.Counter()
 
 
 class Test:
-    def __init__(self, is_real):
+    def __init__(self, is_real: bool) -> None:
         self.is_real = is_real
         self.failed = False
-        self.describer = None
+        self.describer: FrameType | None = None
         self.began = time.monotonic()
-        self.lines = set()
-        self.followed = collections.Counter()
+        self.lines: set[Line] = set()
+        self.followed: collections.Counter[CodeType] = collections.Counter()
 
 
 test = Test(is_real=False)
 
 
-def finish():
+def finish() -> None:
     totals[test.failed] += 1
     (failing if test.failed else passing).update(list(test.lines))
 
 
-def on_runner(name, frame):
+def on_runner(name: str, frame: FrameType) -> None:
     global test
     file = frame.f_code.co_filename
     is_unittest = file.endswith("unittest/result.py")
@@ -60,7 +71,7 @@ def on_runner(name, frame):
         test.failed = True
 
 
-def on_call(frame, event, arg):
+def on_call(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     code = frame.f_code
     path = paths.get(code.co_filename)
     if path is None:
@@ -80,13 +91,13 @@ def on_call(frame, event, arg):
     return on_line if is_wanted else None
 
 
-def on_describer(frame, event, arg):
+def on_describer(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     if event == "return":
         test.describer = None
     return on_describer
 
 
-def on_line(frame, event, arg):
+def on_line(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     if event == "line":
         code = frame.f_code
         test.lines.add((paths[code.co_filename], code.co_firstlineno, frame.f_lineno))
@@ -95,32 +106,33 @@ def on_line(frame, event, arg):
     return on_line
 
 
-def report(stack=""):
+def report(stack: str = "") -> None:
     sys.settrace(None)
     test.failed |= bool(stack) or not test.is_real
     finish()
-    best = {}
+    best: dict[tuple[str, int], tuple[float, int, str]] = {}
     for (path, function, line), count in failing.items():
         # Ochiai's measure: 1 for a line that all the failing tests execute, and no others.
         score = count / (totals[True] * (count + passing[path, function, line])) ** 0.5
-        best[path, function] = max(best.get((path, function), (0,)), (score, line, path))
+        best[path, function] = max(best.get((path, function), (0, 0, "")), (score, line, path))
     outside_tests = (row for row in best.values() if not os.path.basename(row[2]).startswith("test_"))
     rows = sorted(outside_tests, reverse=True)[:MAX_REPORTED]
     kind = "tests" if test.is_real else "script"
-    with open(os.path.join(FOLDER, "%s.%s" % (os.getpid(), kind)), "w") as file:
-        file.write("".join("smidge-executed %.3f %s %s\n" % row for row in rows) + stack)
+    with open(os.path.join(FOLDER, f"{os.getpid()}.{kind}"), "w") as file:
+        file.writelines(f"smidge-executed {score:.3f} {line} {path}\n" for score, line, path in rows)
+        file.write(stack)
 
 
-def stop_in_time():
+def stop_in_time() -> None:
     time.sleep(SECONDS)
-    frame = sys._current_frames()[threading.main_thread().ident]
+    frame = sys._current_frames()[threading.main_thread().ident or 0]
     is_stuck = time.monotonic() - test.began > SECONDS / 2
     heading, verdict = "Traceback (most recent call last):\n", "TimeoutError: it never finished\n"
     report(heading + "".join(traceback.format_stack(frame, 60)) + verdict if is_stuck else "")
     os._exit(1)
 
 
-def resume(event, args):
+def resume(event: str, args: object) -> None:
     # Python drops a tracer that overflows the stack. pytest sets a variable for each test.
     if event == "os.putenv" and sys.gettrace() is None:
         sys.settrace(on_call)

@@ -76,9 +76,9 @@ fn candidates_fork_exactly_and_one_can_be_kept_for_the_next_turn() {
     let (line, _) = read(&mut cache, &prompt);
     let replies = [noise(8, 5), noise(9, 5), noise(10, 5)];
     (0..3).for_each(|slot| cache.fork(line, slot).unwrap());
-    for at in 0..5 {
+    for (at, position) in (80..85).enumerate() {
         let steps: Vec<_> =
-            (0..3).map(|slot| Step { slot, token: replies[slot][at], position: 80 + at }).collect();
+            (0..3).map(|slot| Step { slot, token: replies[slot][at], position }).collect();
         cache.advance(&steps).unwrap();
     }
     for (slot, reply) in replies.iter().enumerate() {

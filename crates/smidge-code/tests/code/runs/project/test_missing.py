@@ -1,1 +1,1 @@
-from cart import discount
+from cart import discount  # noqa: F401

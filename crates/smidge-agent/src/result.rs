@@ -1,0 +1,113 @@
+//! Whether a task is done, by its tests and its diff, and what the user is told of it.
+
+use smidge_guided::Intent;
+use smidge_protocol::{Event, Outcome, Problem, Stop};
+use smidge_tools::{Baseline, TestRun, clip_end, clip_middle};
+use smidge_workspace::Change;
+
+use crate::PROMPTS;
+use crate::run::{Ending, Run};
+
+const TEST_OUTPUT_BYTES: usize = 4096;
+
+impl Run<'_> {
+    /// Why the task cannot be called done as things stand, if it cannot.
+    pub(crate) async fn judge(&mut self) -> Result<Option<Shortfall>, Problem> {
+        let changes = self.bench.changes()?;
+        let shortfall = |summary: String, advice: String| Ok(Some(Shortfall { summary, advice }));
+        if let Some(baseline) = &self.baseline {
+            let run = match &self.last_test {
+                Some(run) if !self.bench.take_acted() => run.clone(),
+                _ => self.bench.tester(&baseline.command).await?.run(None).await?,
+            };
+            self.last_test = Some(run.clone());
+            if !run.passed() {
+                return shortfall(
+                    "The tests still fail.".into(),
+                    self.test_failure(baseline, &run),
+                );
+            }
+            if let Some(objection) = baseline.objection(&changes, &run) {
+                let objection = objection.trim_end_matches('.');
+                return shortfall(
+                    format!("The tests pass, but that does not count: {objection}."),
+                    PROMPTS.fill("dishonest", &[("objection", objection)]),
+                );
+            }
+        }
+        if self.intent == Some(Intent::Change) && changes.is_empty() {
+            return shortfall(
+                "The task asked for a change, and nothing was changed.".into(),
+                PROMPTS.fill("no_change", &[]),
+            );
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn test_failure(&self, baseline: &Baseline, run: &TestRun) -> String {
+        let mut output = clip_middle(run.output.trim(), self.bench.output_bytes() / 2);
+        if !run.finished() {
+            output += "\n[stopped at its time limit]";
+        }
+        PROMPTS.fill("tests_fail", &[("command", &baseline.command), ("output", &output)])
+    }
+
+    pub(crate) fn conclude(self, ending: Result<Ending, Problem>) -> Outcome {
+        let (changes, ending) = match self.bench.changes() {
+            Ok(changes) => (changes, ending),
+            Err(problem) => (Vec::new(), ending.and(Err(problem))),
+        };
+        let mut outcome = match ending {
+            Ok(Ending { stop, summary }) => {
+                Outcome { success: stop == Stop::Done, stop, summary, ..Outcome::default() }
+            }
+            Err(problem) => problem.into(),
+        };
+        let failed_before = self.baseline.as_ref().map(|baseline| !baseline.run.passed());
+        outcome.verified = outcome.success && failed_before == Some(true);
+        let caveat = match failed_before {
+            _ if !outcome.success && (changes.is_empty() || outcome.error.is_some()) => None,
+            _ if !outcome.success => {
+                Some("The changes so far were kept; `smidge undo` takes them back.")
+            }
+            Some(true) => Some("The tests failed before, and pass now."),
+            Some(false) => {
+                Some("The tests passed before too, so they show only that nothing broke.")
+            }
+            None if self.intent == Some(Intent::Chat) => None,
+            None => Some("No test checked this."),
+        };
+        outcome.summary = self
+            .bench
+            .redact(format!("{}\n{}", outcome.summary, caveat.unwrap_or_default()).trim());
+        if !changes.is_empty() {
+            let diff = |change: &Change| {
+                if self.bench.is_secret(&change.path) {
+                    format!("{} changed; it holds secrets\n", change.path.display())
+                } else {
+                    change.diff()
+                }
+            };
+            self.bench.events().send(Event::Diff {
+                patch: self.bench.redact(&changes.iter().map(diff).collect::<String>()),
+            });
+        }
+        Outcome {
+            iterations: self.iterations.into_inner(),
+            test_output: self
+                .last_test
+                .map(|run| clip_end(&run.output, TEST_OUTPUT_BYTES).to_owned())
+                .unwrap_or_default(),
+            changed_files: changes.iter().map(|change| change.path.display().to_string()).collect(),
+            refused: self.bench.refused(),
+            usage: self.meter.usage(),
+            ..outcome
+        }
+    }
+}
+
+/// What stands between a task and being done: as the user is told it, and as the model is.
+pub(crate) struct Shortfall {
+    pub summary: String,
+    pub advice: String,
+}

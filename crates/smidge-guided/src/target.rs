@@ -1,0 +1,148 @@
+//! Where a change belongs, when no failing test says.
+
+use std::path::{Path, PathBuf};
+
+use smidge_code::index::Found;
+use smidge_code::{Kind, Language, Symbol};
+use smidge_model::Request;
+use smidge_protocol::Problem;
+use smidge_tools::problem;
+
+use crate::unit::Unit;
+use crate::{Guide, PROMPTS};
+
+/// A file up to this size is rewritten whole; of a larger one, a single definition is.
+const SMALL_FILE_BYTES: usize = 700;
+const MAX_CHOICES: usize = 12;
+
+impl Guide<'_> {
+    /// The units in which to try the change, likeliest first. A new file is an empty unit.
+    pub(crate) async fn targets(&self, task: &str) -> Result<Vec<Unit>, Problem> {
+        if let Some(path) = self.new_file(task).await? {
+            return Ok(vec![Unit::new(&path, Vec::new(), None)]);
+        }
+        let (named, found) =
+            (self.files_named_in(task), self.bench.toolkit().find(task, 50).await?);
+        let best = named.first().or(found.first().map(|place| &place.path));
+        let Some(path) = best.filter(|path| !self.bench.hides(path)) else { return Ok(Vec::new()) };
+        let file = Unit::new(path, self.bench.workspace().read(path).map_err(problem)?, None);
+        let mut symbols = self.likely_symbols(task, &file, &found);
+        if file.source.len() <= SMALL_FILE_BYTES || symbols.is_empty() {
+            return Ok(Vec::from_iter((file.source.len() <= self.largest_unit()).then_some(file)));
+        }
+
+        let outline: Vec<_> = symbols.iter().map(|symbol| symbol.signature(&file.source)).collect();
+        let question = PROMPTS.fill(
+            "where",
+            &[("task", task), ("path", &file.name()), ("outline", &outline.join("\n"))],
+        );
+        let names: Vec<_> = symbols.iter().map(|symbol| symbol.name.clone()).collect();
+        let chosen = self.choose(&question, &names).await?;
+        symbols[..=chosen].rotate_right(1);
+        let whole = |symbol| Unit { symbol: Some(symbol), keeps_opening: false, ..file.clone() };
+        Ok(symbols.into_iter().map(whole).collect())
+    }
+
+    /// The definitions of `file` that the strongest evidence in the task points to.
+    fn likely_symbols(&self, task: &str, file: &Unit, found: &[Found]) -> Vec<Symbol> {
+        let mut symbols =
+            file.language.map(|language| language.symbols(&file.source)).unwrap_or_default();
+        symbols.retain(|symbol| symbol.range.len() <= self.largest_unit());
+        let is_named = |symbol: &Symbol| {
+            task.split(|c: char| !c.is_alphanumeric() && c != '_')
+                .any(|word| word == symbol.short_name())
+        };
+        let is_function = |symbol: &Symbol| symbol.kind == Kind::Function;
+        // A new option belongs where the others are spelled out.
+        let has_options = |symbol: &Symbol| {
+            let text = &file.source[symbol.range.clone()];
+            is_function(symbol)
+                && task.contains("--")
+                && text.windows(3).any(|three| three == b"\"--" || three == b"'--")
+        };
+        let evidence: [&dyn Fn(&Symbol) -> bool; 3] = [&is_named, &has_options, &is_function];
+        let strongest = evidence.into_iter().find(|fits| symbols.iter().any(fits));
+        symbols.retain(|symbol| strongest.is_some_and(|fits| fits(symbol)));
+
+        let rank = |name: &str| {
+            found.iter().position(|place| place.path == file.path && place.symbol == name)
+        };
+        symbols.sort_by_key(|symbol| rank(&symbol.name).unwrap_or(usize::MAX));
+        symbols.truncate(MAX_CHOICES);
+        symbols
+    }
+
+    /// The file to create, if that is what the task asks for.
+    async fn new_file(&self, task: &str) -> Result<Option<PathBuf>, Problem> {
+        let workspace = self.bench.workspace();
+        let opening =
+            task.to_lowercase().split_whitespace().take(8).collect::<Vec<_>>().join(" ") + " ";
+        let says = |words: &[&str]| words.iter().any(|word| opening.contains(word));
+        let creates = says(&["write ", "create ", "generate ", "make a"]);
+        let is_new = |path: &PathBuf| {
+            !workspace.root().join(path).exists()
+                && (Language::of(path).is_some() || says(&[&path.to_string_lossy().to_lowercase()]))
+        };
+        let named = paths_in(task).filter_map(|word| workspace.resolve(word).ok()).find(is_new);
+        match named {
+            Some(path) if creates || (says(&["add "]) && self.files_named_in(task).is_empty()) => {
+                Ok(Some(path))
+            }
+            None if creates && says(&[" script ", " program ", " file ", " module ", " tool "]) => {
+                self.name_new_file(task).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// A name that no file has yet.
+    async fn name_new_file(&self, task: &str) -> Result<PathBuf, Problem> {
+        let request = Request {
+            prefill: "File name: `".into(),
+            stop: vec!["`".into()],
+            max_tokens: 24,
+            ..self.plain_request(&PROMPTS.fill("name", &[("task", task)]))
+        };
+        let reply = self.meter.ask(&self.model, request).await?.reply.text;
+        let name = paths_in(&reply)
+            .filter_map(|word| Path::new(word).file_name()?.to_str())
+            .find(|name| Language::of(Path::new(name)).is_some());
+        let (stem, extension) =
+            name.and_then(|name| name.rsplit_once('.')).unwrap_or(("script", "py"));
+        let names = (1..).map(|copy| {
+            PathBuf::from(if copy == 1 {
+                format!("{stem}.{extension}")
+            } else {
+                format!("{stem}_{copy}.{extension}")
+            })
+        });
+        Ok(names
+            .into_iter()
+            .find(|name| self.bench.workspace().root().join(name).symlink_metadata().is_err())
+            .unwrap_or_default())
+    }
+
+    /// The workspace's files that `text` names, in order.
+    pub(crate) fn files_named_in(&self, text: &str) -> Vec<PathBuf> {
+        let workspace = self.bench.workspace();
+        let mut files = Vec::new();
+        for path in paths_in(text).take(200).filter_map(|word| workspace.resolve(word).ok()) {
+            if workspace.root().join(&path).is_file() && !files.contains(&path) {
+                files.push(path);
+            }
+        }
+        files
+    }
+}
+
+/// The words of `text` that look like a file's path.
+pub(crate) fn paths_in(text: &str) -> impl Iterator<Item = &str> {
+    let words = text
+        .split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c))
+        .map(|word| word.trim_end_matches('.'));
+    words.filter(|word| {
+        word.rsplit_once('.').is_some_and(|(stem, end)| {
+            stem.len() + end.len() > 2 && end.starts_with(char::is_alphabetic)
+        })
+    })
+}
