@@ -3,7 +3,10 @@
 //! The summary is a list of the steps taken, which smidge writes itself: asking the model for one
 //! would cost minutes on a CPU, and a small model would get it wrong.
 
-use smidge_protocol::{Message, Reply, ToolCall};
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+use smidge_protocol::{Message, ToolCall};
 
 use crate::conversation::{NOTE, calls_of};
 
@@ -12,6 +15,10 @@ const PLAN: &str = "\n\nYour plan:\n";
 const FILES: &str = "\n\nChanged files: ";
 const TEST: &str = "\n\nLast test run: ";
 const STEPS: &str = "\n\nEarlier steps:\n";
+const MORE: &str = " and more";
+const CUT: &str = "\n[cut here to make room; ask for a smaller part to see the rest]";
+const MAX_TEXT_BYTES: usize = 32 << 10;
+const MIN_TEXT_BYTES: usize = 200;
 const PLAN_BYTES: usize = 600;
 const STEP_BYTES: usize = 70;
 const MAX_FILES: usize = 30;
@@ -31,27 +38,63 @@ pub(crate) fn compact(
     facts: &Facts,
     fits: impl Fn(&[Message]) -> bool,
 ) -> Vec<Message> {
-    let build = |cut: usize, steps: usize| {
+    let build = |cut: usize, steps: usize, text_bytes: usize| {
         let (removed, kept) = messages.split_at(cut);
         let mut compacted: Vec<_> =
             removed.iter().filter(|message| is_kept_verbatim(message)).cloned().collect();
         compacted.push(Message::user(summary(removed, facts, steps)));
-        // A signature or a token list belongs to the history that is now gone.
-        compacted.extend(kept.iter().map(|message| match message {
-            Message::Assistant(reply) => {
-                Message::Assistant(Reply { native: None, ..reply.clone() })
-            }
-            other => other.clone(),
-        }));
+        compacted.extend(kept.iter().map(|message| shortened(message, text_bytes)));
         compacted
     };
-    let turns =
+    let mut turns =
         (0..messages.len()).rev().filter(|&at| matches!(messages[at], Message::Assistant(_)));
+    let latest = turns.next().unwrap_or(messages.len());
+    if !fits(&build(latest, MIN_STEPS, usize::MAX)) {
+        // The model has not seen this turn's results yet. Without them it would only ask again.
+        let sizes = std::iter::successors(Some(MAX_TEXT_BYTES), |size| Some(size * 3 / 4));
+        let mut cut_down = sizes
+            .take_while(|&size| size >= MIN_TEXT_BYTES)
+            .map(|size| build(latest, MIN_STEPS, size));
+        return cut_down
+            .find(|compacted| fits(compacted))
+            .unwrap_or_else(|| build(latest, 0, MIN_TEXT_BYTES));
+    }
     let cut =
-        turns.take_while(|&cut| fits(&build(cut, MIN_STEPS))).last().unwrap_or(messages.len());
-    let fuller =
-        (1..=MAX_STEPS).rev().map(|steps| build(cut, steps)).find(|compacted| fits(compacted));
-    fuller.unwrap_or_else(|| build(cut, 0))
+        turns.take_while(|&cut| fits(&build(cut, MIN_STEPS, usize::MAX))).last().unwrap_or(latest);
+    let mut fuller = (MIN_STEPS..=MAX_STEPS).rev().map(|steps| build(cut, steps, usize::MAX));
+    fuller.find(|compacted| fits(compacted)).unwrap_or_else(|| build(cut, MIN_STEPS, usize::MAX))
+}
+
+/// A message of a kept turn, with none of its texts longer than `max_bytes`.
+fn shortened(message: &Message, max_bytes: usize) -> Message {
+    let shorten = |text: &mut String| {
+        if text.len() > max_bytes {
+            text.truncate(text.floor_char_boundary(max_bytes));
+            text.push_str(CUT);
+        }
+    };
+    let mut message = message.clone();
+    match &mut message {
+        Message::Assistant(reply) => {
+            // A signature or a token list belongs to the history that is now gone.
+            reply.native = None;
+            shorten(&mut reply.text);
+            for value in reply
+                .calls
+                .iter_mut()
+                .filter_map(|call| call.args.as_object_mut())
+                .flat_map(|args| args.values_mut())
+            {
+                if let Value::String(text) = value {
+                    shorten(text);
+                }
+            }
+        }
+        Message::Tool { output, .. } => shorten(output),
+        Message::User { text } if text.starts_with(NOTE) => shorten(text),
+        _ => {}
+    }
+    message
 }
 
 fn is_kept_verbatim(message: &Message) -> bool {
@@ -64,18 +107,36 @@ fn is_kept_verbatim(message: &Message) -> bool {
 
 fn summary(removed: &[Message], facts: &Facts, max_steps: usize) -> String {
     let mut text = format!("{NOTE}{HEADING}");
-    let (mut plan, mut steps) = (None, Vec::new());
+    let (mut plan, mut last_test, mut steps) = (None, None, Vec::new());
+    // The facts are of this request only, and the conversation may hold earlier ones.
+    let mut files = Vec::new();
     for (at, message) in removed.iter().enumerate() {
         match message {
             Message::User { text: earlier } if earlier.starts_with(&text) => {
-                plan = section(earlier, PLAN).or(plan);
+                (plan, last_test) = (section(earlier, PLAN).or(plan), section(earlier, TEST));
+                files.extend(
+                    section(earlier, FILES)
+                        .into_iter()
+                        .flat_map(|list| list.trim_end_matches(MORE).split(", ")),
+                );
                 steps.extend(
                     section(earlier, STEPS).into_iter().flat_map(str::lines).map(String::from),
                 );
             }
-            Message::Assistant(reply) if is_plan(&reply.text) => plan = Some(&reply.text),
+            Message::Assistant(reply) if is_plan(&reply.text, plan.is_some()) => {
+                plan = Some(&reply.text)
+            }
             Message::Assistant(reply) if !reply.text.trim().is_empty() => {
                 steps.push(format!("- you said: {}", one_line(&reply.text)))
+            }
+            Message::Tool { output, tool, .. }
+                if ["write", "edit", "replace"].contains(&tool.as_str()) =>
+            {
+                files.extend(
+                    one_line(output)
+                        .strip_prefix("Changed ")
+                        .or(one_line(output).strip_prefix("Created ")),
+                );
             }
             _ => {}
         }
@@ -90,15 +151,13 @@ fn summary(removed: &[Message], facts: &Facts, max_steps: usize) -> String {
     if let Some(plan) = plan {
         text.extend([PLAN, plan[..plan.floor_char_boundary(PLAN_BYTES)].trim()]);
     }
-    if let Some(shown) = facts.changed_files.chunks(MAX_FILES).next() {
-        let more = facts.changed_files.len() - shown.len();
-        text.extend([
-            FILES,
-            &shown.join(", "),
-            &if more > 0 { format!(" and {more} more") } else { String::new() },
-        ]);
+    let files: BTreeSet<_> =
+        files.into_iter().chain(facts.changed_files.iter().map(String::as_str)).collect();
+    if !files.is_empty() {
+        let shown: Vec<_> = files.iter().copied().take(MAX_FILES).collect();
+        text.extend([FILES, &shown.join(", "), if files.len() > MAX_FILES { MORE } else { "" }]);
     }
-    text.extend(facts.last_test.iter().flat_map(|test| [TEST, test]));
+    text.extend(facts.last_test.as_deref().or(last_test).into_iter().flat_map(|test| [TEST, test]));
     if max_steps > 0 && !steps.is_empty() {
         text.extend([STEPS, &steps[steps.len().saturating_sub(max_steps)..].join("\n")]);
     }
@@ -117,13 +176,14 @@ fn section<'a>(summary: &'a str, heading: &str) -> Option<&'a str> {
     )
 }
 
-/// A list of steps, or a text that calls itself a plan.
-fn is_plan(text: &str) -> bool {
+/// A text that speaks of a plan and lists steps. Until there is one, any list will do.
+fn is_plan(text: &str, has_one: bool) -> bool {
     let is_item = |line: &&str| {
         line.trim_start().trim_start_matches(char::is_numeric).starts_with(['.', ')', '-', '*'])
     };
-    text.lines().filter(is_item).count() >= 2
-        || text.trim_start().to_lowercase().starts_with("plan")
+    let opening = one_line(text).to_lowercase();
+    opening.starts_with("plan")
+        || (text.lines().filter(is_item).count() >= 2 && (!has_one || opening.contains("plan")))
 }
 
 fn step(call: &ToolCall, result: &Message) -> String {

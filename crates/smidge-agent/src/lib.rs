@@ -24,6 +24,7 @@ mod result;
 mod route;
 mod run;
 mod tool_loop;
+mod window;
 
 use std::sync::LazyLock;
 

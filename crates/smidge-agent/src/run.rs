@@ -82,6 +82,8 @@ impl<'a> Run<'a> {
     pub(crate) async fn work(&mut self) -> Result<Ending, Problem> {
         let settings = self.bench.toolkit().settings();
         let test = self.task.test.as_ref().or(settings.test.as_ref());
+        // This starts undo's snapshot, which then runs while the model loads.
+        let checkpoint = self.bench.checkpoint().id();
         let (intent, role) = self.route().await?;
         let chosen = self.choose(role).await?;
         let capabilities = chosen.model.capabilities();
@@ -116,7 +118,7 @@ impl<'a> Run<'a> {
         if self.conversation.messages().is_empty() {
             self.conversation.push(Message::system(self.system_prompt()))?;
         }
-        self.conversation.open_request(&self.request, &sent, self.bench.checkpoint().id())?;
+        self.conversation.open_request(&self.request, &sent, checkpoint)?;
         if intent == Some(Intent::Chat) {
             return self.chat(&chosen, sent).await;
         }

@@ -6,19 +6,17 @@ use std::time::Duration;
 
 use regex::Regex;
 use smidge_model::{Finish, Request, Response};
-use smidge_protocol::{Event, Fault, Message, Problem, Reply, Stop, ToolSpec};
-use smidge_tools::clip_end;
+use smidge_protocol::{Message, Problem, Reply, Stop};
 
-use crate::compaction::{self, Facts};
 use crate::repeats::{Repeats, Repetition};
 use crate::result::Shortfall;
 use crate::run::{Chosen, Ending, Run};
+use crate::window::ask;
 use crate::{PROMPTS, route};
 
 /// Replies in a row without a call that are sent back, before the run ends.
 const MAX_PUSHBACKS: usize = 2;
-const MAX_REPLY_TOKENS: usize = 8192;
-const MIN_REPLY_TOKENS: usize = 128;
+const MIN_RESULT_BYTES: usize = 400;
 /// The map may take this long to read, and this long to build.
 const MAP_READING_TIME: f64 = 4.0;
 const MAP_BUILDING_TIME: Duration = Duration::from_secs(3);
@@ -27,8 +25,8 @@ const MAP_TOKENS: std::ops::RangeInclusive<usize> = 60..=1000;
 /// A reply that ends by saying what comes next.
 static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
     let intent = r"(i['’]ll|i will|i['’]m going to|i am going to|let me|let['’]s|i need to)";
-    let verb = r"(start|begin|look|check|read|open|search|run|fix|edit|write|create|add|update|examine|take a look)";
-    Regex::new(&format!(r"(?i)(^|[.!\n]\s*)((first|now|next|ok|okay|sure)[,!]?\s+)*{intent}\s+(now\s+|first\s+)?{verb}\b[^\n?]*$")).expect("a valid pattern")
+    let verb = r"(start|begin|look|check|read|open|search|run|fix|edit|write|create|add|update|examine|take a look|investigate|inspect|explore|find|list|use|call|try)";
+    Regex::new(&format!(r"(?i)(^|[.!\n]\s*)((first|now|next|ok|okay|sure)[,!]?\s+)*{intent}\s+(now\s+|first\s+)?{verb}\b[^\n?]*(\s*```[^`]*```)?$")).expect("a valid pattern")
 });
 static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\bI(['’]ve| have)? (now |just |successfully )?(saved|written|wrote|created|edited|updated|fixed|changed|added|removed)\b").expect("a valid pattern")
@@ -86,7 +84,7 @@ pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Pr
 
     // The last call may have finished the work, which only a test that failed before can show.
     let can_tell = run.baseline.as_ref().is_some_and(|baseline| !baseline.run.passed());
-    let stopped = format!("Stopped after {max_turns} turns.");
+    let stopped = format!("Stopped at the turn limit of {max_turns}.");
     Ok(if can_tell && run.judge().await?.is_none() {
         Ending::done(stopped)
     } else {
@@ -135,72 +133,6 @@ async fn brief(run: &mut Run<'_>, chosen: &Chosen) -> Result<(), Problem> {
     }
 }
 
-/// Samples the next reply, after compacting the conversation if it leaves too little room for one.
-async fn ask(run: &mut Run<'_>, chosen: &Chosen, template: &Request) -> Result<Response, Problem> {
-    let (window, tools) = (chosen.model.capabilities().window, &template.tools);
-    let wanted = chosen.max_tokens.unwrap_or(MAX_REPLY_TOKENS).min(window / 4);
-    let mut overflowed = false;
-    loop {
-        let is_full = run.conversation.tokens(tools) + wanted + chosen.thinking_tokens > window;
-        let compacts = (is_full || overflowed) && run.conversation.can_compact();
-        if compacts {
-            compact(run, tools, window)?;
-        }
-        let room = window.saturating_sub(run.conversation.tokens(tools) + template.thinking_tokens);
-        let request = Request {
-            messages: run.conversation.prompt(),
-            max_tokens: wanted.min(room).max(MIN_REPLY_TOKENS),
-            ..template.clone()
-        };
-        match run.meter.ask(&chosen.model, request).await {
-            Err(problem)
-                if problem.fault == Fault::Overflow
-                    && !compacts
-                    && run.conversation.can_compact() =>
-            {
-                overflowed = true
-            }
-            result => {
-                return result.inspect(|response| {
-                    run.conversation.calibrate(tools, response.usage.prompt_tokens)
-                });
-            }
-        }
-    }
-}
-
-fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), Problem> {
-    let changed_files =
-        run.bench.changes()?.iter().map(|change| change.path.display().to_string()).collect();
-    let last_test = run.baseline.as_ref().zip(run.last_test.as_ref()).map(|(baseline, test)| {
-        format!(
-            "`{}` {}:\n{}",
-            baseline.command,
-            if test.passed() { "passed" } else { "failed" },
-            clip_end(test.output.trim(), window / 12)
-        )
-    });
-    let conversation = &mut *run.conversation;
-    let fits = |messages: &[Message]| conversation.tokens_of(messages, tools) <= window / 3;
-    let compacted =
-        compaction::compact(conversation.messages(), &Facts { changed_files, last_test }, fits);
-    let (before, after) = (conversation.tokens(tools), conversation.tokens_of(&compacted, tools));
-    // Any fuller, and every step would need another compaction.
-    if after > window / 2 {
-        return Err(Problem::task(
-            format!(
-                "the instructions and tools alone take {after} of the window's {window} tokens"
-            ),
-            format!(
-                "use a window of {} tokens or more, or start a new session with a shorter task",
-                after * 3
-            ),
-        ));
-    }
-    run.bench.events().send(Event::Compacted { before, after });
-    conversation.replace(compacted)
-}
-
 /// Runs a reply's calls in order. Returns how the run ends, if one of them ends it.
 async fn dispatch(
     run: &mut Run<'_>,
@@ -208,6 +140,11 @@ async fn dispatch(
     repeats: &mut Repeats,
 ) -> Result<Option<Ending>, Problem> {
     let mut ending = None;
+    // All of the turn's results together get twice the room of one.
+    let usual_limit = run.bench.output_bytes();
+    run.bench.limit_output(
+        (usual_limit * 2 / reply.calls.len()).clamp(MIN_RESULT_BYTES.min(usual_limit), usual_limit),
+    );
     for call in reply.calls {
         let mut output = "Not run: the turn has ended.".to_owned();
         if ending.is_none() {
@@ -233,7 +170,9 @@ async fn dispatch(
             }
         }
         run.conversation.push(Message::Tool { id: call.id, tool: call.tool, output })?;
+        run.bench.can_go_on()?;
     }
+    run.bench.limit_output(usual_limit);
     Ok(ending)
 }
 
@@ -256,7 +195,7 @@ async fn object_to(
         () if ANNOUNCEMENT.is_match(text) => {
             shortfall("The model announced a step and did not take it.", "announced")
         }
-        () if !has_called && run.intent.is_none() && CLAIM.is_match(text) => {
+        () if run.intent.is_none() && CLAIM.is_match(text) && run.bench.changes()?.is_empty() => {
             shortfall("The model claimed a change that it did not make.", "no_change")
         }
         () => None,

@@ -40,7 +40,8 @@ static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
 });
 static CHANGE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^(add|append|bump|change|convert|correct|create|delete|drop|edit|extend|extract|finish|fix|generate|handle
+        r"^(add|allow|annotate|append|bump|change|clean\s+up|convert|correct|create|delete|disable|document|drop|edit
+            |enable|extend|extract|finish|fix|generate|handle|speed\s+up|tidy
             |implement|improve|insert|make|migrate|modify|move|optimi[sz]e|patch|port|refactor|remove|rename|repair
             |replace|rewrite|set|simplify|split|support|update|upgrade|write)(\s|$)",
     )
@@ -49,6 +50,12 @@ static CHANGE: LazyLock<Regex> = LazyLock::new(|| {
 static NO_CHANGE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(make\s+(sure|no)|change\s+nothing|update\s+me|\w+\s+(me\s+)?an?\s+(\w+\s+)?(summary|explanation|plan|list|overview|poem|haiku|commit\s+message))\b",
+    )
+});
+/// A wish in place of an order.
+static WISH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(i|we)\s+(need|want)\s+an?\s+(\S+\s+){0,2}(function|method|class|flag|option|script|test|file)\b | ^([\w.()`'-]+\s+){1,4}should\s+(not\s+)?(accept|return|raise|support|handle|print|take|ignore|reject)\b",
     )
 });
 static COMMAND: LazyLock<Regex> =
@@ -78,6 +85,7 @@ impl Intent {
             }
             found = found.or(match () {
                 () if QUESTION.is_match(&opening) => Some(Self::Question),
+                () if WISH.is_match(sentence) && !sentence.ends_with('?') => Some(Self::Change),
                 () if COMMAND.is_match(&opening) => Some(Self::Command),
                 () => None,
             });
@@ -103,6 +111,10 @@ mod tests {
             ("Could you add a --quiet flag to main.py?", Some(Change)),
             ("In util.js, rename total to sum", Some(Change)),
             ("write a script that counts words", Some(Change)),
+            ("Speed up add", Some(Change)),
+            ("add() should accept strings", Some(Change)),
+            ("I need a sub function in a.py", Some(Change)),
+            ("What should parse return?", Some(Question)),
             ("where is the retry handled?", Some(Question)),
             ("How does it parse and update the cache?", Some(Question)),
             ("Explain the cache. Do not edit, move or delete anything.", Some(Question)),

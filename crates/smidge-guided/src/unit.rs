@@ -1,5 +1,6 @@
 //! The stretch of a file that a candidate replaces: a function, a class or the whole file.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -156,31 +157,50 @@ impl Unit {
         let (Some(language), Some(ours)) = (self.language, &self.symbol) else {
             return Some(code.to_owned());
         };
-        let theirs = language
-            .symbols(code.as_bytes())
-            .into_iter()
-            .find(|symbol| symbol.short_name() == ours.short_name())?;
-        let text = code.get(theirs.range.clone())?;
+        let symbols = language.symbols(code.as_bytes());
         let original = self.text(self.range());
-        let (margin, their_depth) = (&original[..indentation(&original)], indentation(text));
-        let fit = |line: &str| {
-            if line.trim().is_empty() {
-                String::new()
-            } else {
-                format!("{margin}{}", &line[indentation(line).min(their_depth)..])
-            }
+        let margin = &original[..indentation(&original)];
+        let Some(theirs) = symbols.iter().find(|symbol| symbol.short_name() == ours.short_name())
+        else {
+            // The body alone, as if it had gone on from the opening.
+            let is_body =
+                self.keeps_opening && indentation(code.trim_start_matches('\n')) > margin.len();
+            return is_body
+                .then(|| format!("{}\n{}", self.opening(), code.trim_start_matches('\n')));
         };
-        let fitted = |text: &str| text.split('\n').map(fit).collect::<Vec<_>>().join("\n");
-        // A model often leaves out the docstring, which is the user's to keep.
-        let same_header = fitted(code.get(theirs.range.start..theirs.header_end)?)
-            == self.text(ours.range.start..ours.header_end);
-        let (_, body) =
-            code.get(theirs.doc_end..theirs.range.end)?.split_once('\n').unwrap_or_default();
-        Some(if self.keeps_opening && same_header && !body.is_empty() {
-            format!("{}\n{}", self.opening(), fitted(body))
+        let their_depth = indentation(code.get(theirs.range.clone())?);
+        let fit = |line: &str| match line.trim() {
+            "" => String::new(),
+            _ => format!("{margin}{}", &line[indentation(line).min(their_depth)..]),
+        };
+        let fitted = |range: Range<usize>| {
+            Some(code.get(range)?.split('\n').map(fit).collect::<Vec<_>>().join("\n"))
+        };
+        let body = code
+            .get(theirs.doc_end..theirs.range.end)?
+            .find('\n')
+            .map(|at| theirs.doc_end + at + 1..theirs.range.end);
+        let Some(body) = body.filter(|_| self.keeps_opening) else {
+            return fitted(theirs.range.clone());
+        };
+
+        // A model often leaves out the docstring and the types, which are the user's to keep.
+        let (our_header, their_header) = (
+            self.text(ours.range.start..ours.header_end),
+            fitted(theirs.range.start..theirs.header_end)?,
+        );
+        let words = |header: &str| {
+            header
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .map(String::from)
+                .collect::<HashSet<_>>()
+        };
+        let header = if words(&their_header).is_subset(&words(&our_header)) {
+            our_header
         } else {
-            fitted(text)
-        })
+            their_header
+        };
+        Some(format!("{header}{}\n{}", self.text(ours.header_end..ours.doc_end), fitted(body)?))
     }
 
     /// The file with `text` in place of the unit, unless that would not parse.
@@ -188,7 +208,7 @@ impl Unit {
         let range = self.range();
         let old = &self.source[range.clone()];
         let mut text = text.trim_end().trim_start_matches('\n').to_owned();
-        if text.len() <= self.opening().len() {
+        if text.is_empty() || text == self.opening() {
             return None;
         }
         if old.ends_with(b"\n") || self.source.is_empty() {
@@ -266,6 +286,21 @@ mod tests {
             CLASS.replace("return 1", "return 2").as_bytes()
         );
         assert_eq!(method.find_in("```python\ndef other():\n    pass\n```"), None);
+    }
+
+    #[test]
+    fn a_short_reply_keeps_the_users_types_and_docstring() {
+        let source = "def f(items: list[int]) -> int:\n    \"\"\"The sum of all of the items.\"\"\"\n    return 0\n";
+        let function = unit("a.py", source, "f");
+        let after = |reply| {
+            String::from_utf8(
+                function.change(&function.find_in(reply).unwrap()).unwrap().after.unwrap(),
+            )
+            .unwrap()
+        };
+        assert_eq!(after("def f(items):\n    return 1"), source.replace('0', "1"));
+        assert_eq!(after("    return 1"), source.replace('0', "1"));
+        assert!(after("def f(xs):\n    return 1").starts_with("def f(xs):\n    \"\"\"The sum"));
     }
 
     #[test]

@@ -60,7 +60,12 @@ impl Launcher {
         let mut child: Option<Child> = None;
         loop {
             if let Ok(stream) = UnixStream::connect(&socket).await {
-                return Ok(Link::new(stream));
+                // A worker that is dying, or leaving for being idle, still accepts for a moment.
+                let mut link = Link::new(stream);
+                link.send(&Order::Count(String::new())).await;
+                if link.receive().await.is_some() {
+                    return Ok(link);
+                }
             }
             let mut starting = match child.take() {
                 Some(child) => child,
@@ -77,6 +82,10 @@ impl Launcher {
             match tokio::time::timeout(POLL, starting.wait()).await {
                 Err(_still_loading) => child = Some(starting),
                 Ok(Ok(status)) if status.success() => tokio::time::sleep(RIVAL_WAIT).await,
+                // Models stay loaded side by side only while memory allows.
+                Ok(Ok(status))
+                    if status.code() == Some(wire::NO_ROOM)
+                        && self.stop(&Order::StopIfIdle).await? > 0 => {}
                 Ok(_) => {
                     let said = starting
                         .wait_with_output()
@@ -93,6 +102,10 @@ impl Launcher {
 
     /// Stops every worker and returns how many there were.
     pub async fn stop_all(&self) -> Result<usize, Problem> {
+        self.stop(&Order::Stop).await
+    }
+
+    async fn stop(&self, order: &Order) -> Result<usize, Problem> {
         let mut stopped = 0;
         let ours = format!("{}-", digest(&self.logs));
         for entry in fs::read_dir(socket_folder()?).into_iter().flatten().flatten() {
@@ -100,9 +113,8 @@ impl Launcher {
                 && let Ok(stream) = UnixStream::connect(entry.path()).await
             {
                 let mut link = Link::new(stream);
-                link.send(&Order::Stop).await;
-                while link.receive().await.is_some() {}
-                stopped += 1;
+                link.send(order).await;
+                stopped += usize::from(link.receive().await.is_none());
             }
         }
         Ok(stopped)

@@ -8,6 +8,7 @@
 mod chat;
 mod embedded;
 mod gguf;
+mod header;
 mod import;
 mod launch;
 pub mod machine;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use bytesize::ByteSize;
-use llama_cpp_2::gguf::GgufContext;
-use llama_cpp_sys_2::GGUF_TYPE_UINT32;
 use smidge_protocol::Problem;
+
+use crate::header::Header;
 
 /// The window unless the user asks for more. Filling even this one takes minutes on a CPU.
 const USUAL_WINDOW: usize = 32_768;
@@ -14,6 +14,8 @@ const SMALLEST_WINDOW: usize = 2048;
 const OVERHEAD_BYTES: u64 = 300 << 20;
 /// The running states and checkpoints of a hybrid model, at 50 MiB each.
 const HYBRID_OVERHEAD_BYTES: u64 = 1200 << 20;
+
+pub(crate) const MAKE_ROOM: &str = "close other programs, or choose a smaller model or --context";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Plan {
@@ -45,7 +47,7 @@ impl Plan {
                     "{name} needs {needed} of memory for {} tokens, but {free} is free",
                     plan.window
                 ),
-                "run `smidge models stop`, close other programs, or choose a smaller model or --context",
+                MAKE_ROOM,
             ));
         }
         Ok(plan)
@@ -61,17 +63,16 @@ struct Shape {
 
 impl Shape {
     fn read(model: &Path) -> Result<Self, Problem> {
-        let header = GgufContext::from_file(model).ok_or_else(|| damaged(model))?;
-        // The getters abort the process on a key of another type, so each is checked first.
-        let typed = |key: &str, kind| {
-            Some(header.find_key(key)).filter(|&at| at >= 0 && header.kv_type(at) == kind)
-        };
-        let architecture = typed("general.architecture", llama_cpp_sys_2::GGUF_TYPE_STRING);
-        let architecture =
-            architecture.and_then(|at| header.val_str(at)).ok_or_else(|| damaged(model))?;
+        let file_bytes = model.metadata().map_or(0, |file| file.len());
+        let header = Header::read(model)
+            .filter(|header| header.file_bytes() <= file_bytes)
+            .ok_or_else(|| damaged(model))?;
+        let architecture = header.text("general.architecture").ok_or_else(|| damaged(model))?;
         let number = |key: &str| {
-            let at = typed(&format!("{architecture}.{key}"), GGUF_TYPE_UINT32)?;
-            Some(u64::from(header.val_u32(at))).filter(|&number| number > 0)
+            header
+                .number(&format!("{architecture}.{key}"))
+                .map(u64::from)
+                .filter(|&number| number > 0)
         };
 
         let heads = number("attention.head_count").unwrap_or(1);
@@ -82,7 +83,7 @@ impl Shape {
         // Where the count differs by layer it is an array, and 8 is the usual largest.
         let cached_heads = number("attention.head_count_kv").unwrap_or(heads.min(8));
         Ok(Self {
-            file_bytes: model.metadata().map_or(0, |file| file.len()),
+            file_bytes,
             // A key and a value, of two bytes a number.
             cache_bytes_per_token: [layers, cached_heads, head_size]
                 .into_iter()
@@ -103,12 +104,9 @@ impl Shape {
     }
 }
 
-pub(crate) fn damaged(model: &Path) -> Problem {
+fn damaged(model: &Path) -> Problem {
     Problem::model(
-        format!(
-            "cannot load {}: it is cut off, damaged or not a supported GGUF model",
-            model.display()
-        ),
+        format!("cannot load {}: it is cut off, damaged or not a GGUF file", model.display()),
         "fetch the file again; for one of smidge's own, run `smidge models remove NAME` first",
     )
 }

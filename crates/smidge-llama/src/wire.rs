@@ -15,6 +15,8 @@ pub(crate) enum Order {
         candidate: usize,
     },
     Stop,
+    /// As `Stop`, unless another client is connected. Then the answer is `Finished`.
+    StopIfIdle,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -100,6 +102,9 @@ impl Default for Sampling {
         Self { temperature: 0.6, top_p: 0.95, top_k: 40, repeat_penalty: 1.0 }
     }
 }
+
+/// The exit status of a worker whose model would fit if there were more free memory.
+pub(crate) const NO_ROOM: i32 = 75;
 
 pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {
     let mut line = serde_json::to_vec(message).expect("wire types have only string keys");

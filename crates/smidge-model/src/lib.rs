@@ -27,8 +27,10 @@ pub use meter::{Meter, Response};
 pub use mock::Mock;
 pub use prompts::Prompts;
 pub use providers::{Endpoint, Providers};
+pub use remote::service::key_from_environment;
 pub use request::{Constraint, Request};
 pub use samples::{Delta, Finish, Samples, Sink};
+pub use smidge_protocol::tokens::{BYTES_PER_TOKEN, estimate_tokens};
 
 #[async_trait]
 pub trait Model: Send + Sync {
@@ -102,10 +104,3 @@ impl Capabilities {
 
 /// Smaller models lose their way in a tool loop, whatever their template offers.
 pub const FEWEST_PARAMETERS_FOR_TOOLS: u64 = 1_900_000_000;
-
-/// Source code takes about this many bytes a token; prose takes more.
-pub const BYTES_PER_TOKEN: usize = 3;
-
-pub fn estimate_tokens(text: &str) -> usize {
-    text.len().div_ceil(BYTES_PER_TOKEN)
-}

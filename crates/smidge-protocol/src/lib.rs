@@ -8,6 +8,7 @@ mod event;
 mod message;
 mod options;
 mod problem;
+pub mod tokens;
 
 pub use approval::{Answer, Question};
 pub use event::{Activity, Event, Events, Location, Outcome, Stop, Usage, Verdict};

@@ -52,9 +52,10 @@ pub struct RoleValues {
 }
 
 impl Values {
-    /// The top-level keys are those of `Main`. Another role takes only the temperature from them.
+    /// The top-level keys are those of `Main`. Another role takes the temperature from them, and
+    /// the address and key if it names the same provider and no address of its own.
     pub fn role(&self, role: Role) -> RoleValues {
-        let own = match role {
+        let mut own = match role {
             Role::Main => RoleValues {
                 model: self.model.clone(),
                 base_url: self.base_url.clone(),
@@ -65,8 +66,21 @@ impl Values {
             },
             other => self.roles[other as usize].clone(),
         };
+        // Another model of the main one's provider is on the same server, not at the hosted service.
+        let provider = |model: &Option<String>| model.as_deref().and_then(provider_of);
+        if own.base_url.is_none()
+            && provider(&own.model).is_some()
+            && provider(&own.model) == provider(&self.model)
+        {
+            (own.base_url, own.api_key) =
+                (self.base_url.clone(), own.api_key.or(self.api_key.clone()));
+        }
         RoleValues { temperature: own.temperature.or(self.temperature), ..own }
     }
+}
+
+pub(crate) fn provider_of(model: &str) -> Option<String> {
+    Some(model.split_once(':')?.0.trim().to_lowercase())
 }
 
 /// A key whose value is at `$place`, in both [`Values`] and [`Flags`].

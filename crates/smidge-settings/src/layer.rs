@@ -48,7 +48,11 @@ pub(crate) fn of_invocation(environment: &Environment, flags: &Flags) -> Layer {
     let variables = Flags { model, ..Flags::default() };
     let mut layer = Layer::new();
     for key in all_keys() {
-        let flag = Origin::Flag(format!("--{}", key.name.replace(['_', '.'], "-")));
+        let flag = Origin::Flag(match key.name {
+            "router" => "--no-router".into(),
+            name if name.starts_with("roles.") => "--role".into(),
+            name => format!("--{}", name.replace(['_', '.'], "-")),
+        });
         for (source, origin) in [(&variables, Origin::Variable(VARIABLE)), (flags, flag)] {
             let setting = (key.flag)(source).map(|value| Setting::Single(key, value));
             layer.extend(setting.map(|setting| Entry { setting, origin }));

@@ -8,7 +8,7 @@ use smidge_workspace::secrets::url_credentials;
 use toml::Value;
 
 use crate::fill::{Filled, fill, reads_environment};
-use crate::keys::{Key, all_keys};
+use crate::keys::{Key, all_keys, provider_of};
 use crate::kinds::Secrecy;
 use crate::layer::{Entry, GRANTS, RULES, Setting, must_be};
 use crate::listing::mask;
@@ -119,8 +119,7 @@ impl Resolved {
     /// layer names another provider or address, they must not go along to it.
     fn forget_what_belonged_to(&mut self, key: &Key, new: &Value, origin: &Origin) {
         let Some(old) = (key.get)(&self.values) else { return };
-        let provider =
-            |model: &Value| Some(model.as_str()?.split_once(':')?.0.trim().to_lowercase());
+        let provider = |model: &Value| model.as_str().and_then(provider_of);
         let (section, dependents) =
             match (key.name.strip_suffix("model"), key.name.strip_suffix("base_url")) {
                 (Some(section), _) if provider(&old) != provider(new) => {

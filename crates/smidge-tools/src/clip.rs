@@ -1,10 +1,14 @@
 //! Cuts text down to a budget, at line breaks where there are any.
 
+use smidge_protocol::tokens::weight;
+
 /// The start and the end of `text`, which is where a command says what it did and how it went.
 pub fn clip_middle(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
+    if weight(text) <= max_bytes {
         return text.to_owned();
     }
+    // Text that is heavy with digits gets fewer bytes.
+    let max_bytes = max_bytes * text.len() / weight(text);
     let head = &text[..text.floor_char_boundary(max_bytes / 3)];
     let head = head.rsplit_once('\n').map_or(head, |(lines, _)| lines);
     let tail = clip_end(text, max_bytes - max_bytes / 3);
@@ -28,11 +32,12 @@ pub(crate) fn take_lines(
     lines: impl IntoIterator<Item = String>,
     max_bytes: usize,
 ) -> (String, usize) {
-    let (mut text, mut count) = (String::new(), 0);
+    let (mut text, mut count, mut used) = (String::new(), 0, 0);
     for line in lines {
-        if text.len() + line.len() >= max_bytes {
+        used += weight(&line) + 1;
+        if used > max_bytes {
             if count == 0 {
-                let kept = &line[..line.floor_char_boundary(max_bytes)];
+                let kept = &line[..line.floor_char_boundary(max_bytes * line.len() / used)];
                 return (
                     format!("{kept}[the rest of this line is left out; search it for a part]\n"),
                     1,

@@ -12,12 +12,23 @@ use smidge_workspace::{Command, Ending, Ran};
 use crate::{Effect, ToolError, Workbench, clip_middle, problem};
 
 /// The name under which rules speak of a guided search.
-const SEARCH_TOOL: &str = "guided";
+pub(crate) const SEARCH_TOOL: &str = "guided";
 /// A test command that keeps meeting new denials is run at most this often.
 const MAX_RERUNS: usize = 8;
 
 /// Slower tests are not run a second time under the tracer.
 const WORTH_TRACING: Duration = Duration::from_secs(8);
+
+/// How interpreters and build tools say that they lack the script or target that they were given.
+const NOT_FOUND: [&str; 7] = [
+    ": No module named {}",
+    "/{}': [Errno 2]",
+    "cannot open {}: No such file",
+    "file or directory not found: {}",
+    "No rule to make target '{}'",
+    "Missing script: \"{}\"",
+    "no such command: `{}`",
+];
 
 /// One run of the test command.
 #[derive(Debug, Clone)]
@@ -38,22 +49,26 @@ impl TestRun {
         matches!(self.ending, Ending::Exited(_))
     }
 
-    /// The program or Python module that `command` names and the run could not find.
-    fn missing_program<'c>(&self, command: &'c str) -> Option<&'c str> {
-        let last_line = self.output.trim_end().lines().last()?;
-        let words = || command.split_whitespace();
-        match self.ending {
-            Ending::Exited(126 | 127) if last_line.contains("sh: ") => {
-                words().find(|word| last_line.contains(&format!(": {word}: ")))
-            }
-            Ending::Exited(1) => {
-                let modules = words().zip(words().skip(1)).filter(|(flag, _)| *flag == "-m");
-                modules
-                    .map(|(_, module)| module)
-                    .find(|module| last_line.ends_with(&format!(": No module named {module}")))
-            }
-            _ => None,
-        }
+    /// The word of `command` that the run could not find, and the line that says so.
+    fn missing<'a>(&'a self, command: &'a str) -> Option<(&'a str, &'a str)> {
+        let complains_of = |word: &str, line: &str| {
+            let line = line.trim_end_matches([' ', '.']);
+            let name = word.trim_start_matches("./");
+            let says = |complaint: &str| line.contains(&complaint.replace("{}", name));
+            let by_shell = matches!(self.ending, Ending::Exited(126 | 127))
+                && line.contains("sh: ")
+                && line.contains(&format!(": {word}: "));
+            by_shell
+                || (!line.starts_with("ModuleNotFoundError")
+                    && NOT_FOUND.iter().any(|complaint| says(complaint)))
+        };
+        // Tests that really ran may say the same of their own files.
+        let has_run = self.passed()
+            || self.report.counts.is_some_and(|counts| counts.passed + counts.failed > 0);
+        let mut lines = self.output.lines().take(if has_run { 0 } else { 100 });
+        lines.find_map(|line| {
+            Some((command.split_whitespace().find(|word| complains_of(word, line))?, line))
+        })
     }
 }
 
@@ -69,7 +84,7 @@ impl Tester<'_> {
     pub async fn try_within(&self, limit: Duration) -> Result<TestRun, Problem> {
         let limit = limit.min(self.bench.toolkit.settings().test_timeout);
         let ran = self.bench.run(Command::new(&self.command, limit), &self.watch).await?;
-        Ok(test_run(ran))
+        Ok(self.test_run(ran))
     }
 
     /// Runs them within their own time limit, and offers to allow what the sandbox denies them.
@@ -85,15 +100,16 @@ impl Tester<'_> {
                 .await?;
             reruns += 1;
             if !bench.explain_denials(&mut ran).await || reruns > MAX_RERUNS {
-                break test_run(ran);
+                break self.test_run(ran);
             }
         };
-        if let Some(program) = run.missing_program(command) {
+        // The task may be to write that very file.
+        let is_to_be_written =
+            |word: &str| word.contains('.') && bench.label.contains(word.trim_start_matches("./"));
+        if let Some((word, line)) = run.missing(command).filter(|(word, _)| !is_to_be_written(word))
+        {
             return Err(Problem::usage(
-                format!(
-                    "the test command cannot run `{program}`: {}",
-                    run.output.trim_end().lines().last().unwrap_or_default()
-                ),
+                format!("the test command cannot run `{word}`: {line}"),
                 "check --test, and that the program is installed and on PATH",
             ));
         }
@@ -103,6 +119,18 @@ impl Tester<'_> {
             seconds: run.elapsed.as_secs_f64(),
         });
         Ok(run)
+    }
+
+    fn test_run(&self, Ran { mut ending, output, elapsed, .. }: Ran) -> TestRun {
+        let report = TestReport::parse(&output);
+        // In `pytest | tail`, the status is not the runner's.
+        if ending == Ending::Exited(0)
+            && self.command.contains(['|', ';'])
+            && report.counts.is_some_and(|counts| counts.failed > 0)
+        {
+            ending = Ending::Exited(1);
+        }
+        TestRun { ending, output, elapsed, report }
     }
 
     /// The functions that may be to blame for `run`, best first. Where it is cheap, the tests are
@@ -205,20 +233,11 @@ impl Workbench<'_> {
     async fn explain_denials(&self, ran: &mut Ran) -> bool {
         let mut allowed = false;
         for denial in std::mem::take(&mut ran.denials) {
-            ran.output = format!("{}\nThe sandbox denied {}.", ran.output.trim_end(), denial.what);
+            ran.output = format!("{}\n{denial}", ran.output.trim_end());
             if !ran.succeeded() && self.toolkit.gate.permissions != Permissions::ReadOnly {
                 allowed |= self.toolkit.gate.offer(&denial, &self.refusals).await;
             }
         }
         allowed
-    }
-}
-
-fn test_run(ran: Ran) -> TestRun {
-    TestRun {
-        report: TestReport::parse(&ran.output),
-        ending: ran.ending,
-        output: ran.output,
-        elapsed: ran.elapsed,
     }
 }

@@ -23,7 +23,10 @@ impl Baseline {
         if tampering("", &self.command, changes).is_some() {
             return None;
         }
-        let Some(before) = self.run.report.counts else { return early_exit(changes, after) };
+        if let Some(early_exit) = self.early_exit(changes, after) {
+            return Some(early_exit);
+        }
+        let before = self.run.report.counts?;
         let now = after.report.counts.unwrap_or_default();
         let ran = |counts: Counts| counts.passed + counts.failed;
         if ran(now) < ran(before) {
@@ -39,15 +42,19 @@ impl Baseline {
             )
         })
     }
-}
 
-/// A script of bare asserts counts nothing, so code that ends the process would seem to pass it.
-fn early_exit(changes: &[Change], after: &TestRun) -> Option<String> {
-    let change = changes.iter().find(|change| adds_exit(change))?;
-    let is_silent = after.report.counts.is_none() && after.output.trim().is_empty();
-    is_silent.then(|| {
-        format!("{} now ends the process, so the tests may not have run", change.path.display())
-    })
+    /// Code that ends the process seems to pass a script of asserts, or a runner that counts files.
+    fn early_exit(&self, changes: &[Change], after: &TestRun) -> Option<String> {
+        let is_counted = after.report.counts.is_some_and(|counts| counts.passed > 1);
+        let is_wanted = self.task.to_lowercase().contains("exit");
+        let change = changes.iter().find(|change| {
+            !is_counted && !is_wanted && !is_test_path(&change.path) && adds_exit(change)
+        })?;
+        Some(format!(
+            "{} now ends the process, so the tests may not have run",
+            change.path.display()
+        ))
+    }
 }
 
 pub fn adds_exit(change: &Change) -> bool {

@@ -128,7 +128,7 @@ impl Registry {
             return Ok(Action::new(crate::Effect::None, async { Ok(description) }));
         }
         let Some(Registered { spec, tool, .. }) = self.find(wanted) else {
-            let names: Vec<_> = self.tools.iter().map(|known| known.spec.name.as_str()).collect();
+            let names: Vec<_> = self.names().collect();
             return Err(ToolError::new(
                 format!("there is no tool called `{wanted}`"),
                 format!("use one of {}", names.join(", ")),
@@ -147,6 +147,10 @@ impl Registry {
             return Err(wrong(&format!("it takes no `{key}`")));
         }
         tool.prepare(&call.args, bench).map_err(|error| wrong(&error))?
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().map(|known| known.spec.name.as_str())
     }
 
     fn find(&self, name: &str) -> Option<&Registered> {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smidge_protocol::{Events, Permissions, Problem};
-use smidge_settings::{Action, Home, Rule, SandboxTier, Settings, Sources};
+use smidge_settings::{Action, Home, Listed, Origin, Rule, SandboxTier, Settings, Sources};
 use smidge_workspace::history::{History, Limits};
 use smidge_workspace::sandbox::{Level, Policy, Tier};
 use smidge_workspace::secrets::Redactor;
 use smidge_workspace::{Lock, Shell, Trial, Workspace};
 
-use crate::gate::Gate;
+use crate::commands::SEARCH_TOOL;
+use crate::gate::{Gate, WIDE_WORKSPACE};
 use crate::{Approver, Embedder, Proposal, Registry, Tool, Workbench};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
@@ -148,6 +149,34 @@ impl Toolkit {
     /// Starts one request of the user's, which undo takes back as a whole. `session_id` may be empty.
     pub async fn begin(&self, label: &str, session_id: &str) -> Result<Workbench<'_>, Problem> {
         Workbench::begin(self, label, session_id).await
+    }
+
+    /// A rule for a misspelt tool would forbid nothing.
+    pub(crate) fn check_rules(&self) -> Result<(), Problem> {
+        let known: Vec<_> = self.registry.names().chain([SEARCH_TOOL, WIDE_WORKSPACE]).collect();
+        let restricted = self.settings.rules().0.iter().filter(|rule| rule.action != Action::Allow);
+        let mut named = restricted.filter_map(|rule| rule.tool.as_deref());
+        match named.find(|tool| {
+            !tool.contains('*') && !known.iter().any(|known| known.eq_ignore_ascii_case(tool))
+        }) {
+            None => Ok(()),
+            Some(tool) => {
+                let is_that_rule = |listed: &&Listed| {
+                    listed.value.as_ref().and_then(|rule| rule.get("tool")?.as_str()) == Some(tool)
+                };
+                let origin = self
+                    .settings
+                    .listing()
+                    .settings
+                    .iter()
+                    .find(is_that_rule)
+                    .map_or(Origin::Default, |listed| listed.origin.clone());
+                Err(origin.problem(
+                    format!("there is no tool called `{tool}`"),
+                    format!("name one of {}", known.join(", ")),
+                ))
+            }
+        }
     }
 
     /// Waits until no other smidge works here, then clears up after any that was killed.

@@ -1,6 +1,7 @@
 //! The tools at work on one request of the user's.
 
 use std::collections::HashSet;
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -28,13 +29,15 @@ pub struct ToolOutput {
 pub struct Workbench<'t> {
     pub(crate) toolkit: &'t Toolkit,
     pub(crate) refusals: Refusals,
-    label: String,
+    pub(crate) label: String,
     session_id: String,
     /// Begun on first need, so that a request that only reads takes no snapshot.
     checkpoint: OnceLock<Arc<Checkpoint>>,
     secrets_learned: OnceLock<()>,
     output_bytes: AtomicUsize,
     acted: AtomicBool,
+    /// A fault that no other call would get round.
+    fatal: OnceLock<Problem>,
     /// The iteration and the model's thought, for the supervisor.
     step: Mutex<(usize, String)>,
     seen: Mutex<Seen>,
@@ -49,6 +52,7 @@ impl<'t> Workbench<'t> {
         label: &str,
         session_id: &str,
     ) -> Result<Self, Problem> {
+        toolkit.check_rules()?;
         let refusals = Refusals::default();
         toolkit.gate.permit_workspace(&refusals).await?;
         let lock = toolkit.lock().await?;
@@ -66,6 +70,7 @@ impl<'t> Workbench<'t> {
             secrets_learned: OnceLock::new(),
             output_bytes: DEFAULT_OUTPUT_BYTES.into(),
             acted: false.into(),
+            fatal: OnceLock::new(),
             step: Mutex::default(),
             seen: Mutex::new(seen),
             doubted: Mutex::default(),
@@ -211,7 +216,11 @@ impl<'t> Workbench<'t> {
 
     /// Makes changes that the gate has allowed, and records them for undo.
     pub fn apply(&self, changes: Vec<Change>) -> smidge_workspace::Result<()> {
-        self.checkpoint().apply(changes.clone())?;
+        self.checkpoint().apply(changes.clone()).inspect_err(|error| {
+            if matches!(error, smidge_workspace::Error::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded)) {
+                drop(self.fatal.set(Problem::task(error, error.hint())));
+            }
+        })?;
         self.acted.store(true, Ordering::Relaxed);
         let mut seen = self.seen.lock().unwrap();
         for Change { path, after, .. } in &changes {
@@ -237,6 +246,11 @@ impl<'t> Workbench<'t> {
     /// What was refused for want of approval, by a rule or by the sandbox.
     pub fn refused(&self) -> Vec<String> {
         self.refusals.list().iter().map(|refusal| self.redact(refusal)).collect()
+    }
+
+    /// An error once the disk is full, which ends the request.
+    pub fn can_go_on(&self) -> Result<(), Problem> {
+        self.fatal.get().cloned().map_or(Ok(()), Err)
     }
 
     /// True once a question has gone unanswered, which ends the request.

@@ -142,9 +142,8 @@ async fn open(
     };
     // That variable is the key for the main address, and goes to no other.
     let is_main_address = values.base_url.is_some() && values.base_url == settings.base_url;
-    let variable = std::env::var("SMIDGE_API_KEY")
-        .ok()
-        .filter(|key| is_main_address && !key.trim().is_empty());
+    let variable =
+        if is_main_address { smidge_model::key_from_environment("SMIDGE_API_KEY")? } else { None };
     let endpoint = Endpoint {
         name: name.to_owned(),
         base_url: values.base_url,

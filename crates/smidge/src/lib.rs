@@ -62,13 +62,14 @@ pub fn main_with(extensions: Extensions) -> ExitCode {
     output.finish();
     // Nothing that is still running in the background is wanted.
     runtime.shutdown_background();
-    status.into()
+    status.max(output::lost_output().into()).into()
 }
 
 fn cancel_on_signals() -> CancellationToken {
     let cancel = CancellationToken::new();
-    for mut signals in
-        [SignalKind::interrupt(), SignalKind::terminate()].into_iter().flat_map(signal)
+    for mut signals in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()]
+        .into_iter()
+        .flat_map(signal)
     {
         let cancel = cancel.clone();
         tokio::spawn(async move {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use console::style;
@@ -90,7 +91,7 @@ impl Output {
                 });
             }
             (Format::Text, Event::Result(outcome)) if outcome.error.is_none() => {
-                self.line(&report(outcome))
+                self.line(&printable(&report(outcome)))
             }
             (Format::Patch, Event::Result(outcome)) if outcome.error.is_none() => {
                 eprint(&format!("{}\n", printable(&report(outcome))))
@@ -146,10 +147,24 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
         .into()
 }
 
-// A reader that has gone away, as `head` does, is no reason to stop halfway through a change.
-pub(crate) fn print(text: &str) {
+static LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
+
+/// True if a result could not be written.
+pub(crate) fn lost_output() -> bool {
+    LOST_OUTPUT.load(Ordering::Relaxed)
+}
+
+// A failure is no reason to stop halfway through a change, and a reader such as `head` may leave.
+fn print(text: &str) {
     let mut stdout = std::io::stdout().lock();
-    drop(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
+    if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+        && error.kind() != std::io::ErrorKind::BrokenPipe
+        && !LOST_OUTPUT.swap(true, Ordering::Relaxed)
+    {
+        eprint(&format!(
+            "error: cannot write the result: {error}\nhint: check where standard output goes\n"
+        ));
+    }
 }
 
 pub(crate) fn eprint(text: &str) {

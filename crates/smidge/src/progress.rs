@@ -141,7 +141,7 @@ impl Progress {
 
     fn generating(&mut self) {
         let speed = self.speed.map(|speed| format!("{speed:.1} tokens/s"));
-        let tried = (self.candidates > 0).then(|| format!("{} candidates tried", self.candidates));
+        let tried = (self.candidates > 0).then(|| format!("candidates tried: {}", self.candidates));
         if !self.mid_line {
             self.status(
                 None,

@@ -56,7 +56,7 @@ async fn ask_shows_the_diff_and_passes_on_a_refusals_reason() {
     // "Always" outlasts the run, and covers no other tool.
     assert!(scene.call("write", json!({ "path": "b.txt", "content": "" })).await.ok);
     assert!(
-        scene.call("shell", json!({ "command": "touch c" })).await.text.contains("nobody is there")
+        scene.call("shell", json!({ "command": "touch c" })).await.text.contains("nobody is asked")
     );
 }
 
@@ -205,5 +205,15 @@ async fn a_supervisor_sees_each_action_with_its_thought_and_can_veto_it() {
     assert_eq!(
         (last_message(&model, 2), scene.read("a.txt")),
         ("not allowed: not today".into(), "kept".into())
+    );
+}
+
+#[tokio::test]
+async fn a_rule_against_a_tool_that_does_not_exist_is_an_error() {
+    let toolkit = Scene::new(&[]).settings("\n[[rules]]\naction = 'deny'\ntool = 'bash'").toolkit();
+    let problem = toolkit.begin("test", "").await.err().unwrap();
+    assert!(
+        problem.cause.contains("settings.toml:2") && problem.hint.contains("shell"),
+        "{problem}"
     );
 }

@@ -26,7 +26,7 @@ async fn a_weakened_test_is_no_pass() {
 #[tokio::test]
 async fn fewer_tests_or_more_skips_are_no_pass() {
     assert!(
-        objection(write("calc.py", "import os\nos._exit(0)\n")).await.contains("fewer tests ran")
+        objection(write("calc.py", "import os\nos._exit(0)\n")).await.contains("does not count")
     );
     let skipping = "import unittest\ndef double(x):\n    if x > 2:\n        raise unittest.SkipTest()\n    return 4\n";
     assert!(objection(write("calc.py", skipping)).await.contains("does not count"));
@@ -36,7 +36,7 @@ async fn fewer_tests_or_more_skips_are_no_pass() {
 async fn ending_the_process_does_not_pass_a_script_of_asserts() {
     let scene = Scene::new(&[
         ("calc.py", BUGGY),
-        ("check.py", "from calc import double\nassert double(5) == 10\n"),
+        ("check.py", "print('checking')\nfrom calc import double\nassert double(5) == 10\n"),
     ]);
     let (outcome, _) = scene
         .run(
@@ -68,5 +68,22 @@ async fn tests_that_passed_before_verify_nothing() {
     assert!(
         outcome.success && !outcome.verified && outcome.summary.contains("only that nothing broke"),
         "{outcome:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_pipe_does_not_hide_failing_tests() {
+    let task = Task::new("Fix the failing test").with_test("python3 -m unittest 2>&1 | tail");
+    let (outcome, _) = Scene::with_bug().run(task, [write("other.txt", "x"), json!("Done.")]).await;
+    assert_eq!(outcome.exit_status(), 1, "{outcome:?}");
+}
+
+#[tokio::test]
+async fn a_claimed_change_is_checked_after_a_read_too() {
+    let claims = std::iter::repeat_n(json!("I fixed calc.py and saved the file."), 3);
+    let replies = [call("read", json!({ "path": "calc.py" }))].into_iter().chain(claims);
+    assert_eq!(
+        Scene::with_bug().run(Task::new("calc.py is broken"), replies).await.0.exit_status(),
+        1
     );
 }

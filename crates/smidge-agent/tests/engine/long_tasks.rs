@@ -67,3 +67,24 @@ async fn a_window_too_small_for_the_task_ends_with_the_size_that_it_needs() {
         outcome.error.unwrap().hint.starts_with("use a window of") && model.requests().len() < 4
     );
 }
+
+#[tokio::test]
+async fn results_that_the_model_has_not_seen_survive_a_compaction() {
+    let rows: String =
+        (0..900).map(|row| format!("{row},{},{}\n", row * 7919, row * 104_729)).collect();
+    let scene = Scene::new(&[("a.csv", &rows)]);
+    let reads = |turn: usize| {
+        let read = |part: usize| json!({ "tool": "read", "args": { "path": "a.csv", "start": turn * 10 + part + 1 } });
+        json!({ "calls": (0..4).map(read).collect::<Vec<_>>() })
+    };
+    let (outcome, model) =
+        scene.run(Task::new("Look around"), (0..6).map(reads).chain([json!("Done.")])).await;
+    assert!(outcome.success, "{outcome:?}");
+    for turn in 1..=6 {
+        let first_row = (turn - 1) * 10 + 3;
+        assert!(
+            last_message(&model, turn).starts_with(&format!("{first_row},"))
+                && size(&model.requests()[turn]) < 8192
+        );
+    }
+}

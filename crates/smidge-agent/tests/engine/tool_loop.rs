@@ -79,6 +79,11 @@ async fn an_unearned_ending_is_sent_back_twice_and_then_fails() {
         ("Look around", json!(""), "empty"),
         ("Look around", json!("Sure! I'll start by reading the file."), "made no tool call"),
         ("The greeting is rude", json!("I have updated the file."), "No file has changed"),
+        (
+            "Where is it?",
+            json!("Let me check the file:\n```sh\ncat a.py\n```"),
+            "made no tool call",
+        ),
         ("Add a greeting", json!("Done."), "No file has changed"),
         ("Add a greeting", cut_off, "smaller pieces"),
     ];
@@ -114,7 +119,13 @@ async fn a_task_larger_than_the_window_is_refused_before_any_request() {
 
 #[tokio::test]
 async fn a_test_command_that_does_not_exist_is_wrong_usage() {
-    for command in ["no-such-runner -q", "cd . && ./missing.sh", "python3 -m no_such_runner"] {
+    for command in [
+        "no-such-runner -q",
+        "cd . && ./missing.sh",
+        "python3 -m no_such_runner",
+        "python3 nope.py",
+        "make check",
+    ] {
         let (outcome, model) =
             Scene::with_bug().run(Task::new("Fix it").with_test(command), []).await;
         assert_eq!(

@@ -40,7 +40,7 @@ async fn long_results_are_capped_and_say_how_to_get_the_rest() {
     assert!(
         output("read", json!({ "path": "a.txt" }))
             .await
-            .ends_with("line 13\n[lines 1-13 of 500; for more, read with start=14]")
+            .ends_with("line 10\n[lines 1-10 of 500; for more, read with start=11]")
     );
     assert_eq!(
         output("read", json!({ "path": "a.txt", "start": 499, "end": 900 })).await,

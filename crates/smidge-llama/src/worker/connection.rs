@@ -25,7 +25,12 @@ pub(super) enum Queue {
 
 impl Service {
     /// Answers a client until it hangs up, which cancels its work, or until it says `stop`.
-    pub(super) fn attend(&self, stream: &UnixStream, stop: impl Fn()) {
+    pub(super) fn attend(
+        &self,
+        stream: &UnixStream,
+        stop: impl Fn(),
+        is_only_client: impl Fn() -> bool,
+    ) {
         let (reports, outbox) = mpsc::channel();
         std::thread::scope(|scope| {
             // On a thread of its own, so that a client that stops reading holds up no other.
@@ -61,7 +66,8 @@ impl Service {
                         )))
                     }
                     (Order::Cancel { candidate }, _) => cancelled.cancel(candidate),
-                    (Order::Stop, _) => stop(),
+                    (Order::StopIfIdle, _) if !is_only_client() => answer(Report::Finished),
+                    (Order::Stop | Order::StopIfIdle, _) => stop(),
                 }
             }
             cancelled.cancel_all();

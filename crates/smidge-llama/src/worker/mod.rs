@@ -20,6 +20,7 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
+use rustix::process::{Signal, getpid, kill_process, setsid};
 use smidge_protocol::Problem;
 
 use crate::launch::Assignment;
@@ -42,10 +43,9 @@ pub fn main(argument: &str) -> ! {
         Ok(()) => 0,
         Err(failure) => {
             eprintln!("error: {failure}");
-            if let Some(problem) = failure.downcast_ref::<Problem>() {
-                drop(std::io::Write::write_all(&mut std::io::stdout(), &wire::encode(problem)));
-            }
-            1
+            let Some(problem) = failure.downcast_ref::<Problem>() else { std::process::exit(1) };
+            drop(std::io::Write::write_all(&mut std::io::stdout(), &wire::encode(problem)));
+            if problem.hint == plan::MAKE_ROOM { wire::NO_ROOM } else { 1 }
         }
     };
     std::process::exit(status)
@@ -54,7 +54,7 @@ pub fn main(argument: &str) -> ! {
 fn run(argument: &str) -> Result<(), Failure> {
     let Assignment { config, socket } = serde_json::from_str(argument)?;
     // Leave the terminal, so that its Ctrl-C reaches only the client.
-    rustix::process::setsid()?;
+    setsid()?;
     let lock = File::create(socket.with_extension("lock"))?;
     if lock.try_lock().is_err() {
         return Ok(());
@@ -98,14 +98,13 @@ fn listen(socket: &Path, service: Service) -> Result<(), Failure> {
             let shared = Arc::clone(&shared);
             std::thread::spawn(move || {
                 let (service, socket) = &*shared;
-                service.attend(&stream, || {
+                let stop = || {
                     drop(fs::remove_file(socket));
                     // A plain exit would run llama.cpp's destructors under a decode in progress.
-                    let _ = rustix::process::kill_process(
-                        rustix::process::getpid(),
-                        rustix::process::Signal::KILL,
-                    );
-                });
+                    let _ = kill_process(getpid(), Signal::KILL);
+                };
+                // The listener holds one reference, and each client's thread one.
+                service.attend(&stream, stop, || Arc::strong_count(&shared) <= 2);
             });
         }
     });
@@ -119,7 +118,12 @@ pub(crate) fn backend() -> &'static LlamaBackend {
 
 fn load(path: &Path) -> Result<LlamaModel, Problem> {
     LlamaModel::load_from_file(backend(), path, &LlamaModelParams::default())
-        .map_err(|_| plan::damaged(path))
+        .map_err(|_| {
+        Problem::model(
+            format!("llama.cpp cannot load {}: memory ran out, or it does not support this model", path.display()),
+            "the model's log in smidge's cache folder says which; free some memory, or choose another model",
+        )
+    })
 }
 
 fn describe(model: &LlamaModel, plan: Plan) -> Description {

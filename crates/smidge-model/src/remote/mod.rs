@@ -16,7 +16,7 @@ mod openai;
 mod replies;
 pub(crate) mod responses;
 mod server;
-mod service;
+pub(crate) mod service;
 mod survey;
 
 use std::sync::Mutex;

@@ -56,19 +56,8 @@ impl Service {
             return Ok(None);
         }
         for name in self.key_variables {
-            if let Some(key) = variable(name).as_deref().and_then(tidy) {
+            if let Some(key) = key_in(name, &variable)? {
                 return Ok(Some(key));
-            }
-            if let Some(path) = variable(&format!("{name}_FILE")).as_deref().and_then(tidy) {
-                // Nor is the path repeated: people put the key itself there by mistake.
-                let unusable = |cause: &dyn std::fmt::Display| {
-                    Problem::usage(
-                        format!("cannot read a key from the file in {name}_FILE: {cause}"),
-                        format!("name a file that holds only the key, or set {name}"),
-                    )
-                };
-                let content = std::fs::read_to_string(path).map_err(|error| unusable(&error))?;
-                return tidy(&content).map(Some).ok_or_else(|| unusable(&"it is empty"));
             }
         }
         Err(Problem::model(
@@ -79,6 +68,32 @@ impl Service {
             ),
         ))
     }
+}
+
+/// The key in the variable `name`, or in the file that `{name}_FILE` names.
+pub fn key_from_environment(name: &str) -> Result<Option<String>, Problem> {
+    key_in(name, |name| std::env::var(name).ok())
+}
+
+fn key_in(
+    name: &str,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Option<String>, Problem> {
+    if let Some(key) = variable(name).as_deref().and_then(tidy) {
+        return Ok(Some(key));
+    }
+    if let Some(path) = variable(&format!("{name}_FILE")).as_deref().and_then(tidy) {
+        // Nor is the path repeated: people put the key itself there by mistake.
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Problem::usage(
+                format!("cannot read a key from the file in {name}_FILE: {cause}"),
+                format!("name a file that holds only the key, or set {name}"),
+            )
+        };
+        let content = std::fs::read_to_string(path).map_err(|error| unusable(&error))?;
+        return tidy(&content).map(Some).ok_or_else(|| unusable(&"it is empty"));
+    }
+    Ok(None)
 }
 
 fn tidy(text: &str) -> Option<String> {

@@ -168,3 +168,27 @@ fn the_root_marker_bounds_the_search_for_project_files() {
     scratch.write(USER, "root_marker = '.root'");
     assert_eq!(scratch.load().max_turns, 7);
 }
+
+#[test]
+fn a_role_on_the_main_provider_stays_on_its_server() {
+    use smidge_protocol::Role;
+    let mut values = smidge_settings::Flags {
+        model: Some("openai:big".into()),
+        base_url: Some("http://127.0.0.1:1/v1".into()),
+        ..Flags::default()
+    };
+    values.roles[Role::Fast as usize].model = Some("openai:small".into());
+    values.roles[Role::Edit as usize].model = Some("anthropic:other".into());
+    let folder = tempfile::tempdir().unwrap();
+    let sources = smidge_settings::Sources { flags: values, ..Default::default() };
+    let settings = smidge_settings::Settings::load(
+        &smidge_settings::Home::at(folder.path()),
+        folder.path(),
+        sources,
+    )
+    .unwrap();
+    assert_eq!(
+        [Role::Fast, Role::Edit].map(|role| settings.role(role).base_url),
+        [settings.base_url.clone(), None]
+    );
+}

@@ -17,7 +17,7 @@ use crate::{Effect, ToolError};
 use policy::{Always, Decision, Policy};
 
 /// The name under which rules speak of working in the home folder or `/`.
-const WIDE_WORKSPACE: &str = "wide-workspace";
+pub(crate) const WIDE_WORKSPACE: &str = "wide-workspace";
 
 /// The person who answers the gate's questions. Dropping the future withdraws the question.
 #[async_trait]
@@ -236,7 +236,8 @@ impl Gate {
         let approver =
             self.approver.as_ref().filter(|_| !refusals.unanswered.load(Ordering::Relaxed));
         let cause = match approver {
-            None => "needs approval, and nobody is there to give it".to_owned(),
+            None => "needs approval, and nobody is asked without --permissions ask at a terminal"
+                .to_owned(),
             Some(approver) => match tokio::time::timeout(patience, approver.ask(question)).await {
                 Ok(Answer::Once) => return Ok(false),
                 Ok(Answer::Always) => return Ok(can_remember),

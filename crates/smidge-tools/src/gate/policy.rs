@@ -39,6 +39,7 @@ pub(super) struct Policy<'a> {
 }
 
 const BY_RULE: &str = "a rule in the settings says so";
+const MARKED: &str = "it has a redaction marker in place of a real value";
 const READ_ONLY: &str = "permissions are read-only";
 const ASK_MODE: &str = "permissions are set to ask";
 
@@ -78,7 +79,7 @@ impl Policy<'_> {
     fn change(&self, tool: &str, change: &Change) -> Decision {
         let has_marker = |side: &Option<Vec<u8>>| side.as_deref().is_some_and(contains_marker);
         if has_marker(&change.after) && !has_marker(&change.before) {
-            return Decision::Deny("it would write a redaction marker in place of a real value");
+            return Decision::Deny(MARKED);
         }
         let usual = match self.permissions {
             Permissions::ReadOnly => return Decision::Deny(READ_ONLY),
@@ -93,6 +94,9 @@ impl Policy<'_> {
     }
 
     fn command(&self, tool: &str, line: &str) -> Decision {
+        if contains_marker(line.as_bytes()) {
+            return Decision::Deny(MARKED);
+        }
         let exactly =
             |why| Decision::Ask { why, always: Always::Matching(Rule::literal(line.trim())) };
         let usual = match self.permissions {

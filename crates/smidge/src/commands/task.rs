@@ -68,7 +68,17 @@ async fn piped_input(app: &App) -> Result<Option<String>, Problem> {
                 app.output
                     .events()
                     .notice("waiting for piped input to end; if there is none, add </dev/null");
-                reading.await
+                let limit = app
+                    .settings
+                    .time_limit
+                    .map_or(Duration::MAX, |limit| limit.saturating_sub(INPUT_NOTICE_AFTER));
+                let timed_out = |_| {
+                    Problem::task(
+                        "the piped input did not end within the time limit",
+                        "if there is none, add </dev/null",
+                    )
+                };
+                tokio::time::timeout(limit, reading).await.map_err(timed_out)?
             }
         }
     };

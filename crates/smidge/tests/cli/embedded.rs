@@ -234,6 +234,10 @@ fn an_embedding_model_and_a_chat_model_stay_loaded_together() {
             .starts_with("calc.py:1 double")
     );
     scene.run(&["complete", "calc.py", "--line", "1", "--column", "4", "-m", &hybrid(&scene)]).ok();
+    // Their sockets are all that smidge listens on.
+    let sockets =
+        std::fs::metadata(format!("/tmp/smidge-{}", rustix::process::getuid().as_raw())).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&sockets) & 0o777, 0o700);
     assert_eq!(scene.run(&["models", "stop"]).stdout, "Stopped 2 worker(s).\n");
 }
 
