@@ -25,11 +25,10 @@ pub(super) fn only(text: &str, sought: &str, whole_lines: bool) -> Result<Option
         lines: starts.iter().map(|&start| line_number(text, start)).collect(),
     };
     if !whole_lines {
-        let starts: Vec<_> = occurrences(text, sought).take(MATCHES_SHOWN).collect();
-        match starts[..] {
+        match exact_matches(text, sought)[..] {
             [] => {}
             [start] => return Ok(Some(Place::Exact(start..start + sought.len()))),
-            _ => return Err(ambiguous(&starts)),
+            ref starts => return Err(ambiguous(starts)),
         }
     }
     match &loose_matches(text, sought, whole_lines)[..] {
@@ -37,6 +36,17 @@ pub(super) fn only(text: &str, sought: &str, whole_lines: bool) -> Result<Option
         [range] => Ok(Some(Place::Loose(range.clone()))),
         many => Err(ambiguous(&many.iter().map(|range| range.start).collect::<Vec<_>>())),
     }
+}
+
+/// `x = 1` is not in `max_x = 10`, but letters alone may be meant as part of a word.
+fn exact_matches(text: &str, sought: &str) -> Vec<usize> {
+    let splits = if sought.chars().all(is_word) { splits_number } else { splits_word };
+    let mut starts: Vec<_> = occurrences(text, sought).take(MAX_MATCHES + 1).collect();
+    if starts.len() <= MAX_MATCHES {
+        starts.retain(|&start| !splits(text, &(start..start + sought.len())));
+    }
+    starts.truncate(MATCHES_SHOWN);
+    starts
 }
 
 fn loose_matches(text: &str, sought: &str, whole_lines: bool) -> Vec<Range<usize>> {
@@ -124,11 +134,22 @@ pub(super) fn plain(character: char) -> char {
 
 /// `range` begins or ends in the middle of a word or number.
 pub(super) fn splits_word(text: &str, range: &Range<usize>) -> bool {
+    // Scripts without letter case, such as Chinese, may have no spaces between their words.
+    let joins = |c: char| c.is_lowercase() || c.is_uppercase() || c.is_numeric() || c == '_';
+    let is_within = |at: usize| {
+        let (before, after) = text.split_at(at);
+        let follows_escape = ["\\n", "\\r", "\\t"].iter().any(|escape| before.ends_with(escape));
+        before.ends_with(joins) && after.starts_with(joins) && !follows_escape
+    };
+    is_within(range.start) || is_within(range.end) || splits_number(text, range)
+}
+
+fn splits_number(text: &str, range: &Range<usize>) -> bool {
     [range.start, range.end].into_iter().any(|at| {
         let (before, after) = text.split_at(at);
-        let is_fraction = before.ends_with(char::is_numeric)
-            && after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_numeric));
-        is_fraction || (before.ends_with(is_word) && after.starts_with(is_word))
+        let before = before.strip_suffix(['.', '_']).unwrap_or(before);
+        let after = after.strip_prefix(['.', '_']).unwrap_or(after);
+        before.ends_with(char::is_numeric) && after.starts_with(char::is_numeric)
     })
 }
 

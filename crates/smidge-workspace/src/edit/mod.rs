@@ -99,6 +99,7 @@ fn plan(text: &str, old: &str, new: &str) -> Result<Splice, Refusal> {
         };
         let Some(mut splice) = splice else { break };
         if reading.old.trim_end() != reading.new.trim_end() {
+            splice.keep_lines_apart(text);
             splice.keep_final_newline(text);
         }
         if splice.is_applied(text) {
@@ -117,9 +118,11 @@ fn explain_miss(text: &str, old: &str, new: &str) -> Refusal {
         new.trim().contains('\n')
             || nearest.as_ref().is_none_or(|near| found.start < near.end && near.start < found.end)
     };
+    // What a deletion leaves is in the file before the deletion too.
+    let only_deletes = || !matches!(locate::only(old, new.trim(), false), Ok(None));
     match locate::only(text, new, false) {
         Ok(Some(Place::Exact(found) | Place::Loose(found)))
-            if is_in_place(&found) && !locate::splits_word(text, &found) =>
+            if is_in_place(&found) && !locate::splits_word(text, &found) && !only_deletes() =>
         {
             Refusal::AlreadyApplied { line: line_number(text, found.start) }
         }
@@ -130,6 +133,19 @@ fn explain_miss(text: &str, old: &str, new: &str) -> Refusal {
 }
 
 impl Splice {
+    /// Restores a line break at either end of the old text, if two lines would be joined without it.
+    fn keep_lines_apart(&mut self, text: &str) {
+        let old = &text[self.range.clone()];
+        let follows_text = !locate::starts_line(text, self.range.start);
+        let is_filled = !self.text.trim().is_empty();
+        if follows_text && is_filled && leading_break(&self.text).is_none() {
+            self.text.insert_str(0, leading_break(old).unwrap_or_default());
+        }
+        if (follows_text || is_filled) && trailing_break(&self.text).is_none() {
+            self.text.push_str(trailing_break(old).unwrap_or_default());
+        }
+    }
+
     fn keep_final_newline(&mut self, text: &str) {
         if self.range.end < text.len() {
             return;
@@ -186,6 +202,16 @@ impl Splice {
         }
         result + &original[end..]
     }
+}
+
+/// The space at the start of `text`, up to and with its first line break.
+fn leading_break(text: &str) -> Option<&str> {
+    text.find('\n').map(|at| &text[..=at]).filter(|space| space.trim().is_empty())
+}
+
+/// The space at the end of `text`, from its last line break on.
+fn trailing_break(text: &str) -> Option<&str> {
+    text.rfind('\n').map(|at| &text[at..]).filter(|space| space.trim().is_empty())
 }
 
 /// Where `offset` in the LF form of `original` lies in `original`.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::{filled_lines, line_number};
+use super::{filled_lines, line_end, line_number, line_start};
 
 const MIN_SIMILARITY: f64 = 0.4;
 const LINES_SHOWN: usize = 8;
@@ -40,7 +40,9 @@ pub(super) fn lines(text: &str, sought: &str) -> Option<Range<usize>> {
             best = (similarity, Some(offset(window[0])..offset(line) + line.len()));
         }
     }
-    best.1
+    // A short text may be a small part of a line, as `30` is of `timeout = 300`.
+    let holding = |at| line_start(text, at)..line_end(text, at + sought.trim().len());
+    best.1.or_else(|| text.find(sought.trim()).map(holding))
 }
 
 /// The lines in `range` with their numbers; of many, those at the first that `sought` lacks.

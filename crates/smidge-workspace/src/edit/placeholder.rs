@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{Refusal, filled_lines};
 
-const COMMENT_MARKS: [&str; 8] = ["{/*", "<!--", "/*", "//", "#", "--", ";", "%"];
+const COMMENT_MARKS: [&str; 10] = ["{/*", "<!--", "/*", "//", "#", "--", ";", "%", "\"\"\"", "'''"];
 const MAX_WORDS: usize = 12;
 /// These say that something is left out, whatever it is.
 const SURE: &[&str] = &[
@@ -19,15 +19,23 @@ const SURE: &[&str] = &[
     "elided",
     "existing code",
     "as is",
+    "as they are",
+    "as they were",
+    "as it is",
+    "as it was",
 ];
 /// These say so only of code.
 const LIKELY: &str = "rest remaining remainder existing other previous original same truncated";
+/// One of each says that the rest is to be kept, whatever it is called.
+const THE_REST: &str = "rest remaining remainder existing other others previous";
+const KEEPING: &str = "keep kept leave left preserve preserved retain retained stay stays remain \
+    remains unchanged unmodified untouched intact same here";
 const CODE_WORDS: &str = "code file function functions method methods class classes module body \
     implementation logic import imports test tests lines fields cases content contents config \
-    configuration definitions handlers routes helpers styles everything";
-const FILLERS: &str = "the of this your all and is are as for to in here goes go else above below \
-    before remain remains stay stays keep kept left no changes unchanged omitted brevity snip \
-    elided continues follows";
+    configuration definitions handlers routes helpers styles everything statements \
+    assignments declarations";
+const FILLERS: &str = "the of this your all and is are as for to in goes go else above below \
+    before no changes omitted brevity snip elided continues follows they were it was";
 
 /// Refuses `new` if it drops lines of `old` and has a placeholder that `old` did not have.
 pub(super) fn check(old: &str, new: &str) -> Result<(), Refusal> {
@@ -64,9 +72,13 @@ fn is_placeholder(line: &str) -> bool {
         return remark.ends_with("...") || is_sure || has(LIKELY) || has(CODE_WORDS);
     }
     // A real comment is about the program, so it has words of its own.
-    let is_stock =
-        |word: &&&str| [LIKELY, CODE_WORDS, FILLERS].iter().any(|list| is_in(list, word));
+    let is_stock = |word: &&&str| {
+        [LIKELY, THE_REST, KEEPING, CODE_WORDS, FILLERS].iter().any(|list| is_in(list, word))
+    };
     let own_words = words.len() - words.iter().filter(is_stock).count();
+    if has(THE_REST) && has(KEEPING) && own_words <= 1 {
+        return true;
+    }
     let allowed = usize::from(has(CODE_WORDS)) + usize::from(remark.ends_with("..."));
     if is_sure { own_words <= allowed } else { own_words == 0 && has(LIKELY) && allowed > 0 }
 }

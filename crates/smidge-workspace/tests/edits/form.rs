@@ -100,3 +100,29 @@ fn quotes_and_escapes_become_the_files() {
         ["a\nb\n", r"a\nb", "a\nc(\"\\n\")", "a\nc(\"\\n\")\n"],
     ]);
 }
+
+#[test]
+fn part_of_a_word_can_be_edited_and_a_whole_match_wins() {
+    check(&[
+        ["recieve_all()\n", "recieve", "receive", "receive_all()\n"],
+        ["width: 30px\n", "30", "45", "width: 45px\n"],
+        ["max_x = 10\nx = 1\n", "x = 1", "x = 2", "max_x = 10\nx = 2\n"],
+        ["\"a\\nGood day\"\n", "Good day", "Hi", "\"a\\nHi\"\n"],
+        ["他说你好，世界很大\n", "你好，世界", "天空", "他说天空很大\n"],
+    ]);
+}
+
+#[test]
+fn lines_are_joined_only_on_request() {
+    check(&[
+        ["cd build\nrm x\n", "cd build\n", "cd out", "cd out\nrm x\n"],
+        ["cd build\r\nrm x\r\n", "cd build\n", "cd out", "cd out\r\nrm x\r\n"],
+        ["a\nb\n", "\nb", "c", "a\nc\n"],
+        ["if a:\n  b\n", "if a:\n  ", "if c:", "if c:\n  b\n"],
+        ["a # note\nb\n", " # note\n", "", "a\nb\n"],
+        ["a\nb\nc\n", "\nb\n", "", "a\nc\n"],
+        ["a\nb\nc\n", "\nb", "", "a\nc\n"],
+        ["a,\nb\n", "a,\n", "a, ", "a, b\n"],
+        ["a,\nb\n", "a,\nb", "c, b", "c, b\n"],
+    ]);
+}

@@ -19,6 +19,11 @@ fn a_placeholder_never_replaces_code() {
         "... rest of file ...",
         "[rest of the Tax class here]",
         "fn tax() { /* unchanged */ }",
+        "// other calls stay as they are",
+        "# keep the other assignments",
+        "# leave the remaining checks untouched",
+        "\"\"\"rest unchanged\"\"\"",
+        "'''... existing code ...'''",
     ] {
         let refusal = Refusal::Placeholder { comment: comment.into() };
         let new = format!("def tax(net, rate):\n    {comment}\n");
@@ -37,6 +42,8 @@ fn real_comments_and_ellipses_are_written() {
         "# skip existing files",
         "# the rest of the line is a label",
         "# Loading...",
+        "# keep the remaining items sorted",
+        "\"\"\"Return the rest of the line.\"\"\"",
         "print('... rest of the code ...')",
         "rate = 1  # unchanged",
     ] {
@@ -111,4 +118,34 @@ fn a_lookalike_is_not_taken_for_the_change() {
     assert_eq!(edited(file, "import os", "import os\nimport xml").unwrap(), expected);
     let elsewhere = edited(FILE, "rate = 0.16", "import xml.dom");
     assert!(matches!(elsewhere, Err(Refusal::NoMatch { .. })));
+}
+
+#[test]
+fn whole_tokens_do_not_match_part_of_a_word_or_number() {
+    for (line, old) in [
+        ("timeout = 300", "timeout = 30"),
+        ("max_x = 10", "x = 1"),
+        ("max_x = 1", "x = 1"),
+        ("rate = 1.5", "rate = 1"),
+        ("size = 100_000", "size = 100"),
+        ("0.25 * n", "25 * n"),
+        ("reprint(a)", "print(a)"),
+        ("n=300", "30"),
+    ] {
+        let Err(Refusal::NoMatch { nearest }) = edited(line, old, "zzz") else { panic!("{old}") };
+        assert_eq!(nearest, format!("1\t{line}"));
+    }
+}
+
+#[test]
+fn a_mistyped_deletion_is_not_taken_for_done() {
+    for (file, old, new) in [
+        ("import os\nimport re\n", "import os\nimport json", "import os"),
+        ("  log(x)\n  debug(x, 1)\n", "  log(x)\n  debug(x)\n", "  log(x)\n"),
+        ("trace(1)\nopen()\nshut()\n", "trace(2)\nopen()\nshut()", "open()\nshut()"),
+    ] {
+        let Err(Refusal::NoMatch { nearest }) = edited(file, old, new) else { panic!("{old}") };
+        assert_eq!(nearest.lines().count(), file.lines().count());
+    }
+    assert_eq!(edited("a\nc\n", "a\nb\nc", "a\nc"), Err(Refusal::AlreadyApplied { line: 1 }));
 }
