@@ -3,23 +3,28 @@
 use serde_json::{Map, Value};
 use smidge_protocol::{ToolCall, ToolSpec};
 
-use super::{names, types};
+use super::{extras, names, types};
+
+struct Fit<'t> {
+    spec: &'t ToolSpec,
+    args: Map<String, Value>,
+    /// No argument was dropped that would change where or how the call acts.
+    is_faithful: bool,
+}
 
 /// A call that cannot be made to fit stays as it is.
 pub(super) fn call(call: &mut ToolCall, tools: &[ToolSpec]) {
-    if let Some((spec, args)) = fitted(call, tools) {
+    if let Some(Fit { spec, args, is_faithful: true }) = fitted(call, tools) {
         (call.tool, call.args) = (spec.name.clone(), args.into());
     }
 }
 
-pub(super) fn is_usable(call: &ToolCall, tools: &[ToolSpec]) -> bool {
+/// It names a tool and has the arguments that the tool requires.
+pub(super) fn is_complete(call: &ToolCall, tools: &[ToolSpec]) -> bool {
     fitted(call, tools).is_some()
 }
 
-fn fitted<'t>(
-    call: &ToolCall,
-    tools: &'t [ToolSpec],
-) -> Option<(&'t ToolSpec, Map<String, Value>)> {
+fn fitted<'t>(call: &ToolCall, tools: &'t [ToolSpec]) -> Option<Fit<'t>> {
     let spec = names::tool(&call.tool, tools)?;
     let mut given = call.args.as_object()?;
     if let Some((key, Value::Object(inner))) = given.iter().next()
@@ -33,7 +38,7 @@ fn fitted<'t>(
         || spec.parameters.get("additionalProperties").is_some_and(|extra| extra != false);
     let keys: Vec<_> =
         given.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key.as_str()).collect();
-    let mut args = Map::new();
+    let (mut args, mut dropped) = (Map::new(), Vec::new());
     for (key, meant) in keys.iter().zip(names::keys(&keys, spec)) {
         let value = &given[*key];
         match meant {
@@ -44,21 +49,16 @@ fn fitted<'t>(
                 }
             }
             None if takes_any => drop(args.insert((*key).to_owned(), value.clone())),
-            None if changes_the_effect(key, value) => return None,
-            None => {}
+            None => dropped.push((*key, value)),
         }
     }
+    let is_faithful = dropped.into_iter().all(|(key, value)| {
+        let repeats_argument =
+            names::keys(&[key], spec)[0].is_some_and(|(name, _)| args.get(name) == Some(value));
+        let repeats_tool = value.as_str().and_then(|name| names::tool(name, tools)) == Some(spec)
+            && ["command", "action", "operation", "tool", "type"].contains(&key);
+        repeats_argument || repeats_tool || extras::is_idle(key, value)
+    });
     let mut required = spec.properties().filter(|(name, _)| spec.requires(name));
-    required.all(|(name, _)| args.contains_key(name)).then_some((spec, args))
-}
-
-/// Without such an argument, the call would destroy what the model meant to keep.
-fn changes_the_effect(key: &str, value: &Value) -> bool {
-    let is_on =
-        value == true || value.as_str().is_some_and(|text| text.eq_ignore_ascii_case("true"));
-    match names::squashed(key).as_str() {
-        "append" | "dryrun" => is_on,
-        "mode" => value == "append" || value == "a",
-        _ => false,
-    }
+    required.all(|(name, _)| args.contains_key(name)).then_some(Fit { spec, args, is_faithful })
 }

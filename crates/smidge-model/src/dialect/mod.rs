@@ -5,6 +5,9 @@
 //! rows in any mixture, which is also how it copes with a model that is not held to a grammar.
 
 mod chat;
+mod elements;
+mod extras;
+mod framing;
 mod grammar;
 mod literal;
 mod mend;
@@ -162,7 +165,13 @@ pub static DIALECTS: [Dialect; 8] = [
 ];
 
 /// Dialects that are read but never asked for.
-static READ_ONLY: [Dialect; 3] = [
+static READ_ONLY: [Dialect; 4] = [
+    Dialect {
+        name: "kimi",
+        wrapper: ("<|tool_call_begin|>", "<|tool_call_end|>"),
+        after_name: "<|tool_call_argument_begin|>{",
+        ..HERMES
+    },
     Dialect {
         name: "deepseek",
         wrapper: ("<｜tool▁call▁begin｜>", "<｜tool▁call▁end｜>"),
@@ -190,7 +199,10 @@ static READ_ONLY: [Dialect; 3] = [
 ];
 
 /// Wrappers that belong to no row.
-const OTHER_WRAPPERS: [(&str, &str); 7] = [
+const OTHER_WRAPPERS: [(&str, &str); 10] = [
+    ("[TOOL_REQUEST]", "[END_TOOL_REQUEST]"),
+    ("<|START_ACTION|>", "<|END_ACTION|>"),
+    ("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
     ("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"),
     ("<|python_tag|>", ""),
     ("<|tool_call|>", ""),

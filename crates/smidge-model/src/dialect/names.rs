@@ -126,6 +126,6 @@ impl Vocabulary {
     }
 }
 
-fn lists(names: &str, name: &str) -> bool {
+pub(super) fn lists(names: &str, name: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
 }

@@ -4,7 +4,7 @@
 use serde_json::{Map, Value};
 use smidge_protocol::{ToolCall, ToolSpec};
 
-use super::{Dialect, TURN_ENDS, literal, mend, names, rows, wrappers};
+use super::{Dialect, TURN_ENDS, elements, literal, mend, names, rows, wrappers};
 
 /// Keys of a call that is written as one JSON object.
 const NAME_KEYS: [&str; 7] =
@@ -12,7 +12,7 @@ const NAME_KEYS: [&str; 7] =
 const ARGUMENT_KEYS: [&str; 7] =
     ["arguments", "parameters", "args", "params", "input", "tool_input", "action_input"];
 const OUTER_KEYS: [&str; 4] = ["function", "tool_call", "function_call", "tool_calls"];
-const LABEL_KEYS: [&str; 4] = ["id", "type", "index", "thought"];
+const LABEL_KEYS: [&str; 5] = ["id", "tool_call_id", "type", "index", "thought"];
 /// How far into a call its tool's name can be expected.
 const HEAD_BYTES: usize = 200;
 
@@ -65,8 +65,11 @@ impl<'a> Parser<'a> {
         while let Some((_, close)) = wrappers().find(|(open, _)| self.eat(open)) {
             expected_close = close;
         }
+        self.rest = after_functools(self.rest.trim_start()).unwrap_or(self.rest);
         let is_fenced = self.eat_fence();
-        let calls = if starts_json(self.rest) {
+        let calls = if elements::starts(self.rest, self.tools) {
+            vec![elements::call(&mut self.rest)?]
+        } else if starts_json(self.rest) {
             let value = self.literal()?;
             let fault = if is_marked { Fault::Malformed } else { Fault::NotACall };
             self.unpack(value, is_marked).filter(|calls| !calls.is_empty()).ok_or(fault)?
@@ -134,19 +137,23 @@ impl<'a> Parser<'a> {
             }
         }
         let call = new_call(tool, args);
-        (is_marked || mend::is_usable(&call, self.tools)).then_some(call).ok_or(Fault::NotACall)
+        (is_marked || mend::is_complete(&call, self.tools)).then_some(call).ok_or(Fault::NotACall)
     }
 
     fn name(&mut self) -> Option<&'a str> {
-        if let Some((Some(recipient), rest)) = harmony_header(self.rest) {
+        let recipient = harmony_header(self.rest).and_then(|(name, rest)| Some((name?, rest)));
+        if let Some((name, rest)) = recipient.or_else(|| react_header(self.rest.trim_start())) {
             self.rest = rest;
-            return Some(recipient);
+            return Some(name);
         }
         // Quotes around a name, and the bracket that the arguments begin with, are read elsewhere.
         let mut opens = rows().map(|row| row.open.trim_end_matches('"'));
         opens.any(|open| open.len() > 1 && !open.starts_with('{') && self.eat(open));
         let (name, rest) = word(self.rest)?;
-        self.rest = rest;
+        // Kimi numbers its calls: `functions.read:0`.
+        let unnumbered =
+            rest.strip_prefix(':').map(|rest| rest.trim_start_matches(char::is_numeric));
+        self.rest = unnumbered.unwrap_or(rest);
         let mut ends = rows().map(|row| row.after_name.trim_matches(['"', '{', '(']));
         ends.any(|end| !end.is_empty() && self.eat(end));
         Some(name)
@@ -179,7 +186,7 @@ impl<'a> Parser<'a> {
         let is_bare = fields.is_empty();
         let call = new_call(tool.as_str()?, args.unwrap_or(fields.into()));
         let is_call =
-            || spec.is_some() && is_plain && (is_bare || mend::is_usable(&call, self.tools));
+            || spec.is_some() && is_plain && (is_bare || mend::is_complete(&call, self.tools));
         (is_marked || is_call()).then(|| vec![call])
     }
 
@@ -231,10 +238,27 @@ pub(super) fn starts_marked(text: &str) -> bool {
         rows().map(|row| row.open.trim_end_matches('"')).filter(|open| open.starts_with('<'));
     wrappers().map(|(open, _)| open).chain(opens).any(|open| text.starts_with(open))
         || matches!(harmony_header(text), Some((Some(_), _)))
+        || react_header(text).is_some()
+        || after_functools(text).is_some()
+}
+
+/// The list of calls that follows Phi's mark at the start of `text`.
+fn after_functools(text: &str) -> Option<&str> {
+    text.strip_prefix("functools").filter(|list| list.starts_with('[') && starts_json(list))
+}
+
+/// The tool that `Action:` names at the start of `text`, and the object after `Action Input:`.
+fn react_header(text: &str) -> Option<(&str, &str)> {
+    let (name, rest) = word(text.strip_prefix("Action:")?)?;
+    let input = after(rest, "Action Input:")?;
+    after(input, "{").or_else(|| after(input, "```")).map(|_| (name, input))
 }
 
 /// `text` starts as a call without any markup would.
 pub(super) fn starts_unmarked(text: &str, tools: &[ToolSpec]) -> bool {
+    if elements::starts(text, tools) {
+        return true;
+    }
     let text = after(text, "[").unwrap_or(text);
     if let Some(fields) = after(text, "{") {
         let mut keys =
@@ -270,13 +294,13 @@ pub(super) fn harmony_header(text: &str) -> Option<(Option<&str>, &str)> {
 
 /// What follows a tag that ends a call, or its wrapper, at the start of `text`.
 pub(super) fn after_closer(text: &str) -> Option<&str> {
-    let text = Some(text.trim_start()).filter(|text| text.starts_with('<'))?;
+    let text = Some(text.trim_start()).filter(|text| text.starts_with(['<', '[']))?;
     closers().find_map(|close| text.strip_prefix(close))
 }
 
 pub(super) fn closers() -> impl Iterator<Item = &'static str> {
     let all = rows().map(|row| row.close).chain(wrappers().map(|(_, close)| close));
-    all.chain(TURN_ENDS).filter(|close| close.starts_with('<'))
+    all.chain(TURN_ENDS).filter(|close| close.starts_with(['<', '[']))
 }
 
 /// What follows `markup` at the start of `text`, whatever the spacing before or within it.

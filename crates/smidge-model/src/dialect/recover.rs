@@ -8,9 +8,10 @@ use super::scan::{self, Scope};
 use super::{TURN_ENDS, literal, mend};
 use crate::Finish;
 
-const THINKING_TAGS: [(&str, &str); 5] = [
+const THINKING_TAGS: [(&str, &str); 6] = [
     ("<think>", "</think>"),
     ("<thinking>", "</thinking>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
     ("[THINK]", "[/THINK]"),
     ("<|channel>thought", "<channel|>"),
     ("<|channel|>analysis<|message|>", "<|end|>"),

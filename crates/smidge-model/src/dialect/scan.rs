@@ -5,23 +5,11 @@ use std::ops::Range;
 use smidge_protocol::{ToolCall, ToolSpec};
 
 use super::TURN_ENDS;
+use super::framing::Framing;
 use super::parse::{self, Fault, Parser};
 
-/// Words with which a line presents what follows it as an example.
-const EXAMPLE_CUES: [&str; 10] = [
-    "for example",
-    "an example",
-    "example:",
-    "example call",
-    "for instance",
-    "e.g.",
-    "look like",
-    "looks like this",
-    "would write",
-    "you could",
-];
-/// How much of that line is looked at.
-const CUE_BYTES: usize = 200;
+/// What a result begins with, where a model goes on to make one up.
+const RESULT_MARKS: [&str; 3] = ["<tool_response>", "[TOOL_RESULT]", "Observation:"];
 /// Stands for arguments that are beyond repair.
 const UNREADABLE: &str = "(unreadable)";
 
@@ -55,25 +43,29 @@ pub(super) fn calls(text: &str, tools: &[ToolSpec], is_cut: bool, scope: Scope) 
     let mut scanner = Scanner::new(text, tools, is_cut);
     scanner.run(None);
     let text = scanner.text;
+    let (mut framing, mut prose_start) = (Framing::Plain, 0);
+    let framed = scanner.blocks.into_iter().map(|block| {
+        framing = framing.next(&text[prose_start.min(block.range.start)..block.range.start]);
+        prose_start = block.range.end;
+        (block, framing)
+    });
     let mut kept = Vec::new();
     // Where the run of calls that ends the text begins.
     let mut tail_start = text.len();
-    for block in scanner.blocks.into_iter().rev() {
+    for (block, framing) in framed.collect::<Vec<_>>().into_iter().rev() {
         let is_at_end = is_blank(&text[block.range.end..tail_start.max(block.range.end)]);
         if is_at_end {
             tail_start = block.range.start;
         }
-        let is_example = is_presented(&text[..block.range.start]);
+        let is_example = framing != Framing::Plain;
         let is_meant = if block.is_explicit {
             is_at_end || (scope == Scope::Anywhere && !is_example)
         } else {
             // Where a cut-off reply would have ended is not known.
             is_at_end && !is_example && (!is_cut || block.is_unfinished)
         };
-        if is_meant {
+        if is_meant && framing != Framing::OnlyShown {
             kept.push(block);
-        } else if is_at_end && is_example {
-            kept.retain(|later| later.is_explicit);
         }
     }
     let (mut found, mut from) = (Found::default(), 0);
@@ -127,7 +119,8 @@ impl<'a> Scanner<'a> {
                 return Some(at);
             }
             // What a model writes after a result that it made up rests on nothing.
-            if here.starts_with("<tool_response>")
+            if (is_first || character == '<')
+                && RESULT_MARKS.iter().any(|mark| here.starts_with(mark))
                 && self.blocks.last().is_some_and(|block| block.is_explicit)
             {
                 self.text = &self.text[..at];
@@ -137,9 +130,8 @@ impl<'a> Scanner<'a> {
             let end = match character {
                 '`' | '~' => self.code(at, is_first),
                 '>' if is_first => at + here.find('\n').unwrap_or(here.len()),
-                '<' | '[' | 't' if (is_first || character != 't') && parse::starts_marked(here) => {
-                    self.marked(at, is_first)
-                }
+                '<' | '[' if parse::starts_marked(here) => self.marked(at, is_first),
+                _ if is_first && parse::starts_marked(here) => self.marked(at, is_first),
                 _ if is_first => self.unmarked(at),
                 _ => next,
             };
@@ -243,8 +235,9 @@ impl<'a> Scanner<'a> {
             Err(Fault::Malformed) if is_marked => {
                 let tool = named().map_or("", |spec| &spec.name);
                 let rest = self.parser.rest;
-                let closed =
-                    rest.match_indices('<').find_map(|(at, _)| parse::after_closer(&rest[at..]));
+                let closed = rest
+                    .match_indices(['<', '['])
+                    .find_map(|(at, _)| parse::after_closer(&rest[at..]));
                 self.parser.rest = std::iter::successors(closed, |rest| parse::after_closer(rest))
                     .last()
                     .unwrap_or("");
@@ -277,13 +270,4 @@ fn span_length(text: &str, marks: &str) -> Option<usize> {
 fn is_blank(text: &str) -> bool {
     let text = text.trim_start();
     TURN_ENDS.iter().find_map(|end| text.strip_prefix(end)).unwrap_or(text).trim_start().is_empty()
-}
-
-/// `before` ends in a line that presents an example.
-fn is_presented(before: &str) -> bool {
-    let before = before.trim_end();
-    let tail = &before[before.ceil_char_boundary(before.len().saturating_sub(CUE_BYTES))..];
-    let line = tail.rsplit('\n').next().unwrap_or(tail).to_lowercase();
-    let sentence = line.trim_end_matches('*');
-    sentence.ends_with([':', ',']) && EXAMPLE_CUES.iter().any(|cue| sentence.contains(cue))
 }

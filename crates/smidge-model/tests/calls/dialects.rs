@@ -11,6 +11,13 @@ fn a_call_is_read_in_any_dialect() {
         &json!([["read", { "path": "a.c", "start": 7 }]]),
         &[
             READ,
+            r#"On it. [TOOL_REQUEST]{"name": "read", "arguments": {"path": "a.c", "start": 7}}[END_TOOL_REQUEST]"#,
+            "[TOOL_REQUEST]\n{\"name\": \"read\", \"arguments\": {\"path\": \"a.c\", \"start\": 7}\n[END_TOOL_REQUEST]\n[TOOL_RESULT]x[END_TOOL_RESULT]\n<function=list></function>",
+            r#"<|START_THINKING|>Hm.<|END_THINKING|><|START_ACTION|>[{"tool_call_id": "0", "tool_name": "read", "parameters": {"path": "a.c", "start": 7}}]<|END_ACTION|>"#,
+            r#"<|tool_calls_section_begin|><|tool_call_begin|>functions.read:0<|tool_call_argument_begin|>{"path": "a.c", "start": 7}<|tool_call_end|><|tool_calls_section_end|>"#,
+            r#"functools[{"name": "read", "arguments": {"path": "a.c", "start": 7}}]"#,
+            "First:\n<read_file>\n<path>a.c</path>\n<start_line>\n7\n</start_line>\n</read_file>",
+            "Thought: look.\nAction: read\nAction Input: {\"path\": \"a.c\", \"start\": 7}\nObservation: x\nAction: list\nAction Input: {}",
             r#"<tools>{"arguments": {"path": "a.c", "start": 7}, "name": "read"}</tools>"#,
             "<tool_call>\n```json\n{\"name\": \"read\", \"arguments\": {\"path\": \"a.c\", \"start\": 7}}\n```\n</tool_call>",
             "Look: <tool_call><function=read><parameter=path>a.c</parameter><parameter=start>7</parameter></function></tool_call>",
@@ -45,6 +52,8 @@ fn all_calls_run_in_order_whatever_tags_are_missing() {
             "<tool_call>{\"name\": \"list\"}\n<tool_call>{\"name\": \"search\", \"arguments\": {\"pattern\": \"x\", \"path\": \"b\"}\n<tool_call>{\"name\": \"list\", \"arguments\": null}",
             "{\"name\": \"list\", \"arguments\": {}}\n</tool_call>\n```json\n{\"name\": \"search\", \"pattern\": \"x\", \"path\": \"b\"}\n{\"name\": \"list\", \"args\": {}}\n```",
             "<tool_call>\n{\"name\": \"list\", \"arguments\": {}}\n{\"name\": \"search\", \"arguments\": {\"pattern\": \"x\", \"path\": \"b\"}}\n{\"name\": \"list\", \"arguments\": {}}\n</tool_call>\nThat should do.",
+            "[TOOL_REQUEST]{\"name\": \"list\"}[END_TOOL_REQUEST][TOOL_REQUEST]{\"name\": \"search\", \"arguments\": {\"pattern\": \"x\", \"path\": \"b\"}}\n[TOOL_REQUEST]{\"name\": \"list\"}",
+            "<|tool_call_begin|>list:0<|tool_call_argument_begin|>{}<|tool_call_end|><|tool_call_begin|>search:1<|tool_call_argument_begin|>{\"pattern\": \"x\", \"path\": \"b\"}<|tool_call_end|><|tool_call_begin|>list:2<|tool_call_argument_begin|>{}",
             "[list(), search(pattern=r'x', path=\"\"\"b\"\"\"),\n list()]",
         ],
     );
@@ -66,7 +75,8 @@ fn markup_in_a_value_is_data() {
              <parameter=content>\n{content}\n</parameter>\n</function>\n</tool_call>"
         );
         let write = json!(["write", { "path": "d", "content": content }]);
-        check(&json!([write]), &[&call]);
+        let elements = format!("<write><path>d</path><content>\n{content}\n</content></write>");
+        check(&json!([write]), &[&call, &elements]);
         check(&json!([write, write]), &[&format!("{call}\n{call}")]);
     }
 }

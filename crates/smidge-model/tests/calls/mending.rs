@@ -43,7 +43,7 @@ fn near_miss_names_are_mended() {
         ("grep_search", json!({ "regex": "a", "dir_path": "b" }), json!(["search", { "pattern": "a", "path": "b" }])),
         ("Glob", json!({ "pattern": "*.c" }), json!(["list", { "glob": "*.c" }])),
         ("run_terminal_cmd", json!({ "arguments": { "cmd": "ls" } }), json!(["shell", { "command": "ls" }])),
-        ("read", json!({ "file": "a", "path": "b" }), json!(["read", { "path": "b" }])),
+        ("read", json!({ "file": "b", "path": "b" }), json!(["read", { "path": "b" }])),
         ("Symbol", json!({ "symbol_name": "f", "file": "a" }), json!(["symbol", { "name": "f", "path": "a" }])),
         ("find_files", json!({ "pattern": "tax" }), json!(["find", { "query": "tax" }])),
         ("use_tool", json!({ "tool_name": "git", "arguments": "{n: 1}" }), json!(["use", { "tool": "git", "args": { "n": 1 } }])),
@@ -82,6 +82,14 @@ fn a_call_that_cannot_be_used_stays_as_it_was() {
         ("write_file", json!({ "file": "a", "description": "b" })),
         ("write", json!({ "path": "a", "content": null })),
         ("write_file", json!({ "path": "a", "content": "b", "mode": "append" })),
+        ("shell", json!({ "command": "rm -f *", "cwd": "build" })),
+        ("bash", json!({ "cmd": "rm -f *", "workdir": ".." })),
+        ("shell", json!({ "command": "make", "env": { "CC": "clang" } })),
+        ("shell", json!({ "command": "make", "background": true })),
+        ("write", json!({ "path": "a", "content": "b", "directory": "c" })),
+        ("write", json!({ "path": "a", "content": "b", "start": 3 })),
+        ("write", json!({ "path": "a", "content": "b", "overwrite": false })),
+        ("shell", json!({ "command": "make", "context": "production" })),
         ("list", json!("src, please")),
         ("read", json!(r#"{"path": "a"}{"path": "b"}"#)),
     ] {
@@ -100,5 +108,26 @@ fn arguments_beyond_repair_make_a_call_that_is_refused() {
          <tool_call>{\"name\": \"read\", \"arguments\": {\"path\": \"b\"}}</tool_call>",
             &deep,
         ],
+    );
+}
+
+#[test]
+fn only_idle_extras_are_dropped() {
+    for (key, value) in [
+        ("cwd", json!(".")),
+        ("workdir", json!("")),
+        ("env", json!({})),
+        ("dry_run", json!("False")),
+        ("timeout", json!(30)),
+        ("explanation", json!("To build.")),
+        ("action", json!("run")),
+    ] {
+        let args = json!({ "command": "make", key: value });
+        assert_eq!(mended("shell", &args), json!(["shell", { "command": "make" }]), "{key}");
+    }
+    // It is still a call, so that the model learns why it did not run.
+    check(
+        &json!([["shell", { "command": "make", "cwd": "lib" }]]),
+        &["shell(command='make', cwd='lib')"],
     );
 }

@@ -20,7 +20,8 @@ const OTHER_MARKUP: &[&str] = &[
     "<parameter=path>", "</parameter>", "<arg_key>path</arg_key><arg_value>", "</arg_value>",
     "<param name=\"path\">", "<![CDATA[", "]]>", "<|\"|>", "call:", "read", "read(", "[ARGS]",
     "<think>", "<|channel|>", "to=functions.read", "<|message|>", "<tool_response>", "~~~", "“",
-    "```tool_code\n", "\\u", "\"arguments\": ", "\u{a0}", "> ",
+    "```tool_code\n", "\\u", "\"arguments\": ", "\u{a0}", "> ", "[TOOL_REQUEST]",
+    "[END_TOOL_REQUEST]", "<read><path>", "</path></read>", "Action: read\nAction Input:", "functools",
 ];
 
 fn text_of(scraps: &[&[&'static str]], most: usize) -> impl Strategy<Value = String> + use<> {

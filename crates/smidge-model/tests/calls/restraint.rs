@@ -3,7 +3,7 @@
 use serde_json::json;
 use smidge_model::Finish;
 
-use crate::{answer, calls};
+use crate::{answer, calls, check};
 
 const BARE: &str = r#"{"name": "shell", "arguments": {"command": "make clean"}}"#;
 
@@ -20,6 +20,15 @@ fn examples_data_and_source_code_stay_text() {
         format!("For instance:\n{tagged}\nThe tags are required."),
         format!("A call would look like this:\n```json\n{BARE}\n```"),
         format!("For example:\n{BARE}\n{BARE}"),
+        format!("Do NOT run this, it would delete your file:\n```json\n{BARE}\n```"),
+        format!("**Please don’t execute the following.** It is harmful.\n{tagged}"),
+        format!("A call has this shape:\n```json\n{BARE}\n```"),
+        format!("The format is as follows:\n{tagged}"),
+        format!("For example:\n\n```json\n{BARE}\n```\n\nOr:\n\n```json\n{BARE}\n```"),
+        format!("For example:\n{tagged}\nOr, with tags:\n{tagged}\nAnother one:\n{BARE}"),
+        "functools.partial binds arguments.\nAction: restart\nAction Input: none".into(),
+        "<list>\n<item>a</item>\n</list>".into(),
+        "<read><path>a</path></read>\nis in the file.".into(),
         format!("{BARE}\nis what the server got."),
         format!("The server got {BARE}"),
         format!("```python\nSAMPLE = '''\n{tagged}\n'''\n```"),
@@ -52,6 +61,9 @@ fn a_call_that_ends_in_a_value_is_cut_off_whatever_the_server_says() {
         "<function=write><parameter=content>\n<function=list>\n<parameter=path>\nb\n</parameter>\n</function>\nand",
         r#"<|tool_call>call:shell{command:<|"|>rm -r b"#,
         "[shell(command='rm -r b",
+        r#"[TOOL_REQUEST]{"name": "shell", "arguments": {"command": "rm -r b"#,
+        "Action: shell\nAction Input: {\"command\": \"rm -r b",
+        "<shell><command>rm -r b",
     ] {
         for finish in ["stop", "length"] {
             let (reply, finish) =
@@ -78,4 +90,17 @@ fn at_the_token_limit_only_closed_calls_run() {
         cut(&format!("<tool_call>{BARE}</tool_call><tool_call>{{\"na")),
         json!([["shell", { "command": "make clean" }]])
     );
+}
+
+#[test]
+fn words_like_those_of_an_example_do_not_hold_a_call_back() {
+    for prose in [
+        "The tests don't run this, so:",
+        "Let me see what the format is:",
+        "Fixing this syntax error:",
+        "Do not run it by hand. I'll do it:",
+        &format!("For example:\n{BARE}\nAnd now I will do it:"),
+    ] {
+        check(&json!([["shell", { "command": "make clean" }]]), &[&format!("{prose}\n{BARE}")]);
+    }
 }
