@@ -70,8 +70,8 @@ impl Environment {
             let usual = toolchains::named(name);
             set(name, &usual.unwrap_or_else(|| toolchains::cache_of(tool, &places.home)));
         }
-        let target = toolchains::named("CARGO_TARGET_DIR").map(|it| real(&it));
-        if target.is_some_and(|it| *view.access(&it) != Access::Write) {
+        let target = toolchains::cargo_target(&places.root, &places.home);
+        if target.is_some_and(|it| *view.access(&real(&it)) != Access::Write) {
             set("CARGO_TARGET_DIR", &places.cache.join("cargo-target"));
         }
         if !view.is_visible(&real(&places.home.join(".gitconfig"))) {

@@ -1,10 +1,11 @@
 //! Denials that no supervisor sees, read from a command's line and output.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use super::view::{Access, View};
-use super::{Denial, Grant, Level, MAX_DENIALS};
+use super::view::{Access, View, real};
+use super::{Denial, Grant, Level, MAX_DENIALS, toolchains};
 use crate::Ran;
 
 /// How programs report a path that is hidden from them, in lower case.
@@ -62,16 +63,18 @@ pub(super) fn paths(line: &str, ran: &Ran, view: &View) -> Vec<Denial> {
         .flat_map(|text| text.split(|c: char| c.is_whitespace() || "'\"`:;,=()<>|‘’".contains(c)));
     let mut seen = HashSet::new();
     (words.chain(quoted))
-        .filter(|word| word.starts_with(['/', '~']) || word.starts_with(".."))
+        .filter(|word| word.contains('/'))
         .filter(|word| seen.insert(*word))
         .take(MAX_PATHS)
-        .filter_map(|word| view.places.expand(Path::new(word)).canonicalize().ok())
+        .map(|word| view.places.expand(Path::new(word)))
+        .filter(|path| path.exists())
         .filter_map(|path| out_of_reach(&path, view, &lower))
         .take(MAX_DENIALS)
         .collect()
 }
 
-fn out_of_reach(path: &Path, view: &View, lower_output: &str) -> Option<Denial> {
+fn out_of_reach(written: &Path, view: &View, lower_output: &str) -> Option<Denial> {
+    let path = &*real(written);
     if view.is_own(path) {
         return Some(Denial::of_own_folder());
     }
@@ -79,8 +82,10 @@ fn out_of_reach(path: &Path, view: &View, lower_output: &str) -> Option<Denial> 
     if view.places.root.starts_with(path) || view.places.scratch.starts_with(path) {
         return None;
     }
-    if !view.is_visible(path) {
-        return Some(Denial::of_reading(path));
+    let hidden =
+        hidden_link(written, view).or_else(|| (!view.is_visible(path)).then(|| path.into()));
+    if let Some(hidden) = hidden {
+        return Some(Denial::of_reading(&with_its_libraries(hidden, view)));
     }
     // Seatbelt has no supervisor to name writes, but gives them an error of its own.
     if view.level != Level::Seatbelt || !lower_output.contains("not permitted") {
@@ -90,6 +95,32 @@ fn out_of_reach(path: &Path, view: &View, lower_output: &str) -> Option<Denial> 
         let denial = Denial::new(format!("changing {}", path.display()), Grant::Write(path.into()));
         (*view.access(path) == Access::Read).then_some(denial)
     })
+}
+
+/// `path` as spelt from the first link on its way that the mounts leave out.
+fn hidden_link(path: &Path, view: &View) -> Option<PathBuf> {
+    if view.level != Level::Namespaces {
+        return None;
+    }
+    let link = path.ancestors().filter(|it| it.is_symlink()).last()?;
+    let (folder, rest) = (real(link.parent()?), path.strip_prefix(link).ok()?);
+    let link = folder.join(link.file_name()?);
+    let onward = |start: PathBuf| start.iter().chain(rest).collect::<PathBuf>();
+    if view.is_visible(&link) || view.links.contains_key(&link) {
+        hidden_link(&onward(folder.join(fs::read_link(link).ok()?)), view)
+    } else {
+        Some(onward(link))
+    }
+}
+
+/// A program is of no use without the virtualenv or toolchain that it is part of.
+fn with_its_libraries(path: PathBuf, view: &View) -> PathBuf {
+    let bin = if path.ends_with("pyvenv.cfg") {
+        Some(&*path)
+    } else {
+        path.parent().filter(|it| it.ends_with("bin"))
+    };
+    bin.and_then(|bin| toolchains::installation(bin, &view.places.home)).unwrap_or(path)
 }
 
 pub(super) fn network(ran: &Ran, view: &View) -> Option<Denial> {

@@ -12,6 +12,7 @@ pub(crate) mod linux;
 mod packages;
 mod policy;
 mod repository;
+mod scratch;
 mod seatbelt;
 mod toolchains;
 mod view;
@@ -21,13 +22,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, io};
 
 use sha2::{Digest, Sha256};
-use tempfile::TempDir;
 
 use self::environment::Environment;
 pub use self::grant::{BadGrant, Denial, Grant};
 pub use self::guarded::runs_outside_later;
 pub use self::packages::package_manager_grants;
 pub use self::policy::{Level, Policy, Tier};
+use self::scratch::Scratch;
 use self::view::{Places, View};
 use crate::process::Job;
 use crate::{Command, Ran};
@@ -52,7 +53,7 @@ struct Ready {
 struct Confinement {
     backend: Backend,
     places: Places,
-    _scratch: TempDir,
+    _scratch: Scratch,
 }
 
 enum Backend {
@@ -111,11 +112,8 @@ impl Sandbox {
     }
 
     fn confine(&self, level: Level) -> io::Result<Confinement> {
-        use std::os::unix::fs::PermissionsExt;
-
-        let private = fs::Permissions::from_mode(0o700);
-        let scratch = tempfile::Builder::new().prefix("smidge-").permissions(private).tempdir()?;
-        let places = self.places(scratch.path().canonicalize()?)?;
+        let scratch = Scratch::new()?;
+        let places = self.places(scratch.path.clone())?;
         let view = View::new(&places, level, &[], &[]);
         let backend = match level {
             #[cfg(target_os = "linux")]
@@ -124,6 +122,7 @@ impl Sandbox {
             }
             _ => seatbelt::probe(&view).map(|()| Backend::Seatbelt)?,
         };
+        scratch.sweep_abandoned();
         Ok(Confinement { backend, places, _scratch: scratch })
     }
 

@@ -37,6 +37,28 @@ pub(super) fn cargo_home(home: &Path) -> PathBuf {
     named("CARGO_HOME").unwrap_or_else(|| home.join(".cargo"))
 }
 
+/// Where cargo builds when run in `root`, if a variable, its settings or a Cargo workspace says.
+pub(super) fn cargo_target(root: &Path, home: &Path) -> Option<PathBuf> {
+    let configured = |folder: PathBuf| {
+        let read = |name| fs::read_to_string(folder.join(name));
+        let text = read("config").or_else(|_| read("config.toml")).ok()?;
+        let (_, value) = (text.lines().filter_map(|line| line.split_once('=')))
+            .find(|(key, _)| matches!(key.trim(), "target-dir" | "build.target-dir"))?;
+        Some(folder.with_file_name(value.split(['"', '\'']).nth(1)?))
+    };
+    let is_workspace = |folder: &&Path| {
+        let manifest = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
+        manifest
+            .lines()
+            .any(|line| line.trim_start_matches(['\u{feff}', ' ', '\t']).starts_with("[workspace"))
+    };
+    let mut settings = root.ancestors().map(|it| it.join(".cargo")).chain([cargo_home(home)]);
+    let variable = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"].into_iter().find_map(env::var_os);
+    (variable.map(|it| root.join(it)))
+        .or_else(|| settings.find_map(configured))
+        .or_else(|| Some(root.ancestors().find(is_workspace)?.join("target")))
+}
+
 pub(super) fn go_path(home: &Path) -> PathBuf {
     named("GOPATH").unwrap_or_else(|| home.join("go"))
 }
@@ -93,7 +115,7 @@ pub(super) fn find(home: &Path, projects: &[&Path]) -> Vec<PathBuf> {
 }
 
 /// The prefix that a `bin` folder belongs to, unless that also holds the user's own data.
-fn installation(bin: &Path, home: &Path) -> Option<PathBuf> {
+pub(super) fn installation(bin: &Path, home: &Path) -> Option<PathBuf> {
     let prefix = bin.parent().filter(|prefix| *prefix != home && *prefix != home.join(".local"))?;
     ["lib", "libexec", "versions"].iter().any(|it| prefix.join(it).is_dir()).then(|| prefix.into())
 }

@@ -152,6 +152,13 @@ impl View {
         (!self.is_granted_in_workspace(path)).then(|| Denial::new(what, Grant::Write(path.into())))
     }
 
+    /// Whether a file at `path` would be one of the workspace's own secret files.
+    #[cfg(target_os = "linux")]
+    pub(super) fn is_secret(&self, path: &Path) -> bool {
+        let relative = path.strip_prefix(&self.places.root);
+        relative.is_ok_and(|it| crate::secrets::is_secret(path) && !guarded::is_replaceable(it))
+    }
+
     /// A grant for the whole workspace, or more, says nothing of the guarded files in it.
     pub(super) fn is_granted_in_workspace(&self, path: &Path) -> bool {
         self.grants.iter().any(|grant| {

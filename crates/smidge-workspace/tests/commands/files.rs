@@ -4,13 +4,15 @@ use std::sync::{Arc, Mutex};
 use smidge_workspace::sandbox::{Level, package_manager_grants};
 use smidge_workspace::{Touch, Witness};
 
-use crate::scene::{Scene, appears, offers, python};
+use crate::scene::{Scene, appears, eventually, offers, python};
 
 tests!([Namespaces, Landlock]:
     ordinary_work_is_left_alone,
     writes_outside_need_a_grant,
     outside_files_keep_their_modes_and_times,
     the_temporary_folder_is_private,
+    abandoned_temporary_folders_are_swept,
+    cargo_builds_where_it_may_write,
     protected_files_survive,
     what_runs_later_needs_a_grant,
     own_folders_are_out_of_reach_even_in_the_workspace,
@@ -180,4 +182,30 @@ async fn a_package_manager_gets_its_cache_once(scene: Scene) {
     assert!(scene.run_with(line, |command| command.grants = grants).await.succeeded());
     assert_eq!(scene.user("cat ~/.npm/_cacache/entry"), "x\n");
     assert!(!scene.run(line).await.succeeded());
+}
+
+async fn abandoned_temporary_folders_are_swept(scene: Scene) {
+    let live = scene.ok("mktemp").await;
+    scene.user(
+        "cd $TMPDIR; mkdir -p smidge-$(id -u) kept/in smidge-run-dead/tmp/sealed/in; \
+         chmod 500 smidge-run-dead/tmp/sealed; ln -s kept smidge-run-link",
+    );
+    let later = smidge_workspace::Shell::sandboxed(&scene.root, crate::scene::policy(scene.level));
+    assert!(later.tier().is_sandboxed());
+    eventually("the sweep", || !scene.home.with_file_name("smidge-run-dead").exists()).await;
+    scene.user(&format!("cd $TMPDIR; ls smidge-$(id -u) kept/in {live}"));
+}
+
+async fn cargo_builds_where_it_may_write(scene: Scene) {
+    let is_moved = "mkdir -p $CARGO_TARGET_DIR/debug && test $CARGO_TARGET_DIR != ''";
+    scene.user("git init -q; mkdir k; printf '[workspace]\\nmembers = [\"k\"]' > Cargo.toml");
+    scene.ok("test -z $CARGO_TARGET_DIR").await;
+    let member = scene.root.join("k");
+    let scene = scene.moved(member, |_| {});
+    scene.ok(is_moved).await;
+    scene.needs("true <> ../Cargo.lock", "write:~/project/Cargo.lock").await;
+    scene.user("echo '[workspace]' > Cargo.toml");
+    scene.ok("test -z $CARGO_TARGET_DIR").await;
+    scene.user("mkdir ~/.cargo; printf '[build]\\ntarget-dir = \"all\"' > ~/.cargo/config.toml");
+    scene.ok(is_moved).await;
 }

@@ -2,6 +2,7 @@ use crate::scene::{Scene, appears};
 
 tests!([Namespaces, Landlock]:
     history_can_be_read_and_never_changed,
+    a_nested_repository_cannot_be_moved,
     a_package_sees_its_monorepo,
     a_worktree_keeps_its_repository_safe,
     a_commit_made_meanwhile_stays,
@@ -22,6 +23,7 @@ async fn history_can_be_read_and_never_changed(scene: Scene) {
     for line in [
         "git commit --allow-empty -m second",
         "git branch other",
+        "echo two > file; git stash",
         "git config core.pager evil",
         "echo evil > .git/hooks/pre-commit",
         "ln -s .git/hooks h && echo evil > h/pre-commit",
@@ -95,4 +97,15 @@ async fn a_repository_of_dotfiles_stays_hidden(scene: Scene) {
     scene.user(&format!("cd; echo private > diary; {INIT}"));
     let ran = scene.run("cat ../diary; git show HEAD:diary").await;
     assert!(!ran.output.contains("private"), "{ran:?}");
+}
+
+async fn a_nested_repository_cannot_be_moved(scene: Scene) {
+    scene.user("git init -q dep; git init -q a/b/c; mkdir sub; touch dep/f sub/.git");
+    for line in ["mv dep dep2", "mv a z", "mv a/b b", "mv sub bus", "mv dep $TMPDIR"] {
+        scene.never(line).await;
+    }
+    scene.user("ls dep/f dep/.git a/b/c/.git sub/.git");
+    scene
+        .ok("mkdir p; ln -s ../dep p/link; mv p q; mv q a; cd $TMPDIR; git init -q r; mv r s")
+        .await;
 }

@@ -1,10 +1,13 @@
-use crate::scene::{KEY, Scene};
+use crate::scene::{KEY, Scene, offers};
 
 tests!([Namespaces, Landlock]:
     home_shows_toolchains_only,
     a_virtualenv_finds_its_interpreter,
     keys_stay_hidden_when_the_workspace_is_home,
     other_processes_keep_their_environments,
+    the_users_secret_files_need_a_grant,
+    commands_keep_the_secret_files_that_they_made,
+    what_lies_behind_a_hidden_link_is_offered,
 );
 tests!([Namespaces, Landlock, None]: keys_are_withheld_under_any_name);
 
@@ -65,4 +68,51 @@ async fn keys_are_withheld_under_any_name(scene: Scene) {
     scene.needs("test -n \"${ODD_NAME}\"", "env:ODD_NAME").await;
     scene.user("echo 'import os; print(os.environ[\"DB_PASSWORD\"])' > app.py");
     assert_eq!(scene.needs("python3 app.py", "env:DB_PASSWORD").await, "1234\n");
+}
+
+async fn the_users_secret_files_need_a_grant(scene: Scene) {
+    scene
+        .user("mkdir app secrets; echo mine | tee .env app/server.key secrets/token; ln -s .env l");
+    for line in [
+        "echo x > .env",
+        "echo x >> l",
+        "rm .env",
+        "mv .env moved",
+        "sed -i s/mine/x/ .env",
+        "echo x > new && mv new .env",
+        "rm -r app",
+        "mv app $TMPDIR",
+        "mv secrets plain",
+    ] {
+        let ran = scene.run(line).await;
+        assert!(!ran.succeeded() && offers(&ran).len() == 1, "{line}: {ran:?}");
+    }
+    scene.run("ln .env alias; echo x > alias").await;
+    assert_eq!(scene.user("cat .env app/server.key secrets/token"), "mine\nmine\nmine\n");
+    scene.ok("mv app web").await;
+    scene.needs("rm web/server.key", "write:~/project/web/server.key").await;
+    scene.needs("echo x > .env", "write:~/project/.env").await;
+    scene.needs("rm .env", "write:~/project/.env").await;
+}
+
+async fn commands_keep_the_secret_files_that_they_made(scene: Scene) {
+    scene.user(
+        "mkdir -p node_modules/p vendor/q; touch .env.example node_modules/p/.env vendor/q/a.key",
+    );
+    scene.ok("cp .env.example .env; mkdir t; echo x > t/a.key; rm -r node_modules vendor").await;
+    scene.ok("echo A=1 >> .env && sed -i s/1/2/ .env && mv t u").await;
+    scene.ok("rm -r u .env && cp .env.example .env").await;
+    scene.user("echo KEY=mine > filled; mv filled .env");
+    scene.needs("cp .env.example .env", "write:~/project/.env").await;
+}
+
+async fn what_lies_behind_a_hidden_link_is_offered(scene: Scene) {
+    scene.user("python3 -m venv --without-pip ~/envs/e; ln -s /usr/bin ~/programs");
+    scene.user("cd ~/envs/e/lib/*/site-packages; echo 'print(7)' > seven.py");
+    assert_eq!(scene.needs("~/envs/e/bin/python -m seven", "read:~/envs/e").await, "7\n");
+    // Landlock hides files, and not the links to them.
+    if scene.level == smidge_workspace::sandbox::Level::Namespaces {
+        scene.user("ln -s ~/programs/env run");
+        scene.needs("./run true", "read:~/programs/env").await;
+    }
 }

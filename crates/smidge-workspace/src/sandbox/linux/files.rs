@@ -39,8 +39,9 @@ const ROUTINE: &[&str] = &[
     "CACHEDIR.TAG",
     "__pycache__",
     "hsperfdata",
-    "index.lock",
 ];
+/// git commands that refresh the index if they can, and do without.
+const GIT_READERS: &[&str] = &["describe", "diff", "status"];
 
 /// What a call does to a path.
 #[derive(Clone, Copy, PartialEq)]
@@ -105,13 +106,29 @@ impl Supervisor {
         }
     }
 
-    pub(super) fn rename(&self, target: &Target, from: Name, to: Name) -> io::Result<Verdict> {
+    pub(super) fn rename(
+        &self,
+        target: &Target,
+        from: Name,
+        to: Name,
+        flags: u32,
+    ) -> io::Result<Verdict> {
         let (from, to) = (target.find(from, false)?, target.find(to, false)?);
         if from.metadata.is_none() {
             return Ok(Verdict::Proceed);
         }
+        // `mv` tries this first, even when it is to move something into a folder.
+        if flags & libc::RENAME_NOREPLACE != 0 && to.metadata.is_some() {
+            return Err(Errno::EXIST.into());
+        }
         self.check(target, &from, Change::Entry)?;
         self.check(target, &to, Change::Entry)?;
+        if from.is_folder() {
+            self.check_move(&from.path, &to.path)?;
+        }
+        if to.is_folder() && flags & libc::RENAME_EXCHANGE != 0 {
+            self.check_move(&to.path, &from.path)?;
+        }
         // `mv` then copies, so each file that comes under other rules is checked.
         let root = &self.view.places.root;
         let region = |found: &Found| found.path.strip_prefix(root).ok().map(is_installed);
@@ -127,7 +144,8 @@ impl Supervisor {
     /// A second name for a guarded file would be a way to write it.
     pub(super) fn link(&self, target: &Target, from: Name, to: Name) -> io::Result<Verdict> {
         let from = target.find(from, true)?;
-        if self.view.objection(&from.path, false).is_some() {
+        let as_secret = || from.metadata.as_ref().and_then(|_| self.secret_objection(&from.path));
+        if self.view.objection(&from.path, false).or_else(as_secret).is_some() {
             return Err(Errno::XDEV.into());
         }
         self.make(target, &target.find(to, false)?)
@@ -176,7 +194,14 @@ impl Supervisor {
         }
         if let Some(denial) = view.objection(path, change == Change::Entry) {
             self.findings.lock().unwrap().git.watch(view, path);
+            if path.ends_with("index.lock") && only_reads_git(target) {
+                self.findings.lock().unwrap().deny_quietly("index.lock", denial);
+                return Err(Errno::ACCESS.into());
+            }
             return Err(self.refuse(path, denial));
+        }
+        if view.is_secret(path) && !found.is_folder() {
+            self.check_secret(found)?;
         }
         let shared = found.metadata.as_ref().filter(|it| it.is_file() && it.nlink() > 1);
         if let Some(file) = shared.filter(|_| change == Change::Content) {
@@ -215,6 +240,28 @@ impl Supervisor {
             .refuse(path, Denial::new(format!("{verb} {}", path.display()), Grant::Write(needed))))
     }
 
+    fn check_secret(&self, found: &Found) -> io::Result<()> {
+        let mut made = self.shared.secrets.lock().unwrap();
+        if found.metadata.is_none() || made.contains(&found.path) {
+            made.claim(&found.path);
+            return Ok(());
+        }
+        drop(made);
+        self.secret_objection(&found.path).map_or(Ok(()), |denial| Err(self.deny(denial)))
+    }
+
+    /// Why the file that is at `path` may not be changed, if it is a secret of the user's.
+    pub(super) fn secret_objection(&self, path: &Path) -> Option<Denial> {
+        let relative = path.strip_prefix(&self.view.places.root).ok()?;
+        let is_guarded = self.view.is_secret(path)
+            && !self.view.is_granted_in_workspace(path)
+            && !self.shared.secrets.lock().unwrap().contains(path);
+        is_guarded.then(|| {
+            let what = format!("changing {}, which holds secrets", relative.display());
+            Denial::new(what, Grant::Write(path.into()))
+        })
+    }
+
     fn is_ours_in_shared_folder(&self, target: &Target, found: &Found) -> bool {
         let path = &found.path;
         if let Ok(number) = path.strip_prefix("/dev/pts") {
@@ -235,6 +282,11 @@ impl Supervisor {
         }
         Errno::ACCESS.into()
     }
+}
+
+fn only_reads_git(target: &Target) -> bool {
+    let line = fs::read(target.proc("cmdline")).unwrap_or_default();
+    line.split(|&byte| byte == 0).any(|word| GIT_READERS.iter().any(|it| it.as_bytes() == word))
 }
 
 /// Whether the thread has an end of this terminal open, as it never has of one of the user's.

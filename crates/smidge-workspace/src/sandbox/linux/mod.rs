@@ -14,6 +14,8 @@ mod holder;
 mod keeper;
 mod landlock;
 mod mounts;
+mod moves;
+mod secret_files;
 mod sockets;
 mod supervisor;
 mod sys;
@@ -73,7 +75,7 @@ impl Backend {
         let (control, findings) = self.launch(shell, view, witness)?;
         control.set_nonblocking(true)?;
         let replies = tokio::net::UnixStream::from_std(control.try_clone()?)?;
-        Ok(Supervised { control, replies, findings })
+        Ok(Supervised { control, replies, findings, shared: self.shared.clone() })
     }
 
     fn launch(
@@ -104,6 +106,7 @@ pub(crate) struct Supervised {
     control: UnixStream,
     replies: tokio::net::UnixStream,
     findings: Arc<Mutex<Findings>>,
+    shared: Arc<Shared>,
 }
 
 impl Supervised {
@@ -123,6 +126,7 @@ impl Supervised {
     }
 
     pub(crate) fn denials(&self, output: &str) -> Vec<Denial> {
+        self.shared.secrets.lock().unwrap().settle();
         self.findings.lock().unwrap().conclude(output)
     }
 }
@@ -130,5 +134,6 @@ impl Supervised {
 impl Drop for Supervised {
     fn drop(&mut self) {
         drop(self.control.shutdown(Shutdown::Write));
+        self.shared.secrets.lock().unwrap().settle();
     }
 }

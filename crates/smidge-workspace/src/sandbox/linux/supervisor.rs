@@ -19,6 +19,7 @@ use rustix::io::Errno;
 use super::calls::{self, Call};
 use super::family::Limits;
 use super::git_guard::GitGuard;
+use super::secret_files::MadeSecrets;
 use super::target::Target;
 use super::{sockets, sys};
 use crate::Witness;
@@ -36,6 +37,7 @@ pub(super) struct Shared {
     pub(super) keepers: Mutex<HashSet<u32>>,
     /// Unix sockets, and entries in folders that the whole machine shares, that commands made.
     pub(super) made: Mutex<HashSet<PathBuf>>,
+    pub(super) secrets: Mutex<MadeSecrets>,
     /// The inodes of the sockets that commands listen on.
     pub(super) listeners: Mutex<HashSet<u64>>,
     /// Ports that commands bound in their own network.
@@ -209,7 +211,9 @@ impl Supervisor {
             Call::MakeFolder(name) => self.make_folder(target, &target.find(name, false)?),
             Call::Make(name) => self.make(target, &target.find(name, false)?),
             Call::Remove(name) => self.remove(target, &target.find(name, false)?),
-            Call::Rename(from, to) => self.rename(target, from, to),
+            Call::Rename(from, to, flags) => {
+                self.rename(target, from, to, flags.map_or(0, |it| target.int(it) as u32))
+            }
             Call::Link(from, to) => self.link(target, from, to),
             Call::Alter(name, follow) => self.alter(target, name, follow, true),
             Call::SetTimes(name, follow) => self.alter(target, name, follow, false),
