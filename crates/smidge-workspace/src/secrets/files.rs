@@ -1,23 +1,28 @@
 //! Which files hold secrets, and finding them.
 
-use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
 
 use super::among;
 
 /// A search ends after this many names, which only a workspace such as `/` has.
 const MAX_NAMES: usize = 1_000_000;
 
-/// Other people's code and build output: large, and their keys are test data.
+/// Other people's code and build output: large, and their keys are test data. Translations take a
+/// folder for each language.
 const DEPENDENCY_FOLDERS: &str = ".git .hg .svn node_modules bower_components site-packages .venv \
     venv .tox .nox __pycache__ .mypy_cache target vendor Pods .gradle .m2 .cargo .rustup .npm \
-    .pnpm-store .yarn .cache .terraform";
+    .pnpm-store .yarn .cache .terraform LC_MESSAGES";
 
 /// Whether the file at `path` is of a kind that holds secrets. Only the name and its folder's name
 /// count, in any letter case, so resolve symlinks first.
 pub fn is_secret(path: &Path) -> bool {
     let Some(written) = path.file_name().map(|name| name.to_string_lossy()) else { return false };
+    if is_source(written.as_bytes()) {
+        return false;
+    }
     let lowered = written.to_ascii_lowercase();
     let name = [".bak", ".backup", ".old", ".orig", ".swp", "~"]
         .iter()
@@ -56,6 +61,27 @@ pub fn is_secret(path: &Path) -> bool {
         && !has_word("example examples sample template tmpl tpl dist defaults schema")
 }
 
+/// A quick answer for most of a project's files.
+fn is_source(name: &[u8]) -> bool {
+    let extension = name.rsplit(|byte| *byte == b'.').next().unwrap_or_default();
+    !name.starts_with(b".")
+        && extension.len() < name.len()
+        && matches!(
+            extension,
+            b"py"
+                | b"js"
+                | b"ts"
+                | b"tsx"
+                | b"rs"
+                | b"go"
+                | b"java"
+                | b"c"
+                | b"h"
+                | b"html"
+                | b"css"
+        )
+}
+
 fn names_credentials(stem: &str) -> bool {
     matches!(stem.split('.').next(), Some("credentials" | "secrets" | "secret"))
         || ["-credentials", "_credentials", ".secrets"].iter().any(|end| stem.ends_with(end))
@@ -87,28 +113,53 @@ fn is_known_name(name: &str, extension: &str) -> bool {
         )
 }
 
-/// The files to learn values from: those under `workspace`, ignored or not, and those directly in
-/// the folders above it, up to `repository`.
+/// The files to learn values from, ignored or not: commands can read all of the `repository`.
 pub(super) fn find(workspace: &Path, repository: &Path) -> Vec<PathBuf> {
     let above = workspace.ancestors().skip(1).take_while(|folder| folder.starts_with(repository));
-    let mut folders: VecDeque<_> = above.chain([workspace]).map(Path::to_owned).collect();
-    let mut found = Vec::new();
-    let mut names = 0;
-    // Breadth first, so that a search which ends early has seen the likeliest places.
-    while let Some(folder) = folders.pop_front().filter(|_| names < MAX_NAMES) {
-        let descend = folder.starts_with(workspace);
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            names += 1;
-            let (name, path) = (entry.file_name(), entry.path());
-            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                // `.envrc` is a script that may be read, but people export keys in it.
-                if is_secret(&path) || name == ".envrc" {
-                    found.push(path);
-                }
-            } else if descend && !among(DEPENDENCY_FOLDERS, &name.to_string_lossy()) {
-                folders.push_back(path);
+    let (mut found, mut names) = (Vec::new(), 0);
+    // From the workspace outwards and breadth first, so that a search which ends early has seen the
+    // likeliest places.
+    for start in [workspace].into_iter().chain(above) {
+        let mut level = vec![start.to_owned()];
+        while !level.is_empty() {
+            let listings: Vec<_> = level.par_iter().map(|folder| Listing::of(folder)).collect();
+            level.clear();
+            for listing in listings {
+                names += listing.names;
+                found.extend(listing.secrets);
+                level.extend(listing.folders);
             }
+            level.retain(|folder| names < MAX_NAMES && !workspace.starts_with(folder));
         }
     }
     found
+}
+
+#[derive(Default)]
+struct Listing {
+    names: usize,
+    secrets: Vec<PathBuf>,
+    folders: Vec<PathBuf>,
+}
+
+impl Listing {
+    fn of(folder: &Path) -> Self {
+        let mut listing = Self::default();
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            listing.names += 1;
+            let name = entry.file_name();
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if !among(DEPENDENCY_FOLDERS, &name.to_string_lossy()) {
+                    listing.folders.push(entry.path());
+                }
+            } else if !is_source(name.as_encoded_bytes()) {
+                let path = entry.path();
+                // `.envrc` is a script that may be read, but people export keys in it.
+                if is_secret(&path) || name == ".envrc" {
+                    listing.secrets.push(path);
+                }
+            }
+        }
+        listing
+    }
 }

@@ -1,11 +1,13 @@
 //! Secret files and values.
 //!
 //! [`is_secret`] tells by its name whether a file holds secrets. A [`Redactor`] learns the values
-//! in such files and in the environment, and takes them out of any text.
+//! in such files and in the environment, and takes them out of any text, along with whatever has
+//! the shape of a key.
 
 mod files;
 mod parse;
 mod redactor;
+mod shapes;
 #[cfg(test)]
 mod tests;
 mod values;

@@ -3,10 +3,10 @@
 
 use serde_json::Value;
 
-use super::values;
+use super::values::{self, PASSWORD, Secret};
 
 /// The values to redact in the file called `name`.
-pub(super) fn secrets_in(name: &str, text: &str) -> Vec<String> {
+pub(super) fn secrets_in(name: &str, text: &str) -> Vec<Secret> {
     let text = text.trim_start_matches('\u{feff}');
     let mut found = Vec::new();
     if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
@@ -14,12 +14,20 @@ pub(super) fn secrets_in(name: &str, text: &str) -> Vec<String> {
     } else if name.ends_with("netrc") {
         let words: Vec<_> = text.split_whitespace().collect();
         let passwords = words.windows(2).filter(|pair| pair[0] == "password");
-        found.extend(passwords.flat_map(|pair| values::of_credential(pair[1].trim_matches('"'))));
+        found.extend(
+            passwords.flat_map(|pair| values::of_credential(PASSWORD, pair[1].trim_matches('"'))),
+        );
     } else if name == ".pgpass" {
-        let passwords = text.lines().filter_map(|line| line.splitn(5, ':').nth(4));
-        found.extend(passwords.flat_map(values::of_credential));
+        for line in text.lines() {
+            let password = line.splitn(5, ':').nth(4).unwrap_or_default();
+            found.extend(values::of_credential(PASSWORD, password));
+            if values::is_plain_word(password) && !values::is_ordinary(password) {
+                // No name stands before it here, so the whole line goes.
+                found.extend(values::of_credential(PASSWORD, line));
+            }
+        }
     } else if !name.contains(".env") && is_one_word(text.trim()) {
-        found.extend(values::of_credential(text));
+        found.extend(values::of_credential("", text));
     } else {
         from_lines(text, &mut found);
     }
@@ -31,7 +39,7 @@ fn is_one_word(text: &str) -> bool {
     !text.trim_end_matches('=').contains([' ', '\n', '=', ':'])
 }
 
-fn from_json(name: &str, json: &Value, found: &mut Vec<String>) {
+fn from_json(name: &str, json: &Value, found: &mut Vec<Secret>) {
     match json {
         Value::String(value) => found.extend(values::of_entry(name, value)),
         Value::Array(items) => items.iter().for_each(|item| from_json(name, item, found)),
@@ -40,7 +48,7 @@ fn from_json(name: &str, json: &Value, found: &mut Vec<String>) {
     }
 }
 
-fn from_lines(text: &str, found: &mut Vec<String>) {
+fn from_lines(text: &str, found: &mut Vec<Secret>) {
     // A key may be folded into one line, with `\n` written out or with spaces.
     let unfold = |line: &str| match line.contains("-----BEGIN") {
         true => line.replace("\\r", "").replace("\\n", "\n").replace("-----", "\n"),
@@ -55,7 +63,7 @@ fn from_lines(text: &str, found: &mut Vec<String>) {
             _ if line.starts_with("BEGIN ") => block = Some(line),
             _ if line.starts_with("END ") => block = None,
             Some(label) if is_body && label.contains("PRIVATE") => {
-                found.extend(line.split(' ').flat_map(values::of_credential));
+                found.extend(line.split(' ').flat_map(|part| values::of_credential("", part)));
             }
             Some(_) if is_body => {}
             _ => from_line(line, found),
@@ -63,7 +71,7 @@ fn from_lines(text: &str, found: &mut Vec<String>) {
     }
 }
 
-fn from_line(line: &str, found: &mut Vec<String>) {
+fn from_line(line: &str, found: &mut Vec<Secret>) {
     // A key that is commented out is often still valid.
     let line = line.trim_start_matches(['#', ';', '-', ' ']);
     let line = line.strip_prefix("export ").unwrap_or(line);

@@ -1,6 +1,7 @@
-//! Taking known values out of text.
+//! Taking secrets out of text.
 
-use std::collections::BTreeSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
@@ -9,7 +10,8 @@ use std::sync::{PoisonError, RwLock};
 use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
 
-use super::{files, parse, values};
+use super::values::{self, PASSWORD, Secret};
+use super::{files, parse, shapes};
 
 /// What stands in place of a secret. Spelled in two parts, so that smidge can edit this file.
 pub const MARKER: &str = concat!("[smidge:", "redacted]");
@@ -28,13 +30,14 @@ pub struct Redactor(RwLock<Known>);
 
 #[derive(Default)]
 struct Known {
-    values: BTreeSet<String>,
+    /// Each value, with the names that it had.
+    values: BTreeMap<String, BTreeSet<String>>,
     searcher: Option<AhoCorasick>,
 }
 
 impl Redactor {
-    /// Learns from the secret files under `workspace`, and from those in the folders above it as
-    /// far as `repository`. Call it again to learn what has changed.
+    /// Learns from the secret files under `workspace` and in the rest of its `repository`. Call it
+    /// again to learn what has changed.
     pub fn learn_files(&self, workspace: &Path, repository: &Path) {
         let is_small_file = |path: &Path| {
             fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)
@@ -65,27 +68,39 @@ impl Redactor {
 
     /// Learns credentials such as API keys, but not stand-ins such as `none` or `ollama`.
     pub fn learn_values(&self, credentials: impl IntoIterator<Item = impl AsRef<str>>) {
-        let found = credentials.into_iter().flat_map(|value| values::of_credential(value.as_ref()));
+        let found = credentials
+            .into_iter()
+            .flat_map(|value| values::of_credential(PASSWORD, value.as_ref()));
         self.learn(found.collect());
     }
 
-    fn learn(&self, found: Vec<String>) {
+    fn learn(&self, found: Vec<Secret>) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let before = known.values.len();
-        known.values.extend(found);
+        for Secret { name, value } in found {
+            known.values.entry(value).or_default().insert(name);
+        }
         if known.values.len() > before {
-            let searcher = AhoCorasick::new(&known.values);
+            let searcher = AhoCorasick::new(known.values.keys());
             known.searcher = Some(searcher.expect("the values take less than 2 GiB"));
         }
     }
 
-    /// `text` with a [`MARKER`] in place of each known value. Redact before cutting text short,
-    /// since half a value is not recognised.
+    /// `text` with a [`MARKER`] in place of each secret. Redact before cutting text short, since
+    /// half a value is not recognised.
     pub fn redact(&self, text: &str) -> String {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let matches = known.searcher.iter().flat_map(|values| values.find_overlapping_iter(text));
-        let mut secrets: Vec<_> =
-            matches.map(|found| found.range()).filter(|at| !is_inside_word(text, at)).collect();
+        let (mut secrets, in_urls) =
+            (shapes::find(text), LazyCell::new(|| values::url_credentials(text)));
+        secrets.extend(matches.map(|found| found.range()).filter(|at| {
+            let value = &text[at.clone()];
+            !values::is_plain_word(value)
+                || follows_its_name(text, at, &known.values[value])
+                || in_urls
+                    .binary_search_by_key(&(at.start, at.end), |it| (it.start, it.end))
+                    .is_ok()
+        }));
         secrets.sort_unstable_by_key(|secret| secret.start);
 
         let mut redacted = String::with_capacity(text.len());
@@ -101,10 +116,21 @@ impl Redactor {
     }
 }
 
-/// A password such as `monkey` is no reason to redact half of `monkeypatch`.
-fn is_inside_word(text: &str, at: &Range<usize>) -> bool {
-    at.len() < 12
-        && text[at.clone()].chars().all(char::is_alphabetic)
-        && (text[..at.start].ends_with(char::is_alphabetic)
-            || text[at.end..].starts_with(char::is_alphabetic))
+/// Whether the word at `at` is given as the value of one of its `names`, or of any password.
+fn follows_its_name(text: &str, at: &Range<usize>, names: &BTreeSet<String>) -> bool {
+    let (before, after) = (&text[..at.start], &text[at.end..]);
+    if after.starts_with(shapes::is_name) {
+        return false;
+    }
+    match shapes::name_before(before).filter(|name| !name.is_empty()) {
+        Some(name) => {
+            let is_own =
+                |own: &String| own.rsplit(|letter| !shapes::is_name(letter)).next() == Some(name);
+            names.iter().any(is_own) || name.to_ascii_lowercase().ends_with(PASSWORD)
+        }
+        // As `.netrc` has it, or as the file that it came from.
+        None => {
+            before.ends_with("password ") || names.contains("") && text.trim().len() == at.len()
+        }
+    }
 }

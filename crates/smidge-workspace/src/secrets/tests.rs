@@ -52,34 +52,34 @@ fn values_are_learned_from_each_format() {
     let key =
         "-----BEGIN PRIVATE KEY-----\nTm90QVJlYWxLZXk\nc2Vjb25k==\n-----END PRIVATE KEY-----\n";
     for (name, text, secret) in [
-        (".env", "\u{feff}API_KEY=tangerine\r\n", "tangerine"),
+        (".env", "\u{feff}API_KEY=tanger1ne\r\n", "tanger1ne"),
         (".env", "export DB_PASS = 'two words' # note", "two words"),
         (".env", "TOKEN=abc#def # note", "abc#def"),
         (".env", r#"PASSWORD="quo\"ted""#, "quo\"ted"),
-        (".env", "# OLD_SECRET=retired-one", "retired-one"),
+        (".env", "# OLD_SECRET=retired-1", "retired-1"),
         (".env", "STRIPE=live_0a1b2c3d4e", "live_0a1b2c3d4e"),
         (".env", "AWS_SECRET=/k9Zq+made/up7Value==", "/k9Zq+made/up7Value=="),
         (".env", "DATABASE_URL=postgres://app:p%40ssw0rd@db/x", "p%40ssw0rd"),
         (".env", "DATABASE_URL=postgres://app:p%40ssw0rd@db/x", "p@ssw0rd"),
         (".env", "REDIS=redis://:sl/ash@ed@db:6379/0", "sl/ash@ed"),
         (".env", "HOOK_URL=https://chat.test/a/x1y2z3x1y2z3x1y2z3x1y2", "x1y2z3x1y2z3x1y2z3x1y2"),
-        (".env", "DB=Server=db;Password=tangerine;", "tangerine"),
+        (".env", "DB=Server=db;Password=tanger1ne;", "tanger1ne"),
         (".env", &format!("KEY=\"{key}\""), "c2Vjb25k=="),
         (".env", &format!("KEY={key:?}"), "Tm90QVJlYWxLZXk"),
         (".env", &format!("KEY='{}'", key.replace('\n', " ")), "Tm90QVJlYWxLZXk"),
-        (".env", "CERT=-----BEGIN CERTIFICATE-----...\nTOKEN=tangerine", "tangerine"),
+        (".env", "CERT=-----BEGIN CERTIFICATE-----...\nTOKEN=tanger1ne", "tanger1ne"),
         (".env", "OPENAI=sk-only-letters", "sk-only-letters"),
         (".env", "VALUE=my-secret-words", "my-secret-words"),
         ("id_rsa", key, "c2Vjb25k=="),
         ("credentials.json", &format!("{{\"a\":[{{\"privateKey\":{key:?}}}]}}"), "Tm90QVJlYWxLZXk"),
-        ("secrets.yaml", "db:\n  password: a=tangerine\n", "a=tangerine"),
-        (".aws/credentials", "[default]\naws_secret_access_key = tangerine", "tangerine"),
-        (".npmrc", "//registry.test/:_authToken=tangerine", "tangerine"),
-        (".netrc", "machine a login me password tangerine", "tangerine"),
+        ("secrets.yaml", "db:\n  password: a=tanger1ne\n", "a=tanger1ne"),
+        (".aws/credentials", "[default]\naws_secret_access_key = tanger1ne", "tanger1ne"),
+        (".npmrc", "//registry.test/:_authToken=tanger1ne", "tanger1ne"),
+        (".netrc", "machine a login me password tanger1ne", "tanger1ne"),
         (".pgpass", "db:5432:*:me:tanger:ine", "tanger:ine"),
-        (".git-credentials", "https://me:tangerine@git.test\n", "tangerine"),
-        ("secrets/db_password", "tangerine\n", "tangerine"),
-        (".envrc", "export TOKEN=tangerine", "tangerine"),
+        (".git-credentials", "https://me:tanger1ne@git.test\n", "tanger1ne"),
+        ("secrets/db_password", "tanger1ne\n", "tanger1ne"),
+        (".envrc", "export TOKEN=tanger1ne", "tanger1ne"),
     ] {
         let redacted = learned_from(name, text).redact(&format!("got {secret}."));
         assert_eq!(redacted, format!("got {MARKER}."), "{name}: {text}");
@@ -94,25 +94,104 @@ fn ordinary_values_stay() {
         DB=postgres://postgres:postgres@db:5432/app_development\nTLS_KEY=/etc/ssl/app.key\n\
         API_KEY=${OTHER_KEY}\nAPP=my_billing_service\n# Ask for the key: on the wiki\nPW=xxxxxxxx";
     assert_eq!(learned_from(".env", text).redact(text), text);
-    let redactor = learned_from(".env", "PASSWORD=monkey");
-    assert_eq!(redactor.redact("monkeypatch monkey"), format!("monkeypatch {MARKER}"));
+}
+
+/// Each line has its secrets between `«` and `»`.
+fn check(redactor: &Redactor, lines: &[&str]) {
+    for line in lines {
+        let parts = line.split(['«', '»']).enumerate();
+        let expected: String = parts.map(|(at, part)| [part, MARKER][at % 2]).collect();
+        assert_eq!(redactor.redact(&line.replace(['«', '»'], "")), expected);
+    }
 }
 
 #[test]
-fn the_search_covers_the_folders_above_and_can_be_repeated() {
+fn a_plain_word_goes_only_where_it_stands_as_a_secret() {
+    let text = "POSTGRES_PASSWORD=bookshop\nCACHE_KEY=session\nJWT_TOKEN_LOCATION=headers\n\
+        COOKIE=accessToken\nSALT=book_shop";
+    check(
+        &learned_from(".env", text),
+        &[
+            "bookshop",
+            "bookshop/app.py:3: key = session.get(headers, accessToken) or book_shop",
+            "cache_key = session; CACHE_KEY=sessions",
+            "POSTGRES_DB=bookshop\r\nPOSTGRES_PASSWORD=«bookshop»\r\nCACHE_KEY=«session»",
+            "{'CACHE_KEY': '«session»'} PGPASSWORD=«bookshop» psql bookshop",
+            "postgres://bookshop:«bookshop»@host/bookshop",
+        ],
+    );
+    check(
+        &learned_from(".netrc", "login bookshop password bookshop"),
+        &["login bookshop password «bookshop»"],
+    );
+    check(&learned_from(".pgpass", "db:1:*:me:bookshop"), &["«db:1:*:me:bookshop»", "bookshop/"]);
+    check(&learned_from("secrets/db", "bookshop\n"), &["«bookshop»\n", "bookshop\nsrc\n"]);
+}
+
+/// Made up, and kept apart from any prefix so that no scanner takes it for a key.
+const TAIL: &str = "q7Zk2Lw9Xc4Vb8Nm1Rt5Yh3Jd6Fg0PsA2eUi";
+const HASH: &str = "9f2c41d07be35a68c1d4e7f0a3b6c9d2e5f8a1b4";
+const UUID: &str = "3f2b8c1e-7a4d-4e9b-a1c6-5d8e2f7b9a30";
+
+#[test]
+fn unknown_secrets_go_by_their_shape() {
+    let header = |edge| format!("-----{edge} RSA PRIVATE KEY-----");
+    let (begin, end) = (header("BEGIN"), header("END"));
+    check(
+        &Redactor::default(),
+        &[
+            &format!("origin\thttps://me:«{TAIL}»@git.test/a.git (fetch)"),
+            &format!("url = https://«{HASH}»@git.test/a.git"),
+            &format!("(https://api.test/v1?page=2&token=«{TAIL}»)"),
+            "redis://:«hunter22»@cache:6379",
+            &format!("use «ghp_{TAIL}», «sk-proj-{TAIL}» or «eyJ{TAIL}.{TAIL}.{TAIL}»."),
+            concat!("«AKIA", "Q7ZK2LW9XC4VB8NM»"),
+            &format!("-MAIL_KEY=«{HASH}»\r\n+API_KEY=\"«{UUID}»\"\n-DB_PASSWORD=«k9$Tr0!b4d&r3x»"),
+            &format!("client_secret: «{TAIL}==»\n\"apiKey\": \"«{HASH}»\","),
+            &format!("Authorization: Bearer «{TAIL}»"),
+            &format!("-{begin}\n-«{TAIL}»\n-«{TAIL}»\n-«c2Vj==»\n-{end}\nnext line"),
+            &format!("\"{begin}\\n«{TAIL}»\\n«c2Vj»\\n{end}\\n\""),
+            &format!("{begin}\n«{TAIL}»\n(cut short)"),
+        ],
+    );
+}
+
+#[test]
+fn code_hashes_and_placeholders_stay() {
+    check(
+        &Redactor::default(),
+        &[
+            "http://user:pass@host postgres://app:password@db amqp://me:hunter22@example.com",
+            "f'postgres://{user}:{db_pw}@db' https://ci:$DEPLOY_PW@git.io ssh://deploy-user-01@git.io",
+            "http://localhost:${port}/@vite/client https://api.io/?key=YOUR_API_KEY&token={token}",
+            "sk-test-1234567890abcdef hf_hub_download_with_retries task-q7Zk2Lw9Xc4Vb8Nm1",
+            "API_KEY=your-api-key-here TOKEN=ghp_xxxxxxxxxxxxxxxxxxxxxxxx SECRET=${OAUTH2_S3_V4}",
+            "token = self.oauth2_client.fetch_token(url); secret = base64UrlDecodeV2String(raw)",
+            "password = 'correct_password_123'; TOKEN_PATTERN = '[A-Za-z0-9_]{20,40}'",
+            &format!("commit {HASH}\nkey = \"{HASH}\"\nchecksum = \"{HASH}\"\nCACHE_KEY={HASH}"),
+            &format!("token = '{UUID}'; PUBLIC_KEY={TAIL} password = 'pbkdf2_sha256$1${TAIL}'"),
+            &format!("\"js-tokens\": \"^4.0.0\", \"integrity\": \"sha512-{TAIL}/AIza{TAIL}==\""),
+            "if line == \"-----BEGIN PRIVATE KEY-----\" { read_until(\"-----END PRIVATE KEY-----\") }",
+        ],
+    );
+}
+
+#[test]
+fn the_search_covers_the_whole_repository_and_can_be_repeated() {
     let folder = tree(&[
-        (".env", "KEY=outside"),
-        ("repo/.env", "KEY=enclosing"),
+        (".env", "KEY=outside1"),
+        ("repo/.env", "KEY=enclosing1"),
+        ("repo/lib/deep/.env", "KEY=sibling1"),
         ("repo/app/.gitignore", "*"),
-        ("repo/app/a/b/.env", "KEY=ignored"),
-        ("repo/app/node_modules/x/.env", "KEY=dependency"),
+        ("repo/app/a/b/.env", "KEY=ignored1"),
+        ("repo/app/node_modules/x/.env", "KEY=dependency1"),
     ]);
     let (repository, redactor) = (folder.path().join("repo"), Redactor::default());
     redactor.learn_files(&repository.join("app"), &repository);
-    fs::write(repository.join(".env"), "KEY=rotated").unwrap();
+    fs::write(repository.join(".env"), "KEY=rotated1").unwrap();
     redactor.learn_files(&repository.join("app"), &repository);
-    let redacted = redactor.redact("outside dependency enclosing ignored rotated");
-    assert_eq!(redacted, format!("outside dependency {MARKER} {MARKER} {MARKER}"));
+    let redacted = redactor.redact("outside1 dependency1 enclosing1 ignored1 rotated1 sibling1");
+    assert_eq!(redacted, format!("outside1 dependency1 {MARKER} {MARKER} {MARKER} {MARKER}"));
 }
 
 #[test]
@@ -121,9 +200,9 @@ fn variables_and_given_values_are_learned() {
     let kept =
         [("PWD", "/home/me/app2000"), ("SSH_AUTH_SOCK", "agent.1"), ("GIT_AUTHOR", "Someone")];
     redactor.learn_environment(kept);
-    redactor.learn_environment([("HF_TOKEN", "first-1"), ("PROXY", "http://me:second@proxy")]);
+    redactor.learn_environment([("HF_TOKEN", "first-1"), ("PROXY", "http://me:second2@proxy")]);
     redactor.learn_values(["third-3", "none", ""]);
-    let redacted = redactor.redact("first-1 second third-3 none");
+    let redacted = redactor.redact("first-1 second2 third-3 none");
     assert_eq!(redacted, format!("{MARKER} {MARKER} {MARKER} none"));
     assert!(contains_marker(redacted.as_bytes()) && !contains_marker(b"[redacted]"));
     kept.iter().for_each(|(_, value)| assert_eq!(redactor.redact(value), *value));
@@ -142,10 +221,18 @@ proptest! {
     }
 
     #[test]
+    fn any_text_can_be_redacted(
+        text in r#"(://|TOKEN|sk-|-----BEGIN PRIVATE KEY-----|-----END|(q7Zk){8}|[é:@=" \\\n]){0,16}"#,
+    ) {
+        let redacted = Redactor::default().redact(&text);
+        prop_assert!(redacted == text || text.contains("q7Zk") || text.contains("://"));
+    }
+
+    #[test]
     fn any_text_can_be_read(text in r#"(://|key=|-----BEGIN|[é1:@/?&;='"\\ \n]){0,16}"#) {
         let credentials = url_credentials(&text);
         prop_assert!(credentials.windows(2).all(|pair| pair[0].end <= pair[1].start));
         prop_assert!(credentials.into_iter().all(|at| text.get(at).is_some()));
-        prop_assert!(parse::secrets_in(".env", &text).iter().all(|secret| !secret.is_empty()));
+        prop_assert!(parse::secrets_in(".env", &text).iter().all(|secret| !secret.value.is_empty()));
     }
 }

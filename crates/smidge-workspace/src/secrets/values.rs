@@ -27,6 +27,15 @@ const ORDINARY: &str = "localhost development production staging testing default
     placeholder redacted smidge postgres postgresql mongodb mariadb rabbitmq docker ollama bearer \
     public private username database api_key api-key apikey";
 
+/// The name under which a password is learned where its format gives it none.
+pub(super) const PASSWORD: &str = "password";
+
+/// A value to redact, and the name that it had. A file that holds nothing else gives it none.
+pub(super) struct Secret {
+    pub name: String,
+    pub value: String,
+}
+
 /// Whether a variable, key or parameter called `name` is meant to hold a secret.
 pub fn is_secret_name(name: &str) -> bool {
     let words = words(name);
@@ -41,7 +50,7 @@ fn describes(words: &[String]) -> bool {
 }
 
 /// The lowercase words of a name in snake, kebab or camel case.
-fn words(name: &str) -> Vec<String> {
+pub(super) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut previous = ' ';
     for letter in name.chars() {
@@ -61,9 +70,9 @@ pub fn url_credentials(text: &str) -> Vec<Range<usize>> {
     let mut end = 0;
     while let Some(scheme) = text[end..].find("://") {
         let start = end + scheme + "://".len();
-        let url = text[start..].split([' ', '\t', '\n', '"', '\'']).next().unwrap_or_default();
         // A list of URLs need not have spaces in it.
-        let url = url.split("://").next().unwrap_or_default();
+        let url = text[start..].split("://").next().unwrap_or_default();
+        let url = url.split([' ', '\t', '\r', '\n', '"', '\'']).next().unwrap_or_default();
         end = start + url.len();
         let host = authority_start(url);
         if host > 0 {
@@ -103,37 +112,53 @@ fn authority_start(url: &str) -> usize {
 }
 
 /// What to redact of a value that is known to be a credential.
-pub(super) fn of_credential(value: &str) -> Vec<String> {
+pub(super) fn of_credential(name: &str, value: &str) -> Vec<Secret> {
     let lines = value.lines().map(str::trim);
     let lines = lines.flat_map(|line| [Some(line), line.strip_prefix("Bearer ")]).flatten();
-    lines.filter(|line| !is_ordinary(line)).map(str::to_owned).collect()
+    let secret = |line: &str| Secret { name: name.to_owned(), value: line.to_owned() };
+    lines.filter(|line| !is_ordinary(line)).map(secret).collect()
 }
 
 /// What to redact of an environment variable.
-pub(super) fn of_variable(name: &str, value: &str) -> Vec<String> {
-    let mut found = if is_secret_name(name) { of_credential(value) } else { Vec::new() };
+pub(super) fn of_variable(name: &str, value: &str) -> Vec<Secret> {
+    let mut found = if is_secret_name(name) { of_credential(name, value) } else { Vec::new() };
     for range in url_credentials(value) {
-        found.extend(of_credential(&value[range.clone()]));
-        found.extend(of_credential(&percent_decode_str(&value[range]).decode_utf8_lossy()));
+        found.extend(of_credential(PASSWORD, &value[range.clone()]));
+        found.extend(of_credential(
+            PASSWORD,
+            &percent_decode_str(&value[range]).decode_utf8_lossy(),
+        ));
     }
     found
 }
 
 /// What to redact of an entry in a secret file, where a value is suspect under any name.
-pub(super) fn of_entry(name: &str, value: &str) -> Vec<String> {
+pub(super) fn of_entry(name: &str, value: &str) -> Vec<Secret> {
     let mut found = of_variable(name, value);
     if let Some((_, url)) = value.split_once("://") {
         // A webhook's secret is a part of its path.
         let path = url.split(['/', '?', '&', '=']).skip(1);
-        found.extend(path.filter(|part| part.len() >= 20 && looks_generated(part)).map(Into::into));
+        let parts = path.filter(|part| part.len() >= 20 && looks_generated(part));
+        found.extend(parts.flat_map(|part| of_credential(name, part)));
     } else if (looks_generated(value) || calls_itself_secret(value)) && !describes(&words(name)) {
-        found.extend(of_credential(value));
+        found.extend(of_credential(name, value));
     } else if value.contains(';') {
         // A connection string, such as `Server=db;Password=...`.
         let pairs = value.split(';').filter_map(|pair| pair.split_once('='));
         found.extend(pairs.flat_map(|(name, value)| of_variable(name.trim(), value)));
     }
     found
+}
+
+/// Whether `value` could as well be the name of a folder or a variable, as `bookshop`, `book-shop`
+/// and `accessToken` could. Three words or more with hyphens are taken for a passphrase.
+pub(super) fn is_plain_word(value: &str) -> bool {
+    let words = words(value);
+    let is_camel_case = value.contains(char::is_uppercase) && value.contains(char::is_lowercase);
+    let is_jumbled = is_camel_case && words.iter().any(|word| word.len() < 2);
+    let is_passphrase = words.len() > 2 && value.contains('-');
+    value.chars().all(|letter| letter.is_alphabetic() || "_-.".contains(letter))
+        && !(is_jumbled || is_passphrase || looks_generated(value) || calls_itself_secret(value))
 }
 
 fn calls_itself_secret(value: &str) -> bool {
@@ -152,7 +177,7 @@ fn looks_generated(value: &str) -> bool {
         && (long_run || has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic))
 }
 
-fn is_ordinary(value: &str) -> bool {
+pub(super) fn is_ordinary(value: &str) -> bool {
     let is_number = value.len() < 8 && value.parse::<f64>().is_ok();
     let is_path = ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
         || value.starts_with('/') && (!looks_generated(value) || Path::new(value).exists());
