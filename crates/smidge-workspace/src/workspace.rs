@@ -1,16 +1,17 @@
 //! One folder, and access to the files in it.
 
-use std::collections::HashMap;
+mod clock;
+
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use sha2::{Digest, Sha256};
 
+use self::clock::Clock;
 use crate::error::At;
 use crate::trial::Journal;
 use crate::{Change, Error, Result, Trial};
@@ -29,8 +30,7 @@ pub struct Workspace {
     state: PathBuf,
     /// The trial under way, by which the undo history tells a candidate from the user's file.
     pub(crate) trial: Mutex<Option<Arc<Journal>>>,
-    /// The mtime that each removed file had, for its successor to exceed.
-    removed: Mutex<HashMap<PathBuf, i64>>,
+    clock: Clock,
 }
 
 /// The right to change a workspace, held by one process at a time.
@@ -48,7 +48,7 @@ impl Workspace {
         let state = state_home.join(name);
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&state).at(&state)?;
         let state = state.canonicalize().at(&state)?;
-        Ok(Self { root, dir, state, trial: Mutex::default(), removed: Mutex::default() })
+        Ok(Self { root, dir, state, trial: Mutex::default(), clock: Clock::default() })
     }
 
     pub fn root(&self) -> &Path {
@@ -157,12 +157,8 @@ impl Workspace {
                 file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
             }
             fill(&mut file)?;
-            let removed = || lock(&self.removed).get(path).copied();
-            if let Some(mtime) = old.as_ref().map(Metadata::mtime).or_else(removed) {
-                // Python's bytecode cache goes by whole seconds, and would serve the old content.
-                let next = SystemTime::UNIX_EPOCH + Duration::from_secs(mtime.max(0) as u64 + 1);
-                file.set_modified(SystemTime::now().max(next))?;
-            }
+            self.clock.retire(&self.dir, path);
+            file.set_modified(self.clock.date(&self.dir, path, file.metadata()?.len()))?;
             file.sync_data()
         })
     }
@@ -186,8 +182,7 @@ impl Workspace {
     }
 
     pub(crate) fn remove_file(&self, path: &Path) -> io::Result<()> {
-        let mtime = self.dir.symlink_metadata(path)?.mtime();
-        lock(&self.removed).insert(path.to_owned(), mtime);
+        self.clock.retire(&self.dir, path);
         self.dir.remove_file(path)
     }
 

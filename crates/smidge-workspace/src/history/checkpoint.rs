@@ -11,6 +11,7 @@ use super::entry::{Claim, Header, OpenEntry, Record};
 use super::ledger::Ledger;
 use super::look::Looker;
 use super::pack::Pack;
+use super::root::RootMode;
 use super::snapshot::Snapshot;
 use super::state::{State, Step, as_key, as_path, folders_above};
 use super::{Author, DIFF_FILE_BYTES, DIFF_TOTAL_BYTES, Store};
@@ -47,6 +48,8 @@ struct Progress {
     watches_begun: usize,
     /// The unfinished watches, each with its author once it has gone blind.
     running: BTreeMap<usize, Option<Author>>,
+    /// Known while a command runs.
+    root: Option<RootMode>,
     /// Whether a file tool has made an edit since the snapshot last caught up.
     snapshot_is_behind: bool,
     /// What went wrong in a witness, which has no one to tell.
@@ -95,6 +98,8 @@ impl Checkpoint {
             progress.watches_begun += 1;
             progress.snapshot_is_behind = false;
             progress.running.insert(number, None);
+            progress.root =
+                progress.root.take().or_else(|| RootMode::of(&shared.store.workspace, author));
             Ok(Watch { shared: Arc::clone(shared), author, number, unsaved: snapshot.unsaved() })
         })
     }
@@ -125,6 +130,7 @@ impl Checkpoint {
     /// Completes the entry, and stops a snapshot that is under way. Further calls do nothing.
     pub fn close(&self) -> Result<()> {
         let shared = &self.shared;
+        shared.record_root();
         if shared.closing.swap(true, Relaxed) {
             return Ok(());
         }
@@ -173,6 +179,7 @@ impl Watch {
 
     fn end(&self) -> Result<()> {
         let running = lock(&self.shared.progress).running.remove(&self.number).is_some();
+        self.shared.record_root();
         if running { self.shared.settle_if_needed() } else { Ok(()) }
     }
 }
@@ -203,6 +210,19 @@ impl Shared {
             slot => {
                 Ok(slot.insert(OpenEntry::create(self.store.entry(self.id), self.header.clone())?))
             }
+        }
+    }
+
+    fn record_root(&self) {
+        let progress = &mut *lock(&self.progress);
+        let step = progress.root.as_mut().and_then(|root| root.advance(&self.store.workspace));
+        progress.root.take_if(|_| progress.running.is_empty());
+        if let Some(step) = step
+            && !self.closing.load(Relaxed)
+            && let Err(error) =
+                self.entry(progress).and_then(|entry| entry.write(vec![Record::Step(step)]))
+        {
+            progress.failure.get_or_insert(error);
         }
     }
 

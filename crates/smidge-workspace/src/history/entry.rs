@@ -61,6 +61,8 @@ pub(super) enum Record {
     Settled,
     /// This entry took those back.
     Undid(Vec<u64>),
+    /// This entry set out to take those back, and left these paths unrestored.
+    Attempted(Vec<u64>, Vec<BString>),
 }
 
 /// What the records of an entry add up to.
@@ -73,6 +75,8 @@ pub(super) struct Story {
     pub claims: BTreeMap<BString, Claim>,
     pub blind: Option<Author>,
     pub undid: Vec<u64>,
+    pub attempted: Vec<u64>,
+    pub left: Vec<BString>,
 }
 
 impl Story {
@@ -96,6 +100,7 @@ impl Story {
                 Record::Blind(author) => self.blind = Some(author),
                 Record::Settled => (self.claims, self.blind) = Default::default(),
                 Record::Undid(ids) => self.undid = ids,
+                Record::Attempted(ids, left) => (self.attempted, self.left) = (ids, left),
             }
         }
     }

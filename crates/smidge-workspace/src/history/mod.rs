@@ -16,12 +16,13 @@ mod log;
 mod look;
 mod pack;
 mod report;
+mod root;
 mod scan;
 mod snapshot;
 mod state;
 mod undo;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
@@ -36,7 +37,7 @@ use self::ledger::Ledger;
 use self::look::Looker;
 pub use self::report::{Action, Conflict, Reason, Report, Restored};
 use self::snapshot::Snapshot;
-use self::state::{as_path, net};
+use self::state::{as_path, net, shown};
 use self::undo::Plan;
 use crate::error::At;
 use crate::workspace::lock;
@@ -99,9 +100,12 @@ pub struct Entry {
     pub session: String,
     pub time: SystemTime,
     pub is_undo: bool,
-    /// The entries that this one took back.
+    /// The entries that this one took back, or tried to.
     pub undid: Vec<u64>,
+    /// Whether undo has done all that it can for this entry, and so passes over it.
     pub undone: bool,
+    /// The paths that its latest undo did not restore.
+    pub unrestored: Vec<PathBuf>,
     pub paths: Vec<PathBuf>,
 }
 
@@ -152,16 +156,39 @@ impl History {
     /// Newest first.
     pub fn list(&self) -> Result<Vec<Entry>> {
         let (mut entries, mut undone) = (Vec::new(), HashSet::<u64>::new());
+        // For each entry, what its latest standing undo left.
+        let mut leftovers = HashMap::<u64, HashSet<_>>::new();
         for id in self.store.closed()?.into_iter().rev() {
-            let Story { header, steps, undid, .. } = Story::read(&self.store.entry(id))?;
+            let Story { header, steps, undid, attempted, left, .. } =
+                Story::read(&self.store.entry(id))?;
             let Some(Header { label, session, time, is_undo }) = header else { continue };
             let nets = net(steps.iter().map(|step| (step, ())));
-            let paths = nets.keys().map(|path| as_path(path).to_owned()).collect();
+            let paths = nets.keys().map(|path| shown(path)).collect();
+            let own_left = leftovers.remove(&id).unwrap_or_default();
+            let unrestored = nets
+                .keys()
+                .filter(|path| own_left.contains(**path))
+                .map(|path| shown(path))
+                .collect();
             if !undone.contains(&id) {
                 undone.extend(&undid);
+                for target in &attempted {
+                    leftovers.entry(*target).or_insert_with(|| left.iter().cloned().collect());
+                }
             }
+            let undid = if attempted.is_empty() { undid } else { attempted };
             let undone = undone.contains(&id);
-            entries.push(Entry { id, label, session, time, is_undo, undid, undone, paths });
+            entries.push(Entry {
+                id,
+                label,
+                session,
+                time,
+                is_undo,
+                undid,
+                undone,
+                unrestored,
+                paths,
+            });
         }
         Ok(entries)
     }
@@ -173,20 +200,22 @@ impl History {
         let ids: Vec<u64> = chosen.iter().rev().map(|entry| entry.id).collect();
         let stories = ids.iter().map(|&id| Ok((id, Story::read(&store.entry(id))?)));
         let stories = stories.collect::<Result<Vec<_>>>()?;
-        let mut plan = Plan::new(store, &stories)?;
         let Some(first) = chosen.last().filter(|_| !dry_run) else {
-            return Ok(plan.report(ids, None));
+            return Ok(Plan::new(store, &stories, true)?.report(ids, None));
         };
 
         let (id, label, session) = (store.next_id(), first.label.clone(), first.session.clone());
         let header = Header { label, session, time: SystemTime::now(), is_undo: true };
         let mut entry = OpenEntry::create(store.entry(id), header)?;
-        // After a full disk, the next undo is to try the same entries again.
-        if plan.carry_out(&mut entry)? {
-            entry.write(vec![Record::Undid(ids.clone())])?;
-        }
+        let mut plan = Plan::new(store, &stories, false)?;
+        plan.carry_out(&mut entry)?;
+        let mut records = vec![Record::Attempted(ids.clone(), plan.left())];
+        // After a failure, the next undo is to try the same entries again.
+        records.extend((!plan.has_failed()).then(|| Record::Undid(ids.clone())));
+        entry.write(records)?;
         entry.close()?;
-        Ok(plan.report(ids, Some(id)))
+        let report = plan.report(ids, Some(id));
+        Ok(Report { id: report.id.filter(|id| store.entry(*id).exists()), ..report })
     }
 }
 

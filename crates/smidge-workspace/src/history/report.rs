@@ -9,7 +9,7 @@ use super::state::State;
 pub struct Report {
     /// The entries that were taken back, oldest first.
     pub undone: Vec<u64>,
-    /// The undo's own entry. A dry run has none.
+    /// The undo's own entry. A dry run has none, nor has an undo that failed altogether.
     pub id: Option<u64>,
     pub restored: Vec<Restored>,
     pub conflicts: Vec<Conflict>,

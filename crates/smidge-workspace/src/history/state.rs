@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::{BStr, BString, ByteSlice};
 use serde::{Deserialize, Serialize};
@@ -106,6 +106,11 @@ pub(super) fn net<'a, T: Copy>(
 
 pub(super) fn as_path(path: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(path))
+}
+
+/// `path` as the user is shown it.
+pub(super) fn shown(path: &[u8]) -> PathBuf {
+    as_path(if path.is_empty() { b"." } else { path }).to_owned()
 }
 
 pub(super) fn as_key(path: &Path) -> &BStr {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use bstr::{BStr, ByteSlice};
+use bstr::{BStr, BString, ByteSlice};
 use cap_std::fs::{Permissions, PermissionsExt};
 
 use super::entry::{OpenEntry, PACK, Record, Story};
@@ -13,9 +13,9 @@ use super::log::open_private;
 use super::look::Looker;
 use super::pack::Pack;
 use super::report::{Action, Conflict, Reason, Report, Restored};
-use super::state::{Net, State, Step, as_key, as_path, folders_above, net};
+use super::state::{Net, State, Step, as_key, as_path, folders_above, net, shown};
 use super::{Author, Store, create_private};
-use crate::error::{At, is_lack_of_space};
+use crate::error::At;
 use crate::workspace::BYTECODE;
 use crate::{Result, Workspace};
 
@@ -25,6 +25,10 @@ pub(super) struct Plan<'a> {
     /// Outer paths come before the paths inside them.
     moves: BTreeMap<&'a BStr, Move<'a>>,
     conflicts: Vec<Obstacle<'a>>,
+    /// The folders that the request closed to their owner, with those modes. Planning opens them
+    /// to see inside, except in a dry run.
+    closed: BTreeMap<&'a BStr, u32>,
+    dry_run: bool,
 }
 
 /// A state, and the entry whose pack has its content.
@@ -43,7 +47,11 @@ struct Obstacle<'a> {
 
 impl<'a> Plan<'a> {
     /// `stories` come oldest first.
-    pub(super) fn new(store: &'a Store, stories: &'a [(u64, Story)]) -> Result<Self> {
+    pub(super) fn new(
+        store: &'a Store,
+        stories: &'a [(u64, Story)],
+        dry_run: bool,
+    ) -> Result<Self> {
         let steps =
             stories.iter().flat_map(|(id, story)| story.steps.iter().map(|step| (step, *id)));
         let nets = net(steps);
@@ -57,7 +65,13 @@ impl<'a> Plan<'a> {
             })
             .collect();
 
-        let mut plan = Self { store, moves: BTreeMap::new(), conflicts: Vec::new() };
+        let mut plan = Self {
+            store,
+            moves: BTreeMap::new(),
+            conflicts: Vec::new(),
+            closed: BTreeMap::new(),
+            dry_run,
+        };
         let mut looker = Looker::new(&store.workspace);
         for (path, net) in nets {
             if !is_within_off_limits(&store.workspace, path) {
@@ -79,6 +93,9 @@ impl<'a> Plan<'a> {
         let known_len = [wanted, net.after].map(|state| state.content().map_or(0, |it| it.len));
         let limit = self.store.limits.file_bytes.max(known_len[0]).max(known_len[1]);
         let current = looker.look(path, limit, None)?.map(|seen| seen.state);
+        let is_hidden =
+            || folders_above(path).chain([BStr::new("")]).any(|up| self.closed.contains_key(up));
+        let current = current.or_else(|| (self.dry_run && is_hidden()).then(|| net.after.clone()));
         let reason = match current {
             None => Some(Reason::Failed("its folder cannot be entered".to_owned())),
             Some(current) if current == *earlier.0 => None,
@@ -99,14 +116,29 @@ impl<'a> Plan<'a> {
             {
                 Some(Reason::NotSaved)
             }
-            Some(_) if !self.will_have_folder(path, looker) => Some(Reason::FolderGone),
+            Some(_) if !(self.will_have_folder(path, looker) || self.dry_run && is_hidden()) => {
+                Some(Reason::FolderGone)
+            }
             Some(from) => {
+                if let State::Folder { mode } = from
+                    && mode & 0o700 != 0o700
+                {
+                    self.open(path, mode);
+                }
                 self.moves.insert(path, Move { from, to: net.base });
                 net.first.map(|_| Reason::ChangedMeanwhile)
             }
         };
         self.conflicts.extend(reason.map(|reason| Obstacle { path, reason, earlier }));
         Ok(())
+    }
+
+    fn open(&mut self, folder: &'a BStr, mode: u32) {
+        if !self.dry_run {
+            // If this fails, so does what is inside, and that is reported.
+            drop(set_mode(&self.store.workspace, as_path(folder), mode | 0o700));
+        }
+        self.closed.insert(folder, mode);
     }
 
     /// Whether a file that a command left too large or unreadable can be kept for a redo.
@@ -144,6 +176,9 @@ impl<'a> Plan<'a> {
     }
 
     fn give_up(&mut self, path: &'a BStr, reason: Reason) {
+        if let Some(mode) = self.closed.remove(path).filter(|_| !self.dry_run) {
+            drop(set_mode(&self.store.workspace, as_path(path), mode));
+        }
         let planned = self.moves.remove(path);
         self.conflicts.extend(planned.map(|planned| Obstacle {
             path,
@@ -152,12 +187,11 @@ impl<'a> Plan<'a> {
         }));
     }
 
-    /// Makes the moves, having first saved in `entry` all that they replace. Returns whether the
-    /// disk had room for them.
-    pub(super) fn carry_out(&mut self, entry: &mut OpenEntry) -> Result<bool> {
+    /// Makes the moves, having first saved in `entry` all that they replace.
+    pub(super) fn carry_out(&mut self, entry: &mut OpenEntry) -> Result<()> {
         let mut steps = self.write_ahead(entry)?;
         let failures = self.make_moves();
-        let complete = !failures.values().any(is_lack_of_space);
+        self.closed.retain(|folder, _| failures.contains_key(folder));
         for (path, error) in failures {
             if let Some(step) = steps.remove(path) {
                 entry.write(vec![Record::Step(step.reversed())])?;
@@ -168,7 +202,16 @@ impl<'a> Plan<'a> {
             };
             self.give_up(path, reason);
         }
-        Ok(complete)
+        Ok(())
+    }
+
+    /// Whether something went wrong that may go right another time.
+    pub(super) fn has_failed(&self) -> bool {
+        self.conflicts.iter().any(|obstacle| matches!(obstacle.reason, Reason::Failed(_)))
+    }
+
+    pub(super) fn left(&self) -> Vec<BString> {
+        self.conflicts.iter().map(|obstacle| obstacle.path.to_owned()).collect()
     }
 
     fn write_ahead(&mut self, entry: &mut OpenEntry) -> Result<BTreeMap<&'a BStr, Step>> {
@@ -202,6 +245,9 @@ impl<'a> Plan<'a> {
         pack: &mut Pack,
     ) -> Result<Option<State>> {
         let (workspace, limit) = (&*self.store.workspace, expected.file_len().unwrap_or(0));
+        if self.closed.contains_key(path) {
+            return Ok(Some(expected.clone()));
+        }
         if !expected.is_unsaved() {
             let seen = looker.look(path, limit, Some(pack))?;
             return Ok(seen.map(|seen| seen.state).filter(|state| state == expected));
@@ -228,20 +274,13 @@ impl<'a> Plan<'a> {
             failures.extend(result.err().map(|error| (path, error)));
         };
 
-        // Folders are opened up from the outside in, and get their true modes last.
-        for (&path, planned) in &self.moves {
-            if let State::Folder { mode } = planned.from
-                && mode & 0o700 != 0o700
-            {
-                attempt(path, &mut |path| set_mode(workspace, path, mode | 0o700));
-            }
-        }
         for (&path, planned) in self.moves.iter().rev() {
             attempt(path, &mut |path| planned.clear(workspace, path));
         }
         for (&path, planned) in &self.moves {
             attempt(path, &mut |path| planned.create(self.store, path));
         }
+        // Folders get their true modes last, from the inside out.
         for (&path, planned) in self.moves.iter().rev() {
             if let State::Folder { mode } = planned.to.0 {
                 attempt(path, &mut |path| set_mode(workspace, path, *mode));
@@ -253,16 +292,25 @@ impl<'a> Plan<'a> {
     /// `id` is that of the undo's own entry, and `None` for a dry run.
     pub(super) fn report(mut self, undone: Vec<u64>, id: Option<u64>) -> Report {
         let restored = self.moves.iter().map(|(path, planned)| Restored {
-            path: as_path(path).to_owned(),
+            path: shown(path),
             action: Action::between(&planned.from, planned.to.0),
         });
         self.conflicts.sort_by_key(|obstacle| obstacle.path);
         let conflicts = self.conflicts.iter().map(|obstacle| Conflict {
-            path: as_path(obstacle.path).to_owned(),
+            path: shown(obstacle.path),
             reason: obstacle.reason.clone(),
             earlier: id.and_then(|_| obstacle.copy_out(self.store)),
         });
         Report { undone, id, restored: restored.collect(), conflicts: conflicts.collect() }
+    }
+}
+
+impl Drop for Plan<'_> {
+    /// An undo that stopped short leaves folders as it found them, so that it can be run again.
+    fn drop(&mut self) {
+        for (folder, mode) in self.closed.iter().rev().filter(|_| !self.dry_run) {
+            drop(set_mode(&self.store.workspace, as_path(folder), *mode));
+        }
     }
 }
 
@@ -324,5 +372,10 @@ fn pack_of(store: &Store, id: u64) -> Result<Pack> {
 }
 
 fn set_mode(workspace: &Workspace, path: &Path, mode: u32) -> io::Result<()> {
+    if path.as_os_str().is_empty() {
+        // The handle cannot reach a root that may not be entered.
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(mode);
+        return std::fs::set_permissions(workspace.root(), mode);
+    }
     workspace.dir.set_permissions(path, Permissions::from_mode(mode))
 }

@@ -138,6 +138,7 @@ fn a_damaged_copy_is_never_restored() {
     assert!(matches!(project.undo().conflicts[0].reason, Reason::Failed(_)));
     assert_eq!(project.tree().into_keys().collect::<Vec<_>>(), [Path::new("a")]);
     assert_eq!(project.read("a").unwrap(), "1");
+    assert_eq!(project.undo().undone, [id], "a failed undo can be tried again");
 }
 
 #[test]

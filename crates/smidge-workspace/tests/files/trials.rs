@@ -1,7 +1,6 @@
 //! What a workspace and its trials promise.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use smidge_workspace::{Error, Trial};
@@ -43,21 +42,6 @@ fn a_trial_leaves_no_trace() {
     project.sh("mkdir new/deep/__pycache__; : > new/deep/__pycache__/c.pyc");
     assert!(trial.restore().unwrap().is_empty());
     assert_eq!(project.tree(), before);
-}
-
-#[test]
-fn every_version_of_a_file_has_a_later_second_than_the_last() {
-    let project = Project::new("printf 0 > old");
-    for (path, before) in [("old", Some("0")), ("new", None)] {
-        let mut last = 0;
-        for text in ["1", "2", "3"] {
-            let _trial =
-                Trial::begin(&project.workspace, vec![change(path, before, Some(text))]).unwrap();
-            let mtime = project.workspace.root().join(path).metadata().unwrap().mtime();
-            assert!(mtime > last);
-            last = mtime;
-        }
-    }
 }
 
 #[test]

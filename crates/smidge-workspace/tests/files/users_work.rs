@@ -19,7 +19,9 @@ fn a_later_edit_is_a_conflict_and_the_earlier_version_is_handed_over() {
     assert_eq!(conflicts(&report), [("a", Reason::ChangedSince), ("c", Reason::ChangedSince)]);
     assert_eq!(["a", "b", "c"].map(|path| project.read(path).unwrap()), ["mine", "0", "mine"]);
     assert_eq!(fs::read(report.conflicts[0].earlier.as_ref().unwrap()).unwrap(), b"0");
-    assert!(project.history.list().unwrap()[1].undone);
+    let request = &project.history.list().unwrap()[1];
+    assert!(request.undone);
+    assert_eq!(request.unrestored, ["a", "c"].map(std::path::PathBuf::from));
 }
 
 #[test]
