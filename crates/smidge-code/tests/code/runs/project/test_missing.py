@@ -1,1 +1,1 @@
-from cart import discount  # noqa: F401
+from cart import discount

@@ -1,4 +1,4 @@
-import pytest  # noqa: I001
+import pytest
 
 import cart
 
