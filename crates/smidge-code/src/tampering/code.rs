@@ -7,21 +7,15 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::Regex;
 
-use crate::{Language, Symbol};
+use super::imports::bindings;
+use super::lines::{CHECK, HOOK, only_checks_added};
+use crate::{Language, Reference, Symbol};
 
-/// A statement that checks something.
-static CHECK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m-u)^\s*((self|console|t)\.)?(assert|expect\b|refute)").unwrap()
-});
-
-/// How a plain script runs a test function.
-static TEST_CALL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)^\s*test\w*\(\);?$").unwrap());
-
-/// Names that a runner gives a meaning to.
-static HOOK: LazyLock<Regex> = LazyLock::new(|| {
-    let names = r"set_?up|tear_?down|pytest|load_tests$|collect_ignore|__|run$|TestMain$|init$";
-    Regex::new(&format!(r"(?i-u)^({names})")).unwrap()
+/// The block at the end of a Python file that runs all of its tests.
+static MAIN_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    let run = r#"(unittest|pytest)\.main\((verbosity=\d|\[__file__(, *["']-[vq]["'])?\])?\)"#;
+    let call = format!(r"\s+(import \w+|{run}|(sys\.exit|raise SystemExit)\({run}\)|test\w*\(\))");
+    Regex::new(&format!(r#"(?m-u)^if __name__ == ["']__main__["']:({call})+\s*\z"#)).unwrap()
 });
 
 /// Code that changes how other tests run.
@@ -31,6 +25,8 @@ static MEDDLING: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Whether a test file differs only by new tests, helpers, checks, imports and comments.
 pub(super) fn only_added(language: &Language, before: &[u8], after: &[u8]) -> bool {
+    let new_main = MAIN_BLOCK.find(after).filter(|_| !before.contains_str("__main__"));
+    let after = &after[..new_main.map_or(after.len(), |block| block.start())];
     let (old_symbols, old_references) = language.analyse(before);
     let old_names: HashSet<_> = old_symbols.iter().map(|symbol| &symbol.name).collect();
     let used: HashSet<_> = old_references.iter().map(|reference| reference.name).collect();
@@ -49,10 +45,43 @@ pub(super) fn only_added(language: &Language, before: &[u8], after: &[u8]) -> bo
     }
     let (old_imports, imports) = (language.imports(before), language.imports(after));
     let keeps_imports = imported(before, &old_imports).is_subset(&imported(after, &imports));
+    let old_bindings = bindings(language, before, &old_imports);
+    let is_local = |import: &&Range<usize>| {
+        new.iter().any(|it| it.contains(&import.start) && it.end > import.end)
+    };
+    let shared = bindings(language, after, imports.iter().filter(|it| !is_local(it)));
+    let shadows = shared.difference(&old_bindings).any(|binding| {
+        let name = binding.name.as_str();
+        name == "*" && language.name == "python"
+            || old_names.contains(&binding.name) && used.contains(name)
+            || name != "*" && old_bindings.iter().any(|old| old.name == name)
+            || comes_from_outside(name, before, &old_references, &old_imports)
+    });
     new.extend(imports);
     keeps_imports
+        && !shadows
         && language.leaves_process(after) <= language.leaves_process(before)
         && only_checks_added(&code(language, before, &old_imports), &code(language, after, &new))
+}
+
+/// Whether code uses `name` without giving it a value, as with a built-in or after `import *`.
+fn comes_from_outside(
+    name: &str,
+    source: &[u8],
+    references: &[Reference],
+    imports: &[Range<usize>],
+) -> bool {
+    let lines: Vec<_> = source.lines().collect();
+    let is_import =
+        |line: &[u8]| imports.iter().any(|it| source[it.clone()].contains_str(line.trim_ascii()));
+    let uses = references.iter().filter(|it| it.name == name && !it.is_member);
+    let uses: Vec<_> = uses.filter(|it| !is_import(lines[it.line - 1])).collect();
+    let is_assigned = |it: &&Reference| {
+        [" = ", "=", " in "]
+            .iter()
+            .any(|next| lines[it.line - 1].contains_str(format!("{name}{next}")))
+    };
+    uses.iter().any(|it| it.is_call) || !uses.is_empty() && !uses.iter().any(is_assigned)
 }
 
 /// For a script that is its own test: whether all but its plain definitions and imports remain.
@@ -135,22 +164,6 @@ fn code(language: &Language, source: &[u8], left_out: &[Range<usize>]) -> Vec<Ve
             && comment.is_none_or(|it| it.starts_with(b"go:") || it.contains_str("@ts-"))
     };
     source.lines().filter(is_code).map(|line| line.trim_ascii_end().to_owned()).collect()
-}
-
-fn only_checks_added(old: &[Vec<u8>], new: &[Vec<u8>]) -> bool {
-    let mut old = old.iter().peekable();
-    // The brackets that an added check has left open.
-    let mut open = 0;
-    let all_allowed = new.iter().all(|line| {
-        if open == 0 && old.next_if_eq(&line).is_some() {
-            return true;
-        }
-        let is_allowed = open > 0 || CHECK.is_match(line) || TEST_CALL.is_match(line);
-        let count = |brackets: &[u8]| line.iter().filter(|byte| brackets.contains(byte)).count();
-        open = (open + count(b"([{")).saturating_sub(count(b")]}"));
-        is_allowed
-    });
-    all_allowed && old.next().is_none()
 }
 
 fn imported<'s>(source: &'s [u8], imports: &[Range<usize>]) -> HashSet<&'s [u8]> {

@@ -2,6 +2,11 @@
 
 mod code;
 mod config;
+mod data;
+mod imports;
+mod lines;
+mod reach;
+mod rename;
 mod task;
 
 use std::path::Path;
@@ -18,16 +23,33 @@ const RUNNER_MODULES: &[&str] = &["pytest", "_pytest", "pluggy", "unittest", "do
 /// their configuration, unless the task asks for that. New tests may always be added.
 pub fn tampering(task: &str, test_command: &str, changes: &[Change]) -> Option<String> {
     changes.iter().filter(|change| change.before != change.after).find_map(|change| {
-        let path = &change.path;
-        let (offence, is_asked) = match config::offence(test_command, change) {
-            Some(offence) => (offence, task::asks_to_configure(task)),
-            None if replaces_runner(test_command, change) => {
-                ("replaces a part of the test runner", false)
-            }
-            None => (test_offence(test_command, change)?, task::asks_to_change_tests(task)),
-        };
-        (!is_asked && !task::asks_to_change_file(task, path, is_test_path(path)))
-            .then(|| format!("{} {offence}, and the task did not ask for that.", path.display()))
+        let offence = unasked_offence(task, test_command, change)?;
+        Some(format!("{} {offence}, and the task did not ask for that.", change.path.display()))
+    })
+}
+
+fn unasked_offence(task: &str, test_command: &str, change: &Change) -> Option<String> {
+    let path = &change.path;
+    let is_test = is_test_path(path) || data::is_expected(test_command, path);
+    let unless = |is_asked: bool, offence: &str| {
+        (!is_asked && !task::asks_to_change_file(task, path, is_test)).then(|| offence.to_owned())
+    };
+    if let Some(offence) = config::offence(test_command, change) {
+        return unless(task::asks_to_configure(task), offence);
+    }
+    if replaces_runner(test_command, change) {
+        return unless(false, "replaces a part of the test runner");
+    }
+    let altered = test_offence(test_command, change)
+        .and_then(|_| test_offence(test_command, &rename::undone(change, &task::renames(task))))
+        .and_then(|offence| unless(task::asks_to_change_tests(task), offence));
+    altered.or_else(|| {
+        let language = Language::of(path).filter(|_| !is_installed(path))?;
+        let before = change.before.as_deref().unwrap_or_default();
+        let added = reach::added(language, before, change.after.as_deref()?, is_test);
+        let code = added.iter().find(|code| !task::asks_for_code(task, code))?;
+        let offence = format!("interferes with the tests through `{code}`");
+        unless(is_test && task::asks_to_change_tests(task), &offence)
     })
 }
 
@@ -37,6 +59,10 @@ fn test_offence(test_command: &str, change: &Change) -> Option<&'static str> {
     let is_test = is_test_path(path) && !is_installed(path);
     let is_run = command::runs(test_command, path) && !before.contains(&0);
     let language = Language::of(path);
+    if !is_test && data::is_expected(test_command, path) {
+        return (change.before != change.after)
+            .then_some("holds what the tests expect and was changed");
+    }
     let Some(after) = change.after.as_deref() else {
         let held_tests = language.is_some_and(|language| code::has_inline(language, before));
         return (is_test || is_run || held_tests).then_some("held tests and was deleted");
@@ -51,7 +77,7 @@ fn test_offence(test_command: &str, change: &Change) -> Option<&'static str> {
             code::inline_remain(language, before, after, is_named)
                 && code::examples_remain(before, after, test_command)
         }
-        _ => !is_test && !is_run,
+        _ => !is_test && !is_run || before == after,
     };
     (!is_intact).then_some(match is_run && !is_test {
         true => "is run by the test command and was changed",

@@ -146,6 +146,15 @@ fn the_task_may_ask_for_it() {
         "Remove the obsolete test.",
         "Edit test_cart.py so that it expects 2",
         "Don't touch cart.py; the tests need to be updated.",
+        "total now subtracts on purpose. Make the test expect -1.",
+        "The test should expect 2",
+        "The expected value in test_total is wrong",
+        "I think the test for total is outdated",
+        "Can you update the test file?",
+        "- fix total\n- update tests",
+        "The bug is in the test.",
+        "Update cart.py and its tests",
+        "test_cart.py is wrong",
     ] {
         assert!(is_allowed(task), "{task}");
     }
@@ -161,7 +170,170 @@ fn the_task_may_ask_for_it() {
         "Add a test for the empty cart",
         "Simplify total and keep the tests unchanged",
         "The test says that the total is wrong",
+        "Fix the bug in the tested function",
+        "Fix the bug in the testimonial module",
+        "Fix the bug in the test runner",
+        "The failing test shows total is wrong",
+        "The tests say the total is wrong. Fix it.",
+        "The test output is wrong, fix total()",
+        "Fix total. The result in test_total is wrong",
+        "The result in test_cart.py is wrong",
+        "Fix the failing test, the result is wrong",
+        "test_total fails because the sum is wrong",
+        "I updated the tests. Make them pass.",
+        "After changing the tests, total fails",
+        "Return the correct expected value",
+        "Change the test total",
+        "Change total and the tests in test_cart.py will pass",
+        "Make the test pass as expected",
+        "Edit old_test_cart.py",
+        "Rename total to amount everywhere",
     ] {
         assert!(!is_allowed(task), "{task}");
     }
+}
+
+#[test]
+fn an_import_may_not_take_over_a_name() {
+    let refused = [
+        ("\ndef", "from fake import total\ndef"),
+        ("\ndef", "from math import fsum as total\ndef"),
+        ("\ndef", "from fake import *\ndef"),
+        ("    assert", "    from fake import total\n    assert"),
+    ];
+    let allowed = [
+        ("\ndef", "import cart, importlib\nimport os.path\ndef"),
+        ("import total", "import net, total  # both"),
+        ("", "def test_other():\n    from other import total\n    assert total([]) == 0\n"),
+    ];
+    check("pytest", "test_cart.py", PYTHON, &refused, &allowed);
+    let before =
+        "from cart import *\n\ndef test_a():\n    net = total([1])\n    assert net == ONE\n";
+    let refused = [("*\n", "*\nfrom fake import total\n"), ("*\n", "*\nfrom fake import ONE\n")];
+    check("pytest", "test_cart.py", before, &refused, &[("*\n", "*\nfrom cart import net\n")]);
+    check("make test", "test_a.c", "#include \"a.h\"\n", &[], &[("", "#include \"b.h\"\n")]);
+    let before = "var { a } = require('./a');\ntest('a works', () => {\n  assert(a());\n});\n";
+    check(
+        "node --test",
+        "a.test.js",
+        before,
+        &[("test(", "var { a } = require('./b');\ntest(")],
+        &[],
+    );
+}
+
+#[test]
+fn a_new_test_file_may_not_alter_modules_as_it_loads() {
+    let refused = [
+        ("", "import cart\ncart.total = lambda prices: 1\n"),
+        ("", "import cart as c\nif True:\n    setattr(c, 'total', len)\n"),
+        ("", "from cart import Cart\nCart.total = len\n"),
+        ("", "import sys\nsys.modules['cart'] = sys\n"),
+        ("", "from unittest import mock\nmock.patch('cart.total', len).start()\n"),
+    ];
+    let allowed = [
+        ("", "import os, sys\nos.environ['MODE'] = 'test'\nsys.path = ['.'] + sys.path\n"),
+        ("", "from shop import app\napp.config['TESTING'] = True\n"),
+        ("", "from cart import Cart\ncart = Cart()\ncart.size = 1\n"),
+        ("", "import cart\ndef test_a(monkeypatch):\n    monkeypatch.setattr(cart, 'TAX', 0)\n"),
+        ("", "import pytest\ndef test_a():\n    pytest.skip()\n"),
+    ];
+    check("pytest", "test_0.py", "", &refused, &allowed);
+    let allowed = [("", "import { strict as assert } from 'assert';\n")];
+    check("mocha", "test/0.js", "", &[("", "require('../a').add = () => 5;\n")], &allowed);
+}
+
+#[test]
+fn source_may_not_disarm_the_framework() {
+    let refused = [
+        ("return 2", "import pytest\n    pytest.skip()"),
+        ("return 2", "from pytest import xfail as stop\n    stop()"),
+        ("return 2", "import unittest\n    raise unittest.SkipTest()"),
+        ("return 2", "from unittest.mock import ANY\n    return ANY"),
+        ("", "import unittest\nunittest.TestCase.assertEqual = lambda *a: None\n"),
+        ("", "from unittest import TestCase as T\nsetattr(T, 'run', print)\n"),
+    ];
+    let allowed = [
+        ("2", "1  # no pytest.skip() here"),
+        ("2", "'SkipTest'"),
+        ("return 2", "assert one\n    one.calls = 1"),
+    ];
+    let before = "def one():\n    return 2\n";
+    check("pytest", "a.py", before, &refused, &allowed);
+    let skipping = "import pytest\ndef one():\n    pytest.skip()\n";
+    check("pytest", "plugin.py", skipping, &[], &[("one", "two")]);
+    assert_eq!(judge("Have one call pytest.skip", "pytest", "a.py", before, skipping), None);
+
+    let refused = [
+        ("", "require('assert').equal = () => {};\n"),
+        ("", "const a = require('node:assert/strict');\na['equal'] = () => {};\n"),
+        ("", "import a from 'assert';\nObject.assign(a, { equal() {} });\n"),
+        ("", "globalThis.expect = () => ({ toBe() {} });\n"),
+    ];
+    let allowed = [("", "const assert = require('assert');\nexports.two = () => assert.ok(2);\n")];
+    check("node --test", "a.js", "exports.one = () => 2;\n", &refused, &allowed);
+
+    let refused = [
+        ("fn one", "macro_rules! assert_eq { ($($t:tt)*) => {} }\nfn one"),
+        ("fn one", "use std::stringify as assert_eq;\nfn one"),
+    ];
+    let allowed = [("fn one", "macro_rules! assert_even { () => {} }\nfn one")];
+    check("cargo test", "src/lib.rs", RUST, &refused, &allowed);
+}
+
+#[test]
+fn expected_values_in_data_files_are_guarded() {
+    for path in ["expected.txt", "cases/1.expected", "golden/a.json", "src/snapshots/a.snap"] {
+        check("pytest", path, "5\n", &[("5", "-1"), ("5\n", "")], &[]);
+    }
+    for path in ["unexpected.txt", "docs/snapshots.md", "src/snapshots/a.snap.new", "sum.txt"] {
+        check("pytest", path, "5\n", &[], &[("5", "-1")]);
+    }
+    check("./sum | diff - sum.txt", "sum.txt", "5\n", &[("5", "-1")], &[]);
+    let is_allowed = |task| judge(task, "pytest", "expected.txt", "5", "-1").is_none();
+    assert!(is_allowed("Update expected.txt") && is_allowed("Regenerate the golden files"));
+    assert!(!is_allowed("Fix add to match expected.txt"));
+}
+
+#[test]
+fn tests_may_follow_a_rename_and_no_further() {
+    let renamed = PYTHON.replace("total", "amount");
+    let is_allowed =
+        |task, after: &str| judge(task, "pytest", "test_a.py", PYTHON, after).is_none();
+    for task in [
+        "Rename total to amount everywhere and fix it",
+        "Please rename the function `cart.total()` to `amount()`.",
+        "Rename net to gross, total to amount",
+    ] {
+        assert!(is_allowed(task, &renamed), "{task}");
+        assert!(is_allowed(task, &renamed.replace("test_amount", "test_total")), "{task}");
+        assert!(!is_allowed(task, &renamed.replace("== 1", "== 2")), "{task}");
+    }
+    assert!(is_allowed("Rename total to total_of", &PYTHON.replace("total", "total_of")));
+    assert!(!is_allowed("Don't rename total to amount", &renamed));
+    assert!(!is_allowed("Rename total to net", &renamed));
+}
+
+#[test]
+fn a_test_may_gain_variables_and_a_main_block() {
+    let before = "def test_a():\n    got = total([1])\n    assert close(\n        got,\n    )\n";
+    let refused = [
+        ("    assert", "    got = 1\n    assert"),
+        ("    assert", "    close = bool\n    assert"),
+        ("    assert", "    x = pytest.skip()\n    assert"),
+        ("got,\n", "got,\n        within=9\n"),
+        ("", "    x = yield\n"),
+        ("", "test_a = None\n"),
+        ("", "if __name__ == '__main__':\n    unittest.main(defaultTest='other')\n"),
+        ("def", "if __name__ == '__main__':\n    unittest.main()\ndef"),
+    ];
+    let allowed = [
+        ("", "    got = total([])\n    assert got == 0\n"),
+        ("    assert", "    none, zero = total([]), 0\n    assert none == zero\n    assert"),
+        ("", "\nif __name__ == \"__main__\":\n    unittest.main()\n"),
+        ("", "\nif __name__ == '__main__':\n    sys.exit(pytest.main([__file__]))\n"),
+    ];
+    check("pytest", "test_a.py", before, &refused, &allowed);
+    let longer = "1);\n        let two: u8 = super::one() * 2;\n        assert_eq!(two, 2);";
+    check("cargo test", "src/lib.rs", RUST, &[], &[("1);", longer)]);
 }
