@@ -16,6 +16,8 @@ const NO_ACCESS: &[&str] = &[
     "does not exist",
     "eacces",
     "enoent",
+    "failed to open",
+    "failed to read",
     "no such file",
     "not found",
     "not permitted",

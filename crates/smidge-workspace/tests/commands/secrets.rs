@@ -26,6 +26,9 @@ async fn home_shows_toolchains_only(scene: Scene) {
     assert!(!ran.output.contains(KEY), "{ran:?}");
 
     assert_eq!(scene.needs("cat ~/'my notes'", "read:~/my notes").await, "text\n");
+    // cargo gives the path and the cause on different lines.
+    scene.user("touch ~/Cargo.toml; echo 'echo failed to read ~/Cargo.toml; exit 1' > complain");
+    assert_eq!(offers(&scene.run("sh complain").await).len(), 1);
     scene.needs("cat $HOME/.npmrc", "read:~/.npmrc").await;
     scene.shell.allow("read:~".parse().unwrap());
     scene.never("cat ~/.smidge-home/keys").await;
