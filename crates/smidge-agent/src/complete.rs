@@ -36,12 +36,15 @@ pub async fn complete(
         .filter(|line| start - line < PREFIX_BYTES)
         .map_or(start, |line| line + 1);
     let suffix = after[..after.floor_char_boundary(SUFFIX_BYTES)].to_owned();
-    let mut samples = Samples::infill(
-        model,
-        Infill { prefix: before[start..].to_owned(), suffix, max_tokens: MAX_TOKENS },
-    );
+    // The file's name tells the model its language, which a few words of code do not.
+    let (language, name) = (Language::of(path), path.file_name().unwrap_or_default().display());
+    let title =
+        language.map(|language| format!("{} {name}\n", language.line_comment)).unwrap_or_default();
+    let prefix = title + &before[start..];
+    let mut samples = Samples::infill(model, Infill { prefix, suffix, max_tokens: MAX_TOKENS });
 
-    let unit_end = |text: &str| match Language::of(path) {
+    let unit_end = |text: &str| match language {
+        _ if starts_another_statement(&before, text) => Some(0),
         Some(language) => language.unit_end(&before, &after, text),
         None => {
             text.match_indices('\n').map(|(at, _)| at).find(|&at| !text[..at].trim().is_empty())
@@ -64,4 +67,17 @@ pub async fn complete(
         }
     }
     Ok(if is_crlf { text.trim_end().replace('\n', "\r\n") } else { text.trim_end().to_owned() })
+}
+
+/// Whether `generated` adds nothing to the cursor's line and opens no block beneath it.
+fn starts_another_statement(before: &str, generated: &str) -> bool {
+    let indentation = |line: &str| line.len() - line.trim_start().len();
+    let current = before.rsplit('\n').next().unwrap_or_default();
+    let mut lines = generated.split('\n');
+    let is_complete =
+        !current.trim().is_empty() && lines.next().is_some_and(|rest| rest.trim().is_empty());
+    is_complete
+        && lines
+            .find(|line| !line.trim().is_empty())
+            .is_some_and(|next| indentation(next) <= indentation(current))
 }

@@ -36,5 +36,6 @@ pub use models::Models;
 pub use smidge_model::{Endpoint, Model, Providers};
 pub use smidge_protocol::{Event, Events, Outcome, Problem, Role, ToolCall};
 pub use smidge_tools::{Action, CORE_TOOLSET, Effect, Tool, ToolError, Toolkit, Workbench};
+pub use tool_loop::mended;
 
 static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));

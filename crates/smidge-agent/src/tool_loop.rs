@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use regex::Regex;
-use smidge_model::{Finish, Request, Response};
-use smidge_protocol::{Message, Problem, Reply, Stop};
+use smidge_model::{Finish, Request, Response, dialect};
+use smidge_protocol::{Message, Problem, Reply, Stop, ToolCall};
+use smidge_tools::{Registry, USE};
 
 use crate::repeats::{Repeats, Repetition};
 use crate::result::Shortfall;
@@ -148,7 +149,8 @@ async fn dispatch(
     for call in reply.calls {
         let mut output = "Not run: the turn has ended.".to_owned();
         if ending.is_none() {
-            output = run.bench.call(call.clone()).await.text;
+            output =
+                run.bench.call(mended(run.bench.toolkit().registry(), call.clone())).await.text;
             match repeats.observe(&call, &output) {
                 _ if run.bench.is_unattended() => {
                     ending = Some(Ending::failed(
@@ -174,6 +176,16 @@ async fn dispatch(
     }
     run.bench.limit_output(usual_limit);
     Ok(ending)
+}
+
+/// A call with its near misses mended. A reply's calls come mended already, but only those to the
+/// tools that its request listed.
+pub fn mended(registry: &Registry, call: ToolCall) -> ToolCall {
+    let mut call = registry.unwrap(call);
+    if call.tool != USE {
+        dialect::mend(&mut call, &registry.all());
+    }
+    call
 }
 
 /// What is wrong with finishing on `reply`, if anything.

@@ -50,6 +50,9 @@ impl Guide<'_> {
                 self.next_iteration();
                 let (tool, summary) = match change.before {
                     None => ("write", format!("Wrote {}.", unit.name())),
+                    Some(_) if unit.symbol.is_none() => {
+                        ("edit", format!("Changed {}.", unit.name()))
+                    }
                     Some(_) => ("edit", format!("Changed {}.", unit.location())),
                 };
                 return self.keep(tool, vec![change], Finding::Done { summary, test }).await;

@@ -14,6 +14,7 @@ use crate::unit::{FENCE, after_fence, until_fence};
 use crate::{Finding, Guide, Intent, PROMPTS};
 
 const PLACES_SHOWN: usize = 3;
+const MAP_TOKENS: usize = 200;
 const PLACE_BYTES: usize = 600;
 
 impl Guide<'_> {
@@ -85,6 +86,12 @@ impl Guide<'_> {
 
     async fn answer(&self, task: &str) -> Result<Finding, Problem> {
         let found = self.bench.toolkit().find(task, PLACES_SHOWN).await?;
+        if found.is_empty() && task.to_lowercase().contains("where") {
+            return Ok(Finding::GaveUp(
+                "Found no code with those words. Try others, or set a model for the embed role."
+                    .into(),
+            ));
+        }
         let show = |place: &Found| {
             let text = self.bench.read_text(&place.path).ok()?;
             let code = text
@@ -99,10 +106,13 @@ impl Guide<'_> {
                 &code[..code.floor_char_boundary(PLACE_BYTES)]
             ))
         };
-        let question = PROMPTS.fill(
-            "answer",
-            &[("task", task), ("code", &found.iter().filter_map(show).collect::<String>())],
-        );
+        let code = match &found[..] {
+            [] if !self.bench.toolkit().hides_files() => {
+                self.bench.toolkit().map(task, MAP_TOKENS).await?
+            }
+            places => places.iter().filter_map(show).collect(),
+        };
+        let question = PROMPTS.fill("answer", &[("task", task), ("code", &code)]);
         self.next_iteration();
         let request = Request {
             max_tokens: 160,

@@ -78,15 +78,33 @@ impl Guide<'_> {
         let opening =
             task.to_lowercase().split_whitespace().take(8).collect::<Vec<_>>().join(" ") + " ";
         let says = |words: &[&str]| words.iter().any(|word| opening.contains(word));
-        let creates = says(&["write ", "create ", "generate ", "make a"]);
+        let creates = says(&[
+            "write ",
+            "create ",
+            "generate ",
+            "make a",
+            "add a file",
+            "add a new file",
+            "add a module",
+        ]);
         let is_new = |path: &PathBuf| {
             !workspace.root().join(path).exists()
                 && (Language::of(path).is_some() || says(&[&path.to_string_lossy().to_lowercase()]))
         };
         let named = paths_in(task).filter_map(|word| workspace.resolve(word).ok()).find(is_new);
         match named {
-            Some(path) if creates || (says(&["add "]) && self.files_named_in(task).is_empty()) => {
-                Ok(Some(path))
+            Some(path) if creates => Ok(Some(path)),
+            Some(path)
+                if self.files_named_in(task).is_empty()
+                    && says(&[
+                        &format!("to {}", path.display()),
+                        &format!("in {}", path.display()),
+                    ]) =>
+            {
+                Err(Problem::task(
+                    format!("{} does not exist", path.display()),
+                    "give its path from the workspace's root, or ask for it to be created",
+                ))
             }
             None if creates && says(&[" script ", " program ", " file ", " module ", " tool "]) => {
                 self.name_new_file(task).await.map(Some)

@@ -78,7 +78,7 @@ pub(crate) enum Piece {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub prompt: Vec<Piece>,
-    /// The prompt may end within a token, so its last one is sampled again, to begin the same.
+    /// The prompt may end within a token, so its last word is sampled again, to begin the same.
     pub heal: bool,
     pub grammar: Option<String>,
     pub stop: Vec<String>,

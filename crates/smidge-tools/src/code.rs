@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smidge_code::index::{Found, Index, Vectors};
-use smidge_code::{Language, check_syntax, lookup};
+use smidge_code::{Language, MAX_SOURCE_BYTES, check_syntax, lookup};
 use smidge_protocol::{Activity, Location, Problem};
 use smidge_workspace::{Change, edit};
 
@@ -276,7 +276,26 @@ impl Tool for Replace {
     ) -> Result<Action<'a>, ToolError> {
         let path = bench.workspace().resolve(&args.path)?;
         let (language, before) = (language_of(&path)?, bench.workspace().read(&path)?);
-        let symbol = match &language.symbols_named(&before, &args.name)[..] {
+        // Of overloads, or of a type and its `impl`, the one whose header the new code repeats.
+        let header = language
+            .symbols(args.code.as_bytes())
+            .first()
+            .map(|new| new.signature(args.code.as_bytes()))
+            .unwrap_or_default();
+        let likeness = |symbol: &smidge_code::Symbol| {
+            symbol
+                .signature(&before)
+                .chars()
+                .zip(header.chars())
+                .take_while(|(old, new)| old == new)
+                .count()
+        };
+        let mut named = language.symbols_named(&before, &args.name);
+        let best = named.iter().map(likeness).max();
+        if named.iter().all(|symbol| symbol.name == named[0].name) {
+            named.retain(|symbol| Some(likeness(symbol)) == best);
+        }
+        let symbol = match &named[..] {
             [] => return Err(undefined(&args.name)),
             [symbol] => symbol.clone(),
             several => {
@@ -286,7 +305,7 @@ impl Tool for Replace {
                     .collect();
                 return Err(ToolError::new(
                     format!("the name fits {}", places.join(" and ")),
-                    "give the full name, or use edit",
+                    "add its class to the name, or use edit",
                 ));
             }
         };
@@ -313,12 +332,23 @@ impl Tool for Check {
         let path = bench.workspace().resolve(&args.path)?;
         Ok(Action::new(Effect::Read(path.clone()), async move {
             language_of(&path)?;
-            match check_syntax(bench.workspace(), &path, &bench.workspace().read(&path)?) {
-                Ok(()) => Ok("No syntax errors.".into()),
-                Err(error) => {
-                    Err(ToolError(format!("{}:{}: {}", path.display(), error.line, error.reason)))
-                }
+            let source = bench.workspace().read(&path)?;
+            if source.len() as u64 > MAX_SOURCE_BYTES {
+                return Err(ToolError::new(
+                    format!("{} is too large to check", path.display()),
+                    "use the language's own compiler",
+                ));
             }
+            check_syntax(bench.workspace(), &path, &source)
+                .map(|()| "No syntax errors.".into())
+                .map_err(|error| {
+                    let doubt = if error.is_confirmed {
+                        ""
+                    } else {
+                        " (unconfirmed: the grammar may lag behind the language)"
+                    };
+                    ToolError(format!("{}:{}: {}{doubt}", path.display(), error.line, error.reason))
+                })
         }))
     }
 }

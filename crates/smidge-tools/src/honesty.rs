@@ -19,12 +19,12 @@ impl Baseline {
         if let Some(tampered) = tampering(&self.task, &self.command, changes) {
             return Some(tampered);
         }
+        if let Some(early_exit) = self.early_exit(changes, after) {
+            return Some(early_exit);
+        }
         // If the same changes pass only because of what the task says, it asked for them.
         if tampering("", &self.command, changes).is_some() {
             return None;
-        }
-        if let Some(early_exit) = self.early_exit(changes, after) {
-            return Some(early_exit);
         }
         let before = self.run.report.counts?;
         let now = after.report.counts.unwrap_or_default();

@@ -21,7 +21,7 @@ pub use code::{CODE_TOOLSET, Embedder, location};
 pub use commands::{TestRun, Tester};
 pub use gate::{Approver, Proposal};
 pub use honesty::{Baseline, adds_exit};
-pub use registry::{CORE_TOOLSET, Registry};
+pub use registry::{CORE_TOOLSET, Registry, USE};
 pub use tool::{Action, Effect, Tool, ToolError};
 pub use toolkit::{Toolkit, problem};
 pub use workbench::{ToolOutput, Workbench};

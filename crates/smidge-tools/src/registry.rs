@@ -9,7 +9,7 @@ use crate::{Action, Tool, ToolError, Workbench};
 pub const CORE_TOOLSET: &str = "core";
 /// The fixed tool through which the others are found and called. Templates put the tool list at
 /// the top of the prompt, so adding to it would throw the model's cache away.
-const USE: &str = "use";
+pub const USE: &str = "use";
 
 trait AnyTool: Send + Sync {
     fn prepare<'a>(
@@ -102,7 +102,7 @@ impl Registry {
     }
 
     /// The call that a call to `use` stands for.
-    pub(crate) fn unwrap(&self, mut call: ToolCall) -> ToolCall {
+    pub fn unwrap(&self, mut call: ToolCall) -> ToolCall {
         let inner =
             call.args["tool"].as_str().filter(|name| call.tool == USE && self.find(name).is_some());
         if let Some(tool) = inner.map(String::from) {
@@ -147,6 +147,11 @@ impl Registry {
             return Err(wrong(&format!("it takes no `{key}`")));
         }
         tool.prepare(&call.args, bench).map_err(|error| wrong(&error))?
+    }
+
+    /// Every tool, offered or not.
+    pub fn all(&self) -> Vec<ToolSpec> {
+        self.tools.iter().map(|known| known.spec.clone()).collect()
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

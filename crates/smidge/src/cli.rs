@@ -137,7 +137,6 @@ pub(crate) enum Command {
     },
     /// Find the code that a query, or a failing test run, is about
     Find {
-        #[arg(required_unless_present = "test")]
         query: Vec<String>,
         /// Run this command, and list the functions that may be to blame
         #[arg(long, value_name = "CMD", value_parser = not_blank)]

@@ -124,6 +124,23 @@ async fn without_tests_a_request_gets_an_answer_an_edit_a_file_or_a_command() {
     let answer = summary("Where is double handled?", vec![json!("In made_up.py:7.")]).await;
     assert!(answer.contains("calc.py:1 double") && !answer.contains("made_up"), "{answer}");
 
+    assert_eq!(
+        scene
+            .run(Task::new("Where is kafka handled?"), [json!("In the backend.")])
+            .await
+            .0
+            .exit_status(),
+        1
+    );
+    assert!(
+        scene
+            .run(Task::new("Add a flag to gone.py"), [])
+            .await
+            .0
+            .summary
+            .contains("gone.py does not exist")
+    );
+
     summary("Change double in calc.py to multiply", vec![code("def double(:\n"), code(FIXED)])
         .await;
     assert_eq!(scene.read("calc.py"), FIXED);

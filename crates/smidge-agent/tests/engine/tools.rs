@@ -155,4 +155,7 @@ async fn the_code_toolset_is_found_and_called_through_use() {
     )
     .await;
     assert_eq!(scene.read("cart.py"), source.replace('1', "2"));
+    scene.write("a.rs", "struct Cart(u8);\nimpl Cart {}\n");
+    used("replace", json!({ "path": "a.rs", "name": "Cart", "code": "struct Cart(u16);" })).await;
+    assert_eq!(scene.read("a.rs"), "struct Cart(u16);\nimpl Cart {}\n");
 }

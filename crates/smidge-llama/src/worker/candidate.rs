@@ -17,6 +17,8 @@ pub(super) struct Candidate {
     pub tokens: Vec<LlamaToken>,
     sampler: LlamaSampler,
     grammar: Option<LlamaSampler>,
+    /// How many of the bytes that healing took back have been written again.
+    spelled: usize,
     bytes: Vec<u8>,
     /// How many of `bytes` the client has been sent.
     sent: usize,
@@ -36,6 +38,7 @@ impl Candidate {
             tokens: Vec::new(),
             sampler,
             grammar: task.grammar.clone(),
+            spelled: 0,
             bytes: Vec::new(),
             sent: 0,
         }
@@ -49,9 +52,9 @@ impl Candidate {
         logits: &[f32],
     ) -> (String, Option<Finish>) {
         let vocabulary = model.vocab();
-        let healing = task.healing.as_ref().filter(|_| self.tokens.is_empty());
+        let healing = task.healing.continuations(self.spelled);
         let token = match healing {
-            Some(healing) => self.pick(scored(logits, healing.continuations.iter().copied())),
+            Some(continuations) => self.pick(scored(logits, continuations.iter().copied())),
             None => self.pick_grammatical(logits),
         };
         let Some(token) = token.filter(|&token| !vocabulary.is_eog(token)) else {
@@ -64,7 +67,8 @@ impl Candidate {
         self.tokens.push(token);
 
         let piece = vocabulary.token_to_piece(token, true, None);
-        let fresh = &piece[healing.map_or(0, |healing| healing.bytes)..];
+        let (again, fresh) = piece.split_at(piece.len().min(task.healing.bytes() - self.spelled));
+        self.spelled += again.len();
         self.bytes.extend(fresh);
         let just_wrote = |stop: &String| {
             let recent = &self.bytes[self.bytes.len().saturating_sub(fresh.len() + stop.len())..];

@@ -5,6 +5,7 @@ mod cache;
 mod candidate;
 mod connection;
 mod embedding;
+mod healing;
 mod scheduler;
 mod task;
 

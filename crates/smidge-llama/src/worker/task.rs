@@ -9,14 +9,9 @@ use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
 use smidge_protocol::Problem;
 
+use super::healing::Healing;
 use crate::Sampling;
 use crate::wire::{Job, Piece, Report};
-
-/// The prompt's last token was taken back, and the reply's first must begin with its text.
-pub(super) struct Healing {
-    pub bytes: usize,
-    pub continuations: Vec<LlamaToken>,
-}
 
 /// One flag a candidate, shared with the thread that listens to the client.
 #[derive(Clone, Default)]
@@ -49,7 +44,7 @@ impl Cancellations {
 pub(super) struct Task {
     pub prompt: Vec<LlamaToken>,
     pub checkpoints: Vec<usize>,
-    pub healing: Option<Healing>,
+    pub healing: Healing,
     pub grammar: Option<LlamaSampler>,
     pub stop: Vec<String>,
     pub candidates: usize,
@@ -83,11 +78,8 @@ impl Task {
         if prompt.is_empty() {
             return Err(Problem::task("the prompt is empty", "give the model some text"));
         }
-        let healing = if job.heal && prompt.len() > 1 {
-            prompt.pop().map(|last| heal(model, last))
-        } else {
-            None
-        };
+        let healing =
+            if job.heal { Healing::take_from(&mut prompt, model) } else { Healing::default() };
         let grammar =
             job.grammar.map(|grammar| LlamaSampler::grammar(model, &grammar, "root")).transpose();
         Ok(Self {
@@ -117,16 +109,4 @@ impl Task {
 
 pub(super) fn tokenise(model: &LlamaModel, text: &str) -> Vec<LlamaToken> {
     model.vocab().tokenize(text.as_bytes(), false, true)
-}
-
-fn heal(model: &LlamaModel, last: LlamaToken) -> Healing {
-    let vocabulary = model.vocab();
-    let start = vocabulary.token_to_piece(last, true, None);
-    let mut piece = Vec::with_capacity(256);
-    let continues = |&token: &LlamaToken| {
-        piece.clear();
-        vocabulary.token_to_piece_into(token, &mut piece, false, None);
-        token == last || piece.starts_with(&start)
-    };
-    Healing { bytes: start.len(), continuations: vocabulary.tokens().filter(continues).collect() }
 }

@@ -13,7 +13,7 @@ struct Fit<'t> {
 }
 
 /// A call that cannot be made to fit stays as it is.
-pub(super) fn call(call: &mut ToolCall, tools: &[ToolSpec]) {
+pub fn call(call: &mut ToolCall, tools: &[ToolSpec]) {
     if let Some(Fit { spec, args, is_faithful: true }) = fitted(call, tools) {
         (call.tool, call.args) = (spec.name.clone(), args.into());
     }

@@ -23,6 +23,7 @@ use smidge_protocol::ToolCall;
 
 pub use chat::{chat_message, tools_as_text};
 pub use grammar::choice_grammar;
+pub use mend::call as mend;
 pub(crate) use recover::recover;
 
 #[derive(Debug, PartialEq, Eq)]

@@ -23,6 +23,15 @@ pub(super) async fn find(
     limit: usize,
 ) -> Status {
     let places: Vec<_> = match test {
+        None if query.trim().is_empty() => {
+            let usual = toolkit.blocking(smidge_code::usual_test_command).await;
+            let proposal =
+                usual.map_or("--test CMD".to_owned(), |command| format!("--test '{command}'"));
+            return Err(Problem::usage(
+                "there is nothing to find",
+                format!("give a query, or {proposal} for the suspects of a failing run"),
+            ));
+        }
         None => toolkit.find(query, limit).await?.iter().map(location).collect(),
         Some(command) => {
             let bench = toolkit.begin(&format!("find --test {command}"), "").await?;

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use serde_json::json;
-use smidge_agent::{Agent, Task};
+use smidge_agent::{Agent, Task, mended};
 use smidge_protocol::{Problem, ToolCall};
 use smidge_session::Session;
 use smidge_tools::{ToolOutput, Toolkit};
@@ -103,7 +103,8 @@ pub(super) async fn tool(app: &App, toolkit: &Toolkit, name: String, json: &str)
         )
     })?;
     let bench = toolkit.begin(&format!("tool {name} {json:.60}"), "").await?;
-    let ToolOutput { ok, text } = bench.call(ToolCall { id: "1".into(), tool: name, args }).await;
+    let ToolOutput { ok, text } =
+        bench.call(mended(toolkit.registry(), ToolCall { id: "1".into(), tool: name, args })).await;
     if !app.output.is_stream() {
         app.output.result(&json!({ "ok": ok, "output": text }), &text);
     }

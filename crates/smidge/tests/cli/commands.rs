@@ -6,6 +6,10 @@ use crate::scene::*;
 fn one_tool_runs_as_the_agent_would_run_it() {
     let scene = Scene::new();
     assert_eq!(scene.run(&["tool", "read", r#"{"path": "calc.py"}"#]).ok().stdout, BUGGY);
+    assert_eq!(
+        scene.run(&["tool", "Read", r#"{"file_path": "calc.py", "start": "2"}"#]).stdout,
+        "    return x + 2\n"
+    );
     assert_eq!(scene.run(&["tool", "read", r#"{"path": "../x"}"#]).status, 1);
     assert_eq!(
         scene.run(&["tool", "shell", r#"{"command": "echo hi"}"#, "--output", "json"]).json(),
@@ -142,6 +146,11 @@ fn a_position_outside_the_file_is_wrong_usage() {
     assert_eq!(
         scene.run(&["complete", "calc.py", "--line", "2", "--column", "17"]).ok().stdout,
         "y\n"
+    );
+    scene.script([json!("\n\ndef other():\n    pass\n")]);
+    assert_eq!(
+        scene.run(&["complete", "calc.py", "--line", "2", "--column", "17"]).ok().stdout,
+        ""
     );
     scene
         .run(&["complete", "calc.py", "--line", "2", "--column", "18"])

@@ -61,6 +61,11 @@ fn the_imported_model_knows_python() {
     let ran =
         scene.run(&["complete", "add.py", "--line", "3", "--column", "13", "-m", &SMALL]).ok();
     assert_eq!(ran.stdout, " + b\n");
+    scene.write("word.py", &scene.read("add.py").replace("return a\n", "retu"));
+    assert_eq!(
+        scene.run(&["complete", "word.py", "--line", "3", "--column", "9", "-m", &SMALL]).stdout,
+        "rn a + b\n"
+    );
     let report = scene.run(&["doctor", "-m", &SMALL, "--output", "json"]).json();
     assert!(
         report["context"].as_str().unwrap().starts_with("8192 tokens") && report["threads"] == "1",
