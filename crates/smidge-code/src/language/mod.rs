@@ -7,6 +7,7 @@ mod symbols;
 mod syntax;
 mod table;
 mod unit;
+mod visibility;
 mod walk;
 
 use std::ops::ControlFlow;

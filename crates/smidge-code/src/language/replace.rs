@@ -11,7 +11,8 @@ use super::{Language, Symbol};
 
 impl Language {
     /// `source` with `code` in place of `symbol`, indented to fit and in the file's line endings.
-    /// The comments and the annotations above the symbol each stay, unless `code` brings its own.
+    /// The comments and the annotations above the symbol each stay, unless `code` brings its own,
+    /// and so does its visibility.
     pub fn replace_symbol(&self, source: &[u8], symbol: &Symbol, code: &str) -> Vec<u8> {
         let line_start = source[..symbol.range.start].rfind_byte(b'\n').map_or(0, |at| at + 1);
         let line = source[line_start..symbol.range.end].to_str_lossy();
@@ -35,8 +36,11 @@ impl Language {
                 text.extend(if new.is_empty() { old } else { new });
             }
         }
+        let start = symbol.lead + text.len();
         text.extend(in_line_endings_of(source, rest).bytes());
-        [&source[..symbol.lead], &text, &source[symbol.range.end..]].concat()
+        let mut new = [&source[..symbol.lead], &text, &source[symbol.range.end..]].concat();
+        self.keep_visibility(source, symbol, &mut new, start..symbol.lead + text.len());
+        new
     }
 
     /// The bytes of comments and annotations that `code` begins with.

@@ -77,6 +77,40 @@ fn comments_and_decorators_stay_unless_replaced() {
 }
 
 #[test]
+fn visibility_stays_unless_replaced() {
+    // `«` and `»` mark what the new code leaves out.
+    for (extension, around, old, new) in [
+        ("js", "%", "export function a() { return 1 }", "«export »function a() { return 2 }"),
+        ("js", "\u{feff}%\r\n", "export const a = () => 1;", "«export »const a = () => 2;"),
+        ("js", "%", "export default class a {}", "// New.\n«export default »class b {}"),
+        ("js", "%", "export function a() {}", "function b() {}\n«export »function a() {}"),
+        ("js", "%", "export function a() {}", "const b = 1;\nexport default function a() {}"),
+        ("js", "%", "export function a() {}", "function a() {}\nexport { a };"),
+        ("js", "%", "export function a() {}", ""),
+        ("js", "%", "exports.a = () => 1;", "«exports.a = »function a() {}"),
+        ("ts", "class A {\n  %\n}", "private a() {}", "«private »async a() {}"),
+        ("rs", "#[inline]\n%", "pub(crate) fn a() {}", "«pub(crate) »const fn a() {}"),
+        ("rs", "%", "pub fn a() {}", "pub(super) fn a() {}"),
+        ("java", "class A { @B % }", "public void a() {}", "«public »int a() {}"),
+        ("java", "class A { % }", "public void a() {}", "static private void a() {}"),
+        (
+            "cs",
+            "class A { % }",
+            "protected internal void a() {}",
+            "«protected internal »int a() {}",
+        ),
+        ("php", "<?php class A { % }", "private function a() {}", "«private »function a($b) {}"),
+        ("sh", "%\n", "export a=1", "«export »a=2"),
+    ] {
+        let code: String = new.split(['«', '»']).step_by(2).collect();
+        let expected = around.replace('%', &new.replace(['«', '»'], ""));
+        assert_eq!(replaced(extension, &around.replace('%', old), "a", &code), expected);
+    }
+    let source = "export default function () {}";
+    assert_eq!(replaced("js", source, "default", "() => 1"), "export default () => 1");
+}
+
+#[test]
 fn a_name_is_found_across_the_workspace() {
     let (workspace, _folder) = project(&[
         ("a_test.py", "from cart import total\n\ndef test_it():\n    total(total)  # total\n"),
