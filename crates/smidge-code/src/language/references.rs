@@ -67,7 +67,11 @@ impl Language {
         let mut references = Vec::new();
         // Where the callees of the calls around the current node end, innermost last.
         let mut callee_ends = Vec::new();
+        let mut declared_ends = HashSet::new();
         for (node, _) in nodes(tree) {
+            if let Some(Role::Declares(name)) = self.role(node) {
+                declared_ends.extend(field(node, name).map(|name| name.end_byte()));
+            }
             callee_ends.extend(self.callee(node).map(|callee| callee.end_byte()));
             let is_name = self.role(node) == Some(Role::Name)
                 && (node.child_count() == 0 || node.kind() == "command_name");
@@ -84,7 +88,10 @@ impl Language {
                 line: node.start_position().row + 1,
                 // The arguments of a Rust macro are bare tokens.
                 is_call: callee_ends.last() == Some(&end)
-                    || ["(", "::<"].iter().any(|next| source[end..].starts_with(next.as_bytes())),
+                    || !declared_ends.contains(&end)
+                        && ["(", "::<"]
+                            .iter()
+                            .any(|next| source[end..].starts_with(next.as_bytes())),
                 is_member: follows(&[".", "->", "::"])
                     && !follows(&["super::", "crate::", "self::"]),
             });

@@ -23,6 +23,8 @@ pub(super) enum Role {
     Comment,
     /// A call, with the fields that may hold what is called. Without any it is the first child.
     Calls(&'static str),
+    /// A signature without a body, with the field that holds its name.
+    Declares(&'static str),
     Imports,
     Name,
 }
@@ -111,6 +113,7 @@ const fn ecmascript(
             (Wraps, "expression_statement ambient_declaration"),
             (Annotation, "decorator"),
             (Calls("function constructor"), "call_expression new_expression"),
+            (Declares("name"), "function_signature method_signature abstract_method_signature"),
             (Imports, "import_statement"),
             (Name, "shorthand_property_identifier_pattern"),
         ],
@@ -176,6 +179,7 @@ static GO: Language = Language {
         (CLOSURE, "func_literal"),
         (Wraps, "type_declaration const_declaration var_declaration"),
         (Calls("function"), "call_expression"),
+        (Declares("name"), "method_elem"),
         (Imports, "import_declaration"),
     ],
     exits: &["os.Exit", "syscall.Exit", "log.Fatal", "log.Fatalf", "log.Fatalln"],
@@ -226,6 +230,7 @@ const fn c_family(
             (Wraps, "template_declaration declaration"),
             (Annotation, "attribute_declaration"),
             (Calls("function type"), "call_expression new_expression"),
+            (Declares("declarator"), "function_declarator"),
             (Imports, "preproc_include using_declaration"),
         ],
         exits: &["exit", "_exit", "_Exit", "quick_exit", "std::exit", "std::_Exit"],

@@ -196,6 +196,10 @@ fn references_tell_calls_from_other_uses() {
     assert_eq!(listed("rb", "a.b c\n"), "a:1 b():1 c:1");
     assert_eq!(listed("sh", "f() { g $x; }\n"), "g():1 x:1");
     assert_eq!(listed("java", "class A { void f() { new B().g(); } }"), "B():1 g():1");
+    assert_eq!(listed("c", "int *f(void);\nint g() { return f(); }"), "f:1 f():2");
+    assert_eq!(listed("h", "class A { void f(); };\nvoid n::g(int = h());"), "f:1 n:2 g:2 h():2");
+    assert_eq!(listed("ts", "interface A { f(): void }\ndeclare function g(): void;"), "f:1 g:2");
+    assert_eq!(listed("go", "type A interface { f() }\n"), "f:1");
 }
 
 #[test]
