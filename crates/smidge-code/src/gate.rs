@@ -32,6 +32,9 @@ const COMPILE_PYTHON: &str = "import sys
 try: compile(sys.stdin.buffer.read(), 'file', 'exec', dont_inherit=True)
 except SyntaxError as error: sys.exit('line %s: %s' % (error.lineno or 1, error.msg))";
 
+/// What Node says of JSX, which is valid in many `.js` files.
+const JSX_REFUSAL: &str = "Unexpected token '<'";
+
 const OWN_PARSERS: &[OwnParser] = &[
     OwnParser {
         language: "python",
@@ -49,7 +52,8 @@ const OWN_PARSERS: &[OwnParser] = &[
         language: "rust",
         program: "rustfmt",
         dialects: &[&["--color=never", "--edition=2024"], &["--color=never", "--edition=2015"]],
-        refusal: r"error[^ ]*: (?<reason>.+)\n *--> <stdin>:(?<line>[0-9]+)",
+        // `error[internal]` is about formatting.
+        refusal: r"error(?:\[E[0-9]+\])?: (?<reason>.+)\n *--> <stdin>:(?<line>[0-9]+)",
     },
     OwnParser {
         language: "go",
@@ -82,7 +86,7 @@ pub fn check_syntax(workspace: &Workspace, path: &Path, source: &[u8]) -> Result
     check_edit(workspace, path, b"", source)
 }
 
-/// Refuses `new` if it does not parse and `old` did. For a new file, `old` is empty.
+/// Refuses `new` if it has a syntax error that `old` did not have. For a new file, `old` is empty.
 pub fn check_edit(
     workspace: &Workspace,
     path: &Path,
@@ -94,28 +98,21 @@ pub fn check_edit(
     };
     let refuse =
         |SyntaxError { line, reason }, is_confirmed| Err(Unparsable { line, reason, is_confirmed });
-    let by_grammar = language.syntax_error(new);
-    // Python's grammar lets much pass that Python does not.
-    if by_grammar.is_none() && language.name != "python" {
-        return Ok(());
-    }
+    let by_grammar = language.added_error(old, new);
     let parser = OWN_PARSERS.iter().find(|parser| parser.language == language.name);
     let verdict = |source| parser?.verdict(workspace, source);
+    // Every grammar lets some code pass that its language does not, so the parser is always asked.
     match verdict(new) {
-        Some(Ok(())) => return Ok(()),
+        Some(Ok(())) => Ok(()),
         Some(Err(error)) if old.is_empty() || verdict(old) == Some(Ok(())) => {
-            return refuse(error, by_grammar.is_some());
+            refuse(error, by_grammar.is_some())
         }
-        _ => {}
-    }
-    match by_grammar {
-        Some(error) if language.syntax_error(old).is_none() => refuse(error, false),
-        _ => Ok(()),
+        _ => by_grammar.map_or(Ok(()), |error| refuse(error, false)),
     }
 }
 
 impl OwnParser {
-    /// `None` if the parser is not installed, or fails for a reason of its own.
+    /// `None` if the parser is not installed, cannot read the dialect, or fails for a reason of its own.
     fn verdict(&self, workspace: &Workspace, source: &[u8]) -> Option<Result<(), SyntaxError>> {
         let mut errors = Vec::new();
         for arguments in self.dialects {
@@ -128,6 +125,9 @@ impl OwnParser {
             }
             let output = answer.output.to_str_lossy();
             let found = Regex::new(self.refusal).unwrap().captures(&output)?;
+            if found["reason"] == *JSX_REFUSAL {
+                return None;
+            }
             errors.push(SyntaxError {
                 line: found["line"].parse().ok()?,
                 reason: found["reason"].to_owned(),

@@ -1,12 +1,25 @@
 //! Whether a file parses.
 
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::sync::LazyLock;
 
+use bstr::ByteSlice;
+use regex::bytes::Regex;
 use tree_sitter::{Node, Tree};
 
 use super::Language;
 use super::table::PYTHON;
 use super::walk::{children, indentation, nodes, text};
+
+/// Either half of a C header's `extern "C" {` ... `}`, inside its `#ifdef __cplusplus`. The
+/// grammars cannot read a brace that opens in one conditional and closes in another.
+static LINKAGE_GUARD: LazyLock<Regex> = LazyLock::new(|| {
+    let half = r#"\s*(?:extern\s*"C"\s*\{|\}).*\n\s*"#;
+    Regex::new(&format!(r"(?-u)#[ \t]*if.*__cplusplus.*(\n{half})#[ \t]*endif")).unwrap()
+});
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {reason}")]
@@ -24,22 +37,86 @@ impl SyntaxError {
 impl Language {
     /// The first error that the grammar finds. A grammar can lag behind its language.
     pub fn syntax_error(&self, source: &[u8]) -> Option<SyntaxError> {
-        let tree = self.parse(source)?;
-        grammar_error(&tree, source).or_else(|| match *self == PYTHON {
-            true => nodes(&tree).find_map(|(node, _)| python_error(node, source)),
-            false => None,
-        })
+        self.syntax_errors(source).into_iter().next()
+    }
+
+    /// An error that the grammar finds in `new` and that `old` does not account for.
+    pub(crate) fn added_error(&self, old: &[u8], new: &[u8]) -> Option<SyntaxError> {
+        let after = self.syntax_errors(new);
+        if after.is_empty() {
+            return None;
+        }
+        let before = self.syntax_errors(old);
+        let [old, new] = [old, new]
+            .map(|source| source.split_str("\n").map(<[u8]>::trim_ascii).collect::<Vec<_>>());
+        let fresh = unmatched(&after, &new, &before, &old);
+        let gone = unmatched(&before, &old, &after, &new);
+        let written = on_changed_lines(&fresh, &new, &old);
+        let rewritten = on_changed_lines(&gone, &old, &new);
+        // Mending one error can uncover others, on lines that the edit left alone.
+        let is_worse =
+            written.len() > rewritten.len() || rewritten.is_empty() && fresh.len() > gone.len();
+        written.first().or(fresh.first()).filter(|_| is_worse).map(|error| (*error).clone())
+    }
+
+    /// In source order, with an error inside another first.
+    fn syntax_errors(&self, source: &[u8]) -> Vec<SyntaxError> {
+        let source = &match self.name {
+            "c" | "cpp" => LINKAGE_GUARD.replace_all(source, b"$1"),
+            _ => Cow::Borrowed(source),
+        };
+        let Some(tree) = self.parse(source) else { return Vec::new() };
+        if tree.root_node().has_error() {
+            broken_nodes(&tree).map(|node| grammar_error(node, source)).collect()
+        } else if *self == PYTHON {
+            nodes(&tree).filter_map(|(node, _)| python_error(node, source)).collect()
+        } else {
+            Vec::new()
+        }
     }
 }
 
-fn grammar_error(tree: &Tree, source: &[u8]) -> Option<SyntaxError> {
-    let mut node = Some(tree.root_node()).filter(Node::has_error)?;
-    while let Some(inner) = children(node).into_iter().find(Node::has_error) {
-        node = inner;
+/// The `errors` that have no twin among `others`: the same reason, on a line that reads the same.
+fn unmatched<'e>(
+    errors: &'e [SyntaxError],
+    lines: &[&[u8]],
+    others: &[SyntaxError],
+    other_lines: &[&[u8]],
+) -> Vec<&'e SyntaxError> {
+    let mut twins = HashMap::<_, isize>::new();
+    for other in others {
+        *twins.entry((&other.reason, other_lines[other.line - 1])).or_default() += 1;
     }
+    let has_no_twin = |error: &&'e SyntaxError| {
+        let left = twins.entry((&error.reason, lines[error.line - 1])).or_default();
+        *left -= 1;
+        *left < 0
+    };
+    errors.iter().filter(has_no_twin).collect()
+}
+
+fn on_changed_lines<'e>(
+    errors: &[&'e SyntaxError],
+    lines: &[&[u8]],
+    other_lines: &[&[u8]],
+) -> Vec<&'e SyntaxError> {
+    let unchanged: HashSet<_> = other_lines.iter().collect();
+    errors.iter().copied().filter(|error| !unchanged.contains(&lines[error.line - 1])).collect()
+}
+
+fn broken_nodes(tree: &Tree) -> impl Iterator<Item = Node<'_>> {
+    let is_broken = |node: Node| {
+        node.has_error() && (node.is_error() || !children(node).iter().any(Node::has_error))
+    };
+    let mut broken: Vec<_> = nodes(tree).filter(|(node, _)| is_broken(*node)).collect();
+    broken.sort_by_key(|(node, depth)| (node.end_byte(), Reverse(*depth)));
+    broken.into_iter().map(|(node, _)| node)
+}
+
+fn grammar_error(node: Node, source: &[u8]) -> SyntaxError {
     if node.is_missing() {
         let quote = if node.is_named() { "" } else { "`" };
-        return Some(SyntaxError::at(node, format!("missing {quote}{}{quote}", node.kind())));
+        return SyntaxError::at(node, format!("missing {quote}{}{quote}", node.kind()));
     }
     // An error node may begin with whole statements that are fine.
     let parts = children(node);
@@ -52,11 +129,11 @@ fn grammar_error(tree: &Tree, source: &[u8]) -> Option<SyntaxError> {
         }
     }
     if let Some(bracket) = open.pop() {
-        return Some(SyntaxError::at(bracket, format!("`{}` is not closed", bracket.kind())));
+        return SyntaxError::at(bracket, format!("`{}` is not closed", bracket.kind()));
     }
     let culprit = parts.into_iter().find(|part| part.child_count() == 0).unwrap_or(node);
     let near: String = text(culprit, source).chars().take_while(|c| *c != '\n').take(40).collect();
-    Some(SyntaxError::at(culprit, format!("invalid syntax at `{}`", near.trim())))
+    SyntaxError::at(culprit, format!("invalid syntax at `{}`", near.trim()))
 }
 
 /// What Python refuses and its grammar lets pass: wrong indentation, and Python 2.

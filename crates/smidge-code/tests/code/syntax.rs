@@ -73,6 +73,46 @@ fn the_own_parser_confirms_where_it_is_installed() {
 }
 
 #[test]
+fn the_own_parser_refuses_what_the_grammar_lets_pass() {
+    for (program, path, old, new, line) in [
+        ("bash", "a.sh", "if true; then\n  a\nfi\n", "if true; then\nfi\n", 2),
+        ("node", "a.js", "let x;\n", "let x;\nlet x;\n", 2),
+        ("rustfmt", "a.rs", "fn f() {}\n", "fn f() {\n    a < b < c;\n}\n", 2),
+    ] {
+        let is_installed = Command::new(program).arg("--help").output().is_ok();
+        assert_eq!(gate(path, old, new), is_installed.then_some((line, false)), "{new}");
+        assert_eq!(gate(path, new, &format!("\n{new}")), None, "{new}");
+    }
+}
+
+#[test]
+fn a_header_with_linkage_guards_parses_and_is_gated() {
+    let header = "#ifndef A_H\n#define A_H\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\
+        static int f(int a) { return a; }\n\
+        #if defined(__cplusplus)\n} /* extern \"C\" */\n#endif /* C++ */\n#endif\n";
+    for (path, old) in [("a.h", header), ("a.c", header), ("a.h", &header.replace('\n', "\r\n"))] {
+        assert_eq!(gate(path, "", old), None);
+        assert!(gate(path, old, &old.replace("return a; }", "return (a; ")).is_some());
+        assert_eq!(gate(path, old, &old.replace("a;", "(a;")), Some((6, false)));
+    }
+}
+
+#[test]
+fn a_broken_file_may_be_mended_but_not_made_worse() {
+    for (path, old) in [
+        ("a.c", "int f() { return (1; }\nint g() { return (2; }\nint h() { return 3; }\n"),
+        ("a.ts", "let f = [(1];\nlet g = [(2];\nlet h = [3];\n"),
+        ("a.py", "print '(1'\nprint '(2'\nh = 3\n"),
+    ] {
+        assert_eq!(gate(path, old, &old.replace('3', "(3")), Some((3, false)), "{old}");
+        let (_, mended) = old.split_once('\n').unwrap();
+        for new in [mended, &old.replace('3', "4"), &old.replace('1', "5"), &format!("\n{old}")] {
+            assert_eq!(gate(path, old, new), None, "{new}");
+        }
+    }
+}
+
+#[test]
 fn the_own_parser_overrules_the_grammar() {
     let source = "def f():\n    (a.\nb)\n";
     assert!(language("py").syntax_error(source.as_bytes()).is_some());
