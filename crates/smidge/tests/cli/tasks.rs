@@ -67,7 +67,7 @@ fn each_kind_of_failure_has_its_status_its_cause_and_a_hint() {
     task(&["-C", "nowhere"]).fails(2, "nowhere");
     task(&["--max-turns", "0"]).fails(2, "--max-turns");
     task(&["-m", "openai:x", "--base-url", &format!("http://{closed}/v1")])
-        .fails(3, "cannot reach");
+        .fails(3, "cannot be reached");
     assert_eq!(task(&["-m", "mock:missing", "--output", "json"]).json()["error"]["fault"], "model");
     assert_eq!(
         [task(&["--mode", "clever"]).status, scene.run(&["-p", " "]).status, scene.run(&[]).status],
