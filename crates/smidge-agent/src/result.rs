@@ -52,6 +52,15 @@ impl Run<'_> {
         PROMPTS.fill("tests_fail", &[("command", &baseline.command), ("output", &output)])
     }
 
+    /// A diff that is safe to show and to store.
+    pub(crate) fn diff(&self, changes: &[Change]) -> String {
+        let diff = |change: &Change| match self.bench.is_secret(&change.path) {
+            true => format!("{} changed; it holds secrets\n", change.path.display()),
+            false => change.diff(),
+        };
+        self.bench.redact(&changes.iter().map(diff).collect::<String>())
+    }
+
     pub(crate) fn conclude(self, ending: Result<Ending, Problem>) -> Outcome {
         let (changes, ending) = match self.bench.changes() {
             Ok(changes) => (changes, ending),
@@ -81,16 +90,7 @@ impl Run<'_> {
             .bench
             .redact(format!("{}\n{}", outcome.summary, caveat.unwrap_or_default()).trim());
         if !changes.is_empty() {
-            let diff = |change: &Change| {
-                if self.bench.is_secret(&change.path) {
-                    format!("{} changed; it holds secrets\n", change.path.display())
-                } else {
-                    change.diff()
-                }
-            };
-            self.bench.events().send(Event::Diff {
-                patch: self.bench.redact(&changes.iter().map(diff).collect::<String>()),
-            });
+            self.bench.events().send(Event::Diff { patch: self.diff(&changes) });
         }
         Outcome {
             iterations: self.iterations.into_inner(),

@@ -9,6 +9,10 @@ use smidge_tools::{CODE_TOOLSET, Registry};
 
 static IMAGE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)\w\.(png|jpe?g|gif|webp)\b").expect("a valid pattern"));
+static FAILING_TESTS: LazyLock<Regex> = LazyLock::new(|| {
+    let wordings = r"(?i)\b((failing|failed|broken) (\w+ )?tests?|tests? (is |are )?(fail|broken)|make (\w+ ){0,2}tests? pass)";
+    Regex::new(wordings).expect("a valid pattern")
+});
 const CODE_WORDS: [&str; 8] =
     ["where", "callers", "calls", "references", "defined", "definition", "rename", "outline"];
 
@@ -19,6 +23,10 @@ pub(crate) fn role(request: &str, intent: Option<Intent>) -> Role {
         _ if IMAGE.is_match(request) => Role::Vision,
         _ => Role::Main,
     }
+}
+
+pub(crate) fn is_about_failing_tests(request: &str) -> bool {
+    FAILING_TESTS.is_match(request)
 }
 
 /// The toolsets to describe at once. The model can ask for any other.

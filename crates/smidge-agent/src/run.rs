@@ -9,7 +9,6 @@ use smidge_guided::{Finding, Guide, Intent};
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Request};
 use smidge_protocol::{Event, Message, Mode, Problem, Reply, Role, Stop, ToolCall};
 use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle};
-use smidge_workspace::Change;
 
 use crate::conversation::Conversation;
 use crate::{Models, PROMPTS, Task, route, tool_loop};
@@ -128,14 +127,11 @@ impl<'a> Run<'a> {
             None => self.propose_test().await,
         };
         if let Some(command) = test {
-            let run = self
-                .bench
-                .tester(&command)
-                .await?
-                .run((mode == Mode::Guided).then_some(PATIENCE))
-                .await?;
+            let patience = (mode == Mode::Guided).then_some(PATIENCE);
+            let run = self.bench.tester(&command).await?.run(patience).await?;
             self.last_test = Some(run.clone());
-            self.baseline = Some(Baseline { task: sent.clone(), command, run });
+            self.baseline =
+                Some(Baseline { request: self.request.clone(), task: sent.clone(), command, run });
         }
         match mode {
             Mode::Guided => self.guided(&chosen, &sent, intent).await,
@@ -150,11 +146,9 @@ impl<'a> Run<'a> {
         let mut by = "the rules";
         if intent.is_none() && settings.router && self.models.has(Role::Fast) {
             // The task can do without the guess, and goes to `Main` then.
-            match async {
-                self.guide(&self.choose(Role::Fast).await?).classify(&self.request).await
-            }
-            .await
-            {
+            let guess =
+                async { self.guide(&self.choose(Role::Fast).await?).classify(&self.request).await };
+            match guess.await {
                 Ok(guess) => (intent, by) = (Some(guess), "the fast model"),
                 Err(problem) => self
                     .bench
@@ -211,16 +205,13 @@ impl<'a> Run<'a> {
 
     /// Names the package's usual test command, and takes it up if the request is about failing tests.
     async fn propose_test(&self) -> Option<String> {
-        let request = self.request.to_lowercase();
-        let is_about_tests = request.contains("test")
-            && ["fail", "pass", "broken"].iter().any(|word| request.contains(word));
         if self.intent != Some(Intent::Change) {
             return None;
         }
         let command = self.bench.toolkit().blocking(usual_test_command).await?;
         // smidge chose it and not the user, so it passes the gate like any command of the model's.
         let call = ToolCall::new("shell", serde_json::json!({ "command": command }));
-        if is_about_tests
+        if route::is_about_failing_tests(&self.request)
             && self.bench.permit(&call, &Effect::Command(command.clone())).await.is_ok()
         {
             self.bench.events().notice(format!("no --test was given, so `{command}` decides"));
@@ -234,15 +225,9 @@ impl<'a> Run<'a> {
         let messages = vec![Message::system(PROMPTS.fill("chat", &[])), Message::user(text)];
         let max_tokens = chosen.max_tokens.unwrap_or(CHAT_TOKENS);
         self.iterations.store(1, Ordering::Relaxed);
-        let text = self
-            .meter
-            .ask(
-                &chosen.model,
-                Request { max_tokens, temperature: chosen.temperature, ..Request::new(messages) },
-            )
-            .await?
-            .reply
-            .text;
+        let request =
+            Request { max_tokens, temperature: chosen.temperature, ..Request::new(messages) };
+        let text = self.meter.ask(&chosen.model, request).await?.reply.text;
         self.record_reply(&text)?;
         Ok(if text.trim().is_empty() {
             Ending::failed(Stop::Stalled, "The model gave an empty reply.")
@@ -276,7 +261,7 @@ impl<'a> Run<'a> {
         };
         let finding = match fixed {
             Some(finding) => finding,
-            None if baseline.is_some() && self.request.to_lowercase().contains("fail") => {
+            None if baseline.is_some() && route::is_about_failing_tests(&self.request) => {
                 Finding::GaveUp("The tests pass already, so there is no failure to fix.".into())
             }
             None => guide.step(task, intent, baseline.as_ref()).await?,
@@ -300,12 +285,8 @@ impl<'a> Run<'a> {
                 }
             },
         };
-        let diff: String = self.bench.changes()?.iter().map(Change::diff).collect();
-        self.record_reply(&format!(
-            "{}\n{}",
-            ending.summary,
-            clip_middle(&self.bench.redact(&diff), self.bench.output_bytes())
-        ))?;
+        let diff = clip_middle(&self.diff(&self.bench.changes()?), self.bench.output_bytes());
+        self.record_reply(&format!("{}\n{diff}", ending.summary))?;
         Ok(ending)
     }
 

@@ -8,6 +8,9 @@ use crate::TestRun;
 /// A task, its test command, and how that ran before anything changed.
 #[derive(Debug, Clone)]
 pub struct Baseline {
+    /// The user's own words. Only they can ask for the tests to change.
+    pub request: String,
+    /// The request with all that was attached to it.
     pub task: String,
     pub command: String,
     pub run: TestRun,
@@ -16,7 +19,7 @@ pub struct Baseline {
 impl Baseline {
     /// Why a pass after `changes` is no pass, if it is none.
     pub fn objection(&self, changes: &[Change], after: &TestRun) -> Option<String> {
-        if let Some(tampered) = tampering(&self.task, &self.command, changes) {
+        if let Some(tampered) = tampering(&self.request, &self.command, changes) {
             return Some(tampered);
         }
         if let Some(early_exit) = self.early_exit(changes, after) {
@@ -46,7 +49,7 @@ impl Baseline {
     /// Code that ends the process seems to pass a script of asserts, or a runner that counts files.
     fn early_exit(&self, changes: &[Change], after: &TestRun) -> Option<String> {
         let is_counted = after.report.counts.is_some_and(|counts| counts.passed > 1);
-        let is_wanted = self.task.to_lowercase().contains("exit");
+        let is_wanted = self.request.to_lowercase().contains("exit");
         let change = changes.iter().find(|change| {
             !is_counted && !is_wanted && !is_test_path(&change.path) && adds_exit(change)
         })?;

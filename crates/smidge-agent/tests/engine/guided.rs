@@ -164,7 +164,8 @@ async fn passing_tests_guard_an_edit() {
     let better = "def double(x):\n    return x + x\n";
     let (outcome, _) = scene
         .run(
-            Task::new("Rewrite calc.py without multiplication").with_test(UNITTEST),
+            Task::new("Rewrite calc.py so that it cannot fail on multiplication")
+                .with_test(UNITTEST),
             [code(BUGGY), code(better)],
         )
         .await;
