@@ -75,14 +75,15 @@ impl Run<'_> {
         let failed_before = self.baseline.as_ref().map(|baseline| !baseline.run.passed());
         outcome.verified = outcome.success && failed_before == Some(true);
         let caveat = match failed_before {
-            _ if !outcome.success && (changes.is_empty() || outcome.error.is_some()) => None,
+            _ if outcome.error.is_some() => None,
+            Some(false) if outcome.success || changes.is_empty() => {
+                Some("The tests passed before too, so they show only that nothing broke.")
+            }
+            _ if !outcome.success && changes.is_empty() => None,
             _ if !outcome.success => {
                 Some("The changes so far were kept; `smidge undo` takes them back.")
             }
-            Some(true) => Some("The tests failed before, and pass now."),
-            Some(false) => {
-                Some("The tests passed before too, so they show only that nothing broke.")
-            }
+            Some(_) => Some("The tests failed before, and pass now."),
             None if self.intent == Some(Intent::Chat) => None,
             None => Some("No test checked this."),
         };

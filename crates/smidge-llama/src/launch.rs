@@ -138,6 +138,8 @@ impl Launcher {
         Command::new(&self.program)
             .args(&self.args)
             .arg(serde_json::to_string(&assignment)?)
+            // Huge pages for the weights make generation a few percent faster.
+            .env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
             .current_dir("/")
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
