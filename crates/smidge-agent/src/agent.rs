@@ -1,9 +1,8 @@
 //! One conversation, and the frame around each task in it: limits, cancelling and the result.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use smidge_protocol::{Event, Outcome, Problem, Role, Stop};
+use smidge_protocol::{Event, Outcome, Problem, Stop};
 use smidge_session::Session;
 use smidge_tools::Toolkit;
 use tokio_util::sync::CancellationToken;
@@ -42,12 +41,7 @@ pub struct Agent {
 impl Agent {
     pub fn new(toolkit: Toolkit, models: impl Into<Models>) -> Self {
         let models = models.into();
-        let toolkit = if models.has(Role::Embed) {
-            toolkit.with_embedder(Arc::new(models.clone()))
-        } else {
-            toolkit
-        };
-        Self { toolkit, models, conversation: Conversation::default() }
+        Self { toolkit: models.equip(toolkit), models, conversation: Conversation::default() }
     }
 
     /// Goes on from where `session` ends, and records everything in it.

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use smidge_model::Model;
 use smidge_protocol::{Problem, Role};
-use smidge_tools::Embedder;
+use smidge_tools::{Embedder, Toolkit};
 
 type Opened = Result<Arc<dyn Model>, Problem>;
 
@@ -29,6 +29,11 @@ impl Models {
     /// `role` if it has a model of its own, or else `Main`.
     pub fn serving(&self, role: Role) -> Role {
         if self.has(role) { role } else { Role::Main }
+    }
+
+    /// `toolkit`, searching with the `Embed` model if there is one.
+    pub fn equip(&self, toolkit: Toolkit) -> Toolkit {
+        if self.has(Role::Embed) { toolkit.with_embedder(Arc::new(self.clone())) } else { toolkit }
     }
 
     pub async fn get(&self, role: Role) -> Opened {

@@ -218,7 +218,7 @@ impl Workbench<'_> {
 
     async fn run(&self, command: Command, watch: &Watch) -> Result<Ran, Problem> {
         // A command may move a secret file, so its values are learned first.
-        self.redact("");
+        self.learn_secrets_once();
         let command = Command {
             protected: watch.unsaved().to_vec(),
             witness: Some(watch.witness()),

@@ -171,8 +171,12 @@ impl<'t> Workbench<'t> {
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.secrets_learned.get_or_init(|| self.toolkit.learn_secrets());
+        self.learn_secrets_once();
         self.toolkit.redactor.redact(text)
+    }
+
+    pub(crate) fn learn_secrets_once(&self) {
+        self.secrets_learned.get_or_init(|| self.toolkit.learn_secrets());
     }
 
     /// A refusal quotes the nearest lines, which a hidden file must not give away.

@@ -70,10 +70,7 @@ impl App {
         if let Some(person) = &self.person {
             toolkit = toolkit.with_approver(Arc::clone(person));
         }
-        let models = self.models();
-        if models.has(Role::Embed) {
-            toolkit = toolkit.with_embedder(Arc::new(models));
-        }
+        let toolkit = self.models().equip(toolkit);
         toolkit.lock_if_free()?;
         Ok(toolkit)
     }

@@ -93,7 +93,7 @@ impl Gate {
         effect: &Effect,
         refusals: &Refusals,
     ) -> Result<(), ToolError> {
-        let (subject, detail) = describe(tool, effect);
+        let subject = subject(tool, effect);
         match self.decide(tool, effect) {
             Decision::Allow => Ok(()),
             Decision::Deny(why) => {
@@ -109,10 +109,9 @@ impl Gate {
                     Always::EveryCall => (format!("every {tool} call"), None),
                     Always::Matching(pattern) => (subject.clone(), Some(pattern)),
                 };
-                if self
-                    .ask(Question { title: format!("{subject}: {why}"), detail, kind }, refusals)
-                    .await?
-                {
+                let question =
+                    Question { title: format!("{subject}: {why}"), detail: detail(effect), kind };
+                if self.ask(question, refusals).await? {
                     self.remember(|settings| settings.remember_allow(tool, pattern.as_deref()));
                 }
                 Ok(())
@@ -263,22 +262,28 @@ impl Gate {
     }
 }
 
-/// A call in a few words, and in full.
-fn describe(tool: &str, effect: &Effect) -> (String, String) {
+/// A call in a few words.
+fn subject(tool: &str, effect: &Effect) -> String {
     match effect {
-        Effect::None => (tool.to_owned(), String::new()),
-        Effect::Read(path) => (format!("{tool} {}", path.display()), String::new()),
+        Effect::None | Effect::Outside(_) => tool.to_owned(),
+        Effect::Read(path) => format!("{tool} {}", path.display()),
         Effect::Change(changes) => {
             let paths: Vec<_> =
                 changes.iter().map(|change| change.path.display().to_string()).collect();
-            (format!("{tool} {}", paths.join(", ")), changes.iter().map(Change::diff).collect())
+            format!("{tool} {}", paths.join(", "))
         }
         Effect::Command(line) => {
-            (format!("{tool} `{:.80}`", line.lines().next().unwrap_or_default()), line.clone())
+            format!("{tool} `{:.80}`", line.lines().next().unwrap_or_default())
         }
-        Effect::Trials(line) => {
-            (format!("{tool} search, which tests candidates in place"), line.clone())
-        }
-        Effect::Outside(what) => (tool.to_owned(), what.clone()),
+        Effect::Trials(_) => format!("{tool} search, which tests candidates in place"),
+    }
+}
+
+/// A call in full, for the person who is asked about it.
+fn detail(effect: &Effect) -> String {
+    match effect {
+        Effect::None | Effect::Read(_) => String::new(),
+        Effect::Change(changes) => changes.iter().map(Change::diff).collect(),
+        Effect::Command(text) | Effect::Trials(text) | Effect::Outside(text) => text.clone(),
     }
 }
