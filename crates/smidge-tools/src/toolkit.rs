@@ -135,10 +135,7 @@ impl Toolkit {
 
     /// Whether rules keep some files from the model, which a map of the repository would show.
     pub fn hides_files(&self) -> bool {
-        let restricts_reading = |rule: &Rule| {
-            rule.action != Action::Allow
-                && rule.tool.as_deref().is_none_or(|tool| tool == "read" || tool.contains('*'))
-        };
+        let restricts_reading = |rule: &Rule| rule.action != Action::Allow && rule.names("read");
         self.settings.rules().0.iter().any(restricts_reading)
     }
 

@@ -217,3 +217,12 @@ async fn a_rule_against_a_tool_that_does_not_exist_is_an_error() {
         "{problem}"
     );
 }
+
+#[tokio::test]
+async fn a_rule_in_another_letter_case_keeps_its_files_out_of_the_map() {
+    let rules = "[[rules]]\naction = 'deny'\ntool = 'Read'\npattern = 'private/*'";
+    let scene =
+        Scene::new(&[("private/a.py", "def launch_code():\n    return 7\n")]).settings(rules);
+    let (_, model) = scene.run(Task::new("Explain the launch"), [json!("No idea.")]).await;
+    assert!(!last_message(&model, 0).contains("launch_code"));
+}

@@ -48,7 +48,8 @@ impl Rule {
         wildcard::escape(text)
     }
 
-    fn names(&self, tool: &str) -> bool {
+    /// Whether the rule speaks of `tool`, which is given in lower case.
+    pub fn names(&self, tool: &str) -> bool {
         let matches = |name: &String| Wildcard::new(&name.to_lowercase()).matches(tool);
         self.tool.as_ref().is_none_or(matches)
     }
