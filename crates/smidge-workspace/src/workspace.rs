@@ -43,9 +43,7 @@ impl Workspace {
     pub fn open(root: &Path, state_home: &Path) -> Result<Self> {
         let root = root.canonicalize().at(root)?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority()).at(&root)?;
-        let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
-        let name: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-        let state = state_home.join(name);
+        let state = state_home.join(folder_name(&root));
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&state).at(&state)?;
         let state = state.canonicalize().at(&state)?;
         Ok(Self { root, dir, state, trial: Mutex::default(), clock: Clock::default() })
@@ -218,6 +216,12 @@ impl Workspace {
 /// Locks even after a panic elsewhere, so that files are still put back while it unwinds.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What the folders that are kept for the workspace at a canonical `root` are called.
+pub(crate) fn folder_name(root: &Path) -> String {
+    let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
+    digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Walks `path` from `real`, as the kernel would, but goes on through names that do not exist.

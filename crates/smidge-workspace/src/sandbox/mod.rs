@@ -21,8 +21,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, io};
 
-use sha2::{Digest, Sha256};
-
 use self::environment::Environment;
 pub use self::grant::{BadGrant, Denial, Grant};
 pub use self::guarded::runs_outside_later;
@@ -129,8 +127,7 @@ impl Sandbox {
     fn places(&self, scratch: PathBuf) -> io::Result<Places> {
         let root = self.root.canonicalize()?;
         // One for each workspace, so that no project can poison the builds of another.
-        let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
-        let name: String = digest[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = crate::workspace::folder_name(&root);
         // A cache that cannot be made costs warm builds, and must not cost the sandbox.
         let cache = (self.policy.cache.iter().map(|caches| caches.join(&name)))
             .find(|cache| fs::create_dir_all(cache).is_ok())
