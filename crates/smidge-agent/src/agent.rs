@@ -96,6 +96,7 @@ impl Agent {
             ending = interrupted() => Ok(ending),
             ending = run.work() => ending,
         };
+        let ending = run.settle_attempts().and(ending);
         run.conclude(ending)
     }
 }

@@ -103,6 +103,13 @@ impl Conversation {
         self.record(|session| session.compact(compacted))
     }
 
+    /// Goes back to `earlier`. The session still holds what came since, but the model is not shown it.
+    pub(crate) fn restart(&mut self, earlier: Vec<Message>) -> Result<(), Problem> {
+        self.replace(earlier)?;
+        self.compacted = 0;
+        Ok(())
+    }
+
     pub(crate) fn number_calls(&mut self, calls: &mut [ToolCall]) {
         for call in calls.iter_mut().filter(|call| call.id.is_empty()) {
             self.last_call_id += 1;

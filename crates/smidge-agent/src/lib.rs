@@ -15,6 +15,7 @@
 //! ```
 
 mod agent;
+mod attempts;
 mod compaction;
 mod complete;
 mod conversation;

@@ -10,8 +10,9 @@ use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Request};
 use smidge_protocol::{Event, Message, Mode, Problem, Reply, Role, Stop, ToolCall};
 use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle};
 
+use crate::attempts::Earlier;
 use crate::conversation::Conversation;
-use crate::{Models, PROMPTS, Task, route, tool_loop};
+use crate::{Models, PROMPTS, Task, route};
 
 /// A first test run that is silent for this long may be in an endless loop. Guided mode looks into
 /// that at once instead of waiting for the time limit.
@@ -53,6 +54,7 @@ pub(crate) struct Run<'a> {
     pub intent: Option<Intent>,
     pub baseline: Option<Baseline>,
     pub last_test: Option<TestRun>,
+    pub earlier: Earlier,
     models: &'a Models,
     task: &'a Task,
 }
@@ -71,6 +73,7 @@ impl<'a> Run<'a> {
             intent: Intent::by_rules(&task.text),
             baseline: None,
             last_test: None,
+            earlier: Earlier::default(),
             bench,
             conversation,
             models,
@@ -133,10 +136,7 @@ impl<'a> Run<'a> {
             self.baseline =
                 Some(Baseline { request: self.request.clone(), task: sent.clone(), command, run });
         }
-        match mode {
-            Mode::Guided => self.guided(&chosen, &sent, intent).await,
-            _ => tool_loop::run(self, &chosen).await,
-        }
+        self.make_attempts(&chosen, mode, &sent, intent).await
     }
 
     /// What the request is taken for, and the role that gets it.
@@ -236,7 +236,7 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn guide(&self, chosen: &Chosen) -> Guide<'_> {
+    pub(crate) fn guide(&self, chosen: &Chosen) -> Guide<'_> {
         Guide {
             bench: self.bench,
             model: Arc::clone(&chosen.model),
@@ -248,7 +248,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    async fn guided(
+    pub(crate) async fn guided(
         &mut self,
         chosen: &Chosen,
         task: &str,
@@ -285,9 +285,14 @@ impl<'a> Run<'a> {
                 }
             },
         };
-        let diff = clip_middle(&self.diff(&self.bench.changes()?), self.bench.output_bytes());
-        self.record_reply(&format!("{}\n{diff}", ending.summary))?;
+        self.record_guided(&ending)?;
         Ok(ending)
+    }
+
+    /// Guided work has no turns, so the conversation gets its result as one reply.
+    pub(crate) fn record_guided(&mut self, ending: &Ending) -> Result<(), Problem> {
+        let diff = clip_middle(&self.diff(&self.bench.changes()?), self.bench.output_bytes());
+        self.record_reply(&format!("{}\n{diff}", ending.summary))
     }
 
     fn record_reply(&mut self, text: &str) -> Result<(), Problem> {

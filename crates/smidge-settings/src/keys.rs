@@ -162,6 +162,7 @@ keys! {
     "permissions", PERMISSIONS, may_restrict => permissions: Permissions;
     "test", TEXT, needs_trust => test: String;
     "max_turns", POSITIVE, harmless => max_turns: usize = 20;
+    "attempts", POSITIVE, harmless => attempts: usize = 1;
     "time_limit", SECONDS, harmless => time_limit: Duration;
     "context", POSITIVE, harmless => context: usize;
     "temperature", TEMPERATURE, harmless => temperature: f32;

@@ -4,6 +4,7 @@
 //! user's gets a [`Workbench`] from it, through which every call passes: the tool works out its
 //! [`Effect`], the gate allows or refuses that, and only then does the call run.
 
+mod aside;
 mod clip;
 mod code;
 mod commands;

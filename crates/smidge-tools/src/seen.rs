@@ -24,6 +24,10 @@ impl Seen {
         self.digests.insert(path.to_owned(), digest(content));
     }
 
+    pub(crate) fn forget(&mut self, path: &Path) {
+        self.digests.remove(path);
+    }
+
     pub(crate) fn is_stale(&self, path: &Path, content: &[u8]) -> bool {
         self.digests.get(path).is_some_and(|seen| *seen != digest(content))
     }

@@ -40,7 +40,7 @@ pub struct Workbench<'t> {
     fatal: OnceLock<Problem>,
     /// The iteration and the model's thought, for the supervisor.
     step: Mutex<(usize, String)>,
-    seen: Mutex<Seen>,
+    pub(crate) seen: Mutex<Seen>,
     /// Contents that only the grammar refused. It can lag behind its language, so a second try stands.
     doubted: Mutex<HashSet<u64>>,
     _lock: Lock,

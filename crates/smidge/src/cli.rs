@@ -61,6 +61,9 @@ pub(crate) struct Options {
     /// Stop after this many requests to the model
     #[arg(long, global = true, value_name = "N")]
     max_turns: Option<usize>,
+    /// Start again from the same files until the tests pass, at most this often in all
+    #[arg(long, global = true, value_name = "N")]
+    attempts: Option<usize>,
     /// Stop after this long
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     time_limit: Option<Duration>,
@@ -240,6 +243,7 @@ impl Cli {
             permissions: options.permissions,
             test: self.test.clone(),
             max_turns: options.max_turns,
+            attempts: options.attempts,
             time_limit: options.time_limit,
             context: options.context,
             temperature: options.temperature,

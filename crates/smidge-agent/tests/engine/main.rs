@@ -1,5 +1,6 @@
 //! The engine on the scripted model, in scratch folders.
 
+mod attempts;
 mod gate;
 mod guided;
 mod honesty;

@@ -1,5 +1,7 @@
 //! Recording one request: the edits of file tools, and the commands that it runs.
 
+mod aside;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -7,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use bstr::BStr;
 
+pub use self::aside::Aside;
 use super::entry::{Claim, Header, OpenEntry, Record};
 use super::ledger::Ledger;
 use super::look::Looker;
@@ -45,6 +48,8 @@ struct Shared {
 struct Progress {
     /// Created at the first change.
     entry: Option<OpenEntry>,
+    /// How many of the entry's first steps are work that was set aside, and the undoing of it.
+    steps_set_aside: usize,
     watches_begun: usize,
     /// The unfinished watches, each with its author once it has gone blind.
     running: BTreeMap<usize, Option<Author>>,
@@ -54,6 +59,12 @@ struct Progress {
     snapshot_is_behind: bool,
     /// What went wrong in a witness, which has no one to tell.
     failure: Option<Error>,
+}
+
+impl Progress {
+    fn standing_steps(&self) -> &[Step] {
+        self.entry.as_ref().map_or(&[], |entry| &entry.story.steps[self.steps_set_aside..])
+    }
 }
 
 impl Checkpoint {
@@ -113,7 +124,7 @@ impl Checkpoint {
         let progress = lock(&self.shared.progress);
         let Some(entry) = &progress.entry else { return Ok(Vec::new()) };
         let mut spans = BTreeMap::new();
-        for step in entry.story.steps.iter().filter(|step| step.author == Author::Model) {
+        for step in progress.standing_steps().iter().filter(|step| step.author == Author::Model) {
             spans.entry(&step.path).or_insert((&step.before, &step.after)).1 = &step.after;
         }
         let (mut changes, mut room) = (Vec::new(), DIFF_TOTAL_BYTES);
@@ -144,7 +155,7 @@ impl Checkpoint {
         settled?;
         if let Some(entry) = entry {
             entry.close()?;
-            shared.store.prune()?;
+            shared.store.prune(shared.id)?;
         }
         progress.failure.take().map_or(Ok(()), Err)
     }

@@ -63,6 +63,8 @@ pub(super) enum Record {
     Undid(Vec<u64>),
     /// This entry set out to take those back, and left these paths unrestored.
     Attempted(Vec<u64>, Vec<BString>),
+    /// This entry holds work that a request set aside.
+    Aside,
 }
 
 /// What the records of an entry add up to.
@@ -77,6 +79,7 @@ pub(super) struct Story {
     pub undid: Vec<u64>,
     pub attempted: Vec<u64>,
     pub left: Vec<BString>,
+    pub is_aside: bool,
 }
 
 impl Story {
@@ -101,6 +104,7 @@ impl Story {
                 Record::Settled => (self.claims, self.blind) = Default::default(),
                 Record::Undid(ids) => self.undid = ids,
                 Record::Attempted(ids, left) => (self.attempted, self.left) = (ids, left),
+                Record::Aside => self.is_aside = true,
             }
         }
     }

@@ -31,7 +31,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::checkpoint::{Checkpoint, Watch};
+pub use self::checkpoint::{Aside, Checkpoint, Watch};
 use self::entry::{CLOSED, Header, OpenEntry, Record, Story};
 use self::ledger::Ledger;
 use self::look::Looker;
@@ -100,6 +100,8 @@ pub struct Entry {
     pub session: String,
     pub time: SystemTime,
     pub is_undo: bool,
+    /// An undo that a request made of its own work. Undoing it brings that work back.
+    pub is_aside: bool,
     /// The entries that this one took back, or tried to.
     pub undid: Vec<u64>,
     /// Whether undo has done all that it can for this entry, and so passes over it.
@@ -159,7 +161,7 @@ impl History {
         // For each entry, what its latest standing undo left.
         let mut leftovers = HashMap::<u64, HashSet<_>>::new();
         for id in self.store.closed()?.into_iter().rev() {
-            let Story { header, steps, undid, attempted, left, .. } =
+            let Story { header, steps, undid, attempted, left, is_aside, .. } =
                 Story::read(&self.store.entry(id))?;
             let Some(Header { label, session, time, is_undo }) = header else { continue };
             let nets = net(steps.iter().map(|step| (step, ())));
@@ -184,6 +186,7 @@ impl History {
                 session,
                 time,
                 is_undo,
+                is_aside,
                 undid,
                 undone,
                 unrestored,
@@ -318,14 +321,14 @@ impl Store {
         entry.close()
     }
 
-    /// Drops the oldest entries that are over the limits. The newest always stays.
-    fn prune(&self) -> Result<()> {
+    /// Drops the oldest entries that are over the limits. Those from `latest` on always stay.
+    fn prune(&self, latest: u64) -> Result<()> {
         let mut total = 0;
         for (newer, id) in self.closed()?.into_iter().rev().enumerate() {
             let folder = self.entry(id);
             let files = ignore::WalkBuilder::new(&folder).standard_filters(false).build();
             total += files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum::<u64>();
-            if newer >= MAX_ENTRIES || newer > 0 && total > self.limits.history_bytes {
+            if id < latest && (newer >= MAX_ENTRIES || total > self.limits.history_bytes) {
                 // The log goes first, so that a crash leaves no entry without its contents.
                 fs::remove_file(folder.join(CLOSED))
                     .and_then(|()| fs::remove_dir_all(&folder))

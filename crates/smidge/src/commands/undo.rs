@@ -71,6 +71,7 @@ fn label(entry: &Entry) -> String {
     let targets: Vec<_> = entry.undid.iter().map(u64::to_string).collect();
     match () {
         () if !entry.is_undo => request,
+        () if entry.is_aside => format!("work set aside ({request})"),
         () if targets.is_empty() => format!("unfinished undo ({request})"),
         () => format!("undo of {} ({request})", targets.join(", ")),
     }

@@ -1,0 +1,140 @@
+//! What follows when one way of working fails: a fresh attempt, or a guided search.
+
+use std::sync::atomic::Ordering;
+
+use smidge_guided::{Finding, Intent};
+use smidge_protocol::{Mode, Permissions, Problem, Stop};
+use smidge_tools::{Baseline, TestRun, problem};
+use smidge_workspace::history::Aside;
+
+use crate::run::{Chosen, Ending, Run};
+use crate::tool_loop;
+
+/// What earlier tries leave to be settled, however the work ends.
+#[derive(Default)]
+pub(crate) struct Earlier {
+    iterations: usize,
+    /// The tool loop's changes and their test run, while a search tries to do without them.
+    displaced: Option<(Aside, TestRun)>,
+}
+
+impl Run<'_> {
+    /// Works on the task until an attempt passes or none is left. The last one's changes stay.
+    pub(crate) async fn make_attempts(
+        &mut self,
+        chosen: &Chosen,
+        mode: Mode,
+        task: &str,
+        intent: Option<Intent>,
+    ) -> Result<Ending, Problem> {
+        let (settings, events) = (self.bench.toolkit().settings(), self.bench.events());
+        let mut attempts = settings.attempts;
+        if attempts > 1 && self.baseline.is_none() {
+            events
+                .notice("there is no test to pick an attempt by, so only one is made; add --test");
+            attempts = 1;
+        }
+        let (baseline, opening) = (self.baseline.clone(), self.conversation.messages().to_vec());
+        let mut attempt = 1;
+        let mut ending = loop {
+            let ending = match mode {
+                Mode::Guided => self.guided(chosen, task, intent).await?,
+                _ => tool_loop::run(self, chosen).await?,
+            };
+            let has_failed = matches!(ending.stop, Stop::GaveUp | Stop::Stalled | Stop::MaxTurns);
+            if !has_failed || attempt == attempts || self.bench.set_aside()?.is_none() {
+                break ending;
+            }
+            attempt += 1;
+            let why = ending.summary.lines().next().unwrap_or_default();
+            events.notice(
+                self.bench.redact(&format!("attempt {attempt} of {attempts}. Before: {why}")),
+            );
+            self.conversation.restart(opening.clone())?;
+            self.last_test = baseline.as_ref().map(|baseline| baseline.run.clone());
+            self.baseline.clone_from(&baseline);
+            self.count_afresh();
+        };
+
+        let may_search = (settings.mode, mode) == (Mode::Auto, Mode::Tools)
+            && settings.permissions != Some(Permissions::ReadOnly);
+        if let Some(failing) = baseline.filter(|baseline| !baseline.run.passed())
+            && may_search
+            && ending.stop == Stop::Stalled
+        {
+            ending = self.hand_over(chosen, failing, ending).await?;
+        }
+        if attempts > 1 {
+            ending.summary += &format!("\nThat was attempt {attempt} of {attempts}.");
+        }
+        Ok(ending)
+    }
+
+    /// Searches for a fix after the tool loop has stalled: on top of its changes if the tests show
+    /// them to help, and otherwise without them.
+    async fn hand_over(
+        &mut self,
+        chosen: &Chosen,
+        mut failing: Baseline,
+        stalled: Ending,
+    ) -> Result<Ending, Problem> {
+        if self.judge().await?.is_none() {
+            return Ok(Ending::done("The model stalled, but its work was done by then."));
+        }
+        let Some(reached) = self.last_test.clone() else { return Ok(stalled) };
+        self.bench.events().notice("the tool loop has stalled, so guided search takes over");
+        let changes = self.bench.changes()?;
+        if gets_further(&failing.run, &reached) && failing.objection(&changes, &reached).is_none() {
+            failing.run = reached;
+        } else if !changes.is_empty() {
+            let Some(aside) = self.bench.set_aside()? else { return Ok(stalled) };
+            self.earlier.displaced = Some((aside, reached));
+        }
+
+        self.count_afresh();
+        let ending = match self.guide(chosen).fix(&mut failing).await? {
+            Some(Finding::Done { summary, test }) => {
+                (self.earlier.displaced, self.last_test) = (None, test);
+                // The search has just run the tests, but knows only of its own changes.
+                self.bench.take_acted();
+                match self.judge().await? {
+                    None => Ending::done(summary),
+                    Some(shortfall) => Ending::failed(Stop::GaveUp, shortfall.summary),
+                }
+            }
+            _ => Ending::failed(
+                if self.bench.is_unattended() { Stop::Unanswered } else { Stop::Stalled },
+                format!("{}\nGuided search took over, and made no fix.", stalled.summary),
+            ),
+        };
+        if self.earlier.displaced.is_none() {
+            self.record_guided(&ending)?;
+        }
+        Ok(ending)
+    }
+
+    /// Each way of working counts its own iterations from one.
+    fn count_afresh(&mut self) {
+        self.earlier.iterations += self.iterations.swap(0, Ordering::Relaxed);
+    }
+
+    /// Call when the work has ended or been dropped. A search that found nothing gives the tool
+    /// loop's changes back.
+    pub(crate) fn settle_attempts(&mut self) -> Result<(), Problem> {
+        let Earlier { iterations, displaced } = std::mem::take(&mut self.earlier);
+        self.iterations.fetch_add(iterations, Ordering::Relaxed);
+        let Some((aside, test)) = displaced else { return Ok(()) };
+        self.last_test = Some(test);
+        self.bench.checkpoint().bring_back(aside).map_err(problem)
+    }
+}
+
+/// More tests pass and none has begun to fail, or tests that could not even be loaded now run.
+fn gets_further(before: &TestRun, now: &TestRun) -> bool {
+    let [old, new] = [before, now].map(|run| run.report.counts.unwrap_or_default());
+    let breaks_none = now.report.failing.iter().all(|test| before.report.failing.contains(test));
+    match old.passed {
+        0 => new.passed > 0 || new.failed > old.failed.max(1),
+        passed => new.passed > passed && breaks_none,
+    }
+}
