@@ -98,6 +98,7 @@ async fn collect(
     meter: &Meter,
     send: impl Fn(Option<String>),
 ) -> Result<(), Problem> {
+    let _busy = meter.busy();
     let opening = unit.opening();
     // Each candidate's text so far; `None` once it has been passed on.
     let mut open = vec![Some(String::new()); count];

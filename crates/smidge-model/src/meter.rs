@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
-use smidge_protocol::{Activity, Event, Events, Problem, Reply, Usage};
+use smidge_protocol::{Activity, Busy, Event, Events, Occupation, Problem, Reply, Usage};
 
 use crate::{Delta, Finish, Model, Request, Samples};
 
@@ -42,6 +42,11 @@ impl Meter {
         self.state.lock().unwrap().usage
     }
 
+    /// To be held for as long as a request runs.
+    pub fn busy(&self) -> Busy {
+        self.events.busy(Occupation::Model)
+    }
+
     pub fn record(&self, delta: &Delta) {
         match delta {
             Delta::Reading { done, total } if *total > 0 => {
@@ -58,6 +63,7 @@ impl Meter {
     pub async fn ask(&self, model: &Arc<dyn Model>, request: Request) -> Result<Response, Problem> {
         self.state.lock().unwrap().stretch = None;
         let shows_text = !matches!(request.constraint, crate::Constraint::Choice(_));
+        let _busy = self.busy();
         let mut samples = Samples::start(model, request);
         let mut response = Response::default();
         while let Some(delta) = samples.try_next().await? {

@@ -33,6 +33,12 @@ pub enum Event {
         mode: Mode,
         window: usize,
     },
+    /// Something that takes time began or ended; several may overlap. It is for measuring, and
+    /// `stream-json` leaves it out.
+    Busy {
+        with: Occupation,
+        began: bool,
+    },
     /// Output tokens of the current request or search, and their rate.
     Generating {
         tokens: usize,
@@ -88,6 +94,15 @@ pub enum Activity {
     Testing,
     /// Counted in chunks of code.
     Embedding,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Occupation {
+    /// A request to a model.
+    Model,
+    /// A run of the tests, or a command of the model's.
+    Command,
 }
 
 /// A place in the workspace. A method's symbol is `Class.method`.
@@ -223,6 +238,24 @@ impl Events {
 
     pub fn progress(&self, activity: Activity, subject: &str, done: u64, total: u64) {
         self.send(Event::Progress { activity, subject: subject.to_owned(), done, total });
+    }
+
+    /// Sends [`Event::Busy`] now, and again when the guard is dropped.
+    pub fn busy(&self, with: Occupation) -> Busy {
+        self.send(Event::Busy { with, began: true });
+        Busy { events: self.clone(), with }
+    }
+}
+
+#[must_use]
+pub struct Busy {
+    events: Events,
+    with: Occupation,
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.events.send(Event::Busy { with: self.with, began: false });
     }
 }
 

@@ -11,7 +11,9 @@ mod problem;
 pub mod tokens;
 
 pub use approval::{Answer, Question};
-pub use event::{Activity, Event, Events, Location, Outcome, Stop, Usage, Verdict};
+pub use event::{
+    Activity, Busy, Event, Events, Location, Occupation, Outcome, Stop, Usage, Verdict,
+};
 pub use message::{Message, Native, Reply, ToolCall, ToolSpec};
 pub use options::{Mode, Permissions, Role};
 pub use problem::{Fault, Problem};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use smidge_code::{Suspect, TestReport, suspects};
-use smidge_protocol::{Activity, Event, Permissions, Problem, ToolCall};
+use smidge_protocol::{Activity, Event, Occupation, Permissions, Problem, ToolCall};
 use smidge_workspace::history::{Author, Watch};
 use smidge_workspace::{Command, Ending, Ran};
 
@@ -224,6 +224,7 @@ impl Workbench<'_> {
             witness: Some(watch.witness()),
             ..command
         };
+        let _busy = self.events().busy(Occupation::Command);
         let mut ran = self.toolkit.shell.run(&command).await.map_err(problem)?;
         ran.output = self.redact(&ran.output);
         Ok(ran)

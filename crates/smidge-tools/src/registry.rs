@@ -1,5 +1,7 @@
 //! The tools by name, and the list of them that the model sees.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use smidge_protocol::{ToolCall, ToolSpec};
 
@@ -29,12 +31,14 @@ impl<T: Tool> AnyTool for T {
     }
 }
 
+#[derive(Clone)]
 struct Registered {
     toolset: &'static str,
     spec: ToolSpec,
-    tool: Box<dyn AnyTool>,
+    tool: Arc<dyn AnyTool>,
 }
 
+#[derive(Clone)]
 pub struct Registry {
     tools: Vec<Registered>,
 }
@@ -62,7 +66,7 @@ impl Registry {
             parameters: portable(schema.as_value()),
         };
         self.tools.retain(|known| known.spec.name != T::NAME);
-        self.tools.push(Registered { toolset, spec, tool: Box::new(tool) });
+        self.tools.push(Registered { toolset, spec, tool: Arc::new(tool) });
     }
 
     /// What the model is offered: the core tools, and `use` for the rest.

@@ -139,6 +139,11 @@ impl Toolkit {
         self.settings.rules().0.iter().any(restricts_reading)
     }
 
+    /// Runs commands in the sandbox, with no gate and no undo.
+    pub fn shell(&self) -> &Shell {
+        &self.shell
+    }
+
     pub fn sandbox(&self) -> Tier {
         self.shell.tier()
     }

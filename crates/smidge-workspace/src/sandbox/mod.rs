@@ -26,7 +26,7 @@ pub use self::grant::{BadGrant, Denial, Grant};
 pub use self::guarded::runs_outside_later;
 pub use self::packages::package_manager_grants;
 pub use self::policy::{Level, Policy, Tier};
-use self::scratch::Scratch;
+pub use self::scratch::Scratch;
 use self::view::{Places, View};
 use crate::process::Job;
 use crate::{Command, Ran};

@@ -1,5 +1,5 @@
-//! A shell's private folder. It is locked while in use, so that a later run can tell which ones a
-//! killed smidge left behind.
+//! A private folder, such as a shell's. It is locked while in use, so that a later run can tell
+//! which ones a killed smidge left behind.
 
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -10,13 +10,14 @@ use std::{env, io, thread};
 const PREFIX: &str = "smidge-run-";
 const PRIVATE: u32 = 0o700;
 
-pub(super) struct Scratch {
+/// A temporary folder that is removed when dropped, or by a later smidge if this one is killed.
+pub struct Scratch {
     pub(super) path: PathBuf,
     _lock: File,
 }
 
 impl Scratch {
-    pub(super) fn new() -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let parent = env::temp_dir().canonicalize()?;
         loop {
             let private = fs::Permissions::from_mode(PRIVATE);
@@ -31,6 +32,10 @@ impl Scratch {
                 return Ok(Self { _lock: locked?, path: made.keep() });
             }
         }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Removes, in the background, this user's folders that nobody holds.
