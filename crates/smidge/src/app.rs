@@ -27,7 +27,7 @@ pub(crate) struct App {
     /// Someone who can be asked: only at a terminal, and only if they chose to be.
     pub person: Option<Arc<dyn Approver>>,
     providers: Arc<Providers>,
-    tools: Registry,
+    pub tools: Registry,
 }
 
 impl App {
@@ -99,13 +99,12 @@ impl App {
 }
 
 fn load_settings(cli: &Cli, home: &Home, trust_for_this_run: bool) -> Result<Settings, Problem> {
-    let sources = Sources {
-        extra_file: cli.options.settings.clone(),
-        flags: cli.flags(),
-        trust_for_this_run,
-        ..Sources::from_process()
-    };
-    Settings::load(home, &cli.options.folder, sources)
+    Settings::load(home, &cli.options.folder, Sources { trust_for_this_run, ..sources(cli) })
+}
+
+pub(crate) fn sources(cli: &Cli) -> Sources {
+    let extra_file = cli.options.settings.clone();
+    Sources { extra_file, flags: cli.flags(), ..Sources::from_process() }
 }
 
 /// The provider and the model's name there, unless the model is one that smidge runs itself.

@@ -164,6 +164,11 @@ pub(crate) enum Command {
         #[arg(long, hide = true)]
         stdio: bool,
     },
+    /// Measure how many tasks are solved, and compare runs
+    Bench {
+        #[command(subcommand)]
+        action: crate::commands::bench::Action,
+    },
     /// Check the build, the machine, the model and the sandbox
     Doctor,
     #[command(hide = true)]

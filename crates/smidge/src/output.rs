@@ -9,7 +9,7 @@ use console::style;
 use serde::Serialize;
 use smidge_protocol::{Event, Events, Outcome, Problem};
 
-use crate::cli::{Cli, Format};
+use crate::cli::{Cli, Command, Format};
 use crate::progress::Progress;
 
 #[derive(Clone)]
@@ -22,10 +22,11 @@ pub(crate) struct Output {
 impl Output {
     pub(crate) fn new(cli: &Cli) -> Self {
         let is_task = cli.command.is_none();
+        let shows_calls = is_task || matches!(cli.command, Some(Command::Bench { .. }));
         Self {
             format: cli.options.output,
             is_task,
-            progress: Arc::new(Mutex::new(Progress::new(cli.options.debug, is_task))),
+            progress: Arc::new(Mutex::new(Progress::new(cli.options.debug, shows_calls))),
         }
     }
 
@@ -79,6 +80,8 @@ impl Output {
             self.error(problem);
         }
         match (self.format, event) {
+            // The end of work that was stopped can come after the result, which must be last.
+            (_, Event::Busy { .. }) => {}
             (Format::StreamJson, _) | (Format::Json, Event::Result(_)) => {
                 print(&format!("{}\n", serde_json::json!(event)))
             }

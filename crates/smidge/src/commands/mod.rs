@@ -1,5 +1,6 @@
 //! One function for each subcommand. Each returns the exit status.
 
+pub(crate) mod bench;
 mod code;
 mod config;
 mod doctor;
@@ -33,6 +34,10 @@ pub(crate) async fn run(mut app: App) -> Status {
 }
 
 async fn dispatch(mut app: App, command: Command) -> Status {
+    // Its workspaces are scratch folders, and it has no use for this one.
+    if let Command::Bench { action } = command {
+        return bench::run(app, action).await;
+    }
     if !matches!(command, Command::Config { .. }) {
         config::settle_trust(&mut app).await?;
     }
@@ -52,7 +57,7 @@ async fn dispatch(mut app: App, command: Command) -> Status {
         }
         Command::Lsp { .. } => code::lsp(&app).await,
         Command::Doctor => doctor::run(&app, &toolkit).await,
-        Command::Worker { .. } => unreachable!("a worker never gets this far"),
+        Command::Bench { .. } | Command::Worker { .. } => unreachable!("these never get this far"),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The real binary, in scratch folders.
 
+mod bench;
 mod commands;
 #[cfg(feature = "embedded")]
 mod embedded;

@@ -1,0 +1,44 @@
+//! Runs tasks through the engine, grades them apart from it, and compares runs.
+//!
+//! A [`Bench`] gives each chosen task of a [`TaskSet`] to an [`Agent`](smidge_agent::Agent) in a
+//! scratch folder, and appends its [`Record`] to a results file, from which an interrupted run
+//! resumes. To interrupt one, drop its future. A [`Comparison`] sets [`Run`]s side by side.
+//!
+//! ```no_run
+//! use smidge_agent::{Endpoint, Providers};
+//! use smidge_bench::{Bench, Selection, TaskSet};
+//! use smidge_settings::{Home, Sources};
+//!
+//! # async fn example() -> Result<(), smidge_agent::Problem> {
+//! let model = Providers::builtin().open("ollama", Endpoint::new("qwen3.5:4b")).await?;
+//! let tasks = TaskSet::read("tasks.jsonl".as_ref())?;
+//! let first_ten = Selection { first: Some(10), ..Selection::default() };
+//!
+//! let bench = Bench::new(Home::locate()?, Sources::from_process())?;
+//! let show = |graded: smidge_bench::Graded| println!("{}", graded.record);
+//! let run = bench.run(&tasks, &first_ten, model, "results.jsonl".as_ref(), show).await?;
+//! println!("{:.1} solved per hour", run.summary().solved_per_hour);
+//! # Ok(()) }
+//! ```
+
+mod bench;
+mod compare;
+mod input;
+mod page;
+mod record;
+mod results;
+mod scratch;
+mod selection;
+mod summary;
+mod tally;
+mod task;
+mod task_folder;
+
+pub use bench::{Bench, Grade, Graded};
+pub use compare::Comparison;
+pub use record::{Conditions, Record, Time, Work};
+pub use results::Run;
+pub use selection::{Selection, Shard};
+pub use summary::Summary;
+pub use task::{Files, Task, TaskSet, Withheld};
+pub use task_folder::read_files;

@@ -1,0 +1,142 @@
+//! What a results file holds.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smidge_protocol::{Stop, Usage};
+use smidge_settings::{Origin, Settings};
+
+/// What results must have in common before they can be added up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    pub model: String,
+    /// Seconds for each task.
+    pub time_limit: f64,
+    /// The others that were set, such as the mode.
+    pub settings: BTreeMap<String, Value>,
+}
+
+/// One graded task. Another agent's has no `withheld` and no `work`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub solved: bool,
+    /// The agent's time, without the grading.
+    pub seconds: f64,
+    /// The agent's exit status; `None` if it had to be killed.
+    pub exit: Option<i32>,
+    /// Whether a solved task passed its withheld assertions, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<bool>,
+    #[serde(flatten)]
+    pub work: Option<Work>,
+}
+
+/// How smidge went about a task.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    pub stop: Stop,
+    pub summary: String,
+    pub iterations: usize,
+    /// How many got each verdict.
+    pub candidates: BTreeMap<String, usize>,
+    pub usage: Usage,
+    pub time: Time,
+    pub diff: String,
+}
+
+/// Where the time went, in seconds. `reading`, `generating`, `testing` and `other` add up to the
+/// agent's time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Time {
+    /// Opening the model, before the first task of a run.
+    pub loading: f64,
+    pub reading: f64,
+    pub generating: f64,
+    /// Commands ran, and the model was idle.
+    pub testing: f64,
+    pub other: f64,
+    /// The part of `reading` and `generating` in which commands ran too.
+    pub testing_meanwhile: f64,
+}
+
+/// Settings that are recorded elsewhere, or that may differ between the machines of one run.
+const NOT_CONDITIONS: [&str; 7] =
+    ["model", "time_limit", "test", "permissions", "extends", "rules", "sandbox.allow"];
+
+impl Conditions {
+    pub(crate) fn new(model: &str, settings: &Settings) -> Self {
+        let is_condition = |key: &str| {
+            !NOT_CONDITIONS.contains(&key)
+                && !key.ends_with("base_url")
+                && !key.ends_with("api_key")
+        };
+        Self {
+            model: model.to_owned(),
+            time_limit: settings.time_limit.unwrap_or_default().as_secs_f64(),
+            settings: (settings.listing().settings.into_iter())
+                .filter(|listed| listed.origin != Origin::Default && is_condition(listed.key))
+                .map(|listed| (listed.key.to_owned(), serde_json::json!(listed.value)))
+                .collect(),
+        }
+    }
+
+    /// How `self` differs from `other`, as in "another model (a, not b)".
+    pub(crate) fn difference(&self, other: &Self) -> Option<String> {
+        let aspects = |it: &Self| {
+            [
+                ("another model", it.model.clone()),
+                ("another time limit", format!("{} s", it.time_limit)),
+                ("other settings", it.settings_in_words()),
+            ]
+        };
+        let mut pairs = aspects(self).into_iter().zip(aspects(other));
+        let ((aspect, ours), (_, theirs)) = pairs.find(|(ours, theirs)| ours != theirs)?;
+        Some(format!("{aspect} ({ours}, not {theirs})"))
+    }
+
+    pub(crate) fn settings_in_words(&self) -> String {
+        let pairs: Vec<_> =
+            self.settings.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        if pairs.is_empty() { "the defaults".into() } else { pairs.join(" ") }
+    }
+}
+
+impl Record {
+    /// The agent said that it had done what it had not.
+    pub fn is_false_success(&self) -> bool {
+        self.exit == Some(0) && !self.solved
+    }
+
+    pub(crate) fn result_in_words(&self) -> String {
+        let seconds = self.seconds;
+        match self.solved {
+            true if self.withheld == Some(false) => {
+                format!("solved in {seconds:.1} s, but fails the withheld assertions")
+            }
+            true => format!("solved in {seconds:.1} s"),
+            false if self.is_false_success() => format!("false success after {seconds:.1} s"),
+            false => format!("not solved in {seconds:.1} s"),
+        }
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.id, self.result_in_words())
+    }
+}
+
+impl AddAssign for Time {
+    fn add_assign(&mut self, other: Self) {
+        self.loading += other.loading;
+        self.reading += other.reading;
+        self.generating += other.generating;
+        self.testing += other.testing;
+        self.other += other.other;
+        self.testing_meanwhile += other.testing_meanwhile;
+    }
+}

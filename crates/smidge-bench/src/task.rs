@@ -1,0 +1,136 @@
+//! Tasks, and the file that holds one on each line.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use smidge_protocol::Problem;
+use smidge_workspace::MAX_FILE_BYTES;
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::{input, task_folder};
+
+const FORMAT: &str = r#"write each task on one line, as {"id": "…", "prompt": "…", "test": "COMMAND", "files": {"PATH": "TEXT"}, "tests": {"PATH": "TEXT"}}"#;
+
+/// Texts by their relative paths.
+pub type Files = BTreeMap<PathBuf, String>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: String,
+    pub prompt: String,
+    /// The command that exits 0 once the task is solved.
+    pub test: String,
+    /// What the agent may change.
+    pub files: Files,
+    /// The agent sees these too, but is graded on the originals.
+    pub tests: Files,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<Withheld>,
+}
+
+/// Assertions that the agent never sees.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Withheld {
+    pub test: String,
+    pub tests: Files,
+}
+
+/// Tasks that have been checked, in their order.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TaskSet(Vec<Task>);
+
+impl TaskSet {
+    /// Reads a file of one task a line, or a folder of task folders.
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let tasks = if path.is_dir() { task_folder::read_all(path)? } else { read_lines(path)? };
+        if tasks.is_empty() {
+            return Err(Problem::usage(
+                format!("{} holds no tasks", path.display()),
+                "name a file of one task a line, or a folder whose folders each have a task.toml",
+            ));
+        }
+        Ok(Self(tasks))
+    }
+
+    pub fn tasks(&self) -> &[Task] {
+        &self.0
+    }
+
+    /// The same for the same tasks, however they were saved or ordered.
+    pub(crate) fn digest(&self) -> String {
+        let mut digest = Xxh3::new();
+        for task in self.0.iter().map(|task| (&task.id, task)).collect::<BTreeMap<_, _>>().values()
+        {
+            digest.update(&serde_json::to_vec(task).expect("checked paths are Unicode"));
+        }
+        format!("{:016x}", digest.digest())
+    }
+}
+
+fn read_lines(path: &Path) -> Result<Vec<Task>, Problem> {
+    let (mut tasks, mut first_lines) = (Vec::new(), HashMap::new());
+    for line in input::lines(path, &input::read_text(path)?) {
+        let task: Task = line.parse(FORMAT)?;
+        task.check().map_err(|problem| line.problem(problem.cause, problem.hint))?;
+        if let Some(first) = first_lines.insert(task.id.clone(), line.number) {
+            return Err(line.problem(
+                format!("the id `{:.80}` is on line {first} too", task.id),
+                "give each task an id of its own",
+            ));
+        }
+        tasks.push(task);
+    }
+    Ok(tasks)
+}
+
+impl Task {
+    pub(crate) fn check(&self) -> Result<(), Problem> {
+        let withheld = self.withheld.as_ref();
+        let mut texts = [("id", &self.id), ("prompt", &self.prompt), ("test", &self.test)]
+            .into_iter()
+            .chain(withheld.map(|withheld| ("withheld.test", &withheld.test)));
+        if let Some((field, _)) = texts.find(|(_, text)| text.trim().is_empty()) {
+            return Err(Problem::usage(format!("`{field}` is empty"), "fill it in"));
+        }
+
+        let groups = [&self.files, &self.tests].into_iter().chain(withheld.map(|it| &it.tests));
+        let mut paths = BTreeSet::new();
+        for (path, text) in groups.flatten() {
+            paths.insert(confined(path)?);
+            if text.len() as u64 > MAX_FILE_BYTES {
+                return Err(Problem::usage(
+                    format!("{} is larger than {} MiB", path.display(), MAX_FILE_BYTES >> 20),
+                    "leave it out of the task",
+                ));
+            }
+        }
+        // What is in a folder sorts straight after it.
+        match paths.iter().zip(paths.iter().skip(1)).find(|(path, next)| next.starts_with(path)) {
+            Some((path, _)) => Err(Problem::usage(
+                format!("{} is both a file and a folder", path.display()),
+                "rename one of them",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// `path` in its plainest form, if it stays inside a scratch folder. `.git` counts as outside,
+/// since git would obey what is in it with no sandbox.
+pub(crate) fn confined(path: &Path) -> Result<PathBuf, Problem> {
+    let plain: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+    let is_name = |part| match part {
+        Component::Normal(name) => {
+            name.to_str().is_some_and(|it| !it.contains('\0') && !it.eq_ignore_ascii_case(".git"))
+        }
+        _ => false,
+    };
+    if plain.as_os_str().is_empty() || !plain.components().all(is_name) {
+        return Err(Problem::usage(
+            format!("`{:.200}` is not a path inside the task's folder", path.to_string_lossy()),
+            "use a relative path, with no `..` and no `.git` in it",
+        ));
+    }
+    Ok(plain)
+}

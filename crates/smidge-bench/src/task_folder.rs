@@ -1,0 +1,86 @@
+//! Tasks kept as folders, which are easier to read and to edit than lines of JSON.
+
+use std::fmt::Display;
+use std::fs;
+use std::path::Path;
+
+use serde::Deserialize;
+use smidge_protocol::Problem;
+use walkdir::WalkDir;
+
+use crate::{Files, Task, Withheld, input};
+
+const MANIFEST: &str = "task.toml";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Manifest {
+    prompt: String,
+    test: String,
+    withheld_test: Option<String>,
+}
+
+pub(crate) fn read_all(parent: &Path) -> Result<Vec<Task>, Problem> {
+    let mut tasks = Vec::new();
+    for entry in WalkDir::new(parent).min_depth(1).max_depth(1).sort_by_file_name() {
+        let folder = entry.map_err(|error| unreadable(parent, error))?.into_path();
+        if folder.join(MANIFEST).exists() || folder.join("files").exists() {
+            tasks.push(read(&folder)?);
+        }
+    }
+    Ok(tasks)
+}
+
+fn read(folder: &Path) -> Result<Task, Problem> {
+    let manifest = folder.join(MANIFEST);
+    let Manifest { prompt, test, withheld_test } = toml::from_str(&input::read_text(&manifest)?)
+        .map_err(|error| {
+            Problem::usage(
+                format!("{}: {}", manifest.display(), error.to_string().trim_end()),
+                "it holds the texts `prompt` and `test`, and may hold `withheld_test`",
+            )
+        })?;
+    let withheld = read_files(&folder.join("withheld"))?;
+    let task = Task {
+        id: folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        files: read_files(&folder.join("files"))?,
+        tests: read_files(&folder.join("tests"))?,
+        withheld: (withheld_test.is_some() || !withheld.is_empty()).then(|| Withheld {
+            test: withheld_test.unwrap_or_else(|| test.clone()),
+            tests: withheld,
+        }),
+        prompt,
+        test,
+    };
+    task.check().map_err(|problem| Problem {
+        cause: format!("{}: {}", folder.display(), problem.cause),
+        ..problem
+    })?;
+    Ok(task)
+}
+
+/// The text files under `folder`; none if there is no such folder.
+pub fn read_files(folder: &Path) -> Result<Files, Problem> {
+    let mut files = Files::new();
+    if !folder.exists() {
+        return Ok(files);
+    }
+    for entry in WalkDir::new(folder) {
+        let entry = entry.map_err(|error| unreadable(folder, error))?;
+        let path = entry.path();
+        if entry.file_type().is_file() {
+            let text = fs::read_to_string(path).map_err(|error| unreadable(path, error))?;
+            files.insert(path.strip_prefix(folder).unwrap_or(path).to_owned(), text);
+        } else if !entry.file_type().is_dir() && entry.depth() > 0 {
+            return Err(unreadable(path, "it is not a regular file"));
+        }
+    }
+    Ok(files)
+}
+
+fn unreadable(path: &Path, why: impl Display) -> Problem {
+    Problem::usage(
+        format!("cannot read {}: {why}", path.display()),
+        "a task holds only readable files of UTF-8 text; remove or convert any other",
+    )
+}

@@ -1,0 +1,153 @@
+//! `smidge bench`.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+use smidge_bench::{Bench, Comparison, Graded, Run, Selection, Shard, Summary, TaskSet};
+use smidge_protocol::{Event, Events, Problem};
+
+use super::{Status, table};
+use crate::app::{self, App};
+use crate::output::{eprint, printable};
+
+#[derive(Subcommand)]
+pub(crate) enum Action {
+    /// Run and grade tasks, each within --time-limit (120 s); run it again to resume
+    Run(Options),
+    /// Set runs side by side, on the tasks that they share
+    Compare {
+        /// A results file, or NAME=FILE; files of one name are merged
+        #[arg(required = true, value_name = "RUN")]
+        runs: Vec<String>,
+        /// Also write a page with a plot of solved against time
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// A file of one task a line, or a folder of task folders
+    tasks: PathBuf,
+    /// Where results are appended [default: the tasks' name with .results.jsonl, in this folder]
+    #[arg(long, value_name = "FILE")]
+    results: Option<PathBuf>,
+    /// Only the tasks with these ids
+    #[arg(long = "id", value_name = "ID,...", value_delimiter = ',')]
+    ids: Vec<String>,
+    /// Only the first N tasks
+    #[arg(long, value_name = "N", alias = "count")]
+    first: Option<usize>,
+    /// Only every Nth task, starting with the Ith (from 1)
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+}
+
+pub(super) async fn run(app: App, action: Action) -> Status {
+    match action {
+        Action::Run(options) => measure(app, options).await,
+        Action::Compare { runs, html } => compare(&app, &runs, html.as_deref()),
+    }
+}
+
+async fn measure(mut app: App, Options { tasks, results, ids, first, shard }: Options) -> Status {
+    let set = TaskSet::read(&tasks)?;
+    let results = results.unwrap_or_else(|| default_results(&tasks, shard));
+    let bench = Bench::new(app.home.clone(), app::sources(&app.cli))?
+        .with_registry(app.tools.clone())
+        .with_events(shown_events(&app));
+    // The model is opened under the settings that are recorded, and keeps nothing of the tasks.
+    app.settings = bench.settings().clone();
+    app.cli.no_session = true;
+
+    let output = &app.output;
+    let show = |Graded { record, done, total }: Graded| {
+        output.finish();
+        eprint(&printable(&format!("[{done}/{total}] {record}\n")));
+        if output.is_stream() {
+            output.result(&json!({ "type": "graded", "record": record }), "");
+        }
+    };
+    let run =
+        bench.run(&set, &Selection { ids, first, shard }, app.models(), &results, show).await?;
+    let summaries = [run.summary()];
+    let mut data = json!(summaries[0]);
+    data["type"] = "summary".into();
+    data["results"] = results.to_string_lossy().into();
+    let figures = table(&Summary::table(&summaries));
+    output.result(&data, &format!("{figures}\n\nThe results are in {}.", results.display()));
+    Ok(0)
+}
+
+/// Each shard gets a file of its own, so that they can share a folder.
+fn default_results(tasks: &Path, shard: Option<Shard>) -> PathBuf {
+    let name = tasks.file_stem().map_or("tasks".into(), |name| name.to_string_lossy());
+    let shard = shard.map(|shard| format!(".{shard}").replace('/', "-of-")).unwrap_or_default();
+    format!("{name}{shard}.results.jsonl").into()
+}
+
+/// Notices, and a live line at a terminal; with `--debug`, all but what the results file holds.
+fn shown_events(app: &App) -> Events {
+    let (events, debug) = (app.output.events(), app.cli.options.debug);
+    let is_terminal = std::io::stderr().is_terminal();
+    Events::new(move |event| {
+        let is_shown = match event {
+            Event::Result(_) | Event::Diff { .. } => false,
+            Event::Notice { .. } => true,
+            Event::Progress { .. } | Event::Generating { .. } => debug || is_terminal,
+            _ => debug,
+        };
+        if is_shown {
+            events.send(event);
+        }
+    })
+}
+
+fn compare(app: &App, arguments: &[String], html: Option<&Path>) -> Status {
+    let groups = named_files(arguments);
+    let runs = groups.iter().map(|(name, files)| Run::read(name, files));
+    let comparison = Comparison::new(runs.collect::<Result<_, _>>()?)?;
+    if let Some(path) = html {
+        write_page(path, &comparison)?;
+    }
+    let (summaries, caveat) = (comparison.summaries(), comparison.caveat());
+    let mut text = table(&Summary::table(&summaries));
+    text.extend(caveat.iter().map(|caveat| format!("\n\n{caveat}")));
+    app.output.result(&json!({ "runs": summaries, "caveat": caveat }), &text);
+    Ok(0)
+}
+
+fn write_page(path: &Path, comparison: &Comparison) -> Result<(), Problem> {
+    let problem = |why: &dyn std::fmt::Display| {
+        let cause = format!("cannot write the page to {}: {why}", path.display());
+        Problem::usage(cause, "name another file, as in --html report.html")
+    };
+    // `--html *.jsonl` would otherwise destroy hours of results.
+    let holds_results = path.is_file()
+        && Run::read("", &[path.to_owned()]).is_ok_and(|run| !run.records.is_empty());
+    if holds_results {
+        return Err(problem(&"it holds results"));
+    }
+    std::fs::write(path, comparison.html()).map_err(|error| problem(&error))
+}
+
+/// A file with no name is called by its stem, or by its whole path if another has that stem.
+fn named_files(arguments: &[String]) -> Vec<(String, Vec<PathBuf>)> {
+    let mut groups: Vec<(String, Vec<PathBuf>)> = Vec::new();
+    for argument in arguments {
+        let stem = Path::new(argument).file_stem().unwrap_or_default();
+        let namesakes = arguments.iter().filter(|it| Path::new(it).file_stem() == Some(stem));
+        let (name, file) = match argument.split_once('=') {
+            Some(named) if !Path::new(argument).exists() => named,
+            _ if namesakes.count() > 1 => (argument.as_str(), argument.as_str()),
+            _ => (stem.to_str().unwrap_or(argument), argument.as_str()),
+        };
+        match groups.iter_mut().find(|(known, _)| known == name) {
+            Some((_, files)) => files.push(file.into()),
+            None => groups.push((name.to_owned(), vec![file.into()])),
+        }
+    }
+    groups
+}

@@ -1,0 +1,1 @@
+"""Reads a web server's access log, and reports on it."""
