@@ -2,7 +2,7 @@
 
 use smidge_guided::Intent;
 use smidge_protocol::{Event, Outcome, Problem, Stop};
-use smidge_tools::{Baseline, TestRun, clip_end, clip_middle};
+use smidge_tools::{Baseline, TestRun, clip_end, clip_middle, list_errors};
 use smidge_workspace::Change;
 
 use crate::PROMPTS;
@@ -13,8 +13,13 @@ const TEST_OUTPUT_BYTES: usize = 4096;
 impl Run<'_> {
     /// Why the task cannot be called done as things stand, if it cannot.
     pub(crate) async fn judge(&mut self) -> Result<Option<Shortfall>, Problem> {
-        let changes = self.bench.changes()?;
         let shortfall = |summary: String, advice: String| Ok(Some(Shortfall { summary, advice }));
+        self.bench.format_changes().await?;
+        if let Some(errors) = self.new_errors().await? {
+            let advice = PROMPTS.fill("new_errors", &[("errors", &errors)]);
+            return shortfall(format!("The change brings in new errors:\n{errors}"), advice);
+        }
+        let changes = self.bench.changes()?;
         if let Some(baseline) = &self.baseline {
             let run = match &self.last_test {
                 Some(run) if !self.bench.take_acted() => run.clone(),
@@ -42,6 +47,12 @@ impl Run<'_> {
             );
         }
         Ok(None)
+    }
+
+    /// What the project's checker newly objects to, if anything.
+    pub(crate) async fn new_errors(&self) -> Result<Option<String>, Problem> {
+        let errors = self.bench.new_errors(&[]).await?;
+        Ok((!errors.is_empty()).then(|| list_errors(&errors, self.bench.output_bytes() / 2)))
     }
 
     pub(crate) fn test_failure(&self, baseline: &Baseline, run: &TestRun) -> String {

@@ -266,6 +266,7 @@ impl<'a> Run<'a> {
             }
             None => guide.step(task, intent, baseline.as_ref()).await?,
         };
+        let finding = guide.polish(finding, task, baseline.as_ref()).await?;
         self.last_test = baseline.as_ref().map(|baseline| baseline.run.clone());
         self.baseline = baseline;
         let ending = match finding {

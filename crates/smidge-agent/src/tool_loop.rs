@@ -8,6 +8,7 @@ use regex::Regex;
 use smidge_model::{Finish, Request, Response, dialect};
 use smidge_protocol::{Message, Problem, Reply, Stop, ToolCall};
 use smidge_tools::{Registry, USE};
+use smidge_workspace::Change;
 
 use crate::repeats::{Repeats, Repetition};
 use crate::result::Shortfall;
@@ -38,6 +39,7 @@ pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Pr
     let toolkit = run.bench.toolkit();
     let (tools, max_turns) = (toolkit.registry().specs(), toolkit.settings().max_turns);
     let (mut repeats, mut pushbacks, mut has_called) = (Repeats::default(), 0, false);
+    let mut reviewed = Vec::new();
     let mut request = Request {
         tools,
         thinking_tokens: chosen.thinking_tokens,
@@ -57,7 +59,7 @@ pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Pr
 
         if !reply.calls.is_empty() {
             (pushbacks, has_called) = (0, true);
-            match dispatch(run, reply, &mut repeats).await? {
+            match dispatch(run, reply, &mut repeats, &mut reviewed).await? {
                 Some(ending) => return Ok(ending),
                 None if finish == Finish::Length => {
                     run.conversation.note(&PROMPTS.fill("cut_off", &[]))?
@@ -139,6 +141,7 @@ async fn dispatch(
     run: &mut Run<'_>,
     reply: Reply,
     repeats: &mut Repeats,
+    reviewed: &mut Vec<Change>,
 ) -> Result<Option<Ending>, Problem> {
     let mut ending = None;
     // All of the turn's results together get twice the room of one.
@@ -146,7 +149,8 @@ async fn dispatch(
     run.bench.limit_output(
         (usual_limit * 2 / reply.calls.len()).clamp(MIN_RESULT_BYTES.min(usual_limit), usual_limit),
     );
-    for call in reply.calls {
+    let count = reply.calls.len();
+    for (number, call) in (1..).zip(reply.calls) {
         let mut output = "Not run: the turn has ended.".to_owned();
         if ending.is_none() {
             output =
@@ -171,11 +175,25 @@ async fn dispatch(
                 }
             }
         }
+        if number == count && ending.is_none() {
+            output.extend(review(run, reviewed).await?.iter().flat_map(|remark| ["\n", remark]));
+        }
         run.conversation.push(Message::Tool { id: call.id, tool: call.tool, output })?;
         run.bench.can_go_on()?;
     }
     run.bench.limit_output(usual_limit);
     Ok(ending)
+}
+
+/// What the model should hear of the files, if its turn has changed them.
+async fn review(run: &mut Run<'_>, reviewed: &mut Vec<Change>) -> Result<Vec<String>, Problem> {
+    let changes = run.bench.changes()?;
+    if changes == *reviewed {
+        return Ok(Vec::new());
+    }
+    *reviewed = changes;
+    let errors = run.new_errors().await?;
+    Ok(Vec::from_iter(errors.map(|errors| PROMPTS.fill("new_errors", &[("errors", &errors)]))))
 }
 
 /// A call with its near misses mended. A reply's calls come mended already, but only those to the

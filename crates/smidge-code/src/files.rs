@@ -60,7 +60,7 @@ pub fn is_hand_written(path: &Path, content: &[u8]) -> bool {
 }
 
 /// The relative paths of the files in a known language, sorted.
-pub(crate) fn source_paths(workspace: &Workspace) -> Vec<PathBuf> {
+pub fn source_paths(workspace: &Workspace) -> Vec<PathBuf> {
     let walk = workspace.walk_where(Path::new(""), |entry| {
         entry.depth() == 0 || !is_installed(entry.file_name().as_ref())
     });

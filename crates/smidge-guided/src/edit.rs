@@ -1,20 +1,40 @@
 //! An edit or a new file, when no failing test can pick among the candidates.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
+use smidge_code::renames;
 use smidge_protocol::{Problem, Verdict};
-use smidge_tools::{Baseline, TestRun, Tester, problem};
-use smidge_workspace::{Change, Trial};
+use smidge_tools::Baseline;
+use smidge_workspace::{Change, edit};
 
-use crate::target::paths_in;
-use crate::unit::Unit;
-use crate::{Finding, Guide, PROMPTS};
+use crate::across::{Solution, Work};
+use crate::drafts::essence;
+use crate::piece::Piece;
+use crate::route::Step;
+use crate::target::{paths_in, words};
+use crate::{Finding, Guide};
 
 /// With no test to pick the best, a few candidates only guard against a bad one.
 const CANDIDATES: usize = 4;
-const MAX_BATCHES: usize = 3;
 const NEW_FILE_TOKENS: usize = 700;
+const NEW_FUNCTION_TOKENS: usize = 200;
+
+/// The candidates for one unit, best first, without those that plainly miss the task.
+pub(crate) struct Batch {
+    pub changes: Vec<Change>,
+    /// Some candidate left the unit as it is.
+    pub agrees: bool,
+}
+
+/// The names that a task spells out, by which its candidates are judged.
+pub(crate) struct Wanted<'t> {
+    task: &'t str,
+    renames: Vec<(&'t str, &'t str)>,
+    /// One step is all that the task asks for, so it must bring some of the new names.
+    pub all_at_once: bool,
+}
 
 impl Guide<'_> {
     pub(crate) async fn edit(
@@ -22,98 +42,168 @@ impl Guide<'_> {
         task: &str,
         guard: Option<&Baseline>,
     ) -> Result<Finding, Problem> {
-        let mut units = self.targets(task).await?;
-        let mut tester = None;
-        if let Some(guard) = guard {
-            if let Err(refusal) = self.bench.permit_search(&guard.command).await {
-                return Ok(Finding::GaveUp(refusal.0));
-            }
-            units.retain(|unit| self.bench.allows_trial(&unit.path));
-            tester = Some((guard, self.bench.tester(&guard.command).await?));
+        match self.solutions(task, guard, 1).await? {
+            Ok(mut solutions) => self.keep_solution(solutions.remove(0)).await,
+            Err(reason) => Ok(Finding::GaveUp(reason)),
         }
-        if units.is_empty() {
-            let advice = "Found no code that the task is about and that may be changed. Name the file, and the function if it is long.";
-            return Ok(Finding::GaveUp(advice.into()));
-        }
-
-        for unit in units.into_iter().map(Arc::new).cycle().take(MAX_BATCHES.min(self.max_requests))
-        {
-            for change in self.ranked_changes(task, &unit).await? {
-                let mut test = None;
-                if let Some((guard, tester)) = &tester {
-                    test = self.passes(guard, tester, &change).await?;
-                    if test.is_none() {
-                        self.announce(&unit.location(), Verdict::Failed);
-                        continue;
-                    }
-                }
-                self.next_iteration();
-                let (tool, summary) = match change.before {
-                    None => ("write", format!("Wrote {}.", unit.name())),
-                    Some(_) if unit.symbol.is_none() => {
-                        ("edit", format!("Changed {}.", unit.name()))
-                    }
-                    Some(_) => ("edit", format!("Changed {}.", unit.location())),
-                };
-                return self.keep(tool, vec![change], Finding::Done { summary, test }).await;
-            }
-        }
-        Ok(Finding::GaveUp("The model gave no usable change. The files are as they were.".into()))
     }
 
-    /// One batch of candidates, best first, without those that plainly miss the task.
-    async fn ranked_changes(&self, task: &str, unit: &Arc<Unit>) -> Result<Vec<Change>, Problem> {
-        let is_new = !self.bench.workspace().root().join(&unit.path).exists();
-        let (name, code) = (unit.name(), unit.code());
-        let slots =
-            [("task", task), ("name", &name), ("code", &code), ("language", unit.fence_tag())];
-        let mut request = self.draft_request(
-            unit,
-            &PROMPTS.fill(if is_new { "create" } else { "edit" }, &slots),
-            true,
-        );
+    /// Up to `wanted` whole changes for `task`, none of them applied, or why there is none.
+    pub(crate) async fn solutions(
+        &self,
+        task: &str,
+        guard: Option<&Baseline>,
+        wanted: usize,
+    ) -> Result<Result<Vec<Solution>, String>, Problem> {
+        let (bench, steps) = (self.bench, self.route(task).await?);
+        let paths: Vec<_> = steps.iter().map(|step| step.location().path).collect();
+        let may_try = paths.iter().all(|path| bench.allows_trial(Path::new(path)));
+        let checker = bench.checkers(paths.iter().map(Path::new)).into_iter().next();
+        let may_check = match (guard, checker) {
+            (Some(guard), _) => match bench.permit_search(&guard.command).await {
+                Ok(()) => true,
+                Err(refusal) => return Ok(Err(refusal.0)),
+            },
+            (None, Some(checker)) => may_try && bench.permit_search(&checker.line).await.is_ok(),
+            (None, None) => false,
+        };
+        if steps.is_empty() || guard.is_some() && !may_try {
+            let advice = "Found no code that the task is about and that may be changed. Name the file, and the function if it is long.";
+            return Ok(Err(advice.into()));
+        }
+        if steps.len() > self.max_requests {
+            return Ok(Err(format!(
+                "The change has {} steps, which is more than --max-turns allows.",
+                steps.len()
+            )));
+        }
+        Work::new(self, task, steps, guard, may_check).run(wanted).await
+    }
+
+    pub(crate) async fn keep_solution(&self, solution: Solution) -> Result<Finding, Problem> {
+        let Solution { changes, places, test } = solution;
+        let mut names = Vec::new();
+        for place in places {
+            let name = if place.symbol.is_empty() { place.path } else { place.to_string() };
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        let is_new = changes.iter().all(|change| change.before.is_none());
+        let (tool, verb) = if is_new { ("write", "Wrote") } else { ("edit", "Changed") };
+        let summary = format!("{verb} {}.", names.join(", "));
+        self.keep(tool, changes, Finding::Done { summary, test }).await
+    }
+
+    /// Completes finished work: mends the type errors that it brought in, and formats its files.
+    /// Where that leaves anything unconfirmed, the finding has no test run.
+    pub async fn polish(
+        &self,
+        finding: Finding,
+        task: &str,
+        guard: Option<&Baseline>,
+    ) -> Result<Finding, Problem> {
+        let Finding::Done { mut summary, mut test } = finding else { return Ok(finding) };
+        let errors = self.bench.new_errors(&[]).await?;
+        if !errors.is_empty() {
+            test = None;
+            // A search with tests has had the user's leave to try candidates.
+            if guard.is_some()
+                && let Ok(mut solutions) =
+                    Work::new(self, task, Vec::new(), guard, true).mending(errors).run(1).await?
+                && let Finding::Done { summary: more, test: run } =
+                    self.keep_solution(solutions.remove(0)).await?
+            {
+                (summary, test) = (format!("{summary} {more}"), run);
+            }
+        }
+        let is_reformatted = self.bench.format_changes().await?;
+        Ok(Finding::Done { summary, test: test.filter(|_| !is_reformatted) })
+    }
+
+    pub(crate) async fn batch(
+        &self,
+        piece: &Piece,
+        question: &str,
+        wanted: &Wanted<'_>,
+    ) -> Result<Batch, Problem> {
+        let unit = &piece.shown;
+        let is_new =
+            unit.source.is_empty() && !self.bench.workspace().root().join(&unit.path).exists();
+        let mut request = self.draft_request(&piece.sought, question, true);
         request.candidates = CANDIDATES.min(self.model.capabilities().width);
         request.temperature = self.temperature;
         request.max_tokens += if is_new { NEW_FILE_TOKENS } else { 0 };
+        request.max_tokens += piece.adds.as_ref().map_or(0, |_| NEW_FUNCTION_TOKENS);
 
-        let wanted = new_names(task, &String::from_utf8_lossy(&unit.source));
-        let missing = |change: &Change| {
-            let after = String::from_utf8_lossy(change.after.as_deref().unwrap_or_default());
-            wanted.iter().filter(|name| !after.contains(*name)).count()
-        };
-        let mut changes = Vec::new();
-        for draft in self.drafts(Arc::clone(unit), request).try_collect::<Vec<_>>().await? {
-            match draft.change() {
-                Ok(change) if !wanted.is_empty() && missing(&change) == wanted.len() => {
-                    self.announce(&unit.location(), Verdict::Failed)
+        let mut batch = Batch { changes: Vec::new(), agrees: false };
+        for draft in self.drafts(Arc::clone(&piece.sought), request).try_collect::<Vec<_>>().await?
+        {
+            let verdict = match piece.change(&draft) {
+                Err(verdict) => {
+                    batch.agrees |= verdict == Verdict::Duplicate;
+                    verdict
+                }
+                Ok(change) if wanted.is_missed_by(&change) => Verdict::Failed,
+                Ok(change)
+                    if batch
+                        .changes
+                        .iter()
+                        .any(|it| essence(&it.after) == essence(&change.after)) =>
+                {
+                    Verdict::Duplicate
                 }
                 Ok(change) => {
-                    changes.push(Change { before: change.before.filter(|_| !is_new), ..change })
+                    batch
+                        .changes
+                        .push(Change { before: change.before.filter(|_| !is_new), ..change });
+                    continue;
                 }
-                Err(verdict) => self.announce(&unit.location(), verdict),
-            }
+            };
+            self.announce(&piece.location(), verdict);
         }
-        changes.sort_by_cached_key(|change| {
+        batch.changes.sort_by_cached_key(|change| {
             let diff = change.diff();
             let lines = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
-            (missing(change), lines('-'), lines('+'))
+            (wanted.missing_from(change), lines('-'), lines('+'))
         });
-        Ok(changes)
+        Ok(batch)
+    }
+}
+
+impl<'t> Wanted<'t> {
+    pub(crate) fn by(task: &'t str, request: &'t str, steps: &[Step]) -> Self {
+        let asked = steps.iter().filter(|step| matches!(step, Step::Asked(_)));
+        Self { task, renames: renames(request), all_at_once: asked.count() == 1 }
     }
 
-    /// The test run with `change` in place, if that is an honest pass.
-    async fn passes(
-        &self,
-        guard: &Baseline,
-        tester: &Tester<'_>,
-        change: &Change,
-    ) -> Result<Option<TestRun>, Problem> {
-        let changes = vec![change.clone()];
-        let trial = Trial::begin(self.bench.workspace(), changes.clone()).map_err(problem)?;
-        let run = tester.run(None).await?;
-        self.bench.toolkit().report_originals(trial.restore().map_err(problem)?);
-        Ok((run.passed() && guard.objection(&changes, &run).is_none()).then_some(run))
+    pub(crate) fn is_rename(&self) -> bool {
+        !self.renames.is_empty()
     }
+
+    /// How many of the names that the task spells out or quotes a candidate lacks, and how often it
+    /// still has one that was to be renamed.
+    fn missing_from(&self, change: &Change) -> usize {
+        let [before, after] = sides(change);
+        let quoted = self.task.split('`').skip(1).step_by(2).flat_map(words);
+        let names = new_names(self.task, &before).into_iter().chain(quoted);
+        let left = words(&after).filter(|word| self.renames.iter().any(|(old, _)| old == word));
+        names.filter(|name| !after.contains(name)).count() + left.count()
+    }
+
+    fn is_missed_by(&self, change: &Change) -> bool {
+        let [before, after] = sides(change);
+        let has = |text: &str, name: &str| words(text).any(|word| word == name);
+        let mut renamed = self.renames.iter().filter(|(old, _)| has(&before, old)).peekable();
+        let names = new_names(self.task, &before);
+        renamed.peek().is_some() && !renamed.any(|(_, new)| has(&after, new))
+            || self.all_at_once && !names.is_empty() && !names.iter().any(|it| after.contains(it))
+    }
+}
+
+fn sides(change: &Change) -> [String; 2] {
+    [&change.before, &change.after]
+        .map(|side| edit::decode(side.as_deref().unwrap_or_default()).into_owned())
 }
 
 /// The options and identifiers that `task` spells out and `source` does not have yet.

@@ -4,10 +4,13 @@
 //! them until one passes. Without one, [`Guide::step`] gets an answer, a command, a file or an edit.
 //! Every candidate comes from the model.
 
+mod across;
 mod drafts;
 mod edit;
 mod intent;
+mod piece;
 mod plan;
+mod route;
 mod search;
 mod steps;
 mod target;

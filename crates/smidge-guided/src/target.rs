@@ -3,32 +3,37 @@
 use std::path::{Path, PathBuf};
 
 use smidge_code::index::Found;
-use smidge_code::{Kind, Language, Symbol};
+use smidge_code::{Kind, Language, Symbol, is_test_path, renames};
 use smidge_model::Request;
 use smidge_protocol::Problem;
 use smidge_tools::problem;
 
+use crate::piece::{Piece, SMALL_FILE_BYTES, WIDE_BYTES};
 use crate::unit::Unit;
 use crate::{Guide, PROMPTS};
 
-/// A file up to this size is rewritten whole; of a larger one, a single definition is.
-const SMALL_FILE_BYTES: usize = 700;
 const MAX_CHOICES: usize = 12;
 
 impl Guide<'_> {
-    /// The units in which to try the change, likeliest first. A new file is an empty unit.
-    pub(crate) async fn targets(&self, task: &str) -> Result<Vec<Unit>, Problem> {
-        if let Some(path) = self.new_file(task).await? {
-            return Ok(vec![Unit::new(&path, Vec::new(), None)]);
-        }
-        let (named, found) =
-            (self.files_named_in(task), self.bench.toolkit().find(task, 50).await?);
-        let best = named.first().or(found.first().map(|place| &place.path));
-        let Some(path) = best.filter(|path| !self.bench.hides(path)) else { return Ok(Vec::new()) };
-        let file = Unit::new(path, self.bench.workspace().read(path).map_err(problem)?, None);
-        let mut symbols = self.likely_symbols(task, &file, &found);
+    /// The units of a file in which to try the change, likeliest first. A new file is an empty unit.
+    pub(crate) async fn targets(
+        &self,
+        task: &str,
+        path: &Path,
+        found: &[Found],
+    ) -> Result<Vec<Piece>, Problem> {
+        let Some(source) = self.bench.workspace().read_if_present(path).map_err(problem)? else {
+            return Ok(vec![Piece::whole(Unit::new(path, Vec::new(), None))]);
+        };
+        let file = Unit::new(path, source, None);
+        let mut symbols = self.likely_symbols(task, &file, found);
         if file.source.len() <= SMALL_FILE_BYTES || symbols.is_empty() {
-            return Ok(Vec::from_iter((file.source.len() <= self.largest_unit()).then_some(file)));
+            let fits = file.source.len() <= self.largest_unit();
+            return Ok(Vec::from_iter(fits.then(|| Piece::whole(file))));
+        }
+        if let Some(addition) = Piece::new_function(self.bench.request(), &file) {
+            let whole = (file.source.len() <= WIDE_BYTES).then(|| Piece::whole(file));
+            return Ok([addition].into_iter().chain(whole).collect());
         }
 
         let outline: Vec<_> = symbols.iter().map(|symbol| symbol.signature(&file.source)).collect();
@@ -39,8 +44,7 @@ impl Guide<'_> {
         let names: Vec<_> = symbols.iter().map(|symbol| symbol.name.clone()).collect();
         let chosen = self.choose(&question, &names).await?;
         symbols[..=chosen].rotate_right(1);
-        let whole = |symbol| Unit { symbol: Some(symbol), keeps_opening: false, ..file.clone() };
-        Ok(symbols.into_iter().map(whole).collect())
+        Ok(symbols.into_iter().map(|symbol| Piece::definition(&file, symbol, task)).collect())
     }
 
     /// The definitions of `file` that the strongest evidence in the task points to.
@@ -48,10 +52,10 @@ impl Guide<'_> {
         let mut symbols =
             file.language.map(|language| language.symbols(&file.source)).unwrap_or_default();
         symbols.retain(|symbol| symbol.range.len() <= self.largest_unit());
-        let is_named = |symbol: &Symbol| {
-            task.split(|c: char| !c.is_alphanumeric() && c != '_')
-                .any(|word| word == symbol.short_name())
-        };
+        if !is_test_path(&file.path) && !task.to_lowercase().contains("tests") {
+            symbols.retain(|symbol| !symbol.is_test);
+        }
+        let is_named = |symbol: &Symbol| words(task).any(|word| word == symbol.short_name());
         let is_function = |symbol: &Symbol| symbol.kind == Kind::Function;
         // A new option belongs where the others are spelled out.
         let has_options = |symbol: &Symbol| {
@@ -60,7 +64,10 @@ impl Guide<'_> {
                 && task.contains("--")
                 && text.windows(3).any(|three| three == b"\"--" || three == b"'--")
         };
-        let evidence: [&dyn Fn(&Symbol) -> bool; 3] = [&is_named, &has_options, &is_function];
+        let is_renamed =
+            |symbol: &Symbol| renames(task).iter().any(|(old, _)| *old == symbol.short_name());
+        let evidence: [&dyn Fn(&Symbol) -> bool; 4] =
+            [&is_renamed, &is_named, &has_options, &is_function];
         let strongest = evidence.into_iter().find(|fits| symbols.iter().any(fits));
         symbols.retain(|symbol| strongest.is_some_and(|fits| fits(symbol)));
 
@@ -73,7 +80,7 @@ impl Guide<'_> {
     }
 
     /// The file to create, if that is what the task asks for.
-    async fn new_file(&self, task: &str) -> Result<Option<PathBuf>, Problem> {
+    pub(crate) async fn new_file(&self, task: &str) -> Result<Option<PathBuf>, Problem> {
         let workspace = self.bench.workspace();
         let opening =
             task.to_lowercase().split_whitespace().take(8).collect::<Vec<_>>().join(" ") + " ";
@@ -163,4 +170,9 @@ pub(crate) fn paths_in(text: &str) -> impl Iterator<Item = &str> {
             stem.len() + end.len() > 2 && end.starts_with(char::is_alphabetic)
         })
     })
+}
+
+/// The words of `text` that could be identifiers.
+pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }

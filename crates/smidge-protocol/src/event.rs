@@ -61,6 +61,19 @@ pub enum Event {
         passed: bool,
         seconds: f64,
     },
+    /// The units that a change is to take in, in order. It comes again when errors lead to more.
+    Plan {
+        steps: Vec<Location>,
+    },
+    /// The project's compiler or type checker ran. Errors that were there before are left out.
+    Checked {
+        command: String,
+        new_errors: Vec<String>,
+        seconds: f64,
+    },
+    Formatted {
+        path: String,
+    },
     Suspects {
         suspects: Vec<Location>,
     },

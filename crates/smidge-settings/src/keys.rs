@@ -161,6 +161,8 @@ keys! {
     "mode", MODE, harmless => mode: Mode = Mode::Auto;
     "permissions", PERMISSIONS, may_restrict => permissions: Permissions;
     "test", TEXT, needs_trust => test: String;
+    "check", TEXT, needs_trust => check: String;
+    "formatter", TEXT, needs_trust => formatter: String;
     "max_turns", POSITIVE, harmless => max_turns: usize = 20;
     "attempts", POSITIVE, harmless => attempts: usize = 1;
     "time_limit", SECONDS, harmless => time_limit: Duration;

@@ -211,7 +211,7 @@ impl Workbench<'_> {
         Err(ToolError(format!("{output}\n{failure}").trim_start().to_owned()))
     }
 
-    async fn watch(&self, author: Author) -> Result<Watch, Problem> {
+    pub(crate) async fn watch(&self, author: Author) -> Result<Watch, Problem> {
         let checkpoint = Arc::clone(self.checkpoint());
         self.toolkit.blocking(move |_| checkpoint.watch(author)).await.map_err(problem)
     }

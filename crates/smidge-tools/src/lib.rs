@@ -5,10 +5,12 @@
 //! [`Effect`], the gate allows or refuses that, and only then does the call run.
 
 mod aside;
+mod checks;
 mod clip;
 mod code;
 mod commands;
 mod core;
+mod formatting;
 mod gate;
 mod honesty;
 mod registry;
@@ -17,6 +19,7 @@ mod tool;
 mod toolkit;
 mod workbench;
 
+pub use checks::list_errors;
 pub use clip::{clip_end, clip_middle};
 pub use code::{CODE_TOOLSET, Embedder, location};
 pub use commands::{TestRun, Tester};

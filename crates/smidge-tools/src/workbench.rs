@@ -12,6 +12,7 @@ use smidge_workspace::history::Checkpoint;
 use smidge_workspace::secrets::is_secret;
 use smidge_workspace::{Change, Lock, Workspace, edit};
 
+use crate::checks::Checks;
 use crate::gate::Refusals;
 use crate::seen::{Seen, digest};
 use crate::{Action, Effect, Proposal, ToolError, Toolkit, problem};
@@ -30,6 +31,7 @@ pub struct Workbench<'t> {
     pub(crate) toolkit: &'t Toolkit,
     pub(crate) refusals: Refusals,
     pub(crate) label: String,
+    pub(crate) checks: Mutex<Checks>,
     session_id: String,
     /// Begun on first need, so that a request that only reads takes no snapshot.
     checkpoint: OnceLock<Arc<Checkpoint>>,
@@ -65,6 +67,7 @@ impl<'t> Workbench<'t> {
             toolkit,
             refusals,
             label: label.to_owned(),
+            checks: Mutex::default(),
             session_id: session_id.to_owned(),
             checkpoint: OnceLock::new(),
             secrets_learned: OnceLock::new(),
@@ -120,6 +123,11 @@ impl<'t> Workbench<'t> {
     /// Whether a call has done more than read since this was last asked.
     pub fn take_acted(&self) -> bool {
         self.acted.swap(false, Ordering::Relaxed)
+    }
+
+    /// The user's own words, without what was attached to them.
+    pub fn request(&self) -> &str {
+        &self.label
     }
 
     pub fn toolkit(&self) -> &'t Toolkit {

@@ -83,6 +83,18 @@ impl Progress {
                     if *passed { "passes" } else { "fails" }
                 ));
             }
+            Event::Plan { steps } => {
+                let steps = (1..).zip(steps).map(|(number, step)| format!("\n  {number}. {step}"));
+                self.line(&format!("plan:{}", steps.collect::<String>()));
+            }
+            Event::Checked { command, new_errors, seconds } => {
+                let count = new_errors.len();
+                let errors = if count == 1 { "error" } else { "errors" };
+                let name = command.split(" --").next().unwrap_or_default();
+                self.line(&format!("`{name}` finds {count} new {errors} ({seconds:.1} s)"));
+                new_errors.iter().take(3).for_each(|error| self.line(&format!("  {error:.160}")));
+            }
+            Event::Formatted { path } => self.line(&format!("formatted {path}")),
             Event::Suspects { suspects } if !suspects.is_empty() => {
                 let names: Vec<_> =
                     suspects.iter().take(MAX_SUSPECTS_SHOWN).map(ToString::to_string).collect();

@@ -1,5 +1,6 @@
 //! The engine on the scripted model, in scratch folders.
 
+mod across;
 mod attempts;
 mod gate;
 mod guided;

@@ -43,6 +43,28 @@ impl Language {
         new
     }
 
+    /// `source` with `code` after `symbol`, as deep and as visible as that is.
+    pub fn insert_after(&self, source: &[u8], symbol: &Symbol, code: &str) -> Vec<u8> {
+        let end = symbol.range.end;
+        let line_end = source[end..].find_byteset(b"\r\n").map_or(source.len(), |at| end + at);
+        let is_spaced = self.name == "python" && !source[symbol.range.start].is_ascii_whitespace();
+        let gap = in_line_endings_of(source, if is_spaced { "\n\n\n" } else { "\n\n" });
+        // A copy of the symbol holds the place.
+        let (start, old) = (line_end + gap.len(), &source[symbol.range.clone()]);
+        let closer = if source[end..].starts_with(b";") { ";" } else { "" };
+        let parts =
+            [&source[..line_end], gap.as_bytes(), old, closer.as_bytes(), &source[line_end..]];
+        let moved = |at: usize| at - symbol.range.start + start;
+        let copy = Symbol {
+            range: start..start + old.len(),
+            lead: start,
+            header_end: moved(symbol.header_end),
+            doc_end: moved(symbol.doc_end),
+            ..symbol.clone()
+        };
+        self.replace_symbol(&parts.concat(), &copy, code)
+    }
+
     /// The bytes of comments and annotations that `code` begins with.
     fn lead_length(&self, code: &str) -> usize {
         let (mut length, mut open) = (0, 0);

@@ -15,6 +15,7 @@ use smidge_workspace::Change;
 
 use crate::files::{is_installed, is_test_path};
 use crate::{Language, command};
+pub use task::renames;
 
 /// Python modules that a runner imports, and a file of the same name would replace.
 const RUNNER_MODULES: &[&str] = &["pytest", "_pytest", "pluggy", "unittest", "doctest", "nose2"];

@@ -123,7 +123,7 @@ pub(super) fn asks_for_code(task: &str, code: &str) -> bool {
 }
 
 /// The old and new names of what the task asks to rename.
-pub(super) fn renames(task: &str) -> Vec<(&str, &str)> {
+pub fn renames(task: &str) -> Vec<(&str, &str)> {
     let requests = requests(task);
     let clauses = CLAUSE_END.split(task).filter_map(|clause| RENAME.find(clause));
     let pairs = clauses.flat_map(|clause| {

@@ -1,4 +1,5 @@
 mod editing;
+mod project;
 mod report;
 mod suspects;
 mod symbols;

@@ -27,7 +27,8 @@ impl Output {
         if self.closed {
             std::future::pending::<()>().await;
         }
-        let mut buffer = [0; 16 << 10];
+        // On the stack it would be part of every future that waits for a command.
+        let mut buffer = vec![0; 16 << 10];
         let count = tokio::io::AsyncReadExt::read(&mut self.pipe, &mut buffer).await?;
         self.keep(&buffer[..count]);
         Ok(())

@@ -1,0 +1,106 @@
+//! A checker's errors, and which of them a change brought in.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Checker, Project, relative, text_of};
+
+const MAX_MESSAGE_BYTES: usize = 400;
+
+/// `a.rs:1:2: text` of cargo, go and mypy, `a.ts(1,2): text` of tsc, and `a.py:1:2 - text` of pyright.
+static PLACED: LazyLock<Regex> = LazyLock::new(|| {
+    let place = r"(?::(?<line>[0-9]+)(?::[0-9]+)*(?::| -)|\((?<row>[0-9]+),[0-9]+\):)";
+    Regex::new(&format!(r"^ *(?:vet: )?(?<path>[^:]+?\.[a-zA-Z]+){place} (?<message>.+)$")).unwrap()
+});
+static NO_ERROR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^(?:warning|note|help|information)(?:[:\[ ])").unwrap());
+static OTHER_PLACE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"line [0-9]+|:[0-9]+(?::[0-9]+)*").unwrap());
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Diagnostic {
+    /// From the workspace's root, so it starts with `..` in another package. Empty if the checker
+    /// failed without naming a place.
+    pub path: PathBuf,
+    pub line: usize,
+    pub message: String,
+    /// That line of the file, trimmed.
+    code: String,
+}
+
+impl Diagnostic {
+    pub fn unplaced(message: &str) -> Self {
+        Self { path: PathBuf::new(), line: 0, message: message.to_owned(), code: String::new() }
+    }
+
+    pub fn is_outside(&self) -> bool {
+        self.path.starts_with("..")
+    }
+
+    /// Whether it is in a file of the workspace.
+    pub fn is_inside(&self) -> bool {
+        self.line > 0 && !self.is_outside()
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => self.message.fmt(f),
+            line => write!(f, "{}:{line}: {}", self.path.display(), self.message),
+        }
+    }
+}
+
+impl Project<'_> {
+    /// The errors in a checker's output. The files must be as they were when it ran.
+    pub fn diagnostics(&self, checker: &Checker, output: &str) -> Vec<Diagnostic> {
+        let mut files = HashMap::<PathBuf, Vec<String>>::new();
+        // cargo checks a library twice, with its tests and without.
+        let mut seen = HashSet::new();
+        let read = |line: &str| {
+            let found =
+                PLACED.captures(line).filter(|found| !NO_ERROR.is_match(&found["message"]))?;
+            let file = located(&checker.folder, Path::new(&found["path"]))?;
+            let line: usize = found.name("line").or(found.name("row"))?.as_str().parse().ok()?;
+            let lines = files.entry(file.clone()).or_insert_with(|| {
+                let text = text_of(&file).unwrap_or_default();
+                text.lines().map(|line| line.trim().to_owned()).collect()
+            });
+            let message = found["message"].trim_end();
+            Some(Diagnostic {
+                path: relative(self.root, &file),
+                line,
+                message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned(),
+                code: lines.get(line.checked_sub(1)?).cloned().unwrap_or_default(),
+            })
+        };
+        output.lines().filter(|line| seen.insert(*line)).filter_map(read).collect()
+    }
+}
+
+fn located(folder: &Path, printed: &Path) -> Option<PathBuf> {
+    let mut files = folder.ancestors().map(|folder| folder.join(printed));
+    files.find(|file| file.is_file())?.canonicalize().ok()
+}
+
+/// Those of `now` that are not among `before`. An error is the same one on another line, on a line
+/// that was edited, and in another file that its line was moved to.
+pub fn new_diagnostics(before: &[Diagnostic], mut now: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    let mut before = before.to_vec();
+    for (by_path, by_code) in [(true, true), (true, false), (false, true)] {
+        let key = |error: &Diagnostic| {
+            let message = OTHER_PLACE.replace_all(&error.message, "").into_owned();
+            (message, by_path.then(|| error.path.clone()), by_code.then(|| error.code.clone()))
+        };
+        let mut unmatched = HashMap::<_, Vec<_>>::new();
+        before.into_iter().for_each(|error| unmatched.entry(key(&error)).or_default().push(error));
+        now.retain(|error| unmatched.get_mut(&key(error)).and_then(Vec::pop).is_none());
+        before = unmatched.into_values().flatten().collect();
+    }
+    now
+}

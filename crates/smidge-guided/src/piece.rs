@@ -1,0 +1,211 @@
+//! What one step of an edit has the model write: a file, a definition, some lines, or a new function.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+use smidge_code::{Kind, Language, Symbol, renames};
+use smidge_protocol::{Location, Verdict};
+use smidge_workspace::secrets::contains_marker;
+use smidge_workspace::{Change, edit};
+
+use crate::drafts::Draft;
+use crate::target::words;
+use crate::unit::Unit;
+
+/// A file up to this size is rewritten whole; of a larger one, a single definition is.
+pub(crate) const SMALL_FILE_BYTES: usize = 700;
+/// A file up to this size is rewritten whole where one definition did not do.
+pub(crate) const WIDE_BYTES: usize = 2400;
+/// Of a statement outside any definition, at most this many lines on each side are taken in.
+const NEARBY_LINES: usize = 12;
+
+static NEW_FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
+    let (name, kind) = (r"`?(?:\w+(?:\.|::))?(\w+)", "(?:function|method|helper)");
+    let named_last = format!(r"{kind} (?:called |named )?{name}");
+    let named_first = format!(r"{name}(?:\(|`? {kind})");
+    let verb = r"(?i)\b(?:add|write|create|implement|need|want) (?:(?:an?|the|new|public|small) )*";
+    Regex::new(&format!("{verb}(?:{named_last}|{named_first})")).expect("a valid pattern")
+});
+const NO_NAMES: [&str; 11] =
+    ["a", "an", "the", "new", "to", "that", "which", "for", "in", "helper", "function"];
+
+#[derive(Debug, Clone)]
+pub(crate) struct Piece {
+    /// As the model is shown it.
+    pub shown: Unit,
+    /// As it is looked for in a reply.
+    pub sought: Arc<Unit>,
+    /// The name of the function to put after `shown`, which itself stays.
+    pub adds: Option<String>,
+}
+
+impl Piece {
+    pub(crate) fn whole(unit: Unit) -> Self {
+        Self { sought: Arc::new(unit.clone()), shown: unit, adds: None }
+    }
+
+    /// A definition with its header, which comes back under its new name if `task` renames it.
+    pub(crate) fn definition(file: &Unit, symbol: Symbol, task: &str) -> Self {
+        let unit = |symbol| Unit { symbol: Some(symbol), keeps_opening: false, ..file.clone() };
+        let renamed = renames(task).into_iter().find(|(old, _)| *old == symbol.short_name());
+        let name = renamed.map_or(symbol.name.clone(), |(_, new)| new.to_owned());
+        let sought = Arc::new(unit(Symbol { name, ..symbol.clone() }));
+        Self { shown: unit(symbol), sought, adds: None }
+    }
+
+    /// The function that `request` asks for by name, if `file` lacks it, to go after the last one of
+    /// the class that the request names, or else of the file.
+    pub(crate) fn new_function(request: &str, file: &Unit) -> Option<Self> {
+        let name = new_function_name(request)?;
+        let mut functions = file.language?.symbols(&file.source);
+        functions.retain(|symbol| symbol.kind == Kind::Function && !symbol.is_test);
+        if functions.iter().any(|symbol| symbol.short_name() == name) {
+            return None;
+        }
+        let is_in_named_class = |symbol: &&Symbol| {
+            let owner = symbol.name.split_once('.').filter(|(_, own)| !own.contains('.'));
+            owner.is_some_and(|(owner, _)| words(request).any(|word| word == owner))
+        };
+        let last = functions.iter().rfind(is_in_named_class);
+        let last = last.or(functions.iter().rfind(|symbol| !symbol.name.contains('.')))?;
+        Some(Self {
+            sought: Arc::new(Unit::new(&file.path, Vec::new(), None)),
+            adds: Some(name.to_owned()),
+            ..Self::definition(file, last.clone(), "")
+        })
+    }
+
+    /// The units in which to mend `line` of a file: the narrowest, then one that can add an import.
+    pub(crate) fn around(path: &Path, source: Vec<u8>, line: usize, task: &str) -> Vec<Self> {
+        let file = Unit::new(path, source, None);
+        if file.source.len() <= SMALL_FILE_BYTES {
+            return vec![Self::whole(file)];
+        }
+        let symbols = file.language.map(|it| it.symbols(&file.source)).unwrap_or_default();
+        let holders = || symbols.iter().filter(|symbol| symbol.holds_line(line));
+        let narrow = match holders().find(|it| it.kind == Kind::Function).or(holders().next_back())
+        {
+            Some(symbol) => Self::definition(&file, symbol.clone(), task),
+            None => Self::lines(&file, paragraph(&file.source, &symbols, line)),
+        };
+        let lines = || file.source.split(|&byte| byte == b'\n');
+        let first_import = lines().position(|line| {
+            ["import ", "from ", "use "].iter().any(|word| line.starts_with(word.as_bytes()))
+        });
+        let wide = match file.source.len() <= WIDE_BYTES {
+            true => Some(Self::whole(file.clone())),
+            false => {
+                first_import.map(|at| Self::lines(&file, paragraph(&file.source, &symbols, at + 1)))
+            }
+        };
+        [narrow].into_iter().chain(wide).collect()
+    }
+
+    /// Lines that are no definition. Without a language, a reply is taken for them as it stands.
+    fn lines(file: &Unit, lines: Range<usize>) -> Self {
+        let offset = |line: usize| -> usize {
+            file.source.split_inclusive(|&byte| byte == b'\n').take(line - 1).map(<[u8]>::len).sum()
+        };
+        let range = offset(lines.start)..offset(lines.end);
+        let symbol = Symbol {
+            name: String::new(),
+            kind: Kind::Constant,
+            lead: range.start,
+            header_end: range.start,
+            doc_end: range.start,
+            range,
+            line: lines.start,
+            end_line: lines.end - 1,
+            is_test: false,
+        };
+        let shown = Self::definition(file, symbol, "").shown;
+        Self { sought: Arc::new(Unit { language: None, ..shown.clone() }), shown, adds: None }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        let name = self.adds.clone().unwrap_or_else(|| self.shown.name());
+        if name.is_empty() { format!("this part of {}", self.shown.path.display()) } else { name }
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        let location = self.shown.location();
+        match (&self.adds, &self.shown.symbol) {
+            (Some(name), Some(last)) => {
+                Location { line: last.end_line + 1, symbol: name.clone(), ..location }
+            }
+            _ => location,
+        }
+    }
+
+    /// The change that a draft makes, or why it is not worth trying.
+    pub(crate) fn change(&self, draft: &Draft) -> Result<Change, Verdict> {
+        let change = match &self.adds {
+            None => draft.change()?,
+            Some(name) => self.addition(name, draft).ok_or(Verdict::Malformed)?,
+        };
+        let after = change.after.as_deref().unwrap_or_default();
+        let breaks = |language: &Language| {
+            language.syntax_error(after).is_some()
+                && language.syntax_error(&self.shown.source).is_none()
+        };
+        if self.shown.language.is_some_and(breaks) { Err(Verdict::Malformed) } else { Ok(change) }
+    }
+
+    fn addition(&self, name: &str, draft: &Draft) -> Option<Change> {
+        let Unit { path, source, language, symbol, .. } = &self.shown;
+        let reply = draft.text.as_deref().filter(|text| !contains_marker(text.as_bytes()))?;
+        let written = (*language)?.symbols_named(reply.as_bytes(), name).into_iter().next()?;
+        let code = reply.get(written.lead..written.range.end)?;
+        let after = (*language)?.insert_after(source, symbol.as_ref()?, code);
+        Some(Change { path: path.clone(), before: Some(source.clone()), after: Some(after) })
+    }
+
+    /// Whether `line` is in what `change` wrote for this piece.
+    pub(crate) fn holds(&self, change: &Change, line: usize) -> bool {
+        let count = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte == b'\n').count();
+        let (old, new) =
+            (count(&self.shown.source), count(change.after.as_deref().unwrap_or_default()));
+        let symbol = self.shown.symbol.as_ref();
+        symbol.is_none_or(|symbol| symbol.line <= line && line + old <= symbol.end_line + new)
+    }
+}
+
+/// The name in "add a function `median`", "add median(xs)" and "write a median helper".
+pub(crate) fn new_function_name(request: &str) -> Option<&str> {
+    let names =
+        NEW_FUNCTION.captures_iter(request).filter_map(|found| found.get(1).or(found.get(2)));
+    names.map(|name| name.as_str()).find(|name| !NO_NAMES.contains(&name.to_lowercase().as_str()))
+}
+
+/// The lines around `line` that no blank line or definition parts from it.
+fn paragraph(source: &[u8], symbols: &[Symbol], line: usize) -> Range<usize> {
+    let text = edit::decode(source);
+    let lines: Vec<_> = text.lines().collect();
+    let belongs = |at: &usize| {
+        lines.get(at - 1).is_some_and(|text| !text.trim().is_empty())
+            && !symbols.iter().any(|symbol| symbol.holds_line(*at))
+    };
+    let above = (1..line).rev().take(NEARBY_LINES).take_while(belongs).count();
+    line - above..line + 1 + (line + 1..).take(NEARBY_LINES).take_while(belongs).count()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_new_function_is_known_by_its_name_in_the_request() {
+        let cases = [
+            ("Add a function `median` to stats.py", Some("median")),
+            ("Please implement Cart.total(items)", Some("total")),
+            ("I need a slugify helper", Some("slugify")),
+            ("Add a method called clear", Some("clear")),
+            ("Add a function that sorts", None),
+            ("Add a helper function to a.py", None),
+            ("Add a parameter to total()", None),
+        ];
+        for (request, name) in cases {
+            assert_eq!(super::new_function_name(request), name, "{request}");
+        }
+    }
+}
