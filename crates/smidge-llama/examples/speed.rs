@@ -1,88 +1,102 @@
-//! Measures prompt reading and generation through the worker, as `llama-bench -p 512 -n 128` does.
+//! Measures reading and generation as the caller of a request sees them: through the worker, or,
+//! for comparison, through a server.
 //!
-//!     cargo run --release --example speed -- MODEL [THREADS]
+//!     cargo run --release --example speed -- MODEL|URL [THREADS] [CASE...]
 
 use std::error::Error;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::TryStreamExt;
 use smidge_llama::{Embedded, Hub, Launcher, Store, WorkerConfig, machine};
-use smidge_model::{Delta, Model, Request, Samples};
+use smidge_model::{Delta, Endpoint, Model, Providers, Request, Samples};
 use smidge_protocol::{Events, Message, Usage};
 
-const RUNS: usize = 3;
-const PROMPT_TOKENS: usize = 512;
-const OUTPUT_TOKENS: usize = 128;
+/// Generation comes first, because llama-bench measures it on an empty cache.
+const CASES: [&str; 5] = ["generation", "prompt", "candidates", "rewrite", "prose"];
+const FILE: &str = include_str!("../src/worker/healing.rs");
+const MORE_OF_FILE: &str = include_str!("../src/worker/review.rs");
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let (name, threads) = match &args[..] {
-        [flag, argument] if flag == "--worker" => smidge_llama::worker::main(argument),
-        [name] => (name, None),
-        [name, threads] => (name, Some(threads.parse()?)),
-        _ => return Err("usage: speed MODEL [THREADS]".into()),
+    let [name, rest @ ..] = &args[..] else {
+        return Err("usage: speed MODEL|URL [THREADS] [CASE...]".into());
     };
+    if name == "--worker" {
+        smidge_llama::worker::main(&rest[0]);
+    }
     let folder = std::env::temp_dir().join("smidge-speed");
     let store = Store { imports: folder.clone(), hub: Hub::from_environment(None) };
     let launcher =
         Launcher { program: std::env::current_exe()?, args: vec!["--worker".into()], logs: folder };
-    let events = Events::default();
-    let file = store.obtain(name, &events).await?;
-    let threads = threads.unwrap_or_else(machine::threads);
-    let config = WorkerConfig { model: file.path.clone(), window: None, threads, embeds: false };
-    let model: Arc<dyn Model> =
-        Arc::new(Embedded::start(launcher.clone(), config, &file, &events).await?);
+    let model: Arc<dyn Model> = if name.starts_with("http") {
+        let endpoint = Endpoint { base_url: Some(name.clone()), ..Endpoint::new("local") };
+        Providers::builtin().open("openai", endpoint).await?
+    } else {
+        let events = Events::default();
+        let file = store.obtain(name, &events).await?;
+        let threads = rest.iter().find_map(|it| it.parse().ok()).unwrap_or_else(machine::threads);
+        let model = file.path.clone();
+        let config = WorkerConfig { model, window: None, threads, embeds: false };
+        Arc::new(Embedded::start(launcher.clone(), config, &file, &events).await?)
+    };
 
-    // Digits are a token each, and random ones are not in the cache.
-    let digits =
-        |count| std::iter::repeat_with(|| fastrand::digit(10)).take(count).collect::<String>();
-    let reading = |count| Request {
-        max_tokens: 1,
-        ..Request::new(vec![Message::system(digits(count)), Message::user("Go")])
-    };
-    let counting = || Request {
-        prefill: "1, 2, 3, 4, 5, 6, 7, 8,".into(),
-        max_tokens: OUTPUT_TOKENS,
-        ..Request::new(vec![Message::system("Count."), Message::user("To 900")])
-    };
-    // Generation comes first, because llama-bench measures it on an empty cache.
-    for _ in 0..RUNS {
-        println!("generation: {:.2} tokens/s", measure(&model, counting()).await?.1);
+    let is_named = |case: &&str| rest.iter().any(|name| name == case);
+    for case in CASES.iter().filter(|case| is_named(case) || !CASES.iter().any(is_named)) {
+        let request =
+            Request { temperature: Some(0.0), ..request(case, model.capabilities().width) };
+        println!("{case}: {}", measure(&model, request).await?);
     }
-    for _ in 0..RUNS {
-        println!("prompt: {:.1} tokens/s", measure(&model, reading(PROMPT_TOKENS - 15)).await?.0);
+    if !name.starts_with("http") {
+        launcher.stop_all().await?;
     }
-    let candidates = model.capabilities().width;
-    let messages = reading(PROMPT_TOKENS - 40).messages;
-    let (_, rate) = measure(
-        &model,
-        Request { messages, candidates, max_tokens: 64, temperature: Some(0.0), ..counting() },
-    )
-    .await?;
-    println!("{candidates} candidates on one prompt: {rate:.1} tokens/s");
-    launcher.stop_all().await?;
     Ok(())
 }
 
-/// The rates of reading and of generation, as the caller of a request sees them.
-async fn measure(model: &Arc<dyn Model>, request: Request) -> Result<(f64, f64), Box<dyn Error>> {
+fn request(case: &str, width: usize) -> Request {
+    let asking = |system: &str, user: &str, prefill: &str, max_tokens| Request {
+        prefill: prefill.into(),
+        max_tokens,
+        ..Request::new(vec![Message::system(system), Message::user(user)])
+    };
+    // Digits are a token each, and random ones are not in the cache.
+    let digits =
+        |count| String::from_iter(std::iter::repeat_with(|| fastrand::digit(10)).take(count));
+    let count = "1, 2, 3, 4, 5, 6, 7, 8,";
+    match case {
+        "generation" => asking("Count.", "To 900", count, 128),
+        "prompt" => asking(&digits(497), "Go", "", 1),
+        "candidates" => Request { candidates: width, ..asking(&digits(472), "Go", count, 64) },
+        "rewrite" => {
+            let lines: Vec<_> = FILE.lines().chain(MORE_OF_FILE.lines()).take(100).collect();
+            let task = "Write the whole file again, with MAX_TOKENS_TAKEN_BACK set to 8.";
+            let question = format!("```rust\n{}\n```\n\n{task}", lines.join("\n"));
+            asking("You edit code.", &question, &format!("```rust\n{}", lines[0]), 1100)
+        }
+        _ => asking("You are a writer.", "Write a long essay on how rivers shape towns.", "", 256),
+    }
+}
+
+async fn measure(model: &Arc<dyn Model>, request: Request) -> Result<String, Box<dyn Error>> {
     let started = Instant::now();
     let mut samples = Samples::start(model, request);
-    let (mut usage, mut first_token) = (Usage::default(), started);
+    let (mut usage, mut first_token, mut text) = (Usage::default(), None, DefaultHasher::new());
     while let Some(delta) = samples.try_next().await? {
-        if let Delta::Usage(more) = delta {
-            if usage.output_tokens == 0 {
-                first_token = Instant::now();
-            }
-            usage += more;
+        match delta {
+            Delta::Usage(more) => usage += more,
+            Delta::Text { .. } => _ = first_token.get_or_insert_with(Instant::now),
+            Delta::Done { reply, .. } => reply.text.hash(&mut text),
+            _ => {}
         }
     }
-    let read = (usage.prompt_tokens - usage.cached_tokens) as f64;
-    let generated = usage.output_tokens.saturating_sub(1) as f64;
-    Ok((
-        read / (first_token - started).as_secs_f64(),
-        generated / first_token.elapsed().as_secs_f64(),
+    let first_token = first_token.unwrap_or_else(Instant::now);
+    let (read, written) = (usage.prompt_tokens - usage.cached_tokens, usage.output_tokens);
+    Ok(format!(
+        "read {read} tokens at {:.1} a second, wrote {written} at {:.1} a second, hash {:x}",
+        read as f64 / (first_token - started).as_secs_f64(),
+        written.saturating_sub(1) as f64 / first_token.elapsed().as_secs_f64(),
+        text.finish()
     ))
 }

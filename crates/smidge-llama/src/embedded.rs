@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use smidge_model::{
-    Capabilities, Constraint, Delta, FEWEST_PARAMETERS_FOR_TOOLS, Finish, Infill, Model, Request,
-    Sink, dialect,
+    Capabilities, Constraint, Delta, Doubt, FEWEST_PARAMETERS_FOR_TOOLS, Finish, Infill, Model,
+    Request, Sink, dialect,
 };
 use smidge_protocol::{Activity, Events, Native, Problem, Reply, Usage};
 
@@ -39,6 +39,8 @@ struct Output {
 #[derive(Clone, Copy)]
 enum Phase {
     Thinking,
+    /// Of a text of this many bytes.
+    Review(usize),
     /// `thought` is true if a thinking job has reported the prompt already.
     Answer {
         thought: bool,
@@ -72,6 +74,7 @@ impl Embedded {
             queues: true,
             prefill: true,
             choices: true,
+            reviews: true,
             drives_tools: chat.native_dialect.is_some()
                 && parameters >= FEWEST_PARAMETERS_FOR_TOOLS,
             host: None,
@@ -95,7 +98,7 @@ impl Embedded {
     ) -> Result<(String, Vec<Piece>), Problem> {
         let job = Job { candidates: 1, stop: vec![thinking.close.into()], ..job };
         let mut thought = Output::default();
-        self.run(job, Phase::Thinking, "", sink, |_, output| thought = output).await?;
+        self.run(job, Phase::Thinking, &[], sink, |_, output| thought = output).await?;
         let (text, closing) = match thought.text.split_once(thinking.close) {
             Some((text, _)) => (text, thinking.gap),
             None => (thought.text.as_str(), format!("\n{}{}", thinking.close, thinking.gap)),
@@ -104,11 +107,12 @@ impl Embedded {
     }
 
     /// Runs a job to its end. If the worker dies, a new one gets the unfinished candidates, once.
+    /// Each candidate's text begins with the one of `openings` that it has, or else the last.
     async fn run(
         &self,
         job: Job,
         phase: Phase,
-        prefill: &str,
+        openings: &[String],
         sink: &Sink,
         mut done: impl FnMut(usize, Output),
     ) -> Result<(), Problem> {
@@ -162,13 +166,15 @@ impl Embedded {
                     (Some(Report::Token { candidate, text }), _) => {
                         sink.send(Delta::Usage(Usage::output(1)));
                         let Some(so_far) = open.get_mut(&candidate) else { continue };
-                        let text =
-                            if so_far.is_empty() { format!("{prefill}{text}") } else { text };
+                        let text = match openings.get(candidate).or(openings.last()) {
+                            Some(opening) if so_far.is_empty() => format!("{opening}{text}"),
+                            _ => text,
+                        };
                         so_far.push_str(&text);
                         match phase {
                             Phase::Thinking => sink.send(Delta::Thinking(text)),
-                            Phase::Answer { .. } if hides_calls && so_far.contains(trigger) => {}
-                            Phase::Answer { .. } => sink.send(Delta::Text { candidate, text }),
+                            _ if hides_calls && so_far.contains(trigger) => {}
+                            _ => sink.send(Delta::Text { candidate, text }),
                         }
                     }
                     (Some(Report::Done { candidate, tokens, finish }), _) => {
@@ -176,7 +182,13 @@ impl Embedded {
                             done(candidate, Output { text, tokens, finish });
                         }
                     }
-                    (Some(Report::Described(_) | Report::Counted(_) | Report::Vector(_)), _) => {}
+                    (Some(Report::Doubt(doubt)), Phase::Review(length)) => {
+                        // The first token may begin before the text does.
+                        if let Some(at) = length.checked_sub(doubt.at) {
+                            sink.send(Delta::Doubt(Doubt { at, ..doubt }));
+                        }
+                    }
+                    (Some(_), _) => {}
                 }
             }
             open.values_mut().for_each(String::clear);
@@ -221,13 +233,19 @@ impl Model for Embedded {
             None => Default::default(),
         };
         job.prompt.extend(thought.iter().cloned());
-        let heal = !request.prefill.is_empty();
-        if heal {
+        let is_prefilled = !request.prefill.is_empty();
+        if is_prefilled {
             job.prompt.push(Piece::Checkpoint);
             job.prompt.extend(self.chat.plain_pieces(&request.prefill));
         }
+        let openings = match &request.branches[..] {
+            [] => std::slice::from_ref(&request.prefill),
+            branches => branches,
+        };
         let job = Job {
-            heal,
+            heal: is_prefilled && request.branches.is_empty(),
+            branches: request.branches.iter().map(|text| self.chat.plain_pieces(text)).collect(),
+            avoid: request.avoid.clone(),
             grammar: self.grammar(&request),
             stop: request.stop.clone(),
             candidates: request.candidates,
@@ -235,27 +253,18 @@ impl Model for Embedded {
             ..job
         };
 
-        self.run(
-            job,
-            phase,
-            &request.prefill,
-            sink,
-            |candidate, Output { text, tokens, finish }| {
-                let parsed = self
-                    .chat
-                    .dialect()
-                    .parse(&text, &request.tools)
-                    .filter(|_| finish == Finish::Stop);
-                let (text, calls) = parsed.unwrap_or((text, Vec::new()));
-                // Healing moves the boundary between prompt and reply, so such tokens cannot be reused.
-                let native = (!heal).then(|| Native {
-                    owner: self.chat.owner.clone(),
-                    data: serde_json::json!([&thought[..], &[Piece::Tokens(tokens)]].concat()),
-                });
-                let reply = Reply { text, thinking: thinking.clone(), calls, native };
-                sink.send(Delta::Done { candidate, reply, finish });
-            },
-        )
+        self.run(job, phase, openings, sink, |candidate, Output { text, tokens, finish }| {
+            let parsed =
+                self.chat.dialect().parse(&text, &request.tools).filter(|_| finish == Finish::Stop);
+            let (text, calls) = parsed.unwrap_or((text, Vec::new()));
+            // Healing moves the boundary between prompt and reply, so such tokens cannot be reused.
+            let native = (!is_prefilled).then(|| Native {
+                owner: self.chat.owner.clone(),
+                data: serde_json::json!([&thought[..], &[Piece::Tokens(tokens)]].concat()),
+            });
+            let reply = Reply { text, thinking: thinking.clone(), calls, native };
+            sink.send(Delta::Done { candidate, reply, finish });
+        })
         .await
     }
 
@@ -273,7 +282,7 @@ impl Model for Embedded {
         self.run(
             job,
             Phase::Answer { thought: false },
-            "",
+            &[],
             sink,
             |candidate, Output { text, finish, .. }| {
                 sink.send(Delta::Done {
@@ -284,6 +293,15 @@ impl Model for Embedded {
             },
         )
         .await
+    }
+
+    async fn review(&self, request: Request, text: String, sink: &Sink) -> Result<(), Problem> {
+        let mut prompt =
+            self.chat.prompt(&Request { thinking_tokens: 0, ..request.clone() })?.pieces;
+        prompt.push(Piece::Checkpoint);
+        prompt.extend(self.chat.plain_pieces(&(request.prefill + &text)));
+        let job = Job { prompt, review: text.len(), candidates: 1, ..Job::default() };
+        self.run(job, Phase::Review(text.len()), &[], sink, |_, _| {}).await
     }
 
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Problem> {

@@ -83,3 +83,12 @@ fn offered_instructions() -> Vec<(&'static str, bool)> {
         _ => Vec::new(),
     }
 }
+
+/// Whether llama.cpp has its tiled routine for VNNI instructions, and no GPU to use instead.
+pub(crate) fn has_fast_tiles() -> bool {
+    // SAFETY: neither takes any arguments.
+    unsafe {
+        llama_cpp_sys_2::ggml_cpu_has_avx512_vnni() != 0
+            && !llama_cpp_sys_2::llama_supports_gpu_offload()
+    }
+}

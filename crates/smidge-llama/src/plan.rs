@@ -6,10 +6,14 @@ use bytesize::ByteSize;
 use smidge_protocol::Problem;
 
 use crate::header::Header;
+use crate::machine;
 
 /// The window unless the user asks for more. Filling even this one takes minutes on a CPU.
 const USUAL_WINDOW: usize = 32_768;
 const SMALLEST_WINDOW: usize = 2048;
+/// The tiled routine is at its full speed from this many candidates on, and they need this much cache.
+const WIDE: usize = 48;
+const WIDE_CELLS: usize = 16_384;
 /// Compute buffers and the tokenizer.
 const OVERHEAD_BYTES: u64 = 300 << 20;
 /// The running states and checkpoints of a hybrid model, at 50 MiB each.
@@ -20,8 +24,12 @@ pub(crate) const MAKE_ROOM: &str = "close other programs, or choose a smaller mo
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Plan {
     pub window: usize,
+    /// Tokens that the cache holds for all requests together.
+    pub cells: usize,
     /// Candidates that are sampled side by side.
     pub width: usize,
+    /// The weights are held a second time, as they are in the file, for large batches.
+    pub keeps_unpacked: bool,
     pub memory: u64,
 }
 
@@ -50,7 +58,17 @@ impl Plan {
                 MAKE_ROOM,
             ));
         }
-        Ok(plan)
+        Ok(if machine::has_fast_tiles() { plan.with_tiles(&shape, free_memory) } else { plan })
+    }
+
+    /// Spends spare memory on the tiled routine, and then on batches wide enough to gain from it.
+    fn with_tiles(self, shape: &Shape, free_memory: u64) -> Self {
+        let spare = (free_memory - self.memory) / 2;
+        let tiled = Self { keeps_unpacked: shape.file_bytes <= spare, ..self };
+        let cells = WIDE_CELLS.clamp(self.window, 2 * self.window);
+        let more_cache = shape.cache_bytes_per_token.saturating_mul((cells - self.window) as u64);
+        let can_widen = !shape.is_hybrid && more_cache.saturating_add(shape.file_bytes) <= spare;
+        if can_widen { Self { cells, width: WIDE, ..tiled } } else { tiled }
     }
 }
 
@@ -100,7 +118,8 @@ impl Shape {
         let (width, overhead) =
             if self.is_hybrid { (8, HYBRID_OVERHEAD_BYTES) } else { (16, OVERHEAD_BYTES) };
         let cache = self.cache_bytes_per_token.saturating_mul(window as u64);
-        Plan { window, width, memory: cache.saturating_add(self.file_bytes + overhead) }
+        let memory = cache.saturating_add(self.file_bytes + overhead);
+        Plan { window, cells: window, width, keeps_unpacked: false, memory }
     }
 }
 

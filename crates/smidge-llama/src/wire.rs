@@ -1,7 +1,7 @@
 //! What a client and the worker say to each other: one JSON value a line, one job a connection.
 
 use serde::{Deserialize, Serialize};
-use smidge_model::Finish;
+use smidge_model::{Doubt, Finish};
 use smidge_protocol::Problem;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +32,8 @@ pub(crate) enum Report {
         done: usize,
         total: usize,
     },
+    /// A token of a review. Its `at` counts back from the end of the prompt.
+    Doubt(Doubt),
     /// One token. Its text is empty while a character is still incomplete.
     Token {
         candidate: usize,
@@ -82,6 +84,11 @@ pub(crate) struct Job {
     pub heal: bool,
     pub grammar: Option<String>,
     pub stop: Vec<String>,
+    pub avoid: Vec<String>,
+    /// For each candidate, what it has in place of the pieces after the prompt's last checkpoint.
+    pub branches: Vec<Vec<Piece>>,
+    /// Instead of sampling, review this many bytes at the end of the prompt.
+    pub review: usize,
     pub candidates: usize,
     pub max_tokens: usize,
     pub sampling: Sampling,

@@ -15,12 +15,6 @@ pub(crate) async fn sample(
     send: impl Fn(Delta) + Clone + Send + Sync + 'static,
 ) -> Result<(), Problem> {
     let capabilities = model.capabilities();
-    if !capabilities.prefill && !request.prefill.is_empty() {
-        let prefill = std::mem::take(&mut request.prefill);
-        request.instruct(&format!("Begin your reply with exactly this:\n{prefill}"));
-        // They were chosen for what follows the prefill, and may occur within it.
-        request.stop.clear();
-    }
     if let Constraint::Choice(choices) = &request.constraint
         && !capabilities.choices
     {
@@ -29,13 +23,27 @@ pub(crate) async fn sample(
     }
 
     let request = Arc::new(request);
-    let batch_size = if capabilities.queues { cancelled.len() } else { capabilities.width }.max(1);
+    let takes_branches_singly = !request.branches.is_empty() && !capabilities.reviews;
+    let batch_size = match () {
+        () if takes_branches_singly => 1,
+        () if capabilities.queues => cancelled.len().max(1),
+        () => capabilities.width.max(1),
+    };
     for (number, batch) in cancelled.chunks(batch_size).enumerate() {
         let sink = Sink::new(batch, {
             let (request, send) = (Arc::clone(&request), send.clone());
             move |delta| send(complete(delta, number * batch_size, &request))
         });
-        let part = Request { candidates: batch.len(), ..Request::clone(&request) };
+        let mut part = Request { candidates: batch.len(), ..Request::clone(&request) };
+        if takes_branches_singly {
+            part.prefill = std::mem::take(&mut part.branches).swap_remove(number);
+        }
+        if !capabilities.prefill && !part.prefill.is_empty() {
+            let prefill = std::mem::take(&mut part.prefill);
+            part.instruct(&format!("Begin your reply with exactly this:\n{prefill}"));
+            // They were chosen for what follows the prefill, and may occur within it.
+            part.stop.clear();
+        }
         tokio::select! {
             biased;
             _ = join_all(batch.iter().map(CancellationToken::cancelled)) => {}

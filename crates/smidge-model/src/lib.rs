@@ -16,6 +16,7 @@ mod prompts;
 mod providers;
 mod remote;
 mod request;
+mod review;
 mod samples;
 
 use async_trait::async_trait;
@@ -29,6 +30,7 @@ pub use prompts::Prompts;
 pub use providers::{Endpoint, Providers};
 pub use remote::service::key_from_environment;
 pub use request::{Constraint, Request};
+pub use review::{Alternative, Doubt};
 pub use samples::{Delta, Finish, Samples, Sink};
 pub use smidge_protocol::tokens::{BYTES_PER_TOKEN, estimate_tokens};
 
@@ -43,6 +45,12 @@ pub trait Model: Send + Sync {
     /// own, the model is asked for it in a chat.
     async fn infill(&self, infill: Infill, sink: &Sink) -> Result<(), Problem> {
         infill::by_chat(self, infill, sink).await
+    }
+
+    /// Reads `text` after `request.prefill` as if it had written both, and sends a [`Delta::Doubt`]
+    /// for each token of `text`. It sends none unless [`Capabilities::reviews`] is set.
+    async fn review(&self, _request: Request, _text: String, _sink: &Sink) -> Result<(), Problem> {
+        Ok(())
     }
 
     /// One vector for each of `texts`.
@@ -77,6 +85,8 @@ pub struct Capabilities {
     pub prefill: bool,
     /// It enforces [`Constraint::Choice`].
     pub choices: bool,
+    /// It has [`Model::review`], and samples [`Request::branches`] side by side.
+    pub reviews: bool,
     /// It is expected to drive a tool loop.
     pub drives_tools: bool,
     /// About how many prompt tokens it reads in a second.
@@ -95,6 +105,7 @@ impl Capabilities {
             queues: false,
             prefill: false,
             choices: false,
+            reviews: false,
             drives_tools: true,
             reading_speed: 100.0,
             host: None,

@@ -18,6 +18,12 @@ pub struct Request {
     pub temperature: Option<f32>,
     /// Texts that end a reply. A provider may include the one that did, or leave it out.
     pub stop: Vec<String>,
+    /// Marks that a reply should not write after white space, such as the one that opens a comment.
+    /// A provider may ignore them.
+    pub avoid: Vec<String>,
+    /// If there are any, there is one for each candidate, which begins with it in place of
+    /// `prefill`. Each is cheap to read as far as it agrees with `prefill`.
+    pub branches: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -43,6 +49,8 @@ impl Request {
             thinking_tokens: 0,
             temperature: None,
             stop: Vec::new(),
+            avoid: Vec::new(),
+            branches: Vec::new(),
         }
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Infill, Model, Request, adapter};
+use crate::{Doubt, Infill, Model, Request, adapter};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Delta {
@@ -23,6 +23,7 @@ pub enum Delta {
     /// Tokens used since the previous such delta.
     Usage(Usage),
     Thinking(String),
+    Doubt(Doubt),
     /// Something the user should know, such as why there is a wait.
     Notice(String),
     /// The backend died and starts the unfinished candidates again: their text so far is void.
@@ -95,6 +96,13 @@ impl Samples {
         let model = Arc::clone(model);
         Self::spawn(1, |cancelled, sender| async move {
             model.infill(infill, &Sink::new(&cancelled, forward_to(sender))).await
+        })
+    }
+
+    pub fn review(model: &Arc<dyn Model>, request: Request, text: String) -> Self {
+        let model = Arc::clone(model);
+        Self::spawn(1, |cancelled, sender| async move {
+            model.review(request, text, &Sink::new(&cancelled, forward_to(sender))).await
         })
     }
 

@@ -14,12 +14,16 @@ use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 
-use super::abort::Abort;
+use super::hooks::Hooks;
 use super::task::Cancellations;
+use super::unpacked::Unpacked;
 use super::{Failure, backend};
 use crate::Plan;
 
-const LINES: usize = 4;
+/// A search comes back to a prompt or two for each of its suspects. But each line of a hybrid model
+/// has running states, which take much memory.
+const LINES: usize = 12;
+const HYBRID_LINES: usize = 4;
 const CHECKPOINTS_PER_LINE: usize = 4;
 pub(super) const MAX_BATCH: usize = 384;
 
@@ -40,19 +44,29 @@ struct Line {
     last_used: u64,
 }
 
-/// One candidate's next token, and its position.
+/// Tokens for one candidate's sequence, which is `position` long.
 pub(super) struct Step {
     pub slot: usize,
-    pub token: LlamaToken,
     pub position: usize,
+    pub tokens: Vec<LlamaToken>,
+    /// How many of the last tokens are to have logits.
+    pub outputs: usize,
+}
+
+/// The tokens of a read that are to have logits. After any, the line gets a checkpoint.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Logits {
+    None,
+    Last,
+    All,
 }
 
 pub(super) struct Cache<'m> {
     context: LlamaContext<'m>,
     batch: LlamaBatch<'static>,
-    lines: [Line; LINES],
-    abort: &'static Abort,
-    window: usize,
+    lines: Vec<Line>,
+    hooks: &'static Hooks,
+    cells: usize,
     pub is_hybrid: bool,
     clock: u64,
 }
@@ -62,24 +76,26 @@ impl<'m> Cache<'m> {
         model: &'m LlamaModel,
         plan: Plan,
         parameters: LlamaContextParams,
+        unpacked: Option<Unpacked>,
     ) -> Result<Self, Failure> {
-        let abort: &Abort = Box::leak(Box::default());
-        let parameters = abort
-            .install(parameters)
-            .with_n_ctx(NonZeroU32::new(plan.window as u32))
+        let is_hybrid = model.is_hybrid() || model.is_recurrent();
+        let lines = if is_hybrid { HYBRID_LINES } else { LINES };
+        let (hooks, parameters) = Hooks::install(parameters, unpacked);
+        let parameters = parameters
+            .with_n_ctx(NonZeroU32::new(plan.cells as u32))
             .with_n_batch(MAX_BATCH as u32)
             .with_n_ubatch(MAX_BATCH as u32)
-            .with_n_seq_max((LINES + plan.width) as u32)
+            .with_n_seq_max((lines + plan.width) as u32)
             // Sequences then share the cells of a common prefix, and copying one is free.
             .with_kv_unified(true)
             .with_swa_full(true);
         Ok(Self {
             context: model.new_context(backend(), parameters)?,
             batch: LlamaBatch::new(MAX_BATCH, 1),
-            lines: Default::default(),
-            abort,
-            window: plan.window,
-            is_hybrid: model.is_hybrid() || model.is_recurrent(),
+            lines: vec![Line::default(); lines],
+            hooks,
+            cells: plan.cells,
+            is_hybrid,
             clock: 0,
         })
     }
@@ -96,10 +112,13 @@ impl<'m> Cache<'m> {
         else {
             return Ok(None);
         };
-        let reusable = (0..LINES).map(|line| (self.reusable(line, prompt), line));
-        let (kept, source) = reusable.max().expect("there are lines");
         // Branching in another line leaves the source for whoever comes back to it.
-        let extends = self.lines[source].claimed.is_none() && kept == self.length(source);
+        let reusable = |line| {
+            let kept = self.reusable(line, prompt);
+            (kept, self.lines[line].claimed.is_none() && kept == self.length(line), line)
+        };
+        let best = (0..self.lines.len()).map(reusable).max();
+        let (kept, extends, source) = best.expect("there are lines");
         let line = if extends { source } else { oldest };
         if line != source {
             self.copy(source, line)?;
@@ -127,7 +146,7 @@ impl<'m> Cache<'m> {
             return Ok(false);
         }
         let size = |line: &Line| line.claimed.unwrap_or(line.tokens.len());
-        while self.lines.iter().map(size).sum::<usize>() + cells > self.window
+        while self.lines.iter().map(size).sum::<usize>() + cells > self.cells
             && let Some(line) = self.oldest_idle(|line| !line.tokens.is_empty())
         {
             self.rewind(line, 0)?;
@@ -135,27 +154,29 @@ impl<'m> Cache<'m> {
         Ok(true)
     }
 
-    /// Appends at most [`MAX_BATCH`] tokens to a line, with a checkpoint after them if asked.
+    /// Appends at most [`MAX_BATCH`] tokens to a line.
     /// If the job is cancelled meanwhile, the line ends up no longer than it was.
     pub(super) fn read(
         &mut self,
         line: usize,
         tokens: &[LlamaToken],
-        checkpoint: bool,
+        logits: Logits,
         cancelled: &Cancellations,
     ) -> Result<(), Failure> {
         let start = self.length(line);
         let last = tokens.len() - 1;
         self.batch.clear();
-        for (offset, &token) in tokens.iter().enumerate() {
-            self.batch.add(
-                token,
-                (start + offset) as i32,
-                &[line as i32],
-                checkpoint && offset == last,
-            )?;
-        }
-        let decoded = self.abort.during(cancelled, || self.context.decode(&mut self.batch));
+        self.enqueue(
+            line,
+            start,
+            tokens,
+            match logits {
+                Logits::None => 0,
+                Logits::Last => 1,
+                Logits::All => tokens.len(),
+            },
+        )?;
+        let decoded = self.hooks.watching(cancelled, || self.context.decode(&mut self.batch));
         self.lines[line].tokens.extend(tokens);
         if decoded.is_err() && cancelled.are_all_set() {
             // Some layers have moved their running state on, and some have not.
@@ -164,7 +185,7 @@ impl<'m> Cache<'m> {
             return self.rewind(line, if self.is_hybrid { last_checkpoint } else { start });
         }
         decoded?;
-        if checkpoint {
+        if logits != Logits::None {
             let state = self
                 .is_hybrid
                 .then(|| self.context.state_seq_get(line as i32, LlamaStateSeqFlags::PARTIAL_ONLY));
@@ -190,22 +211,56 @@ impl<'m> Cache<'m> {
         Some(Rc::clone(&last.logits))
     }
 
-    pub(super) fn fork(&mut self, line: usize, slot: usize) -> Result<(), Failure> {
-        self.copy(line, LINES + slot)
+    /// Starts a slot with up to `length` tokens of a line, and returns how many it got.
+    pub(super) fn fork(
+        &mut self,
+        line: usize,
+        slot: usize,
+        length: usize,
+    ) -> Result<usize, Failure> {
+        self.copy(line, self.lines.len() + slot)?;
+        if length == self.length(line) {
+            return Ok(length);
+        }
+        let checkpoint = self.lines[line].checkpoints.iter().rfind(|point| point.length <= length);
+        if let Some(state) = checkpoint.and_then(|point| point.state.as_ref()) {
+            self.context.state_seq_set(state, (self.lines.len() + slot) as i32)?;
+        }
+        let kept = if self.is_hybrid { checkpoint.map_or(0, |point| point.length) } else { length };
+        self.shorten(slot, kept)?;
+        Ok(kept)
     }
 
-    /// Decodes one token in each slot. Then [`Cache::logits`] follows the order of `steps`.
+    pub(super) fn copy_slot(&mut self, from: usize, to: usize) -> Result<(), Failure> {
+        self.copy(self.lines.len() + from, self.lines.len() + to)
+    }
+
+    /// A hybrid model's slot can only be emptied.
+    pub(super) fn shorten(&mut self, slot: usize, length: usize) -> Result<(), Failure> {
+        self.forget(self.lines.len() + slot, length)
+    }
+
+    /// Decodes all steps at once. Then [`Cache::logits`] counts through their tokens in order.
     pub(super) fn advance(&mut self, steps: &[Step]) -> Result<(), Failure> {
         self.batch.clear();
-        for step in steps {
-            self.batch.add(
-                step.token,
-                step.position as i32,
-                &[(LINES + step.slot) as i32],
-                true,
-            )?;
+        for Step { slot, position, tokens, outputs } in steps {
+            self.enqueue(self.lines.len() + slot, *position, tokens, *outputs)?;
         }
         Ok(self.context.decode(&mut self.batch)?)
+    }
+
+    fn enqueue(
+        &mut self,
+        sequence: usize,
+        position: usize,
+        tokens: &[LlamaToken],
+        outputs: usize,
+    ) -> Result<(), Failure> {
+        for (offset, &token) in tokens.iter().enumerate() {
+            let has_logits = offset + outputs >= tokens.len();
+            self.batch.add(token, (position + offset) as i32, &[sequence as i32], has_logits)?;
+        }
+        Ok(())
     }
 
     pub(super) fn logits(&self, index: usize) -> &[f32] {
@@ -219,13 +274,9 @@ impl<'m> Cache<'m> {
         slot: usize,
         decoded: &[LlamaToken],
     ) -> Result<(), Failure> {
-        self.copy(LINES + slot, line)?;
+        self.copy(self.lines.len() + slot, line)?;
         self.lines[line].tokens.extend(decoded);
         Ok(())
-    }
-
-    pub(super) fn free(&mut self, slot: usize) -> Result<(), Failure> {
-        self.forget(LINES + slot, 0)
     }
 
     /// How many leading tokens of `prompt` can be had from a line without reading them.
@@ -264,12 +315,12 @@ impl<'m> Cache<'m> {
 
     /// Shared prefixes count twice, which errs on the safe side.
     fn has_room(&self, cells: usize) -> bool {
-        self.lines.iter().filter_map(|line| line.claimed).sum::<usize>() + cells <= self.window
+        self.lines.iter().filter_map(|line| line.claimed).sum::<usize>() + cells <= self.cells
     }
 
     fn oldest_idle(&self, wanted: impl Fn(&Line) -> bool) -> Option<usize> {
-        let idle =
-            (0..LINES).filter(|&at| self.lines[at].claimed.is_none() && wanted(&self.lines[at]));
+        let idle = (0..self.lines.len())
+            .filter(|&at| self.lines[at].claimed.is_none() && wanted(&self.lines[at]));
         idle.min_by_key(|&at| (!self.lines[at].tokens.is_empty(), self.lines[at].last_used))
     }
 }

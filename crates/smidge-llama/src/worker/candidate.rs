@@ -1,5 +1,7 @@
 //! One reply in the making: picks its tokens and decides when it has ended.
 
+use std::borrow::Cow;
+
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
@@ -55,7 +57,7 @@ impl Candidate {
         let healing = task.healing.continuations(self.spelled);
         let token = match healing {
             Some(continuations) => self.pick(scored(logits, continuations.iter().copied())),
-            None => self.pick_grammatical(logits),
+            None => self.pick_unavoided(model, task, logits),
         };
         let Some(token) = token.filter(|&token| !vocabulary.is_eog(token)) else {
             return (String::new(), Some(Finish::Stop));
@@ -80,6 +82,30 @@ impl Candidate {
             (self.tokens.len() >= task.max_tokens).then_some(Finish::Length)
         };
         (self.take_whole_characters(), finish)
+    }
+
+    fn pick_unavoided(
+        &mut self,
+        model: &LlamaModel,
+        task: &Task,
+        logits: &[f32],
+    ) -> Option<LlamaToken> {
+        let follows_space = self.bytes.last().is_some_and(u8::is_ascii_whitespace);
+        let is_avoided = |token: LlamaToken| {
+            let piece = model.vocab().token_to_piece(token, true, None);
+            let word = piece.trim_ascii_start();
+            (follows_space || word.len() < piece.len())
+                && task.avoid.iter().any(|mark| word.starts_with(mark.as_bytes()))
+        };
+        let mut logits = Cow::Borrowed(logits);
+        loop {
+            match self.pick_grammatical(&logits)? {
+                token if is_avoided(token) && logits[token.0 as usize].is_finite() => {
+                    logits.to_mut()[token.0 as usize] = f32::NEG_INFINITY;
+                }
+                token => return Some(token),
+            }
+        }
     }
 
     /// Checking one token against the grammar is far cheaper than checking all of them, and the

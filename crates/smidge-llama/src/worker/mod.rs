@@ -1,13 +1,18 @@
 //! The process that holds a model's weights and cache.
 
-mod abort;
+mod attention;
 mod cache;
 mod candidate;
 mod connection;
+mod draft;
 mod embedding;
 mod healing;
+mod hooks;
+mod review;
+mod running;
 mod scheduler;
 mod task;
+mod unpacked;
 
 use std::fs::{self, File};
 use std::os::unix::net::UnixListener;
@@ -31,6 +36,7 @@ use cache::Cache;
 use connection::{Queue, Service};
 use embedding::Embedder;
 use scheduler::Scheduler;
+use unpacked::Unpacked;
 
 const IDLE: Duration = Duration::from_secs(10 * 60);
 
@@ -81,8 +87,9 @@ fn run(argument: &str) -> Result<(), Failure> {
         listen(&socket, Service { model, description, queue: Queue::Embedding(sender) })?;
         embedder.serve(&requests, IDLE)
     } else {
-        let (cache, (sender, tasks)) =
-            (Cache::new(model, plan, parameters).map_err(no_room)?, mpsc::channel());
+        let unpacked = plan.keeps_unpacked.then(|| Unpacked::open(&config.model)).flatten();
+        let cache = Cache::new(model, plan, parameters, unpacked).map_err(no_room)?;
+        let (sender, tasks) = mpsc::channel();
         listen(&socket, Service { model, description, queue: Queue::Generation(sender) })?;
         Scheduler::new(model, cache, plan.width).serve(&tasks, IDLE)
     };

@@ -6,16 +6,18 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use llama_cpp_2::model::LlamaModel;
-use smidge_model::Finish;
+use smidge_model::Doubt;
 
-use super::Failure;
-use super::cache::{Cache, MAX_BATCH, Step};
-use super::candidate::Candidate;
+use super::cache::{Cache, Logits, MAX_BATCH};
+use super::running::Running;
 use super::task::Task;
+use super::{Failure, review};
 use crate::wire::Report;
 
 /// Smaller batches read a prompt more slowly; larger ones gain little and show less progress.
 const BATCH: usize = MAX_BATCH * 2 / 3;
+/// Each reviewed token has logits, which take up to a megabyte.
+const REVIEW_BATCH: usize = 128;
 
 /// A task that holds a line of the cache.
 struct Active {
@@ -23,13 +25,6 @@ struct Active {
     line: usize,
     cached: usize,
     next_candidate: usize,
-}
-
-struct Running {
-    task: Rc<Task>,
-    line: usize,
-    number: usize,
-    candidate: Candidate,
 }
 
 pub(super) struct Scheduler<'m> {
@@ -55,23 +50,26 @@ impl<'m> Scheduler<'m> {
                 self.retire()?;
                 self.admit()?;
                 self.read_prompt()?;
+                self.review()?;
                 self.retire()?;
                 self.fill_slots()?;
+                self.retire()?;
                 self.advance()?;
             }
         }
         Ok(())
     }
 
-    /// Ends cancelled candidates, and the tasks that have none left.
+    /// Ends finished and cancelled candidates, and the tasks that have none left.
     fn retire(&mut self) -> Result<(), Failure> {
         for slot in 0..self.slots.len() {
-            if self.slots[slot]
-                .as_ref()
-                .is_some_and(|running| running.task.cancelled.contains(running.number))
-            {
-                self.vacate(slot, 1)?;
+            let has_ended = |it: &mut Running| it.is_done || it.task.cancelled.contains(it.number);
+            let Some(running) = self.slots[slot].take_if(has_ended) else { continue };
+            // A task's only candidate stays in the cache, for the next turn.
+            if running.task.candidates == 1 && running.task.branches.is_empty() {
+                self.cache.adopt(running.line, slot, running.reply_in_slot())?;
             }
+            self.cache.shorten(slot, 0)?;
         }
         self.active.retain_mut(|active| {
             let Active { task, line, next_candidate, .. } = active;
@@ -96,9 +94,10 @@ impl<'m> Scheduler<'m> {
         if let Some(line) = self.cache.claim(&task.prompt, self.reserved() + task.max_tokens)?
             && let Some(task) = self.waiting.pop_front()
         {
-            let (prompt_tokens, cached) = (task.prompt.len(), self.cache.length(line));
+            let cached = self.cache.length(line);
+            let prompt_tokens = task.prompt.len() + task.reviewed.len();
             task.report(Report::Accepted { prompt_tokens, cached_tokens: cached });
-            task.report(Report::Reading { done: 0, total: prompt_tokens - cached });
+            task.report(Report::Reading { done: 0, total: task.prompt.len() - cached });
             self.active.push(Active { task: Rc::new(task), line, cached, next_candidate: 0 });
         }
         Ok(())
@@ -119,8 +118,38 @@ impl<'m> Scheduler<'m> {
         let checkpoint = asked_for.unwrap_or(usize::MAX).min(task.prompt.len());
         // A short remainder would cost a whole pass over the weights.
         let end = if checkpoint - start <= MAX_BATCH { checkpoint } else { start + BATCH };
-        self.cache.read(*line, &task.prompt[start..end], end == checkpoint, &task.cancelled)?;
+        let logits = if end == checkpoint { Logits::Last } else { Logits::None };
+        self.cache.read(*line, &task.prompt[start..end], logits, &task.cancelled)?;
         task.report(Report::Reading { done: end - cached, total: task.prompt.len() - cached });
+        Ok(())
+    }
+
+    /// Carries out the reviews whose prompts have been read.
+    fn review(&mut self) -> Result<(), Failure> {
+        for Active { task, line, next_candidate, .. } in &mut self.active {
+            let is_due = !task.reviewed.is_empty() && self.cache.length(*line) == task.prompt.len();
+            let length = |&token| review::piece(self.model, token).len();
+            let mut at: usize = task.reviewed.iter().map(length).sum();
+            for batch in task.reviewed.chunks(REVIEW_BATCH).filter(|_| is_due) {
+                let Some(before) = self.cache.final_logits(*line) else { break };
+                self.cache.read(*line, batch, Logits::All, &task.cancelled)?;
+                for (index, token) in batch.iter().enumerate() {
+                    let logits = match index {
+                        _ if task.cancelled.are_all_set() => break,
+                        0 => &before,
+                        _ => self.cache.logits(index - 1),
+                    };
+                    task.report(Report::Doubt(Doubt {
+                        at,
+                        ..review::doubt(self.model, *token, logits)
+                    }));
+                    at -= length(token);
+                }
+            }
+            if is_due {
+                *next_candidate = task.candidates;
+            }
+        }
         Ok(())
     }
 
@@ -139,84 +168,52 @@ impl<'m> Scheduler<'m> {
             eager.sort_by_key(|active| running_in(&self.slots, active.line));
             let mut chosen = None;
             for active in eager {
-                if self.cache.make_room(reserved + active.task.max_tokens)? {
+                if self.cache.make_room(reserved + active.task.cells_for(active.next_candidate))? {
                     chosen = Some(active);
                     break;
                 }
             }
             let Some(Active { task, line, next_candidate, .. }) = chosen else { break };
-
-            let logits =
-                self.cache.final_logits(*line).ok_or("a prompt ended without a checkpoint")?;
-            self.cache.fork(*line, slot)?;
-            let candidate = Candidate::new(self.model, task);
-            let running = self.slots[slot].insert(Running {
-                task: Rc::clone(task),
-                line: *line,
-                number: *next_candidate,
-                candidate,
-            });
+            let place = [*line, slot, *next_candidate];
+            self.slots[slot] = Some(Running::start(self.model, &mut self.cache, task, place)?);
             *next_candidate += 1;
-            if let Some(undecoded) = running.extend(self.model, &logits) {
-                self.vacate(slot, undecoded)?;
-            }
         }
         Ok(())
     }
 
+    /// Takes every candidate one step further. One that runs alone has room for a draft.
     fn advance(&mut self) -> Result<(), Failure> {
-        let step = |(slot, running): (usize, &Option<Running>)| {
-            let Running { task, candidate, .. } = running.as_ref()?;
-            let position = task.prompt.len() + candidate.tokens.len() - 1;
-            Some(Step { slot, token: *candidate.tokens.last()?, position })
-        };
-        let steps: Vec<_> = self.slots.iter().enumerate().filter_map(step).collect();
-        if steps.is_empty() {
-            return Ok(());
+        let count = self.slots.iter().flatten().count();
+        let spare = self.slots.iter().position(Option::is_none).filter(|_| count == 1);
+        let step = |running: &Running| running.step(MAX_BATCH / count, spare.is_some());
+        let steps: Vec<_> = self.slots.iter().flatten().map(step).collect();
+        let Some(only) = steps.first() else { return Ok(()) };
+        // A running state cannot unread a wrong draft, so it goes back to a copy.
+        let backup = spare.filter(|_| self.cache.is_hybrid && only.outputs > 1);
+        if let Some(backup) = backup {
+            self.cache.copy_slot(only.slot, backup)?;
         }
         self.cache.advance(&steps)?;
-        for (index, Step { slot, .. }) in steps.into_iter().enumerate() {
-            let logits = self.cache.logits(index);
-            if let Some(undecoded) =
-                self.slots[slot].as_mut().and_then(|running| running.extend(self.model, logits))
-            {
-                self.vacate(slot, undecoded)?;
+
+        let mut first = 0;
+        for (running, step) in self.slots.iter_mut().flatten().zip(&steps) {
+            let standing = running.sample(self.model, &self.cache, step, first);
+            first += step.tokens.len();
+            match backup {
+                _ if standing == step.tokens.len() => running.has_read(standing),
+                Some(backup) => self.cache.copy_slot(backup, step.slot)?,
+                None => {
+                    self.cache.shorten(step.slot, step.position + standing)?;
+                    running.has_read(standing);
+                }
             }
         }
-        Ok(())
-    }
-
-    /// Frees a slot. A task's only candidate stays in the cache, less its `undecoded` last tokens.
-    fn vacate(&mut self, slot: usize, undecoded: usize) -> Result<(), Failure> {
-        if let Some(Running { task, line, candidate, .. }) = self.slots[slot].take()
-            && task.candidates == 1
-        {
-            self.cache.adopt(
-                line,
-                slot,
-                &candidate.tokens[..candidate.tokens.len() - undecoded],
-            )?;
-        }
-        self.cache.free(slot)
+        backup.map_or(Ok(()), |backup| self.cache.shorten(backup, 0))
     }
 
     /// Cells that the running candidates may come to need.
     fn reserved(&self) -> usize {
-        self.slots.iter().flatten().map(|running| running.task.max_tokens).sum()
-    }
-}
-
-impl Running {
-    /// Samples and reports one token. If that ends the reply, returns how many of its tokens the
-    /// model has not decoded.
-    fn extend(&mut self, model: &LlamaModel, logits: &[f32]) -> Option<usize> {
-        let decoded = self.candidate.tokens.len();
-        let (text, finish) = self.candidate.extend(model, &self.task, logits);
-        self.task.report(Report::Token { candidate: self.number, text });
-        let finish: Finish = finish?;
-        let tokens = self.candidate.tokens.iter().map(|token| token.0).collect();
-        self.task.report(Report::Done { candidate: self.number, tokens, finish });
-        Some(self.candidate.tokens.len() - decoded)
+        self.slots.iter().flatten().map(|running| running.task.cells_for(running.number)).sum()
     }
 }
 

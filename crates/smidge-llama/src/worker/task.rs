@@ -10,6 +10,7 @@ use llama_cpp_2::token::LlamaToken;
 use smidge_protocol::Problem;
 
 use super::healing::Healing;
+use super::review;
 use crate::Sampling;
 use crate::wire::{Job, Piece, Report};
 
@@ -41,12 +42,22 @@ impl Cancellations {
     }
 }
 
+/// A candidate's own prompt: so many tokens of the task's, and then at least one more.
+pub(super) struct Branch {
+    pub shared: usize,
+    pub rest: Vec<LlamaToken>,
+}
+
 pub(super) struct Task {
     pub prompt: Vec<LlamaToken>,
     pub checkpoints: Vec<usize>,
     pub healing: Healing,
     pub grammar: Option<LlamaSampler>,
     pub stop: Vec<String>,
+    pub avoid: Vec<String>,
+    pub branches: Vec<Branch>,
+    /// Tokens after the prompt that are to be reviewed, in place of any sampling.
+    pub reviewed: Vec<LlamaToken>,
     pub candidates: usize,
     pub max_tokens: usize,
     pub sampling: Sampling,
@@ -63,27 +74,35 @@ impl Task {
     ) -> Result<Self, Problem> {
         let (mut prompt, mut checkpoints) = (Vec::new(), Vec::new());
         for piece in &job.prompt {
-            match piece {
-                Piece::Text(text) => prompt.extend(tokenise(model, text)),
-                Piece::Tokens(tokens) => {
-                    let known = tokens.iter().filter(|id| (0..model.n_vocab()).contains(id));
-                    prompt.extend(known.copied().map(LlamaToken));
-                }
-                Piece::Checkpoint => checkpoints.push(prompt.len()),
-            }
+            checkpoints.extend((*piece == Piece::Checkpoint).then_some(prompt.len()));
+            prompt.extend(tokens_of(model, piece));
         }
-        if prompt.len() >= window {
-            return Err(Problem::window_exceeded(prompt.len(), window));
+        let stem = checkpoints.last().copied().unwrap_or(0);
+        let branch = |pieces: &Vec<Piece>| {
+            let own = pieces.iter().flat_map(|piece| tokens_of(model, piece));
+            let mut whole: Vec<_> = prompt[..stem].iter().copied().chain(own).collect();
+            let shared = whole.iter().zip(&prompt).take_while(|(ours, theirs)| ours == theirs);
+            let shared = shared.count().min(whole.len().saturating_sub(1));
+            Branch { shared, rest: whole.split_off(shared) }
+        };
+        let branches: Vec<_> = job.branches.iter().map(branch).collect();
+        let longest = prompt.len() + branches.iter().map(|it| it.rest.len()).max().unwrap_or(0);
+        if longest >= window {
+            return Err(Problem::window_exceeded(longest, window));
         }
         if prompt.is_empty() {
             return Err(Problem::task("the prompt is empty", "give the model some text"));
         }
+        let reviewed = review::take_from(&mut prompt, model, job.review);
         let healing =
             if job.heal { Healing::take_from(&mut prompt, model) } else { Healing::default() };
         let grammar =
             job.grammar.map(|grammar| LlamaSampler::grammar(model, &grammar, "root")).transpose();
         Ok(Self {
-            max_tokens: job.max_tokens.clamp(1, window - prompt.len()),
+            max_tokens: job
+                .max_tokens
+                .max(reviewed.len())
+                .clamp(1, window - longest + reviewed.len()),
             prompt,
             checkpoints,
             healing,
@@ -94,6 +113,9 @@ impl Task {
                 )
             })?,
             stop: job.stop,
+            avoid: job.avoid,
+            branches,
+            reviewed,
             candidates: job.candidates,
             sampling: job.sampling,
             cancelled: Cancellations::new(job.candidates),
@@ -101,9 +123,26 @@ impl Task {
         })
     }
 
+    /// The cells that a candidate may need beside the prompt.
+    pub(super) fn cells_for(&self, candidate: usize) -> usize {
+        self.max_tokens + self.branches.get(candidate).map_or(0, |branch| branch.rest.len())
+    }
+
     pub(super) fn report(&self, report: Report) {
         // A client that has gone has cancelled its candidates, too.
         drop(self.reports.send(report));
+    }
+}
+
+fn tokens_of(model: &LlamaModel, piece: &Piece) -> Vec<LlamaToken> {
+    match piece {
+        Piece::Text(text) => tokenise(model, text),
+        Piece::Tokens(ids) => ids
+            .iter()
+            .filter(|id| (0..model.n_vocab()).contains(id))
+            .map(|&id| LlamaToken(id))
+            .collect(),
+        Piece::Checkpoint => Vec::new(),
     }
 }
 

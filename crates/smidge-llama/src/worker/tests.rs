@@ -12,7 +12,7 @@ use super::*;
 use crate::tiny_hybrid;
 use crate::wire::{Job, Piece, Report};
 
-const PLAN: Plan = Plan { window: 1024, width: 4, memory: 0 };
+const PLAN: Plan = Plan { window: 1024, cells: 1024, width: 4, keeps_unpacked: false, memory: 0 };
 
 static HYBRID: LazyLock<LlamaModel> = LazyLock::new(|| {
     crate::silence_llama_cpp();
@@ -29,29 +29,33 @@ pub(super) fn cache() -> Cache<'static> {
         .with_flash_attention_policy(llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED)
         .with_type_k(KvCacheType::F32)
         .with_type_v(KvCacheType::F32);
-    Cache::new(&HYBRID, PLAN, exact).unwrap()
+    Cache::new(&HYBRID, PLAN, exact, None).unwrap()
 }
 
-/// Runs jobs side by side, and returns each one's finished candidates as text.
-fn generate(jobs: Vec<Job>) -> Vec<Vec<String>> {
+/// Runs jobs side by side, and returns each one's reports.
+fn run(jobs: Vec<Job>) -> Vec<Vec<Report>> {
     let (tasks, queue) = mpsc::channel();
     let start = |job: Job| {
         let (reports, received) = mpsc::channel();
-        let texts = vec![String::new(); job.candidates];
         tasks.send(Task::new(&HYBRID, PLAN.window, job, reports).unwrap()).unwrap();
-        (received, texts)
+        received
     };
     let running: Vec<_> = jobs.into_iter().map(start).collect();
     Scheduler::new(&HYBRID, cache(), PLAN.width).serve(&queue, Duration::ZERO).unwrap();
-    let collect = |(received, mut texts): (mpsc::Receiver<Report>, Vec<String>)| {
-        for report in received.try_iter() {
+    running.iter().map(|received| received.try_iter().collect()).collect()
+}
+
+/// Each job's candidates, as text.
+fn generate(jobs: Vec<Job>) -> Vec<Vec<String>> {
+    let mut texts: Vec<_> = jobs.iter().map(|job| vec![String::new(); job.candidates]).collect();
+    for (texts, reports) in texts.iter_mut().zip(run(jobs)) {
+        for report in reports {
             if let Report::Token { candidate, text } = report {
                 texts[candidate] += &text;
             }
         }
-        texts
-    };
-    running.into_iter().map(collect).collect()
+    }
+    texts
 }
 
 fn job(prompt: &str, candidates: usize, max_tokens: usize) -> Job {
@@ -60,10 +64,7 @@ fn job(prompt: &str, candidates: usize, max_tokens: usize) -> Job {
 
 #[test]
 fn sharing_the_batch_does_not_change_a_greedy_reply() {
-    let greedy = |prompt: &str, candidates| Job {
-        sampling: crate::Sampling { temperature: 0.0, ..Default::default() },
-        ..job(prompt, candidates, 12)
-    };
+    let greedy = |prompt: &str, candidates| greedy(job(prompt, candidates, 12));
     let prompts =
         ["the first prompt", "the first prompt goes on", "another", "a fourth", "and a fifth"];
     let together = generate(prompts.iter().map(|prompt| greedy(prompt, 6)).collect());
@@ -71,6 +72,46 @@ fn sharing_the_batch_does_not_change_a_greedy_reply() {
         let alone = generate(vec![greedy(prompt, 1)]).concat().concat();
         assert_eq!(replies, vec![alone; 6], "{prompt}");
     }
+}
+
+fn greedy(job: Job) -> Job {
+    Job { sampling: crate::Sampling { temperature: 0.0, ..Default::default() }, ..job }
+}
+
+#[test]
+fn drafts_do_not_change_a_greedy_reply() {
+    // Two candidates leave no room for a draft. The prompt's echo of the reply invites drafts, of
+    // which some are right and some wrong.
+    let mut prompt = "abc".to_owned();
+    for _ in 0..6 {
+        let plain = generate(vec![greedy(job(&prompt, 2, 60))]).concat();
+        assert_eq!(generate(vec![greedy(job(&prompt, 1, 60))]).concat()[0], plain[0]);
+        prompt = format!("{}{prompt}", plain[0]);
+    }
+}
+
+#[test]
+fn a_branch_goes_on_as_if_it_were_the_whole_prompt() {
+    let pieces = |text: &str| vec![Piece::Text(text.into())];
+    let branches = ["one two three four!", "one two?", "o", "x", "one two three"];
+    let prompt = [pieces("stem "), vec![Piece::Checkpoint], pieces("one two three")].concat();
+    let together = Job { prompt, branches: branches.map(pieces).into(), ..job("", 5, 8) };
+    let alone = branches.map(|branch| greedy(job(&format!("stem {branch}"), 1, 8)));
+    assert_eq!(generate(vec![greedy(together)]).concat(), generate(alone.into()).concat());
+}
+
+#[test]
+fn a_review_finds_the_token_that_the_model_would_not_have_written() {
+    let own = generate(vec![greedy(job("review", 1, 12))]).concat().concat();
+    let other = if own.ends_with('a') { 'b' } else { 'a' };
+    let text = format!("{}{other}", &own[..11]);
+    let reports = run(vec![Job { review: 12, ..job(&format!("review{text}"), 1, 0) }]).remove(0);
+    let doubt = |report| if let Report::Doubt(doubt) = report { Some(doubt) } else { None };
+    let doubted: Vec<_> = (reports.into_iter().filter_map(doubt))
+        .filter(|doubt| doubt.alternatives[0].probability > doubt.probability)
+        .map(|doubt| (doubt.at, doubt.alternatives[0].text.clone()))
+        .collect();
+    assert_eq!(doubted, [(1, own[11..].to_owned())]);
 }
 
 #[test]

@@ -17,7 +17,8 @@ fn read(cache: &mut Cache, prompt: &[LlamaToken]) -> (usize, usize) {
     if reused < prompt.len() {
         let mut batches = prompt[reused..].chunks(MAX_BATCH).peekable();
         while let Some(batch) = batches.next() {
-            cache.read(line, batch, batches.peek().is_none(), &Cancellations::new(1)).unwrap();
+            let logits = if batches.peek().is_none() { Logits::Last } else { Logits::None };
+            cache.read(line, batch, logits, &Cancellations::new(1)).unwrap();
         }
     }
     (line, reused)
@@ -75,10 +76,11 @@ fn candidates_fork_exactly_and_one_can_be_kept_for_the_next_turn() {
     let (mut cache, prompt) = (cache(), noise(7, 80));
     let (line, _) = read(&mut cache, &prompt);
     let replies = [noise(8, 5), noise(9, 5), noise(10, 5)];
-    (0..3).for_each(|slot| cache.fork(line, slot).unwrap());
+    (0..3).for_each(|slot| assert_eq!(cache.fork(line, slot, 80).unwrap(), 80));
     for (at, position) in (80..85).enumerate() {
-        let steps: Vec<_> =
-            (0..3).map(|slot| Step { slot, token: replies[slot][at], position }).collect();
+        let steps: Vec<_> = (0..3)
+            .map(|slot| Step { slot, position, tokens: vec![replies[slot][at]], outputs: 1 })
+            .collect();
         cache.advance(&steps).unwrap();
     }
     for (slot, reply) in replies.iter().enumerate() {
@@ -88,7 +90,7 @@ fn candidates_fork_exactly_and_one_can_be_kept_for_the_next_turn() {
     }
 
     cache.adopt(line, 1, &replies[1]).unwrap();
-    (0..3).for_each(|slot| cache.free(slot).unwrap());
+    (0..3).for_each(|slot| cache.shorten(slot, 0).unwrap());
     cache.release(line);
     check(&mut cache, &[&prompt[..], &replies[1], &noise(11, 20)].concat(), 85);
     check(&mut cache, &prompt, 80);
@@ -117,9 +119,9 @@ fn an_aborted_read_leaves_the_line_exact() {
     let (mut cache, prompt) = (cache(), noise(13, 150));
     check(&mut cache, &prompt[..50], 0);
     let (line, cancelled) = (cache.claim(&prompt, 8).unwrap().unwrap(), Cancellations::new(1));
-    cache.read(line, &prompt[50..100], false, &cancelled).unwrap();
+    cache.read(line, &prompt[50..100], Logits::None, &cancelled).unwrap();
     cancelled.cancel_all();
-    cache.read(line, &prompt[100..], true, &cancelled).unwrap();
+    cache.read(line, &prompt[100..], Logits::Last, &cancelled).unwrap();
     cache.release(line);
     check(&mut cache, &prompt, 50);
 }
