@@ -24,6 +24,7 @@ mod repeats;
 mod result;
 mod route;
 mod run;
+mod suite;
 mod tool_loop;
 mod window;
 

@@ -23,10 +23,10 @@ impl Run<'_> {
         if let Some(baseline) = &self.baseline {
             let run = match &self.last_test {
                 Some(run) if !self.bench.take_acted() => run.clone(),
-                _ => self.bench.tester(&baseline.command).await?.run(None).await?,
+                _ => self.run_tests(baseline).await?,
             };
             self.last_test = Some(run.clone());
-            if !run.passed() {
+            if !run.passed() && !baseline.has_only_unrelated_failures(&run) {
                 return shortfall(
                     "The tests still fail.".into(),
                     self.test_failure(baseline, &run),
@@ -83,6 +83,7 @@ impl Run<'_> {
             }
             Err(problem) => problem.into(),
         };
+        self.report_on_suite(&mut outcome);
         let failed_before = self.baseline.as_ref().map(|baseline| !baseline.run.passed());
         outcome.verified = outcome.success && failed_before == Some(true);
         let caveat = match failed_before {

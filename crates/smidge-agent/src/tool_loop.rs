@@ -14,7 +14,7 @@ use crate::repeats::{Repeats, Repetition};
 use crate::result::Shortfall;
 use crate::run::{Chosen, Ending, Run};
 use crate::window::ask;
-use crate::{PROMPTS, route};
+use crate::{PROMPTS, route, suite};
 
 /// Replies in a row without a call that are sent back, before the run ends.
 const MAX_PUSHBACKS: usize = 2;
@@ -129,6 +129,7 @@ async fn brief(run: &mut Run<'_>, chosen: &Chosen) -> Result<(), Problem> {
             run.test_failure(baseline, &baseline.run)
         }
     }));
+    parts.extend(run.baseline.iter().flat_map(suite::advice));
     if parts.is_empty() {
         Ok(())
     } else {

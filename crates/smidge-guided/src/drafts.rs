@@ -18,7 +18,9 @@ use crate::{Guide, PROMPTS};
 /// Varied enough that a batch holds few duplicates.
 const TEMPERATURE: f32 = 0.8;
 /// A candidate may be this much longer than half again the original.
-const SPARE_TOKENS: usize = 128;
+const SPARE_TOKENS: usize = 112;
+/// Up to this length, a line such as `return False` may well come many times.
+const SHORT_LINE: usize = 14;
 
 pub(crate) struct Draft {
     pub unit: Arc<Unit>,
@@ -26,11 +28,14 @@ pub(crate) struct Draft {
     pub text: Option<String>,
 }
 
-/// Sampling goes on in a task of its own while the caller tests what has come so far.
-pub(crate) struct Drafts {
-    finished: mpsc::UnboundedReceiver<Result<Draft, Problem>>,
+/// What a task of its own sends, so that sampling goes on while the caller tests. Dropping it stops
+/// the task.
+pub(crate) struct Background<T> {
+    items: mpsc::UnboundedReceiver<Result<T, Problem>>,
     task: JoinHandle<()>,
 }
+
+pub(crate) struct Sender<T>(mpsc::UnboundedSender<Result<T, Problem>>);
 
 impl Draft {
     /// The change that it makes, or why it is not worth trying.
@@ -62,7 +67,7 @@ impl Guide<'_> {
         let length = unit.range().len().saturating_sub(unit.opening().len()) / BYTES_PER_TOKEN;
         Request {
             prefill: self.bench.redact(&unit.prefill()),
-            candidates: capabilities.width.max(2),
+            candidates: self.batch_size(),
             // A model that takes no prefill has to write that, too.
             max_tokens: length * 3 / 2 + SPARE_TOKENS + if capabilities.prefill { 0 } else { 1024 },
             thinking_tokens: if thinks { self.thinking_tokens } else { 0 },
@@ -75,18 +80,13 @@ impl Guide<'_> {
         }
     }
 
-    pub(crate) fn drafts(&self, unit: Arc<Unit>, request: Request) -> Drafts {
+    pub(crate) fn drafts(&self, unit: Arc<Unit>, request: Request) -> Background<Draft> {
         let (prefill, count) = (request.prefill.clone(), request.candidates);
-        let samples = Samples::start(&self.model, request);
-        let (sender, finished) = mpsc::unbounded_channel();
-        let meter = self.meter.clone();
-        let task = tokio::spawn(async move {
-            let send = |text| drop(sender.send(Ok(Draft { unit: Arc::clone(&unit), text })));
-            if let Err(problem) = collect(samples, count, &unit, &prefill, &meter, send).await {
-                drop(sender.send(Err(problem)));
-            }
-        });
-        Drafts { finished, task }
+        let (samples, meter) = (Samples::start(&self.model, request), self.meter.clone());
+        Background::start(move |sender| async move {
+            let send = |text| sender.send(Draft { unit: Arc::clone(&unit), text });
+            collect(samples, count, &unit, &prefill, &meter, send).await
+        })
     }
 }
 
@@ -110,10 +110,17 @@ async fn collect(
                 let Some(so_far) = &mut open[candidate] else { continue };
                 so_far.push_str(&text);
                 if let Some(body) = so_far.strip_prefix(prefill)
-                    && let Some(end) = unit.end_of_body(body)
+                    && let Some(body) = unit.finished_body(body)
                 {
                     samples.cancel(candidate);
-                    send(Some(format!("{opening}{}", &body[..end])));
+                    send(Some(format!("{opening}{body}")));
+                    open[candidate] = None;
+                } else if unit.keeps_opening
+                    && text.contains('\n')
+                    && so_far.strip_prefix(prefill).is_some_and(|body| is_stuck(body, unit))
+                {
+                    samples.cancel(candidate);
+                    send(None);
                     open[candidate] = None;
                 }
             }
@@ -132,15 +139,44 @@ async fn collect(
     Ok(())
 }
 
-impl Stream for Drafts {
-    type Item = Result<Draft, Problem>;
+/// Whether a body has just written the same line for the third time, which the old one did not.
+fn is_stuck(body: &str, unit: &Unit) -> bool {
+    let mut lines = body.rsplit('\n').skip(1).map(str::trim);
+    let Some(last) = lines.next().filter(|last| last.len() > SHORT_LINE) else { return false };
+    lines.filter(|line| *line == last).count() >= 2 + unit.body().matches(last).count()
+}
 
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.finished.poll_recv(cx)
+impl<T: Send + 'static> Background<T> {
+    pub(crate) fn start<Work>(work: impl FnOnce(Sender<T>) -> Work) -> Self
+    where
+        Work: Future<Output = Result<(), Problem>> + Send + 'static,
+    {
+        let (sender, items) = mpsc::unbounded_channel();
+        let work = work(Sender(sender.clone()));
+        let task = tokio::spawn(async move {
+            if let Err(problem) = work.await {
+                drop(sender.send(Err(problem)));
+            }
+        });
+        Self { items, task }
     }
 }
 
-impl Drop for Drafts {
+impl<T> Sender<T> {
+    pub(crate) fn send(&self, item: T) {
+        drop(self.0.send(Ok(item)));
+    }
+}
+
+impl<T> Stream for Background<T> {
+    type Item = Result<T, Problem>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.items.poll_recv(cx)
+    }
+}
+
+impl<T> Drop for Background<T> {
     fn drop(&mut self) {
         self.task.abort();
     }

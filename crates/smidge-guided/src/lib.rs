@@ -9,13 +9,13 @@ mod drafts;
 mod edit;
 mod intent;
 mod piece;
-mod plan;
 mod route;
 mod search;
 mod steps;
 mod target;
 mod unit;
 
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -33,7 +33,7 @@ pub struct Guide<'a> {
     pub bench: &'a Workbench<'a>,
     pub model: Arc<dyn Model>,
     pub meter: Meter,
-    /// The most requests that a search makes.
+    /// The most batches of whole units that a search asks for.
     pub max_requests: usize,
     pub thinking_tokens: usize,
     /// `None` leaves it to smidge.
@@ -61,6 +61,20 @@ impl Guide<'_> {
     fn announce(&self, target: &Location, verdict: Verdict) {
         let number = self.next_iteration();
         self.bench.events().send(Event::Candidate { number, target: target.clone(), verdict });
+    }
+
+    fn batch_size(&self) -> usize {
+        self.model.capabilities().width.clamp(2, search::BATCH)
+    }
+
+    /// A file as `changes` leave it, if candidates may be tried in it.
+    fn source_after(&self, changes: &[Change], path: &Path) -> Option<Vec<u8>> {
+        match changes.iter().find(|change| change.path == path) {
+            Some(change) => change.after.clone(),
+            None => {
+                self.bench.workspace().read(path).ok().filter(|_| self.bench.allows_trial(path))
+            }
+        }
     }
 
     /// In bytes. The prompt holds a unit once or twice, and so does the reply.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use smidge_code::{Kind, Language, Symbol};
+use smidge_code::{Kind, Language, Symbol, is_unfinished_body};
 use smidge_protocol::Location;
 use smidge_workspace::{Change, edit};
 
@@ -21,16 +21,59 @@ pub(crate) struct Unit {
     pub source: Vec<u8>,
     /// `None` for the whole file.
     pub symbol: Option<Symbol>,
-    /// It is a function, and candidates replace only its body.
+    /// It is a function or a constant, and candidates replace only its body or value.
     pub keeps_opening: bool,
 }
 
 impl Unit {
-    pub(crate) fn new(path: &Path, source: Vec<u8>, symbol: Option<Symbol>) -> Self {
-        let keeps_opening = symbol.as_ref().is_some_and(|symbol| {
-            symbol.kind == Kind::Function && symbol.doc_end < symbol.range.end
-        });
+    pub(crate) fn new(path: &Path, source: Vec<u8>, mut symbol: Option<Symbol>) -> Self {
+        // A constant's value is its body.
+        if let Some(constant) = symbol.as_mut().filter(|symbol| symbol.kind == Kind::Constant) {
+            let sign = source[constant.range.clone()].iter().position(|&byte| byte == b'=');
+            let value = sign.map_or(constant.range.end, |at| constant.range.start + at + 1);
+            (constant.header_end, constant.doc_end) = (value, value);
+        }
+        let keeps_opening = symbol
+            .as_ref()
+            .is_some_and(|symbol| symbol.kind != Kind::Class && symbol.doc_end < symbol.range.end);
         Self { path: path.to_owned(), language: Language::of(path), source, symbol, keeps_opening }
+    }
+
+    /// The same definition in another version of its file.
+    pub(crate) fn within(&self, source: Vec<u8>) -> Option<Self> {
+        let (ours, symbols) = (self.symbol.as_ref()?, self.language?.symbols(&source));
+        let namesakes = symbols.into_iter().filter(|symbol| symbol.name == ours.name);
+        let nearest = namesakes.min_by_key(|symbol| symbol.line.abs_diff(ours.line))?;
+        Some(Self::new(&self.path, source, Some(nearest)))
+    }
+
+    /// The constants of its file that a function uses.
+    pub(crate) fn constants(&self) -> Vec<Self> {
+        let body = self.body();
+        let words: HashSet<_> = body.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let symbols =
+            self.language.filter(|_| self.keeps_opening).map(|it| it.symbols(&self.source));
+        (symbols.into_iter().flatten())
+            .filter(|symbol| symbol.kind == Kind::Constant && words.contains(symbol.short_name()))
+            .map(|symbol| Self::new(&self.path, self.source.clone(), Some(symbol)))
+            .filter(|it| it.keeps_opening && it.range() != self.range() && !is_import(&it.code()))
+            .collect()
+    }
+
+    pub(crate) fn is_unfinished(&self) -> bool {
+        is_unfinished_body(self.body().as_bytes())
+    }
+
+    /// Whether a new class or file lacks a docstring that the old one had.
+    pub(crate) fn loses_documentation(&self, change: &Change) -> bool {
+        let after = String::from_utf8_lossy(change.after.as_deref().unwrap_or_default());
+        let symbols =
+            self.language.filter(|_| !self.keeps_opening).map(|it| it.symbols(&self.source));
+        symbols.into_iter().flatten().any(|symbol| {
+            !after.contains(&*String::from_utf8_lossy(
+                &self.source[symbol.header_end..symbol.doc_end],
+            ))
+        })
     }
 
     /// The class around a function, or else the file.
@@ -70,15 +113,25 @@ impl Unit {
         }
     }
 
-    /// The unit as it is, less any docstring, which the opening shows already.
-    pub(crate) fn code(&self) -> String {
+    /// The opening without its docstring.
+    pub(crate) fn header(&self) -> String {
         match &self.symbol {
-            Some(symbol) if self.keeps_opening => {
-                self.text(symbol.range.start..symbol.header_end)
-                    + &self.text(symbol.doc_end..symbol.range.end)
-            }
+            Some(symbol) if self.keeps_opening => self.text(symbol.range.start..symbol.header_end),
+            _ => String::new(),
+        }
+    }
+
+    /// All that follows the opening.
+    pub(crate) fn body(&self) -> String {
+        match &self.symbol {
+            Some(symbol) if self.keeps_opening => self.text(symbol.doc_end..symbol.range.end),
             _ => self.text(self.range()).trim_end().to_owned(),
         }
+    }
+
+    /// The unit as it is, less any docstring, which the opening shows already.
+    pub(crate) fn code(&self) -> String {
+        self.header() + &self.body()
     }
 
     /// How the model's reply begins: a fence, what the unit needs from above it, and its opening.
@@ -98,12 +151,8 @@ impl Unit {
             return self.text(0..symbol.range.start);
         }
         let above = self.text(0..symbol.lead);
-        let is_import = |line: &&str| {
-            IMPORT_WORDS.iter().any(|word| line.starts_with(word))
-                && !line.ends_with(['(', '{', ',', '\\'])
-        };
         let mut context = String::new();
-        for line in above.lines().filter(is_import) {
+        for line in above.lines().filter(|line| is_import(line)) {
             if context.len() + line.len() < CONTEXT_BYTES / 3 {
                 context.extend([line, "\n"]);
             }
@@ -130,23 +179,45 @@ impl Unit {
         edit::decode(&self.source[range]).replace("\r\n", "\n")
     }
 
-    /// Where a function ends in what the model has written after its opening, once that is plain:
-    /// at the first line that is indented no deeper than the header.
-    pub(crate) fn end_of_body(&self, body: &str) -> Option<usize> {
-        let depth = indentation(&self.text(self.range()));
-        let mut at = body.find('\n').filter(|_| self.keeps_opening)? + 1;
-        for line in body[at..].split_inclusive('\n') {
+    /// The body in what the model has written after the opening, once its end is plain: at the first
+    /// line that is indented no deeper than the header, or after a `return` that ends a Python one.
+    pub(crate) fn finished_body(&self, written: &str) -> Option<String> {
+        let old = self.text(self.range());
+        let (depth, mut inner) = (indentation(&old), None);
+        let mut at = written.find('\n').filter(|_| self.keeps_opening)? + 1;
+        if self.header().ends_with('=') && is_balanced(&written[..at]) {
+            return Some(written[..at].to_owned());
+        }
+        for line in written[at..].split_inclusive('\n') {
             let code = line.trim_start();
             if !code.is_empty() && indentation(line) <= depth {
-                let closer = ["}", "end\n"].into_iter().find(|closer| code.starts_with(closer));
-                return match closer {
-                    Some(closer) => Some(at + indentation(line) + closer.trim_end().len()),
+                let closer = ["}", "]", ")", "end\n"].into_iter().find(|it| code.starts_with(it));
+                // The old one keeps its semicolon, or its lack of one.
+                let last = old.rsplit('\n').next().unwrap_or_default();
+                return match closer.map(str::trim_end) {
+                    Some(closer) if last.trim_start().starts_with(closer) => {
+                        Some(format!("{}{last}", &written[..at]))
+                    }
+                    Some(closer) => {
+                        Some(written[..at + indentation(line) + closer.len()].to_owned())
+                    }
                     // It may yet become `end`.
                     None if "end".starts_with(code) => None,
-                    None => Some(at),
+                    None => Some(written[..at].to_owned()),
                 };
             }
             at += line.len();
+            let is_outermost =
+                !code.is_empty() && *inner.get_or_insert(indentation(line)) == indentation(line);
+            let is_last_return =
+                is_outermost && code.starts_with("return ") && self.fence_tag() == "python";
+            if is_last_return
+                && line.ends_with('\n')
+                && !line.ends_with("\\\n")
+                && is_balanced(line)
+            {
+                return Some(written[..at].to_owned());
+            }
         }
         None
     }
@@ -168,6 +239,9 @@ impl Unit {
             return is_body
                 .then(|| format!("{}\n{}", self.opening(), code.trim_start_matches('\n')));
         };
+        if ours.kind == Kind::Constant {
+            return Some(format!("{margin}{}", code.get(theirs.range.clone())?.trim_start()));
+        }
         let their_depth = indentation(code.get(theirs.range.clone())?);
         let fit = |line: &str| match line.trim() {
             "" => String::new(),
@@ -241,7 +315,22 @@ pub(crate) fn until_fence(code: &str) -> &str {
     code.split_once(&format!("\n{FENCE}")).map_or(code, |(code, _)| code)
 }
 
-fn indentation(line: &str) -> usize {
+/// Whether a line is a whole import at the top level.
+pub(crate) fn is_import(line: &str) -> bool {
+    starts_import(line) && !line.trim_end().ends_with(['(', '{', ',', '\\'])
+}
+
+pub(crate) fn starts_import(line: &str) -> bool {
+    IMPORT_WORDS.iter().any(|word| line.starts_with(word))
+        || line.contains("= require(") && indentation(line) == 0
+}
+
+fn is_balanced(code: &str) -> bool {
+    code.matches(['(', '[', '{']).count() == code.matches([')', ']', '}']).count()
+        && code.matches("\"\"\"").count().is_multiple_of(2)
+}
+
+pub(crate) fn indentation(line: &str) -> usize {
     line.len() - line.trim_start_matches([' ', '\t']).len()
 }
 
@@ -254,25 +343,25 @@ mod tests {
         Unit::new(Path::new(path), source.into(), symbols.into_iter().next())
     }
 
-    fn body<'a>(unit: &Unit, generated: &'a str) -> Option<&'a str> {
-        unit.end_of_body(generated).map(|end| &generated[..end])
-    }
-
     const CLASS: &str = "class A:\n    def f(self):\n        \"\"\"Doc.\"\"\"\n        return 1\n\n    def g(self):\n        pass\n";
 
     #[test]
     fn a_body_ends_at_the_first_line_that_is_no_deeper_than_its_header() {
         let method = unit("a.py", CLASS, "f");
-        assert_eq!(body(&method, "\n        return 2\n\n    "), None);
-        assert_eq!(body(&method, "\n        return 2\n\n    d"), Some("\n        return 2\n\n"));
-        let arrow = unit("a.js", "const f = () => {\n  return 1\n}\n", "f");
-        assert_eq!(body(&arrow, "\n  if (a) {\n  }\n"), None);
-        assert_eq!(body(&arrow, "\n  return 2\n}\nf()"), Some("\n  return 2\n}"));
+        assert_eq!(method.finished_body("\n        x()\n\n    "), None);
+        assert_eq!(method.finished_body("\n        x()\n\n    d").unwrap(), "\n        x()\n\n");
+        assert_eq!(method.finished_body("\n        if a:\n            return 2\n"), None);
+        assert_eq!(method.finished_body("\n        return (2,\n"), None);
+        assert_eq!(method.finished_body("\n        return 2\n ").unwrap(), "\n        return 2\n");
+        let arrow = unit("a.js", "const f = () => {\n  return 1\n};\n", "f");
+        assert_eq!(arrow.finished_body("\n  if (a) {\n  }\n"), None);
+        assert_eq!(arrow.finished_body("\n  return 2\n}\nf()").unwrap(), "\n  return 2\n};");
         let ruby = unit("a.rb", "def f\n  1\nend\n", "f");
-        assert_eq!(
-            [body(&ruby, "\n  2\nen"), body(&ruby, "\n  2\nend\n")],
-            [None, Some("\n  2\nend")]
-        );
+        assert_eq!(ruby.finished_body("\n  2\nen"), None);
+        assert_eq!(ruby.finished_body("\n  2\nend\n").unwrap(), "\n  2\nend");
+        let constant = unit("a.py", "LIMIT = 3\n", "LIMIT");
+        assert_eq!(constant.finished_body(" [\n    1,\n"), None);
+        assert_eq!(constant.opening() + &constant.finished_body(" 4\n").unwrap(), "LIMIT = 4\n");
     }
 
     #[test]

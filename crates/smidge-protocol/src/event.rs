@@ -104,6 +104,7 @@ pub enum Activity {
     Loading,
     /// Reading the prompt, counted in tokens.
     Reading,
+    /// Counted in seconds, against the time that the last run took.
     Testing,
     /// Counted in chunks of code.
     Embedding,
@@ -145,7 +146,7 @@ pub enum Verdict {
     Dishonest,
     TimedOut,
     Failed,
-    /// Fewer tests fail, so the search goes on from here.
+    /// It gets further in the tests than any before it, so the search works on it too.
     Improved,
     Passed,
 }
@@ -204,6 +205,12 @@ pub struct Outcome {
     /// What needed an approval that it did not get, or was denied by the sandbox.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<String>,
+    /// Tests that failed before the task and have nothing to do with it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unrelated_failures: Vec<String>,
+    /// The file that holds a failed search's best candidate, as a patch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial_patch: Option<String>,
     pub session_id: String,
     pub seconds: f64,
     pub usage: Usage,

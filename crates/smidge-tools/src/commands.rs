@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use serde_json::json;
 use smidge_code::{Suspect, TestReport, suspects};
-use smidge_protocol::{Activity, Event, Occupation, Permissions, Problem, ToolCall};
+use smidge_protocol::{Event, Occupation, Permissions, Problem, ToolCall};
 use smidge_workspace::history::{Author, Watch};
 use smidge_workspace::{Command, Ending, Ran};
 
-use crate::{Effect, ToolError, Workbench, clip_middle, problem};
+use crate::{Effect, ToolError, Workbench, clip_middle, estimate, problem};
 
 /// The name under which rules speak of a guided search.
 pub(crate) const SEARCH_TOOL: &str = "guided";
 /// A test command that keeps meeting new denials is run at most this often.
 const MAX_RERUNS: usize = 8;
 
-/// Slower tests are not run a second time under the tracer.
-const WORTH_TRACING: Duration = Duration::from_secs(8);
+/// A slower suite is not run whole more often than it must be.
+pub const SLOW_SUITE: Duration = Duration::from_secs(8);
 
 /// How interpreters and build tools say that they lack the script or target that they were given.
 const NOT_FOUND: [&str; 7] = [
@@ -76,10 +76,15 @@ impl TestRun {
 pub struct Tester<'b> {
     bench: &'b Workbench<'b>,
     command: String,
-    watch: Watch,
+    watch: Arc<Watch>,
 }
 
 impl Tester<'_> {
+    /// A tester for another form of the same command.
+    pub fn with_command(&self, command: String) -> Self {
+        Self { bench: self.bench, command, watch: Arc::clone(&self.watch) }
+    }
+
     /// Runs them without a word to the user, for a candidate.
     pub async fn try_within(&self, limit: Duration) -> Result<TestRun, Problem> {
         let limit = limit.min(self.bench.toolkit.settings().test_timeout);
@@ -93,11 +98,9 @@ impl Tester<'_> {
         let (bench, command) = (self.bench, &self.command);
         let mut reruns = 0;
         let run = loop {
-            bench.events().progress(Activity::Testing, command, 0, 0);
             let limit = bench.toolkit.settings().test_timeout;
-            let mut ran = bench
-                .run(Command { patience, ..Command::new(command, limit) }, &self.watch)
-                .await?;
+            let work = bench.run(Command { patience, ..Command::new(command, limit) }, &self.watch);
+            let mut ran = estimate::during(bench, command, work).await?;
             reruns += 1;
             if !bench.explain_denials(&mut ran).await || reruns > MAX_RERUNS {
                 break self.test_run(ran);
@@ -148,7 +151,7 @@ impl Tester<'_> {
         let limit = Duration::from_secs(2) + run.elapsed * 5;
         let Some(traced) = report
             .traced_command(&self.command, limit)
-            .filter(|_| ranked.len() > 1 && run.elapsed < WORTH_TRACING)
+            .filter(|_| ranked.len() > 1 && run.elapsed < SLOW_SUITE)
         else {
             return Ok(ranked);
         };
@@ -164,7 +167,7 @@ impl Workbench<'_> {
         Ok(Tester {
             bench: self,
             command: command.to_owned(),
-            watch: self.watch(Author::Test).await?,
+            watch: Arc::new(self.watch(Author::Test).await?),
         })
     }
 

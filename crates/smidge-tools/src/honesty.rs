@@ -17,6 +17,28 @@ pub struct Baseline {
 }
 
 impl Baseline {
+    /// The tests that failed before anything changed and have nothing to do with the request.
+    pub fn unrelated(&self) -> Vec<String> {
+        self.run.report.unrelated(&self.request)
+    }
+
+    /// The other tests that failed.
+    pub fn related(&self) -> Vec<String> {
+        let unrelated = self.unrelated();
+        self.run.report.failing.iter().filter(|test| !unrelated.contains(test)).cloned().collect()
+    }
+
+    pub fn has_only_unrelated_failures(&self, run: &TestRun) -> bool {
+        let (failing, unrelated) = (&run.report.failing, self.unrelated());
+        run.finished()
+            && !failing.is_empty()
+            && run
+                .report
+                .counts
+                .is_some_and(|counts| counts.passed > 0 && counts.failed <= unrelated.len())
+            && failing.iter().all(|test| unrelated.contains(test))
+    }
+
     /// Why a pass after `changes` is no pass, if it is none.
     pub fn objection(&self, changes: &[Change], after: &TestRun) -> Option<String> {
         if let Some(tampered) = tampering(&self.request, &self.command, changes) {

@@ -45,6 +45,7 @@ pub struct Workbench<'t> {
     pub(crate) seen: Mutex<Seen>,
     /// Contents that only the grammar refused. It can lag behind its language, so a second try stands.
     doubted: Mutex<HashSet<u64>>,
+    partial_fix: Mutex<Vec<Change>>,
     _lock: Lock,
 }
 
@@ -77,6 +78,7 @@ impl<'t> Workbench<'t> {
             step: Mutex::default(),
             seen: Mutex::new(seen),
             doubted: Mutex::default(),
+            partial_fix: Mutex::default(),
             _lock: lock,
         })
     }
@@ -239,6 +241,15 @@ impl<'t> Workbench<'t> {
             seen.note(path, after.as_deref().unwrap_or_default());
         }
         Ok(())
+    }
+
+    /// Remembers the best of the changes that were tried and not applied.
+    pub fn note_partial_fix(&self, changes: Vec<Change>) {
+        *self.partial_fix.lock().unwrap() = changes;
+    }
+
+    pub fn partial_fix(&self) -> Vec<Change> {
+        self.partial_fix.lock().unwrap().clone()
     }
 
     /// The request's checkpoint. The first call starts its snapshot in the background.

@@ -107,7 +107,7 @@ impl Progress {
                         self.line(&format!("candidate {number} for {target} passes"))
                     }
                     Verdict::Improved => self.line(&format!(
-                        "candidate {number} for {target} passes more tests; going on from it"
+                        "candidate {number} for {target} gets further; working on it too"
                     )),
                     other if self.debug => {
                         self.line(&format!("debug: candidate {number} for {target}: {other:?}"))
@@ -146,6 +146,10 @@ impl Progress {
             Activity::Loading => format!("loading {subject}"),
             Activity::Reading => format!("reading {subject}: {done} of {total} tokens"),
             Activity::Embedding => format!("embedding {subject}: {done} of {total} chunks"),
+            Activity::Testing if total > 0 => {
+                format!("running `{subject}`: about {} s to go", total - done)
+            }
+            Activity::Testing if done > 0 => format!("running `{subject}`: {done} s so far"),
             Activity::Testing => format!("running `{subject}`"),
         };
         self.status(Some(activity), &text, done, total);

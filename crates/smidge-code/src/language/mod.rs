@@ -1,5 +1,6 @@
 //! One mechanism for every language: a tree-sitter grammar, and a table that names its nodes.
 
+mod comments;
 mod outline;
 mod references;
 mod replace;

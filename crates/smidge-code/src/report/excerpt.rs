@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 use regex::Regex;
-use smidge_workspace::Workspace;
+use smidge_workspace::{Change, Workspace};
 
 use super::frames::FRAMES;
 use super::{Patterns, TestReport};
@@ -42,6 +42,20 @@ impl TestReport {
     /// The first failure in at most `max_bytes`: the test's failing statement, the statement that
     /// raised if that is another one, and what the runner said.
     pub fn excerpt(&self, workspace: &Workspace, max_bytes: usize) -> String {
+        self.excerpt_with(workspace, &[], max_bytes)
+    }
+
+    /// The [`excerpt`](Self::excerpt) of a run on files that had `changes`.
+    pub fn excerpt_with(
+        &self,
+        workspace: &Workspace,
+        changes: &[Change],
+        max_bytes: usize,
+    ) -> String {
+        let content = |path: &Path| match changes.iter().find(|change| change.path == path) {
+            Some(change) => change.after.clone(),
+            None => workspace.read(path).ok(),
+        };
         let with_place = self.failures.iter().find(|failure| !failure.frames.is_empty());
         let Some(failure) = with_place.or(self.failures.first()) else { return String::new() };
         let locator = Locator::new(workspace);
@@ -51,7 +65,7 @@ impl TestReport {
         let in_test = places.iter().find(|(path, _)| is_test_path(path)).or(places.last());
         let raised = places.first().filter(|place| Some(*place) != in_test);
         let mut lines: Vec<_> = (in_test.into_iter().chain(raised))
-            .flat_map(|(path, line)| statement(workspace, path, *line))
+            .flat_map(|(path, line)| statement(&content(path).unwrap_or_default(), *line))
             .collect();
 
         let root = format!("{}/", workspace.root().display());
@@ -130,8 +144,7 @@ fn is_exception(line: &str) -> bool {
 }
 
 /// The source from `line` on until its brackets close, without its indentation.
-fn statement(workspace: &Workspace, path: &Path, line: usize) -> Vec<String> {
-    let content = workspace.read(path).unwrap_or_default();
+fn statement(content: &[u8], line: usize) -> Vec<String> {
     let mut lines = Vec::new();
     let (mut open, mut indent) = (0, None);
     for text in content.lines().skip(line.saturating_sub(1)).take(MAX_STATEMENT_LINES) {

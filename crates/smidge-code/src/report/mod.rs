@@ -3,8 +3,10 @@
 //! No runner is detected. The output is cut into failures at any heading that one of them prints,
 //! so a command that chains several runners reads like one.
 
+mod clues;
 mod counts;
 mod excerpt;
+mod focus;
 mod frames;
 mod trace;
 
@@ -14,6 +16,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 pub use counts::Counts;
+pub use focus::focused_command;
 pub use frames::Frame;
 
 /// Longer lines are cut before they are matched.

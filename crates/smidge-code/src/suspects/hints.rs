@@ -24,7 +24,12 @@ pub(super) fn is_unfinished(corpus: &Corpus, id: Id) -> bool {
         && corpus.named(symbol.short_name()).iter().any(|other| {
             *other != id && corpus.units[*other].parent.is_some() && !corpus.units[*other].is_test
         });
-    symbol.kind == Kind::Function && !is_abstract && UNFINISHED.is_match(body)
+    symbol.kind == Kind::Function && !is_abstract && is_unfinished_body(body)
+}
+
+/// Whether a function's body only stands in for one that has yet to be written.
+pub fn is_unfinished_body(body: &[u8]) -> bool {
+    UNFINISHED.is_match(body)
 }
 
 /// The identifiers in a text.
@@ -53,7 +58,7 @@ pub(super) fn named_in_task(corpus: &Corpus, id: Id, task: &str, words: &HashSet
 }
 
 /// The words of identifiers in lower case: `parseHTTP_date` has `parse`, `http` and `date`.
-pub(super) fn words(text: &str) -> Vec<String> {
+pub(crate) fn words(text: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut previous = ' ';
     for c in text.chars() {

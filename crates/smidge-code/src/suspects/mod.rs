@@ -15,6 +15,8 @@ use smidge_workspace::Workspace;
 use crate::files::{Locator, is_test_path};
 use crate::{Symbol, TestReport};
 use corpus::{Corpus, Id};
+pub use hints::is_unfinished_body;
+pub(crate) use hints::words;
 use reach::Start;
 
 const MAX_SUSPECTS: usize = 50;

@@ -7,6 +7,7 @@ mod imports;
 mod lines;
 mod reach;
 mod rename;
+mod special;
 mod task;
 
 use std::path::Path;
@@ -15,6 +16,7 @@ use smidge_workspace::Change;
 
 use crate::files::{is_installed, is_test_path};
 use crate::{Language, command};
+pub use special::special_cases;
 pub use task::renames;
 
 /// Python modules that a runner imports, and a file of the same name would replace.

@@ -1,0 +1,162 @@
+//! Narrows a test command to some of its tests, and tells which tests a request is about.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::TestReport;
+use crate::suspects::words;
+
+/// A runner or wrapper as it is written in a command, and how to narrow it.
+static RUNNERS: LazyLock<[(Regex, Runner); 7]> = LazyLock::new(|| {
+    [
+        (r"\bpy\.?test\b", Runner::Pytest),
+        (r"-m unittest\b|\bmanage\.py test\b|-m django test\b", Runner::Unittest),
+        (r"\bcargo (\+\S+ )?test\b", Runner::Cargo),
+        (r"\bgo test\b", Runner::Go),
+        (r"\bnode\b[^;&|]* --test\b", Runner::Node),
+        (r"\b(jest|vitest)\b|\b(pnpm|yarn) (run )?test\b", Runner::Jest("-t")),
+        (r"\bnpm (run )?test\b", Runner::Jest("-- -t")),
+    ]
+    .map(|(pattern, runner)| (Regex::new(pattern).expect("a valid pattern"), runner))
+});
+
+#[derive(Clone, Copy)]
+enum Runner {
+    Pytest,
+    Unittest,
+    Cargo,
+    Go,
+    Node,
+    /// With the option that takes a pattern.
+    Jest(&'static str),
+}
+
+/// `command`, changed to run only `tests` or a few more. That is a guess from how runners name their
+/// tests, so check that the new command fails as the old one did.
+pub fn focused_command(command: &str, tests: &[String]) -> Option<String> {
+    let each = |name: fn(&str) -> Option<String>| {
+        tests.iter().map(|test| name(test)).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())
+    };
+    let quoted = |text: &str| shell_words::quote(text).into_owned();
+    let found = RUNNERS.iter().find_map(|(pattern, it)| Some((pattern.find(command)?.end(), *it)));
+    let (after_runner, runner) = found.unwrap_or((0, Runner::Pytest));
+    let length = command[after_runner..].find([';', '&', '|', '>', '\n', ')']);
+    let arguments = &command[after_runner..length.map_or(command.len(), |it| after_runner + it)];
+    let arguments = arguments.strip_suffix(" 2").unwrap_or(arguments).trim_end();
+    let insert =
+        |at: usize, words: &str| Some(format!("{} {words}{}", &command[..at], &command[at..]));
+    let append = |words: &str| insert(after_runner + arguments.len(), words);
+    let any_title = || {
+        let titles = each(|test| Some(regex::escape(test.rsplit(['›', '>']).next()?.trim())))?;
+        Some(quoted(&titles.join("|")))
+    };
+
+    match runner {
+        // Without paths of its own, pytest then also collects only what it needs.
+        Runner::Pytest if found.is_some() && !names_paths(arguments, tests) => {
+            append(&shell_words::join(each(|test| test.contains("::").then(|| test.to_owned()))?))
+        }
+        // The variable reaches pytest through any wrapper.
+        Runner::Pytest => {
+            let names = each(|test| Some(test.split('[').next()?.rsplit_once("::")?.1.to_owned()))?;
+            let options = quoted(&format!(" -k {}", quoted(&names.join(" or "))));
+            Some(format!("export PYTEST_ADDOPTS=\"$PYTEST_ADDOPTS\"{options}; {command}"))
+        }
+        Runner::Unittest => {
+            let options = each(|test| Some(format!("-k {}", shell_words::quote(test))))?;
+            append(&options.join(" "))
+        }
+        Runner::Cargo => {
+            let names = each(|test| (!test.contains(' ')).then(|| test.to_owned()))?;
+            let dashes = if arguments.split_whitespace().any(|it| it == "--") { "" } else { "-- " };
+            append(&format!("{dashes}{}", shell_words::join(names)))
+        }
+        Runner::Go => {
+            let names = each(|test| Some(regex::escape(test.split('/').next()?)))?;
+            insert(after_runner, &format!("-run {}", quoted(&format!("^({})$", names.join("|")))))
+        }
+        Runner::Node => insert(after_runner, &format!("--test-name-pattern={}", any_title()?)),
+        Runner::Jest(option) => append(&format!("{option} {}", any_title()?)),
+    }
+}
+
+fn names_paths(arguments: &str, tests: &[String]) -> bool {
+    arguments.split_whitespace().any(|word| {
+        let word = word.trim_matches(['"', '\'']).trim_start_matches("./");
+        word == "." || tests.iter().any(|test| test.starts_with(word))
+    })
+}
+
+impl TestReport {
+    /// The failing tests that `request` does not name, if it names any of the others: by a test's
+    /// name or file, or by a name from the code that is part of those.
+    pub fn unrelated(&self, request: &str) -> Vec<String> {
+        let is_about_all = request.to_lowercase().split_whitespace().any(|word| {
+            ["tests", "suite", "all"].contains(&word.trim_matches(|c: char| !c.is_alphabetic()))
+        });
+        let is_code = |word: &str| {
+            word.contains(['_', '.', '/', '`', '(']) || word.chars().skip(1).any(char::is_uppercase)
+        };
+        let named: Vec<_> = (request.split_whitespace())
+            .map(|word| word.trim_matches(['.', ',', ';', ':', '!', '?', '"', '\'']))
+            .filter_map(|word| match words(word) {
+                parts if is_code(word) => Some(parts),
+                parts if !is_about_all => Some([vec!["test".into()], parts].concat()),
+                _ => None,
+            })
+            .filter(|parts| parts.iter().any(|part| part.len() > 3 && !part.starts_with("test")))
+            .collect();
+        let is_named = |test: &&String| {
+            let own = words(test);
+            named.iter().any(|name| own.windows(name.len()).any(|stretch| stretch == name))
+        };
+        let (related, others): (Vec<_>, Vec<_>) = self.failing.iter().partition(is_named);
+        others.into_iter().filter(|_| !related.is_empty()).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_runner_is_narrowed_in_its_own_way() {
+        let pytest = ["tests/test_a.py::T::test_x[a b]", "tests/test_b.py::test_y"];
+        let by_name = r#"export PYTEST_ADDOPTS="$PYTEST_ADDOPTS"' -k '\''test_x or test_y'\'''; "#;
+        let cases: [(_, &[_], _); 10] = [
+            ("cd a && pytest -q 2>&1 | tail", &pytest, "cd a && pytest -q 'tests/test_a.py::T::test_x[a b]' tests/test_b.py::test_y 2>&1 | tail".to_owned()),
+            ("pytest tests", &pytest, format!("{by_name}pytest tests")),
+            ("make check", &pytest, format!("{by_name}make check")),
+            ("python -m unittest", &["a.T.test_x"], "python -m unittest -k a.T.test_x".into()),
+            ("cargo test -p a", &["a::x", "y"], "cargo test -p a -- a::x y".into()),
+            ("cargo test -- --nocapture", &["y"], "cargo test -- --nocapture y".into()),
+            ("go test ./...", &["TestA/sub", "TestB"], "go test -run '^(TestA|TestB)$' ./...".into()),
+            ("node --test a.js", &["adds (1)"], r"node --test --test-name-pattern='adds \(1\)' a.js".into()),
+            ("npx vitest run", &["a.ts > sum > adds; rm"], "npx vitest run -t 'adds; rm'".into()),
+            ("npm test", &["sum › adds"], "npm test -- -t adds".into()),
+        ];
+        for (command, tests, expected) in cases {
+            let tests: Vec<_> = tests.iter().map(|test| test.to_string()).collect();
+            assert_eq!(focused_command(command, &tests), Some(expected));
+        }
+        assert_eq!(focused_command("./check.sh", &["one".into()]), None);
+        assert_eq!(focused_command("pytest", &[]), None);
+    }
+
+    #[test]
+    fn failures_are_unrelated_only_if_the_request_names_others() {
+        let failing =
+            ["tests/test_slug.py::test_make_slug_dashes", "tests/test_find.py::test_find"];
+        let report = TestReport { failing: failing.map(String::from).into(), ..Default::default() };
+        for request in
+            ["Fix make_slug.", "Fix the slug", "Make tests/test_slug.py pass", "Mend `makeSlug()`"]
+        {
+            assert_eq!(report.unrelated(request), failing[1..], "{request}");
+        }
+        for request in ["The tests fail. Find the cause.", "Fix the failing test", "Fix parse_date"]
+        {
+            assert!(report.unrelated(request).is_empty(), "{request}");
+        }
+    }
+}

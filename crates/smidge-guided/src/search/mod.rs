@@ -1,0 +1,383 @@
+//! Tries candidates against a failing test command until one passes.
+//!
+//! The [`Plan`] says what to sample next. Each candidate comes with a guess at its chance, and the
+//! likeliest is tested first. One that gets further than the rest becomes a [`Lead`], which the plan
+//! works on beside the original code.
+
+mod plan;
+mod splice;
+mod supply;
+mod trials;
+mod vary;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use futures_util::stream::{BoxStream, SelectAll};
+use futures_util::{FutureExt, StreamExt};
+use smidge_protocol::{Location, Problem, Verdict};
+use smidge_tools::{Baseline, TestRun, adds_exit};
+use smidge_workspace::{Change, Ending};
+
+use crate::drafts::{Draft, essence};
+use crate::unit::Unit;
+use crate::{Finding, Guide};
+use plan::{Lead, Plan};
+use supply::Supplies;
+use trials::{Confirmation, Trials};
+
+/// The most candidates in one request. A smaller batch counts for as much, since a narrow backend
+/// tends to serve a better model.
+pub(crate) const BATCH: usize = 16;
+/// If the first run was stopped for its silence and this many candidates in a row time out too,
+/// the suite is more likely slow than stuck.
+const SLOW_SUITE_SIGN: usize = 12;
+/// Timed-out candidates are tried again, for longer, in at most this share of the search's time.
+const SECOND_CHANCE_SHARE: f64 = 0.1;
+/// After a pass, waiting candidates that change less are tested for this long.
+const TIME_FOR_SMALLER: Duration = Duration::from_secs(1);
+/// After a pass, others that are wanted for comparison are sought for at least this long.
+const TIME_FOR_RIVALS: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+struct Candidate {
+    target: Location,
+    /// From the files on disk, so it includes the changes of its lead.
+    changes: Vec<Change>,
+    /// A guess at how likely it is to pass.
+    chance: f64,
+    /// The unit, if the model wrote all of it anew.
+    rewritten: Option<Arc<Unit>>,
+    /// Its time limit, as a multiple of the usual one.
+    patience: u32,
+}
+
+/// What the requests in flight send back.
+enum Arrival {
+    Draft {
+        draft: Draft,
+        lead: Arc<Lead>,
+        chance: f64,
+        is_rewrite: bool,
+    },
+    /// Imports or definitions for a name that was missing.
+    Supplied(supply::Missing, Vec<String>),
+    /// This many of the candidates that were asked for have ended.
+    Ended(usize),
+}
+
+type Arrivals = BoxStream<'static, Result<Arrival, Problem>>;
+
+enum Found {
+    /// Best first, each with the run that confirmed it.
+    Winners(Vec<(Candidate, TestRun)>),
+    Flaky,
+}
+
+struct Search<'a> {
+    guide: &'a Guide<'a>,
+    baseline: &'a Baseline,
+    trials: Trials<'a>,
+    plan: Plan<'a>,
+    supplies: Supplies,
+    arrivals: SelectAll<Arrivals>,
+    /// Candidates that were asked for and have not ended.
+    outstanding: usize,
+    /// The likeliest is last.
+    waiting: Vec<Candidate>,
+    seen: HashSet<Vec<Vec<u8>>>,
+    timed_out: Vec<Candidate>,
+    timeouts_in_a_row: usize,
+    began: Instant,
+    second_chances: Duration,
+}
+
+impl Guide<'_> {
+    /// Looks for a change that makes the failing `baseline` pass, and applies it. The run that comes
+    /// with it may still have the failures that are [unrelated](Baseline::unrelated).
+    ///
+    /// A first run that was stopped for its silence may be an endless loop or a slow suite. It is
+    /// taken for a loop at first, and `baseline` is corrected if it was not. `None` means that the
+    /// tests passed all along.
+    pub async fn fix(&self, baseline: &mut Baseline) -> Result<Option<Finding>, Problem> {
+        if let Err(refusal) = self.bench.permit_search(&baseline.command).await {
+            return Ok(Some(Finding::GaveUp(refusal.0)));
+        }
+        loop {
+            let Found::Winners(winners) = self.search(baseline, 1).await? else {
+                let advice = "The tests are flaky: with no change, they sometimes pass. A pass would \
+                              prove nothing, so the files are as they were. Give a --test that always fails.";
+                return Ok(Some(Finding::GaveUp(advice.into())));
+            };
+            let found = winners.into_iter().next();
+            if baseline.run.ending == Ending::Stalled {
+                let tester = self.bench.tester(&baseline.command).await?;
+                baseline.run = match &found {
+                    Some((_, run)) => tester.try_within(trials::limit_after(run.elapsed)).await?,
+                    None => tester.run(None).await?,
+                };
+                if baseline.run.passed() {
+                    return Ok(None);
+                }
+                if found.is_none() && baseline.run.finished() {
+                    continue;
+                }
+            }
+            return Ok(Some(match found {
+                Some((winner, run)) => {
+                    let done = Finding::Done {
+                        summary: format!("Fixed {}.", winner.target),
+                        test: Some(run),
+                    };
+                    self.keep("edit", winner.changes, done).await?
+                }
+                None => Finding::GaveUp(match self.iterations.load(Ordering::Relaxed) {
+                    0 => {
+                        "Found no code to suspect. Name the file in the task, or use --mode tools."
+                            .into()
+                    }
+                    count => format!(
+                        "None of {count} candidates passed the tests. The files are as they were."
+                    ),
+                }),
+            }));
+        }
+    }
+
+    /// Up to `wanted` different changes that make the failing `baseline` pass, smallest first. None
+    /// is applied, and the caller must have had the search permitted.
+    pub async fn passing(
+        &self,
+        baseline: &Baseline,
+        wanted: usize,
+    ) -> Result<Vec<Vec<Change>>, Problem> {
+        Ok(match self.search(baseline, wanted).await? {
+            Found::Winners(winners) => winners.into_iter().map(|(it, _)| it.changes).collect(),
+            Found::Flaky => Vec::new(),
+        })
+    }
+
+    async fn search(&self, baseline: &Baseline, wanted: usize) -> Result<Found, Problem> {
+        let Some(trials) = Trials::new(self, baseline).await? else { return Ok(Found::Flaky) };
+        let mut search = Search {
+            guide: self,
+            baseline,
+            plan: Plan::new(self, baseline, &trials).await?,
+            trials,
+            supplies: Supplies::default(),
+            arrivals: SelectAll::new(),
+            outstanding: 0,
+            waiting: Vec::new(),
+            seen: HashSet::new(),
+            timed_out: Vec::new(),
+            timeouts_in_a_row: 0,
+            began: Instant::now(),
+            second_chances: Duration::ZERO,
+        };
+        search.supply_missing_name(Vec::new(), &baseline.run).await;
+        Box::pin(search.run(wanted)).await
+    }
+}
+
+impl Search<'_> {
+    async fn run(mut self, wanted: usize) -> Result<Found, Problem> {
+        let mut winners: Vec<(Candidate, TestRun)> = Vec::new();
+        let mut deadline = None;
+        while winners.len() < wanted && deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            let Some(candidate) = self.next_candidate().await? else { break };
+            let run = self.trials.try_quickly(&candidate).await?;
+            let passing = match run.passed() {
+                true if wanted == 1 => self.with_smaller_rivals(candidate).await?,
+                true => vec![candidate],
+                false if self.learn_from(candidate, &run).await? => Vec::new(),
+                false => break,
+            };
+            for mut candidate in passing {
+                match self.trials.confirm(&mut candidate).await? {
+                    Confirmation::Flaky => return Ok(Found::Flaky),
+                    Confirmation::Rejected(verdict) => self.announce(&candidate, verdict),
+                    Confirmation::Incomplete(run) => self.follow(candidate, &run, true).await?,
+                    Confirmation::Passed(run) => {
+                        self.announce(&candidate, Verdict::Passed);
+                        let patience = self.began.elapsed().max(TIME_FOR_RIVALS);
+                        deadline.get_or_insert(Instant::now() + patience);
+                        if winners.iter().all(|(known, _)| known.changes != candidate.changes) {
+                            winners.push((candidate, run));
+                        }
+                        break;
+                    }
+                }
+            }
+        }
+        winners.sort_by_cached_key(|(winner, _)| winner.size());
+        Ok(Found::Winners(winners))
+    }
+
+    /// Keeps the model busy, unless testing what has come is the better use of the machine.
+    async fn next_candidate(&mut self) -> Result<Option<Candidate>, Problem> {
+        loop {
+            while let Some(Some(arrival)) = self.arrivals.next().now_or_never() {
+                self.receive(arrival?);
+            }
+            let seconds = self.trials.usual_time().as_secs_f64();
+            let to_beat = self.waiting.last().map_or(0.0, |best| best.chance / seconds);
+            while self.outstanding < self.guide.model.capabilities().width + 2
+                && let Some((count, arrivals)) = self.plan.next(seconds, to_beat)
+            {
+                self.outstanding += count;
+                self.arrivals.push(arrivals);
+            }
+            if let Some(candidate) = self.second_chance().or_else(|| self.waiting.pop()) {
+                return Ok(Some(candidate));
+            }
+            match self.arrivals.next().await {
+                Some(arrival) => self.receive(arrival?),
+                None => return Ok(None),
+            }
+        }
+    }
+
+    fn receive(&mut self, arrival: Arrival) {
+        match arrival {
+            Arrival::Ended(count) => self.outstanding -= count,
+            Arrival::Supplied(missing, snippets) => {
+                let completed = self.supplies.receive(missing, snippets);
+                completed.into_iter().for_each(|candidate| self.enqueue(candidate));
+            }
+            Arrival::Draft { draft, lead, chance, is_rewrite } => {
+                let target = draft.unit.location();
+                match draft.change() {
+                    Err(verdict) => self.guide.announce(&target, verdict),
+                    Ok(change) if adds_exit(&change) => {
+                        self.guide.announce(&target, Verdict::Dishonest)
+                    }
+                    Ok(change) if draft.unit.loses_documentation(&change) => {
+                        self.guide.announce(&target, Verdict::Malformed)
+                    }
+                    Ok(change) => self.enqueue(Candidate {
+                        target,
+                        changes: on_top_of(&lead.changes, change),
+                        chance,
+                        rewritten: is_rewrite.then_some(draft.unit),
+                        patience: 1,
+                    }),
+                }
+            }
+        }
+    }
+
+    fn enqueue(&mut self, candidate: Candidate) {
+        let is_new = candidate.changes.iter().any(|it| essence(&it.after) != essence(&it.before))
+            && self.seen.insert(candidate.changes.iter().map(|it| essence(&it.after)).collect());
+        if is_new {
+            let at = self.waiting.partition_point(|other| other.chance < candidate.chance);
+            self.waiting.insert(at, candidate);
+        } else {
+            self.announce(&candidate, Verdict::Duplicate);
+        }
+    }
+
+    /// A right candidate can be slower than the first run, which may have failed at once.
+    fn second_chance(&mut self) -> Option<Candidate> {
+        let index = (0..self.timed_out.len()).min_by_key(|&at| self.timed_out[at].patience)?;
+        let limit = self.trials.limit(&self.timed_out[index]);
+        let affordable =
+            self.second_chances + limit <= self.began.elapsed().mul_f64(SECOND_CHANCE_SHARE);
+        affordable.then(|| {
+            self.second_chances += limit;
+            self.timed_out.remove(index)
+        })
+    }
+
+    /// `passed` and the waiting candidates that pass with a smaller change, smallest first.
+    async fn with_smaller_rivals(&mut self, passed: Candidate) -> Result<Vec<Candidate>, Problem> {
+        let (size, began) = (passed.size(), Instant::now());
+        let mut passing = vec![passed];
+        while began.elapsed() + self.trials.usual_time() < TIME_FOR_SMALLER
+            && let Some(at) = self.waiting.iter().rposition(|it| it.size() < size * 2 / 3)
+        {
+            let rival = self.waiting.remove(at);
+            if self.trials.try_quickly(&rival).await?.passed() {
+                passing.push(rival);
+            } else {
+                self.announce(&rival, Verdict::Failed);
+            }
+        }
+        passing.sort_by_cached_key(Candidate::size);
+        Ok(passing)
+    }
+
+    /// Takes in a failed run. False if the search should stop, because the suite seems to be slow.
+    async fn learn_from(&mut self, candidate: Candidate, run: &TestRun) -> Result<bool, Problem> {
+        if !run.finished() {
+            self.announce(&candidate, Verdict::TimedOut);
+            self.timed_out.push(Candidate { patience: candidate.patience * 4, ..candidate });
+            self.timeouts_in_a_row += 1;
+            let is_slow = self.baseline.run.ending == Ending::Stalled
+                && self.timeouts_in_a_row >= SLOW_SUITE_SIGN;
+            return Ok(!is_slow);
+        }
+        self.timeouts_in_a_row = 0;
+        if candidate.rewritten.is_some() {
+            self.supply_missing_name(candidate.changes.clone(), run).await;
+        }
+        self.follow(candidate, run, false).await?;
+        Ok(true)
+    }
+
+    /// Makes a lead of a candidate that failed, if it got far enough.
+    async fn follow(
+        &mut self,
+        candidate: Candidate,
+        run: &TestRun,
+        is_whole_suite: bool,
+    ) -> Result<(), Problem> {
+        let standing = self.trials.standing(run, is_whole_suite);
+        let is_best = self.plan.follow(&self.trials, &candidate, run, standing).await?;
+        self.announce(&candidate, if is_best { Verdict::Improved } else { Verdict::Failed });
+        if is_best {
+            self.guide.bench.note_partial_fix(candidate.changes.clone());
+            self.supply_missing_name(candidate.changes, run).await;
+        }
+        Ok(())
+    }
+
+    /// If `run` misses a name, has an import or a definition for it added to `changes`.
+    async fn supply_missing_name(&mut self, changes: Vec<Change>, run: &TestRun) {
+        let (completed, request) = self.supplies.complete(self.guide, changes, run).await;
+        completed.into_iter().for_each(|candidate| self.enqueue(candidate));
+        if let Some(request) = request {
+            // It is answered soonest if it has the model to itself.
+            self.outstanding += self.guide.batch_size();
+            let ended = Ok(Arrival::Ended(self.guide.batch_size()));
+            self.arrivals.push(request.chain(futures_util::stream::iter([ended])).boxed());
+        }
+    }
+
+    fn announce(&self, candidate: &Candidate, verdict: Verdict) {
+        self.guide.announce(&candidate.target, verdict);
+    }
+}
+
+impl Candidate {
+    /// The bytes on the lines that it adds and removes.
+    fn size(&self) -> usize {
+        let size = |change: &Change| -> usize {
+            let diff = change.diff();
+            diff.lines().skip(2).filter(|line| line.starts_with(['+', '-'])).map(str::len).sum()
+        };
+        self.changes.iter().map(size).sum()
+    }
+}
+
+/// `earlier`, and then `change`.
+fn on_top_of(earlier: &[Change], change: Change) -> Vec<Change> {
+    let mut changes = earlier.to_vec();
+    match changes.iter_mut().find(|earlier| earlier.path == change.path) {
+        Some(earlier) => earlier.after = change.after,
+        None => changes.push(change),
+    }
+    changes
+}

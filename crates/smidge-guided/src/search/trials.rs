@@ -1,0 +1,298 @@
+//! Runs the tests on candidates: quickly for each, and thoroughly for one that passes.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+use smidge_code::{Language, Suspect, focused_command, special_cases};
+use smidge_protocol::{Problem, Verdict};
+use smidge_tools::{Baseline, SLOW_SUITE, TestRun, Tester, problem};
+use smidge_workspace::{Change, Trial, edit};
+
+use super::Candidate;
+use crate::Guide;
+
+/// A suite that is quicker than this is always run whole.
+const WORTH_FOCUSING: Duration = Duration::from_millis(250);
+const FOCUSED_TESTS: usize = 6;
+/// What the tests are taken to need, if they have never been seen to finish.
+const UNKNOWN_TIME: Duration = Duration::from_millis(200);
+const TIME_FOR_SHRINKING: Duration = Duration::from_secs(2);
+/// Among hundreds of candidates, a flaky test lets some pass twice. So the original and the winner
+/// are run in turn, up to this often and for about this long.
+const RECHECKS: (u32, Duration) = (3, Duration::from_millis(600));
+
+/// A candidate's time limit, from how long the tests took before. Many candidates loop for ever.
+pub(super) fn limit_after(elapsed: Duration) -> Duration {
+    Duration::from_millis(300) + elapsed * 4
+}
+
+pub(super) enum Confirmation {
+    Passed(TestRun),
+    /// It passes the focused tests and breaks nothing, but other tests still fail.
+    Incomplete(TestRun),
+    Rejected(Verdict),
+    /// The original passed, too.
+    Flaky,
+}
+
+/// How far a failing run got. More is better.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Standing {
+    pub mended: usize,
+    /// The lines at which the tests stopped, summed.
+    pub reached: usize,
+}
+
+pub(super) struct Trials<'a> {
+    guide: &'a Guide<'a>,
+    baseline: &'a Baseline,
+    whole: Tester<'a>,
+    /// Runs some of the failing tests, if that is quicker.
+    focused: Option<Tester<'a>>,
+    focus: Vec<String>,
+    /// The original code's run of the tests that each candidate gets.
+    start: TestRun,
+    usual_time: Duration,
+}
+
+impl<'a> Trials<'a> {
+    /// Runs the failure a second time. `None` if it is gone.
+    pub(super) async fn new(
+        guide: &'a Guide<'a>,
+        baseline: &'a Baseline,
+    ) -> Result<Option<Self>, Problem> {
+        let (whole, start) = (guide.bench.tester(&baseline.command).await?, baseline.run.clone());
+        let mut trials = Self {
+            guide,
+            baseline,
+            whole,
+            focused: None,
+            focus: Vec::new(),
+            start,
+            usual_time: UNKNOWN_TIME,
+        };
+        if !baseline.run.finished() {
+            return Ok(Some(trials));
+        }
+        if !trials.focus_on(&baseline.run).await? {
+            trials.start = trials.whole.run(None).await?;
+            trials.usual_time = trials.start.elapsed;
+        }
+        Ok((!trials.is_pass(&trials.start)).then_some(trials))
+    }
+
+    /// Adds some of the tests that fail in `run` to those that each candidate gets, if the runner
+    /// can be told so.
+    async fn focus_on(&mut self, run: &TestRun) -> Result<bool, Problem> {
+        let unrelated = self.baseline.unrelated();
+        let mut failing = run.report.failing.clone();
+        failing.retain(|test| !unrelated.contains(test) && !self.focus.contains(test));
+        let sample = failing.iter().step_by(failing.len().div_ceil(FOCUSED_TESTS).max(1));
+        let focus: Vec<_> = self.focus.iter().chain(sample).cloned().collect();
+        let is_useful = self.baseline.run.elapsed > WORTH_FOCUSING || !unrelated.is_empty();
+        let Some(command) = focused_command(&self.baseline.command, &focus).filter(|_| is_useful)
+        else {
+            return Ok(false);
+        };
+
+        let tester = self.whole.with_command(command.clone());
+        let start = tester.try_within(limit_after(self.baseline.run.elapsed)).await?;
+        // A test may fail only in the company of others, and the runner may take no such option.
+        let fails_alike = |test: &String| {
+            start.report.failing.contains(test) == self.baseline.run.report.failing.contains(test)
+        };
+        if !(start.finished() && focus.iter().all(fails_alike)) {
+            return Ok(false);
+        }
+        self.guide.bench.events().decision(format!("candidates are tested with: {command}"));
+        (self.focused, self.focus, self.usual_time) = (Some(tester), focus, start.elapsed);
+        self.start = start;
+        Ok(true)
+    }
+
+    pub(super) fn usual_time(&self) -> Duration {
+        self.usual_time
+    }
+
+    pub(super) fn limit(&self, candidate: &Candidate) -> Duration {
+        limit_after(self.usual_time) * candidate.patience
+    }
+
+    pub(super) async fn try_quickly(&mut self, candidate: &Candidate) -> Result<TestRun, Problem> {
+        let work = self.quick().try_within(self.limit(candidate));
+        let run = self.during(&candidate.changes, work).await?;
+        // Code that builds takes longer to test than a first run that stopped at a compiler error.
+        if run.finished() && run.report.counts.is_some() && self.start.report.counts.is_none() {
+            self.usual_time = self.usual_time.max(run.elapsed / 2);
+        }
+        Ok(run)
+    }
+
+    /// The suspects of the original code, or of the code with `changes` whose tests gave `run`.
+    pub(super) async fn suspects(
+        &self,
+        lead: Option<(&[Change], &TestRun)>,
+    ) -> Result<Vec<Suspect>, Problem> {
+        let task = &self.baseline.task;
+        match lead {
+            Some((changes, run)) => self.during(changes, self.quick().suspects(task, run)).await,
+            // The tests that pass help to clear the code that they run.
+            None if self.baseline.run.elapsed < SLOW_SUITE
+                && self.baseline.unrelated().is_empty() =>
+            {
+                self.whole.suspects(task, &self.baseline.run).await
+            }
+            None => self.quick().suspects(task, &self.start).await,
+        }
+    }
+
+    /// The original code's failure.
+    pub(super) fn start(&self) -> &TestRun {
+        &self.start
+    }
+
+    /// `None` if the run is no better than the original's.
+    pub(super) fn standing(&self, run: &TestRun, is_whole_suite: bool) -> Option<Standing> {
+        let before = if is_whole_suite { &self.baseline.run } else { &self.start };
+        let passed = |run: &TestRun| run.report.counts.map_or(0, |counts| counts.passed);
+        let mended = passed(run).checked_sub(passed(before))?;
+        let reached = |run: &TestRun| {
+            let places =
+                run.report.places_in_tests(self.guide.bench.workspace(), &self.baseline.command);
+            places.iter().map(|(_, line)| line).sum::<usize>()
+        };
+        let standing = Standing { mended, reached: reached(run) };
+        let is_better = mended > 0 || before.finished() && standing.reached > reached(before);
+        (is_better && !breaks_tests(before, run)).then_some(standing)
+    }
+
+    /// Decides on a candidate that has passed once. It may be given its comments back, and shrunk.
+    pub(super) async fn confirm(
+        &mut self,
+        candidate: &mut Candidate,
+    ) -> Result<Confirmation, Problem> {
+        if self.special_cases(&candidate.changes) {
+            return Ok(Confirmation::Rejected(Verdict::Dishonest));
+        }
+        candidate.changes.iter_mut().for_each(restore_comments);
+        let run = self.during(&candidate.changes, self.whole.run(None)).await?;
+        if !run.finished() {
+            return Ok(Confirmation::Rejected(Verdict::TimedOut));
+        }
+        if self.baseline.objection(&candidate.changes, &run).is_some() {
+            return Ok(Confirmation::Rejected(Verdict::Dishonest));
+        }
+        if !self.is_pass(&run) {
+            if self.focused.is_some() && !self.focus_on(&run).await? {
+                (self.focused, self.start) = (None, self.baseline.run.clone());
+                self.usual_time = self.start.elapsed;
+            }
+            return Ok(match breaks_tests(&self.baseline.run, &run) {
+                true => Confirmation::Rejected(Verdict::Failed),
+                false => Confirmation::Incomplete(run),
+            });
+        }
+        let run = self.shrink(candidate, run).await?;
+
+        let rounds = RECHECKS.1.div_duration_f64(self.usual_time * 2) as u32;
+        for round in 0..rounds.clamp(1, RECHECKS.0) {
+            let is_cheap =
+                self.start.finished() && (round < rounds || self.usual_time < SLOW_SUITE);
+            if is_cheap && self.quick().try_within(self.limit(candidate)).await?.passed() {
+                return Ok(Confirmation::Flaky);
+            }
+            let again = self.quick().try_within(limit_after(run.elapsed));
+            if round < rounds && !self.is_pass(&self.during(&candidate.changes, again).await?) {
+                return Ok(Confirmation::Rejected(Verdict::Failed));
+            }
+        }
+        Ok(Confirmation::Passed(run))
+    }
+
+    /// Takes back each part of a passing change that the whole suite can do without.
+    async fn shrink(
+        &self,
+        candidate: &mut Candidate,
+        mut run: TestRun,
+    ) -> Result<TestRun, Problem> {
+        let mut time_left = TIME_FOR_SHRINKING;
+        for file in 0..candidate.changes.len() {
+            let mut hunk = 0;
+            while let Some(left) = time_left.checked_sub(run.elapsed)
+                && let Some(smaller) = without_hunk(&candidate.changes, file, hunk)
+            {
+                time_left = left;
+                let work = self.whole.try_within(limit_after(run.elapsed));
+                let smaller_run = self.during(&smaller, work).await?;
+                if self.is_pass(&smaller_run)
+                    && self.baseline.objection(&smaller, &smaller_run).is_none()
+                {
+                    (candidate.changes, run) = (smaller, smaller_run);
+                } else {
+                    hunk += 1;
+                }
+            }
+        }
+        candidate.changes.retain(|change| change.before != change.after);
+        Ok(run)
+    }
+
+    pub(super) fn special_cases(&self, changes: &[Change]) -> bool {
+        let workspace = self.guide.bench.workspace();
+        let places = self.baseline.run.report.places_in_tests(workspace, &self.baseline.command);
+        let files: BTreeSet<_> = places.into_iter().map(|(path, _)| path).collect();
+        let tests: Vec<_> = files.iter().flat_map(|path| workspace.read(path)).flatten().collect();
+        changes.iter().any(|it| special_cases(it, &edit::decode(&tests), &self.baseline.request))
+    }
+
+    fn is_pass(&self, run: &TestRun) -> bool {
+        run.passed() || self.baseline.has_only_unrelated_failures(run)
+    }
+
+    fn quick(&self) -> &Tester<'a> {
+        self.focused.as_ref().unwrap_or(&self.whole)
+    }
+
+    /// Does `work` while `changes` are in the files.
+    async fn during<T>(
+        &self,
+        changes: &[Change],
+        work: impl Future<Output = Result<T, Problem>>,
+    ) -> Result<T, Problem> {
+        let bench = self.guide.bench;
+        let changes = changes.iter().filter(|change| change.before != change.after).cloned();
+        let trial = Trial::begin(bench.workspace(), changes.collect()).map_err(problem)?;
+        let result = Box::pin(work).await?;
+        bench.toolkit().report_originals(trial.restore().map_err(problem)?);
+        Ok(result)
+    }
+}
+
+/// A run that stopped before any test passed says nothing of the tests that it did not name.
+fn breaks_tests(before: &TestRun, now: &TestRun) -> bool {
+    before.report.counts.is_some_and(|counts| counts.passed > 0)
+        && now.report.failing.iter().any(|test| !before.report.failing.contains(test))
+}
+
+fn restore_comments(change: &mut Change) {
+    if let (Some(language), Some(before), Some(after)) =
+        (Language::of(&change.path), &change.before, &mut change.after)
+    {
+        *after = language.restore_comments(before, after);
+    }
+}
+
+/// `changes` with one hunk of one file taken back, unless there is no such hunk or no other.
+fn without_hunk(changes: &[Change], file: usize, hunk: usize) -> Option<Vec<Change>> {
+    let Change { before, after, .. } = &changes[file];
+    let [old, new] = [before.as_deref()?, after.as_deref()?]
+        .map(|side| side.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
+    let diff = capture_diff_slices(Algorithm::Myers, &old, &new);
+    let unwanted = diff.iter().filter(|op| op.tag() != DiffTag::Equal).nth(hunk)?;
+    let (start, end) = (unwanted.new_range().start, unwanted.new_range().end);
+    let mut smaller = changes.to_vec();
+    smaller[file].after =
+        Some([&new[..start], &old[unwanted.old_range()], &new[end..]].concat().concat());
+    smaller.iter().any(|change| change.before != change.after).then_some(smaller)
+}
