@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use smidge_protocol::Problem;
 
+use super::chat::batching::Engine;
 use super::json::{Lenient, listed};
 use super::server::{self, Server};
 use super::{Api, Remote, WORKING_WINDOW};
@@ -15,7 +16,7 @@ pub(super) enum Software {
     },
     /// Its imitations cut long prompts without a word, so its own API is used instead.
     Ollama,
-    Vllm,
+    Batching(Engine),
     Other,
 }
 
@@ -41,8 +42,8 @@ impl Survey {
         let fields = ["max_model_len", "context_length", "context_window", "max_input_tokens"];
         let window = fields.iter().find_map(|field| entry[field].size());
         let tagged = |model: &Value| model["id"].text().contains(':');
-        let (software, capabilities) = if entry["owned_by"] == "vllm" {
-            (Software::Vllm, server.capabilities(window))
+        let (software, capabilities) = if let Some(engine) = Engine::of(entry) {
+            (Software::Batching(engine), server.capabilities(window))
         } else if version["version"].is_string() && models["data"].items().iter().any(tagged) {
             (Software::Ollama, server.capabilities(None))
         } else if window.is_some() {

@@ -1,6 +1,7 @@
 //! The providers, against scripted servers and against the real llama-server and Ollama.
 
 mod apis;
+mod batching;
 mod faults;
 mod live;
 mod quirks;

@@ -27,26 +27,25 @@ pub(super) async fn open(
     // Without any input this is refused at no cost: with 501 if the model has no such tokens.
     let probe = server::json(server.post("/infill", &json!({ "model": model }))).await;
     let fills = probe.err().is_none_or(|failure| !matches!(failure.status, Some(404 | 501)));
-    survey.capabilities =
-        Capabilities { width: slots, prefill: true, choices: true, ..survey.capabilities };
+    survey.capabilities = Capabilities {
+        width: slots.min(super::MOST_CANDIDATES),
+        prefill: true,
+        choices: true,
+        ..survey.capabilities
+    };
     survey.open(server, LlamaServer { model, fills }).await
 }
 
 impl Api for LlamaServer {
     fn chat(&self, request: &Request) -> Exchange {
         let mut extra = json!({ "return_progress": true, "stop": request.stop });
-        let choices = match &request.constraint {
-            Constraint::Choice(choices) => Some(choices),
-            _ => None,
-        };
-        // It cannot think before a reply that is already begun, or within a grammar.
-        if request.thinking_tokens > 0 && request.prefill.is_empty() && choices.is_none() {
+        if super::can_think(request) {
             extra["reasoning_budget_tokens"] = request.thinking_tokens.into();
         } else {
             extra["max_tokens"] = request.max_tokens.into();
             extra["chat_template_kwargs"] = json!({ "enable_thinking": false });
         }
-        if let Some(choices) = choices {
+        if let Constraint::Choice(choices) = &request.constraint {
             extra["grammar"] = dialect::choice_grammar(choices).into();
             extra["tool_choice"] = json!((!request.tools.is_empty()).then_some("none"));
         }

@@ -1,6 +1,7 @@
 //! Chat Completions. Its servers differ in the fields they accept, so each starts from the body
 //! that all of them take, and adds what it is known to understand.
 
+pub(super) mod batching;
 pub(crate) mod compatible;
 mod llama_server;
 pub(crate) mod mistral;
@@ -12,10 +13,13 @@ use smidge_protocol::{Message, ToolSpec};
 
 use super::json::{self, Lenient};
 use super::{Embedding, Exchange};
-use crate::{Request, dialect};
+use crate::{Constraint, Request, dialect};
 
 /// OpenAI takes no more. The rest are applied as the text arrives.
 const MOST_STOPS: usize = 4;
+/// Candidates in one request. More would make a search's rounds longer, and on a server that is
+/// shared they would wait for the others' places.
+const MOST_CANDIDATES: usize = 8;
 
 /// The request that every server takes, with `extra` fields added or, where null, removed.
 fn exchange(model: &str, request: &Request, extra: Value) -> Exchange {
@@ -37,6 +41,13 @@ fn exchange(model: &str, request: &Request, extra: Value) -> Exchange {
     });
     overlay(&mut body, &extra);
     Exchange::new("chat/completions", body, stream::read)
+}
+
+/// A server cannot think before a reply that is already begun, or within a grammar.
+fn can_think(request: &Request) -> bool {
+    request.thinking_tokens > 0
+        && request.prefill.is_empty()
+        && !matches!(request.constraint, Constraint::Choice(_))
 }
 
 /// A native reply holds the fields that carried its reasoning, and those of its calls by id.
