@@ -41,6 +41,19 @@ impl Header {
         }
     }
 
+    /// Each tensor's name and size in bytes.
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = (&str, u64)> {
+        let header = self.0.as_ptr();
+        // SAFETY: the context is valid.
+        (0..unsafe { sys::gguf_get_n_tensors(header) }).filter_map(move |at| {
+            // SAFETY: the index is below the number of tensors, and a name lives as long as `self`.
+            unsafe {
+                let name = CStr::from_ptr(sys::gguf_get_tensor_name(header, at)).to_str().ok()?;
+                Some((name, sys::gguf_get_tensor_size(header, at) as u64))
+            }
+        })
+    }
+
     /// How long the file is if it is whole.
     pub(crate) fn file_bytes(&self) -> u64 {
         let header = self.0.as_ptr();

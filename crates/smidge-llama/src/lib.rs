@@ -13,7 +13,9 @@ mod import;
 mod launch;
 pub mod machine;
 mod models;
+mod placement;
 mod plan;
+mod shape;
 mod template;
 #[cfg(feature = "tiny-hybrid")]
 pub mod tiny_hybrid;
@@ -23,6 +25,7 @@ pub mod worker;
 pub use embedded::Embedded;
 pub use launch::{Launcher, WorkerConfig};
 pub use models::{Entry, Hub, LocalModel, Store};
+pub use placement::Placement;
 pub use plan::Plan;
 pub use wire::Sampling;
 

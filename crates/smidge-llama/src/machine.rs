@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::path::Path;
 
 use bytesize::ByteSize;
+use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
 use smidge_protocol::Problem;
 use sysinfo::System;
 
@@ -30,6 +31,43 @@ pub fn memory() -> Memory {
         total: limits.total_memory,
         free: host.free.min(limits.total_memory.saturating_sub(limits.rss)),
     })
+}
+
+#[derive(Debug, Clone)]
+pub struct Gpu {
+    /// Its number among llama.cpp's devices.
+    pub index: usize,
+    pub name: String,
+    pub memory: Memory,
+    /// Its memory is a part of the machine's RAM.
+    pub shares_ram: bool,
+}
+
+/// The GPUs that this build can run a model on.
+pub fn gpus() -> Vec<Gpu> {
+    usable_gpus(llama_cpp_2::list_llama_ggml_backend_devices())
+}
+
+/// An integrated GPU would hold a card back, and two backends can both list the same card. So
+/// these are of one kind and one backend.
+fn usable_gpus(devices: Vec<LlamaBackendDevice>) -> Vec<Gpu> {
+    let first_of = |kind| devices.iter().find(|device| device.device_type == kind);
+    let best =
+        first_of(LlamaBackendDeviceType::Gpu).or(first_of(LlamaBackendDeviceType::IntegratedGpu));
+    let is_like_best = |device: &&LlamaBackendDevice| {
+        best.is_some_and(|best| {
+            best.device_type == device.device_type && best.backend == device.backend
+        })
+    };
+    let gpu = |device: &LlamaBackendDevice| Gpu {
+        index: device.index,
+        name: format!("{} ({})", device.description, device.name),
+        memory: Memory { total: device.memory_total as u64, free: device.memory_free as u64 },
+        // Metal lists Apple silicon as an ordinary GPU.
+        shares_ram: device.device_type == LlamaBackendDeviceType::IntegratedGpu
+            || device.backend == "MTL",
+    };
+    devices.iter().filter(is_like_best).map(gpu).collect()
 }
 
 /// Refuses early if `folder` has no room for `bytes` more.
@@ -90,5 +128,39 @@ pub(crate) fn has_fast_tiles() -> bool {
     unsafe {
         llama_cpp_sys_2::ggml_cpu_has_avx512_vnni() != 0
             && !llama_cpp_sys_2::llama_supports_gpu_offload()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use LlamaBackendDeviceType::{Cpu, Gpu, IntegratedGpu};
+
+    use super::*;
+
+    #[test]
+    fn a_card_is_used_once_and_an_integrated_gpu_only_without_one() {
+        let chosen = |listed: &[(&str, LlamaBackendDeviceType)]| {
+            let devices = listed.iter().enumerate().map(|(index, &(backend, device_type))| {
+                LlamaBackendDevice {
+                    index,
+                    name: String::new(),
+                    description: String::new(),
+                    backend: backend.into(),
+                    memory_total: 0,
+                    memory_free: 0,
+                    device_type,
+                }
+            });
+            let gpus = usable_gpus(devices.collect());
+            gpus.iter().map(|gpu| (gpu.index, gpu.shares_ram)).collect::<Vec<_>>()
+        };
+        assert_eq!(chosen(&[("CPU", Cpu)]), []);
+        assert_eq!(chosen(&[("MTL", Gpu), ("CPU", Cpu)]), [(0, true)]);
+        assert_eq!(chosen(&[("Vulkan", IntegratedGpu), ("CPU", Cpu)]), [(0, true)]);
+        assert_eq!(chosen(&[("Vulkan", IntegratedGpu), ("Vulkan", Gpu)]), [(1, false)]);
+        assert_eq!(
+            chosen(&[("CUDA", Gpu), ("CUDA", Gpu), ("Vulkan", Gpu)]),
+            [(0, false), (1, false)]
+        );
     }
 }

@@ -5,19 +5,22 @@ use std::path::Path;
 use bytesize::ByteSize;
 use smidge_protocol::Problem;
 
-use crate::header::Header;
-use crate::machine;
+use crate::Placement;
+use crate::machine::{self, Gpu};
+use crate::shape::Shape;
 
 /// The window unless the user asks for more. Filling even this one takes minutes on a CPU.
 const USUAL_WINDOW: usize = 32_768;
+/// The window shrinks as far as this to get every layer onto the GPU.
+const SMALLEST_WINDOW_FOR_SPEED: usize = 8192;
 const SMALLEST_WINDOW: usize = 2048;
 /// The tiled routine is at its full speed from this many candidates on, and they need this much cache.
 const WIDE: usize = 48;
 const WIDE_CELLS: usize = 16_384;
 /// Compute buffers and the tokenizer.
 const OVERHEAD_BYTES: u64 = 300 << 20;
-/// The running states and checkpoints of a hybrid model, at 50 MiB each.
-const HYBRID_OVERHEAD_BYTES: u64 = 1200 << 20;
+/// With a hybrid model's checkpoints, at 50 MiB each.
+const HYBRID_OVERHEAD_BYTES: u64 = 600 << 20;
 
 pub(crate) const MAKE_ROOM: &str = "close other programs, or choose a smaller model or --context";
 
@@ -30,24 +33,31 @@ pub struct Plan {
     pub width: usize,
     /// The weights are held a second time, as they are in the file, for large batches.
     pub keeps_unpacked: bool,
+    /// Bytes of RAM.
     pub memory: u64,
 }
 
 impl Plan {
     /// `window` is the user's choice, which is either met or refused.
-    pub fn new(model: &Path, window: Option<usize>, free_memory: u64) -> Result<Self, Problem> {
+    pub fn new(
+        model: &Path,
+        window: Option<usize>,
+        free_memory: u64,
+        gpus: &[Gpu],
+    ) -> Result<(Self, Placement), Problem> {
         let shape = Shape::read(model)?;
         let name = model.file_name().unwrap_or_default().display();
-        if let Some(asked) = window.filter(|&asked| asked > shape.trained_window) {
+        let trained = shape.trained_window.unwrap_or(SMALLEST_WINDOW);
+        if let Some(asked) = window.filter(|&asked| asked > trained) {
             return Err(Problem::usage(
-                format!("{name} was trained for {} tokens, not {asked}", shape.trained_window),
-                format!("use --context {} or less", shape.trained_window),
+                format!("{name} was trained for {trained} tokens, not {asked}"),
+                format!("use --context {trained} or less"),
             ));
         }
-        let mut plan = shape.plan(window.unwrap_or(shape.trained_window.min(USUAL_WINDOW)));
-        while window.is_none() && plan.memory > free_memory && plan.window > SMALLEST_WINDOW {
-            plan = shape.plan(plan.window / 2);
-        }
+        let (plan, placement) = match window {
+            Some(window) => Self::with_window(&shape, window, gpus),
+            None => Self::fitted(&shape, trained.min(USUAL_WINDOW), free_memory, gpus),
+        };
         if plan.memory > free_memory {
             let (needed, free) = (ByteSize(plan.memory), ByteSize(free_memory));
             return Err(Problem::model(
@@ -58,7 +68,8 @@ impl Plan {
                 MAKE_ROOM,
             ));
         }
-        Ok(if machine::has_fast_tiles() { plan.with_tiles(&shape, free_memory) } else { plan })
+        let has_tiles = machine::has_fast_tiles();
+        Ok((if has_tiles { plan.with_tiles(&shape, free_memory) } else { plan }, placement))
     }
 
     /// Spends spare memory on the tiled routine, and then on batches wide enough to gain from it.
@@ -66,66 +77,69 @@ impl Plan {
         let spare = (free_memory - self.memory) / 2;
         let tiled = Self { keeps_unpacked: shape.file_bytes <= spare, ..self };
         let cells = WIDE_CELLS.clamp(self.window, 2 * self.window);
-        let more_cache = shape.cache_bytes_per_token.saturating_mul((cells - self.window) as u64);
+        let more_cache = shape.bytes(cells) - shape.bytes(self.window);
         let can_widen = !shape.is_hybrid && more_cache.saturating_add(shape.file_bytes) <= spare;
         if can_widen { Self { cells, width: WIDE, ..tiled } } else { tiled }
     }
-}
 
-struct Shape {
-    file_bytes: u64,
-    cache_bytes_per_token: u64,
-    trained_window: usize,
-    is_hybrid: bool,
-}
-
-impl Shape {
-    fn read(model: &Path) -> Result<Self, Problem> {
-        let file_bytes = model.metadata().map_or(0, |file| file.len());
-        let header = Header::read(model)
-            .filter(|header| header.file_bytes() <= file_bytes)
-            .ok_or_else(|| damaged(model))?;
-        let architecture = header.text("general.architecture").ok_or_else(|| damaged(model))?;
-        let number = |key: &str| {
-            header
-                .number(&format!("{architecture}.{key}"))
-                .map(u64::from)
-                .filter(|&number| number > 0)
+    /// The best plan for `largest` or one of its halves; the smallest if none fits.
+    fn fitted(shape: &Shape, largest: usize, free_memory: u64, gpus: &[Gpu]) -> (Self, Placement) {
+        let half = |&window: &usize| (window > SMALLEST_WINDOW).then_some(window / 2);
+        let mut plans: Vec<_> = std::iter::successors(Some(largest), half)
+            .map(|window| Self::with_window(shape, window, gpus))
+            .collect();
+        let fits = |(plan, _): &(Self, Placement)| plan.memory <= free_memory;
+        let is_fast = |(plan, placement): &(Self, Placement)| {
+            placement.offloads_every_layer() && plan.window >= SMALLEST_WINDOW_FOR_SPEED
         };
-
-        let heads = number("attention.head_count").unwrap_or(1);
-        let head_size = number("attention.key_length")
-            .unwrap_or(number("embedding_length").unwrap_or(0) / heads);
-        let layers =
-            number("block_count").unwrap_or(0) / number("full_attention_interval").unwrap_or(1);
-        // Where the count differs by layer it is an array, and 8 is the usual largest.
-        let cached_heads = number("attention.head_count_kv").unwrap_or(heads.min(8));
-        Ok(Self {
-            file_bytes,
-            // A key and a value, of two bytes a number.
-            cache_bytes_per_token: [layers, cached_heads, head_size]
-                .into_iter()
-                .fold(4, u64::saturating_mul),
-            trained_window: number("context_length")
-                .map_or(SMALLEST_WINDOW, |tokens| tokens as usize),
-            is_hybrid: number("ssm.state_size").is_some(),
-        })
+        let best = plans.iter().position(|plan| fits(plan) && is_fast(plan));
+        plans.swap_remove(best.or(plans.iter().position(fits)).unwrap_or(plans.len() - 1))
     }
 
-    fn plan(&self, window: usize) -> Plan {
+    fn with_window(shape: &Shape, window: usize, gpus: &[Gpu]) -> (Self, Placement) {
         // A step of 16 tokens costs little more than one of 8, but a hybrid model pays for each
         // candidate's state.
         let (width, overhead) =
-            if self.is_hybrid { (8, HYBRID_OVERHEAD_BYTES) } else { (16, OVERHEAD_BYTES) };
-        let cache = self.cache_bytes_per_token.saturating_mul(window as u64);
-        let memory = cache.saturating_add(self.file_bytes + overhead);
-        Plan { window, cells: window, width, keeps_unpacked: false, memory }
+            if shape.is_hybrid { (8, HYBRID_OVERHEAD_BYTES) } else { (16, OVERHEAD_BYTES) };
+        let placement = Placement::new(&shape.layers, window, gpus);
+        // Tied embeddings are copied only for a GPU.
+        let shared = if placement.offloaded_layers() == 0 { shape.tied } else { 0 };
+        let memory = shape.bytes(window) - placement.outside_ram - shared;
+        let memory = memory.saturating_add(overhead);
+        (Self { window, cells: window, width, keeps_unpacked: false, memory }, placement)
     }
 }
 
-fn damaged(model: &Path) -> Problem {
-    Problem::model(
-        format!("cannot load {}: it is cut off, damaged or not a GGUF file", model.display()),
-        "fetch the file again; for one of smidge's own, run `smidge models remove NAME` first",
-    )
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::placement::tests::{MIB, cards, layers};
+
+    /// The window, and the MiB of RAM. The model takes 2,400 MiB and 20 for each 1,024 tokens.
+    fn plan(free: u64, gpus: &[Gpu]) -> (usize, u64) {
+        let shape = Shape { layers: layers(0), input: 200 * MIB, ..Shape::default() };
+        let (plan, _) = Plan::fitted(&shape, USUAL_WINDOW, free * MIB, gpus);
+        (plan.window, (plan.memory - OVERHEAD_BYTES) / MIB)
+    }
+
+    #[test]
+    fn the_window_is_halved_until_the_model_fits() {
+        assert_eq!(plan(9000, &[]), (32_768, 3040));
+        assert_eq!(plan(2900, &[]), (8192, 2560));
+        assert_eq!(plan(1000, &[]), (2048, 2440));
+    }
+
+    #[test]
+    fn what_is_on_a_card_takes_no_ram_but_what_is_on_an_integrated_gpu_does() {
+        let mut gpus = cards(&[4000]);
+        assert_eq!(plan(1000, &gpus), (32_768, 200));
+        gpus[0].shares_ram = true;
+        assert_eq!(plan(2900, &gpus), (8192, 2560));
+    }
+
+    #[test]
+    fn the_window_shrinks_for_the_gpu_only_if_that_gets_every_layer_onto_it() {
+        assert_eq!(plan(9000, &cards(&[2600])), (16_384, 200));
+        assert_eq!(plan(9000, &cards(&[2300])), (32_768, 860));
+    }
 }

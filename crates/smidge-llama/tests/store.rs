@@ -178,15 +178,11 @@ fn the_window_shrinks_to_the_free_memory_and_then_the_model_is_refused() {
     smidge_llama::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
     smidge_llama::tiny_hybrid::write(file.path(), "").unwrap();
-    let roomy = Plan::new(file.path(), None, u64::MAX).unwrap();
+    let plan = |window, free| Plan::new(file.path(), window, free, &[]).map(|(plan, _)| plan);
+    let roomy = plan(None, u64::MAX).unwrap();
     assert_eq!(roomy.window, 16_384);
-    assert_eq!(Plan::new(file.path(), None, roomy.memory - 1).unwrap().window, 8192);
-    assert!(
-        Plan::new(file.path(), Some(16_384), roomy.memory - 1)
-            .unwrap_err()
-            .cause
-            .contains("of memory")
-    );
-    assert_eq!(Plan::new(file.path(), None, 1 << 20).unwrap_err().exit_status(), 3);
-    assert_eq!(Plan::new(file.path(), Some(20_000), u64::MAX).unwrap_err().exit_status(), 2);
+    assert_eq!(plan(None, roomy.memory - 1).unwrap().window, 8192);
+    assert!(plan(Some(16_384), roomy.memory - 1).unwrap_err().cause.contains("of memory"));
+    assert_eq!(plan(None, 1 << 20).unwrap_err().exit_status(), 3);
+    assert_eq!(plan(Some(20_000), u64::MAX).unwrap_err().exit_status(), 2);
 }

@@ -23,7 +23,6 @@ use std::time::Duration;
 use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::model::LlamaModel;
-use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use rustix::process::{Signal, getpid, kill_process, setsid};
@@ -31,7 +30,7 @@ use smidge_protocol::Problem;
 
 use crate::launch::Assignment;
 use crate::wire::{self, Description};
-use crate::{Plan, machine, plan};
+use crate::{Placement, Plan, machine, plan};
 use cache::Cache;
 use connection::{Queue, Service};
 use embedding::Embedder;
@@ -69,8 +68,9 @@ fn run(argument: &str) -> Result<(), Failure> {
     // The log is this worker's now. It may be a terminal, which cannot be emptied.
     let _ = rustix::fs::ftruncate(std::io::stderr(), 0);
 
-    let plan = Plan::new(&config.model, config.window, machine::memory().free)?;
-    let model: &LlamaModel = Box::leak(Box::new(load(&config.model)?));
+    let (plan, placement) =
+        Plan::new(&config.model, config.window, machine::memory().free, &machine::gpus())?;
+    let model: &LlamaModel = Box::leak(Box::new(load(&config.model, &placement)?));
     let no_room = |failure| {
         Problem::model(
             format!("cannot set up a window of {} tokens: {failure}", plan.window),
@@ -124,9 +124,10 @@ pub(crate) fn backend() -> &'static LlamaBackend {
     BACKEND.get_or_init(|| LlamaBackend::init().expect("only this function starts the backend"))
 }
 
-fn load(path: &Path) -> Result<LlamaModel, Problem> {
-    LlamaModel::load_from_file(backend(), path, &LlamaModelParams::default())
-        .map_err(|_| {
+fn load(path: &Path, placement: &Placement) -> Result<LlamaModel, Problem> {
+    let loaded =
+        placement.apply(|parameters| LlamaModel::load_from_file(backend(), path, parameters));
+    loaded.ok().and_then(Result::ok).ok_or_else(|| {
         Problem::model(
             format!("llama.cpp cannot load {}: memory ran out, or it does not support this model", path.display()),
             "the model's log in smidge's cache folder says which; free some memory, or choose another model",

@@ -18,7 +18,7 @@ static HYBRID: LazyLock<LlamaModel> = LazyLock::new(|| {
     crate::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
     tiny_hybrid::write(file.path(), tiny_hybrid::TEMPLATE).unwrap();
-    load(file.path()).unwrap()
+    load(file.path(), &Placement::default()).unwrap()
 });
 
 pub(super) fn cache() -> Cache<'static> {

@@ -111,7 +111,8 @@ pub(crate) fn examine_build(
     let unused = machine::unused_instructions(&instructions);
     facts.push(("instructions", instructions.join(" ")));
     facts.push(("threads", settings.threads.unwrap_or_else(machine::threads).to_string()));
-    facts.push(("memory", format!("{} free of {}", ByteSize(memory.free), ByteSize(memory.total))));
+    facts.push(("memory", free_of(memory)));
+    facts.push(("gpus", describe_gpus()));
     if !unused.is_empty() {
         problems.push(Problem::usage(
             format!(
@@ -120,6 +121,21 @@ pub(crate) fn examine_build(
             ),
             "build with ./dev run, or with RUSTFLAGS='-C target-cpu=native'",
         ));
+    }
+}
+
+fn free_of(memory: machine::Memory) -> String {
+    format!("{} free of {}", ByteSize(memory.free), ByteSize(memory.total))
+}
+
+fn describe_gpus() -> String {
+    let describe = |gpu: &machine::Gpu| {
+        let shared = if gpu.shares_ram { ", a part of the RAM" } else { "" };
+        format!("{}: {}{shared}", gpu.name, free_of(gpu.memory))
+    };
+    match &machine::gpus()[..] {
+        [] => "none that this build can use".into(),
+        gpus => gpus.iter().map(describe).collect::<Vec<_>>().join("\n"),
     }
 }
 
@@ -137,9 +153,10 @@ pub(crate) fn examine_model(
             "chosen when the model is loaded".into(),
         ));
     };
-    let plan = Plan::new(&model.path, settings.context, machine::memory().free)?;
+    let (plan, placement) =
+        Plan::new(&model.path, settings.context, machine::memory().free, &machine::gpus())?;
     let context = format!(
-        "{} tokens, {} candidates at once, about {} of memory",
+        "{} tokens, {} candidates at once, about {} of memory, {placement}",
         plan.window,
         plan.width,
         ByteSize(plan.memory)

@@ -68,7 +68,9 @@ fn the_imported_model_knows_python() {
     );
     let report = scene.run(&["doctor", "-m", &SMALL, "--output", "json"]).json();
     assert!(
-        report["context"].as_str().unwrap().starts_with("8192 tokens") && report["threads"] == "1",
+        report["context"].as_str().unwrap().starts_with("8192 tokens")
+            && report["threads"] == "1"
+            && report["gpus"].is_string(),
         "{report}"
     );
 }
