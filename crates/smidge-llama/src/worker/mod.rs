@@ -8,6 +8,8 @@ mod draft;
 mod embedding;
 mod healing;
 mod hooks;
+#[cfg(target_os = "linux")]
+mod pages;
 mod review;
 mod running;
 mod scheduler;
@@ -121,12 +123,20 @@ fn listen(socket: &Path, service: Service) -> Result<(), Failure> {
 
 pub(crate) fn backend() -> &'static LlamaBackend {
     static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
-    BACKEND.get_or_init(|| LlamaBackend::init().expect("only this function starts the backend"))
+    BACKEND.get_or_init(|| {
+        #[cfg(target_os = "linux")]
+        pages::install();
+        LlamaBackend::init().expect("only this function starts the backend")
+    })
 }
 
 fn load(path: &Path, placement: &Placement) -> Result<LlamaModel, Problem> {
-    let loaded =
-        placement.apply(|parameters| LlamaModel::load_from_file(backend(), path, parameters));
+    let load =
+        || placement.apply(|parameters| LlamaModel::load_from_file(backend(), path, parameters));
+    let loaded = cfg_select! {
+        target_os = "linux" => pages::fetched_ahead(load),
+        _ => load(),
+    };
     loaded.ok().and_then(Result::ok).ok_or_else(|| {
         Problem::model(
             format!("llama.cpp cannot load {}: memory ran out, or it does not support this model", path.display()),
