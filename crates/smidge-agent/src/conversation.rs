@@ -1,5 +1,7 @@
 //! The messages so far, mirrored in a session. Between compactions they are only appended to.
 
+use std::path::PathBuf;
+
 use smidge_guided::Intent;
 use smidge_model::estimate_tokens;
 use smidge_protocol::{Message, Outcome, Problem, ToolCall, ToolSpec};
@@ -37,6 +39,10 @@ impl Conversation {
     /// Empty without a session.
     pub(crate) fn id(&self) -> &str {
         self.session.as_ref().map_or("", |session| session.id())
+    }
+
+    pub(crate) fn file(&self) -> Option<PathBuf> {
+        self.session.as_ref().map(|session| session.path().to_owned())
     }
 
     pub(crate) fn messages(&self) -> &[Message] {

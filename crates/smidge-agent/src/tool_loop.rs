@@ -44,6 +44,7 @@ pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Pr
         tools,
         thinking_tokens: chosen.thinking_tokens,
         temperature: chosen.temperature,
+        session: run.conversation.file(),
         ..Request::new(Vec::new())
     };
 

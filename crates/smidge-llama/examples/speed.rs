@@ -29,8 +29,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
     }
     let folder = std::env::temp_dir().join("smidge-speed");
     let store = Store { imports: folder.clone(), hub: Hub::from_environment(None) };
-    let launcher =
-        Launcher { program: std::env::current_exe()?, args: vec!["--worker".into()], logs: folder };
+    let launcher = Launcher {
+        program: std::env::current_exe()?,
+        args: vec!["--worker".into()],
+        snapshots: folder.join("snapshots"),
+        logs: folder,
+    };
     let model: Arc<dyn Model> = if name.starts_with("http") {
         let endpoint = Endpoint { base_url: Some(name.clone()), ..Endpoint::new("local") };
         Providers::builtin().open("openai", endpoint).await?

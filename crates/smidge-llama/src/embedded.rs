@@ -88,6 +88,15 @@ impl Embedded {
         Ok(link)
     }
 
+    /// Tells the worker how far a stored conversation has come, for its snapshot.
+    async fn keep(&self, request: &Request, parts: &[&[Piece]]) -> Result<(), Problem> {
+        if let Some(session) = &request.session {
+            let keep = Order::Keep { session: session.into(), pieces: parts.concat() };
+            self.order(&keep).await?.receive().await;
+        }
+        Ok(())
+    }
+
     /// Lets the model think within the budget. Returns the thinking, and its pieces with the tag
     /// that closes it.
     async fn think(
@@ -217,9 +226,11 @@ impl Model for Embedded {
 
     async fn sample(&self, request: Request, sink: &Sink) -> Result<(), Problem> {
         let prompt = self.chat.prompt(&request)?;
+        // If the reply is cancelled, the conversation ends here.
+        self.keep(&request, &[&prompt.pieces]).await?;
         let temperature = request.temperature.unwrap_or(self.sampling.temperature);
         let mut job = Job {
-            prompt: prompt.pieces,
+            prompt: prompt.pieces.clone(),
             sampling: Sampling { temperature, ..self.sampling },
             ..Job::default()
         };
@@ -253,19 +264,22 @@ impl Model for Embedded {
             ..job
         };
 
+        let mut written = Vec::new();
         self.run(job, phase, openings, sink, |candidate, Output { text, tokens, finish }| {
             let parsed =
                 self.chat.dialect().parse(&text, &request.tools).filter(|_| finish == Finish::Stop);
             let (text, calls) = parsed.unwrap_or((text, Vec::new()));
+            written = [&thought[..], &[Piece::Tokens(tokens)]].concat();
             // Healing moves the boundary between prompt and reply, so such tokens cannot be reused.
             let native = (!is_prefilled).then(|| Native {
                 owner: self.chat.owner.clone(),
-                data: serde_json::json!([&thought[..], &[Piece::Tokens(tokens)]].concat()),
+                data: serde_json::json!(written),
             });
             let reply = Reply { text, thinking: thinking.clone(), calls, native };
             sink.send(Delta::Done { candidate, reply, finish });
         })
-        .await
+        .await?;
+        self.keep(&request, &[&prompt.pieces, &written]).await
     }
 
     async fn infill(&self, infill: Infill, sink: &Sink) -> Result<(), Problem> {

@@ -1,5 +1,6 @@
 //! Finds, starts and stops workers.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
@@ -37,6 +38,9 @@ pub struct WorkerConfig {
 pub(crate) struct Assignment {
     pub config: WorkerConfig,
     pub socket: PathBuf,
+    pub snapshots: OsString,
+    /// Stands for the build and the model's file.
+    pub version: String,
 }
 
 /// How to start a worker: `program` with `args` and one more, which it hands to
@@ -47,6 +51,8 @@ pub struct Launcher {
     pub args: Vec<String>,
     /// Where workers write their logs. Launchers with different folders share no workers.
     pub logs: PathBuf,
+    /// Where they keep snapshots of their caches, in a folder named for each session.
+    pub snapshots: PathBuf,
 }
 
 impl Launcher {
@@ -134,7 +140,12 @@ impl Launcher {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.logs)?;
         let log =
             OpenOptions::new().create(true).append(true).mode(0o600).open(self.log(config))?;
-        let assignment = Assignment { config: config.clone(), socket: socket.to_owned() };
+        let assignment = Assignment {
+            config: config.clone(),
+            socket: socket.to_owned(),
+            snapshots: self.snapshots.clone().into(),
+            version: self.version(config),
+        };
         Command::new(&self.program)
             .args(&self.args)
             .arg(serde_json::to_string(&assignment)?)
@@ -151,11 +162,15 @@ impl Launcher {
         self.logs.join(config.model.with_extension("log").file_name().unwrap_or_default())
     }
 
-    /// Named for the build and the model's file, so that a change to either gets a new worker.
-    fn socket(&self, config: &WorkerConfig) -> Result<PathBuf, Problem> {
+    /// A change to the build or to the model's file gets a new worker, and new snapshots.
+    fn version(&self, config: &WorkerConfig) -> String {
         let version =
             |path: &Path| path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
-        let worker = digest(&(config, version(&config.model), version(&self.program)));
+        digest(&(&config.model, version(&config.model), version(&self.program)))
+    }
+
+    fn socket(&self, config: &WorkerConfig) -> Result<PathBuf, Problem> {
+        let worker = digest(&(config, self.version(config)));
         Ok(socket_folder()?.join(format!("{}-{worker}.sock", digest(&self.logs))))
     }
 }

@@ -1,5 +1,7 @@
 //! What a client and the worker say to each other: one JSON value a line, one job a connection.
 
+use std::ffi::OsString;
+
 use serde::{Deserialize, Serialize};
 use smidge_model::{Doubt, Finish};
 use smidge_protocol::Problem;
@@ -9,6 +11,11 @@ pub(crate) enum Order {
     Describe,
     Count(String),
     Generate(Job),
+    /// Asks for a snapshot of a conversation, which is to last no longer than the file `session`.
+    Keep {
+        session: OsString,
+        pieces: Vec<Piece>,
+    },
     /// Answered by one `Vector` for each text.
     Embed(Vec<String>),
     Cancel {

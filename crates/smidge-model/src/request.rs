@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use smidge_protocol::{Message, ToolSpec};
 
 /// One call to a model.
@@ -24,6 +26,9 @@ pub struct Request {
     /// If there are any, there is one for each candidate, which begins with it in place of
     /// `prefill`. Each is cheap to read as far as it agrees with `prefill`.
     pub branches: Vec<String>,
+    /// The file that stores this conversation. While it exists, a provider may keep on disk what
+    /// the model has made of the messages.
+    pub session: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -51,6 +56,7 @@ impl Request {
             stop: Vec::new(),
             avoid: Vec::new(),
             branches: Vec::new(),
+            session: None,
         }
     }
 

@@ -44,6 +44,10 @@ impl Session {
         session.flush().map(|()| session)
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Adds a request of the user's. `text` is their words, for listings; `sent` is the message
     /// that the model gets, which may be the same.
     pub fn push_request(

@@ -20,12 +20,18 @@ const LIST_HINT: &str = "`smidge sessions` lists them";
 #[derive(Debug, Clone)]
 pub struct Store {
     folder: PathBuf,
+    caches: Option<PathBuf>,
 }
 
 impl Store {
     /// The folder is made along with the first session.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into() }
+        Self { folder: folder.into(), caches: None }
+    }
+
+    /// A folder in `caches` that has a session's id for its name is deleted with that session.
+    pub fn with_caches(self, caches: impl Into<PathBuf>) -> Self {
+        Self { caches: Some(caches.into()), ..self }
     }
 
     pub fn create(&self, workspace: &Path) -> Result<Session, Problem> {
@@ -62,6 +68,13 @@ impl Store {
         let id = self.resolve(id)?;
         let (path, _lock) = (self.path(&id), self.lock(&id)?);
         fs::remove_file(&path).map_err(|error| inaccessible(&path, error))?;
+        if let Some(cache) = self.caches.as_ref().map(|caches| caches.join(&id))
+            && let Err(error) = fs::remove_dir_all(&cache)
+            // Whoever is still writing there removes the folder when it sees the session gone.
+            && !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty)
+        {
+            return Err(inaccessible(&cache, error));
+        }
         Ok(id)
     }
 

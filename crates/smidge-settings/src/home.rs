@@ -52,6 +52,11 @@ impl Home {
         self.config.join(SETTINGS_FILE)
     }
 
+    /// What a model has made of each session's text.
+    pub fn snapshots(&self) -> PathBuf {
+        self.cache.join("snapshots")
+    }
+
     /// Gives a new user a settings file to start from.
     pub(crate) fn write_first_settings(&self) -> io::Result<()> {
         if self.settings_file().symlink_metadata().is_err() {

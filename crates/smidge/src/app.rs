@@ -76,7 +76,7 @@ impl App {
     }
 
     pub(crate) fn sessions(&self) -> Store {
-        Store::new(self.home.data.join("sessions"))
+        Store::new(self.home.data.join("sessions")).with_caches(self.home.snapshots())
     }
 
     pub(crate) fn model_name(&self) -> &str {

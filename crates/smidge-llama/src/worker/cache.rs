@@ -4,6 +4,8 @@
 //! attention can forget a line's tail at any token. A hybrid model's running state cannot be
 //! rewound, so it goes back only to a *checkpoint*, and a sequence is only ever copied whole.
 
+mod transfer;
+
 use std::num::NonZeroU32;
 use std::rc::Rc;
 
@@ -39,6 +41,8 @@ struct Checkpoint {
 struct Line {
     tokens: Vec<LlamaToken>,
     checkpoints: Vec<Rc<Checkpoint>>,
+    /// It came from disk with this many tokens, and cannot go back to fewer.
+    floor: usize,
     /// While a job holds the line: the length of its prompt.
     claimed: Option<usize>,
     last_used: u64,
@@ -68,6 +72,7 @@ pub(super) struct Cache<'m> {
     hooks: &'static Hooks,
     cells: usize,
     pub is_hybrid: bool,
+    pub can_shorten_imports: bool,
     clock: u64,
 }
 
@@ -96,6 +101,7 @@ impl<'m> Cache<'m> {
             hooks,
             cells: plan.cells,
             is_hybrid,
+            can_shorten_imports: transfer::can_shorten_imports(model),
             clock: 0,
         })
     }
@@ -281,22 +287,23 @@ impl<'m> Cache<'m> {
 
     /// How many leading tokens of `prompt` can be had from a line without reading them.
     fn reusable(&self, line: usize, prompt: &[LlamaToken]) -> usize {
-        let Line { tokens, checkpoints, .. } = &self.lines[line];
+        let Line { tokens, checkpoints, floor, .. } = &self.lines[line];
         let shared = tokens.iter().zip(prompt).take_while(|(ours, theirs)| ours == theirs).count();
         let checkpoint =
             checkpoints.iter().map(|point| point.length).rfind(|&length| length <= shared);
         // Away from a checkpoint there are no logits, so at least one token must be read.
         let direct = shared.min(prompt.len() - 1);
-        let reachable = !self.is_hybrid || direct == tokens.len();
+        let reachable = (!self.is_hybrid && direct >= *floor) || direct == tokens.len();
         checkpoint.unwrap_or(0).max(if reachable { direct } else { 0 })
     }
 
     fn rewind(&mut self, line: usize, length: usize) -> Result<(), Failure> {
-        let Line { tokens, checkpoints, .. } = &mut self.lines[line];
+        let Line { tokens, checkpoints, floor, .. } = &mut self.lines[line];
         if length == tokens.len() {
             return Ok(());
         }
         tokens.truncate(length);
+        *floor = length.min(*floor);
         checkpoints.retain(|point| point.length <= length);
         if let Some(state) = checkpoints.last().and_then(|point| point.state.as_ref()) {
             self.context.state_seq_set(state, line as i32)?;
@@ -326,4 +333,4 @@ impl<'m> Cache<'m> {
 }
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;

@@ -8,6 +8,8 @@ use llama_cpp_2::model::LlamaModel;
 use smidge_protocol::Problem;
 
 use super::embedding::Texts;
+use super::inbox::Work;
+use super::snapshots::Conversation;
 use super::task::{Cancellations, Task, tokenise};
 use crate::wire::{self, Description, Order, Report};
 
@@ -19,7 +21,7 @@ pub(super) struct Service {
 
 /// Where work goes, which depends on the kind of model.
 pub(super) enum Queue {
-    Generation(Sender<Task>),
+    Generation(Sender<Work>),
     Embedding(Sender<Texts>),
 }
 
@@ -51,15 +53,21 @@ impl Service {
                         match Task::new(self.model, self.description.window, job, reports.clone()) {
                             Ok(task) => {
                                 cancelled = task.cancelled.clone();
-                                drop(tasks.send(task));
+                                drop(tasks.send(Work::Task(task.into())));
                             }
                             Err(problem) => answer(Report::Failed(problem)),
                         }
                     }
+                    (Order::Keep { session, pieces }, Queue::Generation(work)) => {
+                        drop(
+                            work.send(Work::Keep(Conversation { session: session.into(), pieces })),
+                        );
+                        answer(Report::Finished);
+                    }
                     (Order::Embed(texts), Queue::Embedding(queue)) => {
                         drop(queue.send(Texts { texts, reports: reports.clone() }))
                     }
-                    (Order::Generate(_) | Order::Embed(_), _) => {
+                    (Order::Generate(_) | Order::Keep { .. } | Order::Embed(_), _) => {
                         answer(Report::Failed(Problem::usage(
                             "a loaded model gives either text or embeddings",
                             "name the embedding model in [roles.embed]",

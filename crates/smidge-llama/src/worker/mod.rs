@@ -8,11 +8,13 @@ mod draft;
 mod embedding;
 mod healing;
 mod hooks;
+mod inbox;
 #[cfg(target_os = "linux")]
 mod pages;
 mod review;
 mod running;
 mod scheduler;
+mod snapshots;
 mod task;
 mod unpacked;
 
@@ -36,10 +38,14 @@ use crate::{Placement, Plan, machine, plan};
 use cache::Cache;
 use connection::{Queue, Service};
 use embedding::Embedder;
+use inbox::{Inbox, Work};
 use scheduler::Scheduler;
+use snapshots::{Shelf, Snapshots};
 use unpacked::Unpacked;
 
 const IDLE: Duration = Duration::from_secs(10 * 60);
+/// How long a worker that is told to stop gets to end its decode and save its snapshots.
+const GRACE: Duration = Duration::from_secs(30);
 
 /// Anything that llama.cpp or the system refuses. It ends the worker; the client starts another.
 type Failure = Box<dyn std::error::Error>;
@@ -60,7 +66,7 @@ pub fn main(argument: &str) -> ! {
 }
 
 fn run(argument: &str) -> Result<(), Failure> {
-    let Assignment { config, socket } = serde_json::from_str(argument)?;
+    let Assignment { config, socket, snapshots, version } = serde_json::from_str(argument)?;
     // Leave the terminal, so that its Ctrl-C reaches only the client.
     setsid()?;
     let lock = File::create(socket.with_extension("lock"))?;
@@ -93,7 +99,10 @@ fn run(argument: &str) -> Result<(), Failure> {
         let cache = Cache::new(model, plan, parameters, unpacked).map_err(no_room)?;
         let (sender, tasks) = mpsc::channel();
         listen(&socket, Service { model, description, queue: Queue::Generation(sender) })?;
-        Scheduler::new(model, cache, plan.width).serve(&tasks, IDLE)
+        // Some models encode positions differently in a longer window.
+        let shelf = Shelf::new(snapshots.into(), format!("{version}-{}", plan.window));
+        let inbox = Inbox::new(tasks, Snapshots::new(model, shelf), IDLE);
+        Scheduler::new(model, cache, plan.width).serve(inbox)
     };
     drop(fs::remove_file(&socket));
     served
@@ -110,6 +119,10 @@ fn listen(socket: &Path, service: Service) -> Result<(), Failure> {
                 let (service, socket) = &*shared;
                 let stop = || {
                     drop(fs::remove_file(socket));
+                    if let Queue::Generation(work) = &service.queue {
+                        drop(work.send(Work::Stop));
+                        std::thread::sleep(GRACE);
+                    }
                     // A plain exit would run llama.cpp's destructors under a decode in progress.
                     let _ = kill_process(getpid(), Signal::KILL);
                 };

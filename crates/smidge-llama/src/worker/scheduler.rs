@@ -2,13 +2,12 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::mpsc::Receiver;
-use std::time::Duration;
 
 use llama_cpp_2::model::LlamaModel;
 use smidge_model::Doubt;
 
 use super::cache::{Cache, Logits, MAX_BATCH};
+use super::inbox::Inbox;
 use super::running::Running;
 use super::task::Task;
 use super::{Failure, review};
@@ -41,12 +40,13 @@ impl<'m> Scheduler<'m> {
         Self { model, cache, waiting: VecDeque::new(), active: Vec::new(), slots }
     }
 
-    /// Serves tasks until none has come for `idle`.
-    pub(super) fn serve(&mut self, tasks: &Receiver<Task>, idle: Duration) -> Result<(), Failure> {
-        while let Ok(task) = tasks.recv_timeout(idle) {
+    /// Serves tasks until the inbox has no more.
+    pub(super) fn serve(&mut self, mut inbox: Inbox) -> Result<(), Failure> {
+        while let Some(task) = inbox.wait(&mut self.cache)? {
             self.waiting.push_back(task);
-            while !(self.waiting.is_empty() && self.active.is_empty()) {
-                self.waiting.extend(tasks.try_iter());
+            while !(inbox.is_stopped || self.waiting.is_empty() && self.active.is_empty()) {
+                let reserved = self.reserved();
+                self.waiting.extend(inbox.arrived(&mut self.cache, reserved)?);
                 self.retire()?;
                 self.admit()?;
                 self.read_prompt()?;

@@ -134,7 +134,7 @@ impl Task {
     }
 }
 
-fn tokens_of(model: &LlamaModel, piece: &Piece) -> Vec<LlamaToken> {
+pub(super) fn tokens_of(model: &LlamaModel, piece: &Piece) -> Vec<LlamaToken> {
     match piece {
         Piece::Text(text) => tokenise(model, text),
         Piece::Tokens(ids) => ids

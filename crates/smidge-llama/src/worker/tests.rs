@@ -14,7 +14,7 @@ use crate::wire::{Job, Piece, Report};
 
 const PLAN: Plan = Plan { window: 1024, cells: 1024, width: 4, keeps_unpacked: false, memory: 0 };
 
-static HYBRID: LazyLock<LlamaModel> = LazyLock::new(|| {
+pub(super) static HYBRID: LazyLock<LlamaModel> = LazyLock::new(|| {
     crate::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
     tiny_hybrid::write(file.path(), tiny_hybrid::TEMPLATE).unwrap();
@@ -37,11 +37,15 @@ fn run(jobs: Vec<Job>) -> Vec<Vec<Report>> {
     let (tasks, queue) = mpsc::channel();
     let start = |job: Job| {
         let (reports, received) = mpsc::channel();
-        tasks.send(Task::new(&HYBRID, PLAN.window, job, reports).unwrap()).unwrap();
+        let task = Task::new(&HYBRID, PLAN.window, job, reports).unwrap();
+        tasks.send(Work::Task(task.into())).unwrap();
         received
     };
     let running: Vec<_> = jobs.into_iter().map(start).collect();
-    Scheduler::new(&HYBRID, cache(), PLAN.width).serve(&queue, Duration::ZERO).unwrap();
+    let snapshots = Snapshots::new(&HYBRID, Shelf::new(Default::default(), String::new()));
+    Scheduler::new(&HYBRID, cache(), PLAN.width)
+        .serve(Inbox::new(queue, snapshots, Duration::ZERO))
+        .unwrap();
     running.iter().map(|received| received.try_iter().collect()).collect()
 }
 

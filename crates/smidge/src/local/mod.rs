@@ -201,5 +201,10 @@ fn launcher(home: &Home) -> Result<Launcher, Problem> {
     let program = std::env::current_exe().map_err(|error| {
         Problem::model(format!("cannot find smidge's own program: {error}"), "reinstall smidge")
     })?;
-    Ok(Launcher { program, args: vec!["worker".into()], logs: home.cache.join("logs") })
+    Ok(Launcher {
+        program,
+        args: vec!["worker".into()],
+        logs: home.cache.join("logs"),
+        snapshots: home.snapshots(),
+    })
 }

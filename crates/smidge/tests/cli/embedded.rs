@@ -1,6 +1,7 @@
 //! The real worker, on SmolLM2-135M and on a tiny random hybrid model.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Child;
 use std::sync::{LazyLock, Mutex, MutexGuard};
@@ -93,39 +94,59 @@ fn a_real_model_fixes_a_bug_in_guided_mode() {
     );
 }
 
+/// One reply in the tool loop, and its result.
+fn one_turn(scene: &Scene, model: &str, task: &str, session: &[&str]) -> Value {
+    let limits = ["--mode", "tools", "--max-turns", "1", "--permissions", "read-only"];
+    scene
+        .run(&[&["-p", task, "-m", model, "--output", "json"], &limits[..], session].concat())
+        .json()
+}
+
 #[test]
-fn a_follow_up_reads_only_its_new_tokens() {
+fn a_follow_up_reads_only_its_new_tokens_even_on_a_new_worker() {
     for is_hybrid in [false, true] {
         let (_turn, scene) = scene();
         let model = if is_hybrid { hybrid(&scene) } else { SMALL.clone() };
-        let turn = |task: &str, session: &[&str]| {
-            let args = [
-                "-p",
-                task,
-                "-m",
-                &model,
-                "--mode",
-                "tools",
-                "--max-turns",
-                "1",
-                "--permissions",
-                "read-only",
-                "--output",
-                "json",
-            ];
-            scene.run(&[&args, session].concat()).json()
-        };
-        let (first, second) = (turn("Say something.", &[]), turn("And again.", &["--continue"]));
-        // All but the last token of a reply, and the few that close its thinking, are in the cache.
-        let known = tokens(&first, "prompt") + tokens(&first, "output");
-        assert!(
-            tokens(&first, "cached") == 0 && tokens(&second, "cached") >= known - 2,
-            "{first} {second}"
-        );
+        let turn = |task: &str, session: &[&str]| one_turn(&scene, &model, task, session);
+        let mut last = turn("Say something.", &[]);
+        assert_eq!(tokens(&last, "cached"), 0);
+        for stops in [false, true] {
+            let stop = || stops.then(|| scene.run(&["models", "stop"]).ok());
+            stop();
+            let next = turn("And again.", &["--continue"]);
+            // All but the last token of a reply, and the few that close its thinking, are in the cache.
+            let known = tokens(&last, "prompt") + tokens(&last, "output");
+            assert!(tokens(&next, "cached") >= known - 2, "{last} {next}");
+            last = next;
 
-        let another = turn("Something else.", &[]);
-        assert!(tokens(&another, "cached") > tokens(&another, "prompt") * 3 / 4, "{another}");
+            stop();
+            let another = turn("Something else.", &["--no-session"]);
+            assert!(tokens(&another, "cached") > tokens(&another, "prompt") * 3 / 4, "{another}");
+        }
     }
+}
+
+#[test]
+fn snapshots_are_private_and_exist_only_for_stored_sessions() {
+    let (_turn, scene) = scene();
+    let model = hybrid(&scene);
+    let modes_once_stopped = || {
+        scene.run(&["models", "stop"]).ok();
+        let stored = walkdir::WalkDir::new(scene.home.join("snapshots")).min_depth(1);
+        let mode = |entry: walkdir::DirEntry| entry.metadata().unwrap().mode() & 0o777;
+        stored.into_iter().flatten().map(mode).collect::<Vec<_>>()
+    };
+    let delete = |result: &Value| {
+        scene.run(&["sessions", "delete", result["session_id"].as_str().unwrap()]).ok();
+    };
+    one_turn(&scene, &model, "A secret.", &["--no-session"]);
+    delete(&one_turn(&scene, &model, "Deleted before it is saved.", &[]));
+    assert!(modes_once_stopped().is_empty());
+
+    let stored = one_turn(&scene, &model, "Stored.", &[]);
+    assert_eq!(modes_once_stopped(), [0o700, 0o600, 0o600]);
+    delete(&stored);
+    assert!(modes_once_stopped().is_empty());
 }
 
 #[test]
@@ -244,7 +265,7 @@ fn an_embedding_model_and_a_chat_model_stay_loaded_together() {
     // Their sockets are all that smidge listens on.
     let sockets =
         std::fs::metadata(format!("/tmp/smidge-{}", rustix::process::getuid().as_raw())).unwrap();
-    assert_eq!(std::os::unix::fs::MetadataExt::mode(&sockets) & 0o777, 0o700);
+    assert_eq!(sockets.mode() & 0o777, 0o700);
     assert_eq!(scene.run(&["models", "stop"]).stdout, "Stopped 2 worker(s).\n");
 }
 
@@ -272,6 +293,7 @@ fn our_fixed_text_takes_at_most_600_tokens() {
             program: env!("CARGO_BIN_EXE_smidge").into(),
             args: vec!["worker".into()],
             logs: scene.home.join("logs"),
+            snapshots: home.snapshots(),
         };
         let file = LocalModel {
             name: "small".into(),

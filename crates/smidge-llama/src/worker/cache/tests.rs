@@ -5,7 +5,7 @@ use crate::worker::tests::cache;
 
 const TOLERANCE: f32 = 1e-4;
 
-fn noise(seed: u64, length: usize) -> Vec<LlamaToken> {
+pub(in crate::worker) fn noise(seed: u64, length: usize) -> Vec<LlamaToken> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..length).map(|_| LlamaToken(random.i32(33..127))).collect()
 }
@@ -33,7 +33,7 @@ fn distance_from_fresh(logits: &[f32], prompt: &[LlamaToken]) -> f32 {
 }
 
 #[track_caller]
-fn check(cache: &mut Cache, prompt: &[LlamaToken], expected_reuse: usize) {
+pub(in crate::worker) fn check(cache: &mut Cache, prompt: &[LlamaToken], expected_reuse: usize) {
     let (line, reused) = read(cache, prompt);
     assert_eq!(reused, expected_reuse);
     let distance = distance_from_fresh(&cache.final_logits(line).unwrap(), prompt);
