@@ -42,7 +42,7 @@ impl Run<'_> {
                 _ => tool_loop::run(self, chosen).await?,
             };
             let has_failed = matches!(ending.stop, Stop::GaveUp | Stop::Stalled | Stop::MaxTurns);
-            if !has_failed || attempt == attempts || self.bench.set_aside()?.is_none() {
+            if !has_failed || attempt == attempts || self.bench.set_aside().await?.is_none() {
                 break ending;
             }
             attempt += 1;
@@ -87,7 +87,7 @@ impl Run<'_> {
         if gets_further(&failing.run, &reached) && failing.objection(&changes, &reached).is_none() {
             failing.run = reached;
         } else if !changes.is_empty() {
-            let Some(aside) = self.bench.set_aside()? else { return Ok(stalled) };
+            let Some(aside) = self.bench.set_aside().await? else { return Ok(stalled) };
             self.earlier.displaced = Some((aside, reached));
         }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use smidge_guided::Intent;
 use smidge_model::estimate_tokens;
-use smidge_protocol::{Message, Outcome, Problem, ToolCall, ToolSpec};
+use smidge_protocol::{Message, Outcome, Plan, Problem, ToolCall, ToolSpec};
 use smidge_session::{INTERRUPTED, Session};
 
 /// Marks what smidge says in the user's place, so that compaction can tell it from their words.
@@ -22,6 +22,8 @@ pub(crate) struct Conversation {
     compacted: usize,
     last_call_id: u64,
     request_is_open: bool,
+    /// The plan that waits for the user's word.
+    plan: Option<Box<Plan>>,
 }
 
 impl Conversation {
@@ -30,6 +32,12 @@ impl Conversation {
         let ids = messages.iter().flat_map(calls_of).filter_map(|call| call.id.parse::<u32>().ok());
         Self {
             last_call_id: ids.max().unwrap_or(0).into(),
+            plan: session
+                .requests()
+                .into_iter()
+                .rev()
+                .find_map(|it| it.outcome)
+                .and_then(|it| it.plan),
             messages,
             session: Some(session),
             ..Self::default()
@@ -43,6 +51,10 @@ impl Conversation {
 
     pub(crate) fn file(&self) -> Option<PathBuf> {
         self.session.as_ref().map(|session| session.path().to_owned())
+    }
+
+    pub(crate) fn plan(&self) -> Option<&Plan> {
+        self.plan.as_deref()
     }
 
     pub(crate) fn messages(&self) -> &[Message] {
@@ -80,6 +92,12 @@ impl Conversation {
         if !std::mem::take(&mut self.request_is_open) {
             return Ok(());
         }
+        self.plan.clone_from(&outcome.plan);
+        self.answer_open_calls()?;
+        self.record(|session| session.push_outcome(outcome.clone()))
+    }
+
+    fn answer_open_calls(&mut self) -> Result<(), Problem> {
         let answered = self
             .messages
             .iter()
@@ -91,7 +109,7 @@ impl Conversation {
         for ToolCall { id, tool, .. } in calls.into_iter().skip(answered) {
             self.push(Message::Tool { id, tool, output: INTERRUPTED.into() })?;
         }
-        self.record(|session| session.push_outcome(outcome.clone()))
+        Ok(())
     }
 
     pub(crate) fn push(&mut self, message: Message) -> Result<(), Problem> {
@@ -100,6 +118,7 @@ impl Conversation {
     }
 
     pub(crate) fn note(&mut self, text: &str) -> Result<(), Problem> {
+        self.answer_open_calls()?;
         self.push(Message::user(format!("{NOTE}{text}")))
     }
 

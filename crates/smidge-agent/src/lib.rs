@@ -16,12 +16,16 @@
 
 mod agent;
 mod attempts;
+mod baseline;
 mod compaction;
 mod complete;
 mod conversation;
 mod models;
+mod patch;
+mod plan;
 mod repeats;
 mod result;
+mod review;
 mod route;
 mod run;
 mod suite;

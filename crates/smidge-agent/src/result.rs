@@ -91,7 +91,7 @@ impl Run<'_> {
             Some(false) if outcome.success || changes.is_empty() => {
                 Some("The tests passed before too, so they show only that nothing broke.")
             }
-            _ if !outcome.success && changes.is_empty() => None,
+            _ if !outcome.success && (changes.is_empty() || self.task.as_patch) => None,
             _ if !outcome.success => {
                 Some("The changes so far were kept; `smidge undo` takes them back.")
             }

@@ -2,21 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
 
 use smidge_code::usual_test_command;
 use smidge_guided::{Finding, Guide, Intent};
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Request};
-use smidge_protocol::{Event, Message, Mode, Problem, Reply, Role, Stop, ToolCall};
+use smidge_protocol::{Event, Message, Mode, Plan, Problem, Reply, Role, Stop, ToolCall};
 use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle};
 
 use crate::attempts::Earlier;
 use crate::conversation::Conversation;
-use crate::{Models, PROMPTS, Task, route};
+use crate::plan::Ruling;
+use crate::{Models, PROMPTS, Task, review, route};
 
-/// A first test run that is silent for this long may be in an endless loop. Guided mode looks into
-/// that at once instead of waiting for the time limit.
-const PATIENCE: Duration = Duration::from_secs(10);
 const CHAT_TOKENS: usize = 200;
 
 /// How the work stopped, and what to tell the user.
@@ -55,8 +52,9 @@ pub(crate) struct Run<'a> {
     pub baseline: Option<Baseline>,
     pub last_test: Option<TestRun>,
     pub earlier: Earlier,
+    pub plan: Option<Box<Plan>>,
+    pub task: &'a Task,
     models: &'a Models,
-    task: &'a Task,
 }
 
 impl<'a> Run<'a> {
@@ -74,6 +72,7 @@ impl<'a> Run<'a> {
             baseline: None,
             last_test: None,
             earlier: Earlier::default(),
+            plan: None,
             bench,
             conversation,
             models,
@@ -81,11 +80,16 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub(crate) async fn work(&mut self) -> Result<Ending, Problem> {
+    pub(crate) async fn work(&mut self, ruling: Option<&Ruling>) -> Result<Ending, Problem> {
+        if let Some(refusal @ Ruling::Refused) = ruling {
+            self.open_ruling(refusal)?;
+            let ending = Ending::failed(Stop::GaveUp, "The plan is dropped. Nothing has changed.");
+            return self.record_reply(&ending.summary).map(|()| ending);
+        }
         let settings = self.bench.toolkit().settings();
         let test = self.task.test.as_ref().or(settings.test.as_ref());
         // This starts undo's snapshot, which then runs while the model loads.
-        let checkpoint = self.bench.checkpoint().id();
+        self.bench.checkpoint();
         let (intent, role) = self.route().await?;
         let chosen = self.choose(role).await?;
         let capabilities = chosen.model.capabilities();
@@ -104,39 +108,67 @@ impl<'a> Run<'a> {
         });
         self.bench.limit_output(capabilities.window * BYTES_PER_TOKEN / 6);
 
-        let mut sent = self.request.clone();
-        sent.extend(
-            self.task
-                .attachment
-                .iter()
-                .map(|attached| format!("\n\n{}", self.bench.redact(attached))),
-        );
-        if sent.len() >= capabilities.window {
+        let attached = self.task.attachment.as_ref().map(|text| self.bench.redact(text));
+        let is_review = review::is_asked(&self.request) && self.task.test.is_none();
+        // The tool loop needs room to look around, and guided mode has no loop.
+        let in_parts = attached.as_ref().filter(|text| {
+            is_review
+                && (mode == Mode::Guided || text.len() > capabilities.window * BYTES_PER_TOKEN / 4)
+        });
+        let shown = in_parts.map(|text| clip_middle(text, self.bench.output_bytes()));
+        let sent = self.open(&chosen, ruling, shown.as_ref().or(attached.as_ref())).await?;
+        if intent == Some(Intent::Chat) {
+            return self.chat(&chosen, sent).await;
+        }
+        if let Some(text) = in_parts {
+            return self.review(&chosen, mode, text).await;
+        }
+        if mode == Mode::Guided && attached.is_none() && review::needs_attachment(&self.request) {
+            let advice = "There is nothing to review. Pipe in the text, as from `git diff HEAD`.";
+            return Ok(Ending::failed(Stop::GaveUp, advice));
+        }
+
+        let test = match test {
+            // The settings' test command has no say in a review.
+            _ if is_review && attached.is_some() => None,
+            Some(command) => Some(command.clone()),
+            None => self.propose_test().await,
+        };
+        if let Some(command) = test {
+            self.take_baseline(command, &sent, mode).await?;
+        }
+        if self.task.plan {
+            return self.make_plan(&chosen, mode, &sent, intent).await;
+        }
+        self.make_attempts(&chosen, mode, &sent, intent).await
+    }
+
+    /// Adds the request to the conversation, and returns it with its attachment.
+    async fn open(
+        &mut self,
+        chosen: &Chosen,
+        ruling: Option<&Ruling>,
+        attached: Option<&String>,
+    ) -> Result<String, Problem> {
+        let (mut sent, window) = (self.request.clone(), chosen.model.capabilities().window);
+        sent.extend(attached.iter().flat_map(|text| ["\n\n", text]));
+        if sent.len() >= window {
             let tokens = chosen.model.count(&sent).await?;
-            if tokens >= capabilities.window {
-                return Err(Problem::window_exceeded(tokens, capabilities.window));
+            if tokens >= window {
+                return Err(Problem::window_exceeded(tokens, window));
             }
         }
         if self.conversation.messages().is_empty() {
             self.conversation.push(Message::system(self.system_prompt()))?;
         }
-        self.conversation.open_request(&self.request, &sent, checkpoint)?;
-        if intent == Some(Intent::Chat) {
-            return self.chat(&chosen, sent).await;
+        match ruling {
+            Some(ruling) => self.open_ruling(ruling)?,
+            None => {
+                let checkpoint = self.bench.checkpoint().id();
+                self.conversation.open_request(&self.request, &sent, checkpoint)?
+            }
         }
-
-        let test = match test {
-            Some(command) => Some(command.clone()),
-            None => self.propose_test().await,
-        };
-        if let Some(command) = test {
-            let patience = (mode == Mode::Guided).then_some(PATIENCE);
-            let run = self.bench.tester(&command).await?.run(patience).await?;
-            self.last_test = Some(run.clone());
-            self.baseline =
-                Some(Baseline { request: self.request.clone(), task: sent.clone(), command, run });
-        }
-        self.make_attempts(&chosen, mode, &sent, intent).await
+        Ok(sent)
     }
 
     /// What the request is taken for, and the role that gets it.
@@ -296,7 +328,7 @@ impl<'a> Run<'a> {
         self.record_reply(&format!("{}\n{diff}", ending.summary))
     }
 
-    fn record_reply(&mut self, text: &str) -> Result<(), Problem> {
+    pub(crate) fn record_reply(&mut self, text: &str) -> Result<(), Problem> {
         self.conversation
             .push(Message::Assistant(Reply { text: text.trim().to_owned(), ..Reply::default() }))
     }

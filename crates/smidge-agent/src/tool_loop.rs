@@ -224,7 +224,8 @@ async fn object_to(
             shortfall("The model's reply was cut off at its length limit.", "cut_off")
         }
         () if text.is_empty() => shortfall("The model gave an empty reply.", "empty"),
-        () if ANNOUNCEMENT.is_match(text) => {
+        // A plan is nothing but announcements.
+        () if ANNOUNCEMENT.is_match(text) && !(run.bench.is_planning() && text.contains("1.")) => {
             shortfall("The model announced a step and did not take it.", "announced")
         }
         () if run.intent.is_none() && CLAIM.is_match(text) && run.bench.changes()?.is_empty() => {

@@ -22,7 +22,7 @@ pub use files::{MAX_SOURCE_BYTES, is_hand_written, is_installed, is_test_path, s
 pub use gate::{Unparsable, check_edit, check_syntax};
 pub use language::{Kind, Language, Reference, Symbol, SyntaxError};
 pub use lookup::{Definition, Lookup, Mention, lookup};
-pub use report::{Counts, Frame, TestReport, focused_command};
+pub use report::{Breakage, Counts, Frame, TestReport, breakage, focused_command};
 pub use suspects::{Suspect, is_unfinished_body, suspects};
 pub use tampering::{renames, special_cases, tampering};
 pub use usual::usual_test_command;

@@ -91,7 +91,25 @@ pub enum Event {
     Diff {
         patch: String,
     },
+    /// The same for `git apply`, where the task was to leave the files as they were.
+    Patch {
+        patch: String,
+    },
+    /// Nothing changes until the user accepts this.
+    PlanProposed(Plan),
     Result(Outcome),
+}
+
+/// What smidge would do, with the task that it is for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    pub text: String,
+    /// The user's words, with their objections to earlier plans.
+    pub request: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub test: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,6 +202,8 @@ pub enum Stop {
     Stalled,
     /// A question went unanswered.
     Unanswered,
+    /// A plan waits to be accepted.
+    Planned,
     MaxTurns,
     TimeLimit,
     Cancelled,
@@ -216,6 +236,9 @@ pub struct Outcome {
     pub usage: Usage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
+    /// The plan that the next request is taken to answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Box<Plan>>,
 }
 
 impl Outcome {

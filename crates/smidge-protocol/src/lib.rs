@@ -12,7 +12,7 @@ pub mod tokens;
 
 pub use approval::{Answer, Question};
 pub use event::{
-    Activity, Busy, Event, Events, Location, Occupation, Outcome, Stop, Usage, Verdict,
+    Activity, Busy, Event, Events, Location, Occupation, Outcome, Plan, Stop, Usage, Verdict,
 };
 pub use message::{Message, Native, Reply, ToolCall, ToolSpec};
 pub use options::{Mode, Permissions, Role};

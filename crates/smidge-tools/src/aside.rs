@@ -6,9 +6,15 @@ use smidge_workspace::history::Aside;
 use crate::{Workbench, problem};
 
 impl Workbench<'_> {
+    /// Ends what this request has left running, which would go on changing files.
+    pub async fn stop_processes(&self) {
+        self.toolkit.shell.stop_background(self.began).await;
+    }
+
     /// Puts the files back as they were when the request began. `None`, with a notice and no
     /// change, if the model's work cannot be parted from the user's.
-    pub fn set_aside(&self) -> Result<Option<Aside>, Problem> {
+    pub async fn set_aside(&self) -> Result<Option<Aside>, Problem> {
+        self.stop_processes().await;
         let checkpoint = self.checkpoint();
         if let Some(conflict) = checkpoint.obstacle().map_err(problem)? {
             self.events().notice(format!(

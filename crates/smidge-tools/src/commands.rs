@@ -7,6 +7,7 @@ use serde_json::json;
 use smidge_code::{Suspect, TestReport, suspects};
 use smidge_protocol::{Event, Occupation, Permissions, Problem, ToolCall};
 use smidge_workspace::history::{Author, Watch};
+use smidge_workspace::sandbox::Denial;
 use smidge_workspace::{Command, Ending, Ran};
 
 use crate::{Effect, ToolError, Workbench, clip_middle, estimate, problem};
@@ -37,6 +38,7 @@ pub struct TestRun {
     pub output: String,
     pub elapsed: Duration,
     pub report: TestReport,
+    pub denials: Vec<Denial>,
 }
 
 impl TestRun {
@@ -124,7 +126,7 @@ impl Tester<'_> {
         Ok(run)
     }
 
-    fn test_run(&self, Ran { mut ending, output, elapsed, .. }: Ran) -> TestRun {
+    fn test_run(&self, Ran { mut ending, output, elapsed, denials }: Ran) -> TestRun {
         let report = TestReport::parse(&output);
         // In `pytest | tail`, the status is not the runner's.
         if ending == Ending::Exited(0)
@@ -133,7 +135,7 @@ impl Tester<'_> {
         {
             ending = Ending::Exited(1);
         }
-        TestRun { ending, output, elapsed, report }
+        TestRun { ending, output, elapsed, report, denials }
     }
 
     /// The functions that may be to blame for `run`, best first. Where it is cheap, the tests are
@@ -236,9 +238,9 @@ impl Workbench<'_> {
     /// Adds what the sandbox denied to a failed command's output. True if the user allowed any of it.
     async fn explain_denials(&self, ran: &mut Ran) -> bool {
         let mut allowed = false;
-        for denial in std::mem::take(&mut ran.denials) {
+        for denial in ran.denials.clone() {
             ran.output = format!("{}\n{denial}", ran.output.trim_end());
-            if !ran.succeeded() && self.toolkit.gate.permissions != Permissions::ReadOnly {
+            if !ran.succeeded() && self.toolkit.gate.permissions() != Permissions::ReadOnly {
                 allowed |= self.toolkit.gate.offer(&denial, &self.refusals).await;
             }
         }

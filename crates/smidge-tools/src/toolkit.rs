@@ -200,6 +200,7 @@ impl Toolkit {
         let Some(lock) = self.workspace.try_lock().map_err(problem)? else { return Ok(None) };
         self.report_originals(Trial::recover(&self.workspace, &lock).map_err(problem)?);
         self.history.recover().map_err(problem)?;
+        self.withdraw(true)?;
         Ok(Some(lock))
     }
 

@@ -5,6 +5,7 @@ use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use smidge_code::check_edit;
 use smidge_protocol::{Event, Events, Problem, ToolCall};
@@ -32,6 +33,7 @@ pub struct Workbench<'t> {
     pub(crate) refusals: Refusals,
     pub(crate) label: String,
     pub(crate) checks: Mutex<Checks>,
+    pub(crate) began: Instant,
     session_id: String,
     /// Begun on first need, so that a request that only reads takes no snapshot.
     checkpoint: OnceLock<Arc<Checkpoint>>,
@@ -69,6 +71,7 @@ impl<'t> Workbench<'t> {
             refusals,
             label: label.to_owned(),
             checks: Mutex::default(),
+            began: Instant::now(),
             session_id: session_id.to_owned(),
             checkpoint: OnceLock::new(),
             secrets_learned: OnceLock::new(),
@@ -287,6 +290,9 @@ impl Drop for Workbench<'_> {
         self.seen.lock().unwrap().save();
         if let Some(Err(error)) = self.checkpoint.get().map(|checkpoint| checkpoint.close()) {
             self.events().notice(format!("some of this request cannot be undone: {error}"));
+        } else if let Err(problem) = self.toolkit.withdraw(false) {
+            self.events().notice(format!("the files are not yet as they were: {}", problem.cause));
         }
+        self.toolkit.set_planning(false);
     }
 }

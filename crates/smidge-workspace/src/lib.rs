@@ -7,6 +7,7 @@ mod change;
 pub mod edit;
 mod error;
 pub mod history;
+pub mod patch;
 mod process;
 pub mod sandbox;
 pub mod secrets;

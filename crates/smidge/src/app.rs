@@ -39,7 +39,7 @@ impl App {
     ) -> Result<Self, Problem> {
         let home = Home::locate()?;
         let settings = load_settings(&cli, &home, cli.options.trust)?;
-        let person = (settings.permissions == Some(Permissions::Ask))
+        let person = (settings.permissions == Some(Permissions::Ask) || cli.plan)
             .then(|| Terminal::open(output.clone()))
             .flatten();
         let person = person.map(|terminal| Arc::new(terminal) as _);

@@ -25,6 +25,9 @@ pub(crate) struct Cli {
     /// The command that must pass for the task to be done
     #[arg(long, value_name = "CMD", value_parser = not_blank)]
     pub test: Option<String>,
+    /// Make a plan first, and change nothing until it is accepted
+    #[arg(long)]
+    pub plan: bool,
     /// Go on with this folder's newest session
     #[arg(long = "continue", group = "session")]
     pub continue_newest: bool,

@@ -85,7 +85,7 @@ impl Output {
             (Format::StreamJson, _) | (Format::Json, Event::Result(_)) => {
                 print(&format!("{}\n", serde_json::json!(event)))
             }
-            (Format::Text | Format::Patch, Event::Diff { patch }) => {
+            (Format::Text, Event::Diff { patch }) | (Format::Patch, Event::Patch { patch }) => {
                 self.finish();
                 print(&if std::io::stdout().is_terminal() {
                     coloured(patch, false)

@@ -2,10 +2,13 @@
 
 mod across;
 mod attempts;
+mod environment;
 mod gate;
 mod guided;
 mod honesty;
 mod long_tasks;
+mod plans;
+mod reviews;
 mod routing;
 mod scene;
 mod tool_loop;

@@ -3,6 +3,7 @@
 //! No runner is detected. The output is cut into failures at any heading that one of them prints,
 //! so a command that chains several runners reads like one.
 
+mod breakage;
 mod clues;
 mod counts;
 mod excerpt;
@@ -15,6 +16,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+pub use breakage::{Breakage, breakage};
 pub use counts::Counts;
 pub use focus::focused_command;
 pub use frames::Frame;

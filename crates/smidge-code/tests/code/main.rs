@@ -1,3 +1,4 @@
+mod breakage;
 mod editing;
 mod project;
 mod report;

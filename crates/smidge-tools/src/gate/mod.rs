@@ -19,6 +19,8 @@ use policy::{Always, Decision, Policy};
 /// The name under which rules speak of working in the home folder or `/`.
 pub(crate) const WIDE_WORKSPACE: &str = "wide-workspace";
 
+pub const BEYOND_UNDO: &str = "undo does not cover a database, or anything else on a server";
+
 /// The person who answers the gate's questions. Dropping the future withdraws the question.
 #[async_trait]
 pub trait Approver: Send + Sync {
@@ -56,7 +58,8 @@ impl Refusals {
 }
 
 pub(crate) struct Gate {
-    pub permissions: Permissions,
+    permissions: Permissions,
+    pub is_planning: AtomicBool,
     pub approver: Option<Arc<dyn Approver>>,
     pub events: Events,
     settings: Mutex<Settings>,
@@ -77,6 +80,7 @@ impl Gate {
         let (approver, events, settings) = (None, Events::default(), Mutex::new(settings));
         Self {
             permissions,
+            is_planning: false.into(),
             approver,
             events,
             settings,
@@ -84,6 +88,14 @@ impl Gate {
             shell,
             own_folders,
             wide_workspace_allowed: false.into(),
+        }
+    }
+
+    pub(crate) fn permissions(&self) -> Permissions {
+        if self.is_planning.load(Ordering::Relaxed) {
+            Permissions::ReadOnly
+        } else {
+            self.permissions
         }
     }
 
@@ -96,6 +108,12 @@ impl Gate {
         let subject = subject(tool, effect);
         match self.decide(tool, effect) {
             Decision::Allow => Ok(()),
+            Decision::Deny(policy::READ_ONLY) if self.is_planning.load(Ordering::Relaxed) => {
+                Err(ToolError::new(
+                    "not allowed until the plan is accepted",
+                    "put this step into the plan, and reply with the plan",
+                ))
+            }
             Decision::Deny(why) => {
                 refusals.add(format!("{subject}: {why}"));
                 Err(ToolError::new(
@@ -165,7 +183,7 @@ impl Gate {
     /// How an allowed command is to be run: the line itself, and what the sandbox grants it.
     pub(crate) fn terms(&self, line: &str) -> (String, Vec<Grant>) {
         let quoted = read_only::quoted(line, &self.workspace)
-            .filter(|_| self.permissions != Permissions::Full);
+            .filter(|_| self.permissions() != Permissions::Full);
         (quoted.unwrap_or(line.to_owned()), package_manager_grants(line).unwrap_or_default())
     }
 
@@ -177,7 +195,8 @@ impl Gate {
             return false;
         };
         let title = format!("{denied}; \"{grant}\" in sandbox.allow would allow it");
-        let question = Question { title, detail: String::new(), kind: grant.to_string() };
+        let detail = if grant.reaches_a_server() { BEYOND_UNDO } else { "" }.to_owned();
+        let question = Question { title, detail, kind: grant.to_string() };
         let Ok(always) = self.ask(question, refusals).await else { return false };
         self.shell.allow(grant.clone());
         if always {
@@ -219,7 +238,7 @@ impl Gate {
     fn decide(&self, tool: &str, effect: &Effect) -> Decision {
         let settings = self.settings.lock().unwrap();
         let policy = Policy {
-            permissions: self.permissions,
+            permissions: self.permissions(),
             rules: settings.rules(),
             workspace: &self.workspace,
             own_folders: &self.own_folders,

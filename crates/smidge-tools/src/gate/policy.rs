@@ -40,7 +40,7 @@ pub(super) struct Policy<'a> {
 
 const BY_RULE: &str = "a rule in the settings says so";
 const MARKED: &str = "it has a redaction marker in place of a real value";
-const READ_ONLY: &str = "permissions are read-only";
+pub(super) const READ_ONLY: &str = "permissions are read-only";
 const ASK_MODE: &str = "permissions are set to ask";
 
 impl Policy<'_> {

@@ -1,6 +1,7 @@
 //! Recording one request: the edits of file tools, and the commands that it runs.
 
 mod aside;
+mod revisions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};

@@ -15,6 +15,7 @@ mod ledger;
 mod log;
 mod look;
 mod pack;
+mod provisional;
 mod report;
 mod root;
 mod scan;

@@ -98,7 +98,7 @@ impl Ran {
 /// Runs commands in one folder, with no input and no terminal.
 pub struct Shell {
     root: PathBuf,
-    background: Mutex<Vec<Job>>,
+    background: Mutex<Vec<(Instant, Job)>>,
     sandbox: Option<Sandbox>,
 }
 
@@ -121,6 +121,23 @@ impl Shell {
     pub fn allow(&self, grant: Grant) {
         if let Some(sandbox) = &self.sandbox {
             sandbox.allow(grant);
+        }
+    }
+
+    /// Keeps the commands that start from now on from writing in the workspace, or where a grant
+    /// would let them.
+    pub fn set_read_only(&self, is_read_only: bool) {
+        if let Some(sandbox) = &self.sandbox {
+            sandbox.is_read_only.store(is_read_only, std::sync::atomic::Ordering::Relaxed);
+        }
+    }
+
+    /// Kills what the commands that started after `time` have left in the background.
+    pub async fn stop_background(&self, time: std::time::Instant) {
+        let is_later = |(started, _): &mut (Instant, Job)| started.into_std() >= time;
+        let jobs: Vec<_> = self.background.lock().unwrap().extract_if(.., is_later).collect();
+        for (_, mut job) in jobs {
+            job.kill().await;
         }
     }
 
@@ -177,7 +194,7 @@ impl Shell {
             plan.explain(&mut ran);
         }
         if lives_on {
-            self.background.lock().unwrap().push(job);
+            self.background.lock().unwrap().push((started, job));
             tokio::spawn(output.discard());
         }
         Ok(ran)

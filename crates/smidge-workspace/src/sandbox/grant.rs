@@ -30,6 +30,13 @@ pub enum Grant {
 )]
 pub struct BadGrant(String);
 
+impl Grant {
+    /// Whether it lets commands talk to a program outside the sandbox.
+    pub fn reaches_a_server(&self) -> bool {
+        matches!(self, Self::Port(_) | Self::Socket(_) | Self::Network)
+    }
+}
+
 impl FromStr for Grant {
     type Err = BadGrant;
 

@@ -18,6 +18,7 @@ mod toolchains;
 mod view;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, io};
 
@@ -27,7 +28,7 @@ pub use self::guarded::runs_outside_later;
 pub use self::packages::package_manager_grants;
 pub use self::policy::{Level, Policy, Tier};
 pub use self::scratch::Scratch;
-use self::view::{Places, View};
+use self::view::{Access, Places, View};
 use crate::process::Job;
 use crate::{Command, Ran};
 
@@ -40,6 +41,7 @@ pub(crate) struct Sandbox {
     root: PathBuf,
     policy: Policy,
     grants: Mutex<Vec<Grant>>,
+    pub(crate) is_read_only: AtomicBool,
     ready: OnceLock<Ready>,
 }
 
@@ -63,7 +65,13 @@ enum Backend {
 impl Sandbox {
     pub(crate) fn new(root: &Path, mut policy: Policy) -> Self {
         let grants = Mutex::new(std::mem::take(&mut policy.grants));
-        Self { root: root.to_owned(), policy, grants, ready: OnceLock::new() }
+        Self {
+            root: root.to_owned(),
+            policy,
+            grants,
+            is_read_only: false.into(),
+            ready: OnceLock::new(),
+        }
     }
 
     pub(crate) fn tier(&self) -> Tier {
@@ -76,11 +84,16 @@ impl Sandbox {
 
     pub(crate) fn plan<'a>(&'a self, command: &'a Command) -> Plan<'a> {
         let ready = self.ready();
-        let grants = [&self.grants.lock().unwrap()[..], &command.grants].concat();
+        let is_read_only = self.is_read_only.load(Ordering::Relaxed);
+        let mut grants = [&self.grants.lock().unwrap()[..], &command.grants].concat();
+        grants.retain(|grant| !(is_read_only && matches!(grant, Grant::Write(_))));
         let mut environment = Environment::new(std::env::vars_os(), &grants);
         let mut confined = None;
         if let Some(Confinement { backend, places, .. }) = &ready.confinement {
-            let view = View::new(places, ready.tier.level, &grants, &command.protected);
+            let mut view = View::new(places, ready.tier.level, &grants, &command.protected);
+            if is_read_only {
+                view.rules.insert(places.root.clone(), Access::Read);
+            }
             environment.confine(&view);
             confined = Some((backend, Arc::new(view)));
         }

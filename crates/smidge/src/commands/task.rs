@@ -13,6 +13,7 @@ use tokio::io::AsyncReadExt;
 use super::{Status, config};
 use crate::CANCELLED;
 use crate::app::App;
+use crate::cli::{Cli, Format};
 
 /// More than any model's window holds.
 const MAX_INPUT_BYTES: u64 = 16 << 20;
@@ -36,7 +37,10 @@ pub(super) async fn run(mut app: App) -> Status {
     if let Some(session) = session {
         agent = agent.with_session(session);
     }
-    Ok(agent.run(Task { text, attachment, test: None, cancel }).await.exit_status())
+    let Cli { test, plan, options, .. } = &app.cli;
+    let as_patch = options.output == Format::Patch;
+    let task = Task { text, attachment, test: test.clone(), plan: *plan, as_patch, cancel };
+    Ok(agent.run(task).await.exit_status())
 }
 
 fn session(app: &App, toolkit: &Toolkit) -> Result<Option<Session>, Problem> {

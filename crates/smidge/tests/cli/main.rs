@@ -5,6 +5,8 @@ mod commands;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod interruptions;
+mod patches;
 mod scene;
+mod scripts;
 mod sessions;
 mod tasks;

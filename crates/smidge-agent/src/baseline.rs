@@ -1,0 +1,97 @@
+//! The test run before the work, which a broken environment does not get past.
+
+use std::time::Duration;
+
+use smidge_code::{Breakage, breakage};
+use smidge_protocol::{Mode, Problem};
+use smidge_tools::{BEYOND_UNDO, Baseline, TestRun};
+use smidge_workspace::sandbox::{Denial, Grant};
+
+use crate::run::Run;
+
+/// A first test run that is silent for this long may be in an endless loop. Guided mode looks into
+/// that at once instead of waiting for the time limit.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Run<'_> {
+    /// Sets the baseline, unless the tests have to wait for a plan to be accepted.
+    pub(crate) async fn take_baseline(
+        &mut self,
+        command: String,
+        task: &str,
+        mode: Mode,
+    ) -> Result<(), Problem> {
+        let (bench, toolkit) = (self.bench, self.bench.toolkit());
+        if bench.is_planning() && !toolkit.sandbox().is_sandboxed() {
+            bench.events().notice("with no sandbox, the tests wait until the plan is accepted");
+            return Ok(());
+        }
+        let allowed = toolkit.settings().sandbox_allow();
+        let mut servers = allowed.iter().filter_map(|it| it.text.parse().ok());
+        if let Some(server) = servers.find(Grant::reaches_a_server) {
+            bench.events().notice(format!("commands may use {server}; {BEYOND_UNDO}"));
+        }
+
+        let patience = (mode == Mode::Guided).then_some(PATIENCE);
+        let run = bench.tester(&command).await?.run(patience).await?;
+        self.last_test = Some(run.clone());
+        match self.breakage(&run).await {
+            Some(Breakage::Denied(Denial { grant: Some(Grant::Write(_)), .. }))
+                if bench.is_planning() =>
+            {
+                bench
+                    .events()
+                    .notice("the tests write files, so they wait until the plan is accepted")
+            }
+            Some(breakage) => return Err(problem(breakage)),
+            None => {
+                let (request, task) = (self.request.clone(), task.to_owned());
+                self.baseline = Some(Baseline { request, task, command, run });
+            }
+        }
+        Ok(())
+    }
+
+    async fn breakage(&self, run: &TestRun) -> Option<Breakage> {
+        if run.passed() {
+            return None;
+        }
+        let (request, run) = (self.request.clone(), run.clone());
+        let diagnose =
+            move |workspace: &_| breakage(workspace, &request, &run.output, &run.denials);
+        self.bench.toolkit().blocking(diagnose).await
+    }
+}
+
+fn problem(breakage: Breakage) -> Problem {
+    let (cause, remedy) = match breakage {
+        Breakage::Denied(Denial { what, grant }) => {
+            let remedy = match grant {
+                Some(grant) => {
+                    let caution = grant.reaches_a_server().then(|| format!("; {BEYOND_UNDO}"));
+                    format!(
+                        "add `sandbox.allow = [{}]` to your settings, or approve it under --permissions ask{}",
+                        serde_json::json!(grant),
+                        caution.unwrap_or_default()
+                    )
+                }
+                None => "leave those tests out of --test, or use --permissions full".to_owned(),
+            };
+            (format!("the sandbox denied {what}"), remedy)
+        }
+        Breakage::Refused(line) => (
+            format!("a connection was refused: {line:.240}"),
+            "start the server that the tests need. If the code is at fault, say so in the task, as in \
+             \"handle the refused connection\" or \"it uses the wrong port\""
+                .to_owned(),
+        ),
+        Breakage::Missing { name, install } => {
+            let remedy = match &*install {
+                "" => "put its library on the class path".to_owned(),
+                install => format!("run `{install}`, and check that --test uses that environment"),
+            };
+            (format!("`{name}` is not installed"), format!("{remedy}. If it is to be written or removed, name it in the task"))
+        }
+    };
+    Problem::task(format!("the tests cannot pass here, so no code was changed: {cause}"), remedy)
+}

@@ -1,0 +1,49 @@
+//! Ends a task whose changes are wanted as a patch.
+
+use smidge_protocol::{Event, Outcome, Problem, Stop};
+use smidge_tools::Workbench;
+
+use crate::PROMPTS;
+use crate::conversation::Conversation;
+
+/// Sends the patch, and puts every file back.
+pub(crate) fn deliver(
+    bench: &Workbench,
+    conversation: &mut Conversation,
+    outcome: Outcome,
+) -> Outcome {
+    let (patch, withdrawn) = (bench.patch(), bench.withdraw());
+    let delivered = patch.and_then(|patch| {
+        let is_empty = patch.is_empty();
+        bench.events().send(Event::Patch { patch });
+        match withdrawn? {
+            true => Ok(is_empty),
+            false => Err(Problem::task(
+                "a file changed while smidge was working on it, so it could not be put back",
+                "compare it with the earlier version that the note above names",
+            )),
+        }
+    });
+    if !outcome.changed_files.is_empty() {
+        // An error here comes up again when the request is closed.
+        drop(conversation.note(&PROMPTS.fill("withdrawn", &[])));
+    }
+    match delivered {
+        Ok(true) => outcome,
+        Ok(false) => {
+            let summary = format!(
+                "{}\nThe files are as they were; `git apply` takes the patch.",
+                outcome.summary
+            );
+            Outcome { summary, ..outcome }
+        }
+        Err(problem) => Outcome {
+            success: false,
+            verified: false,
+            summary: problem.cause.clone(),
+            stop: Stop::Error,
+            error: Some(problem),
+            ..outcome
+        },
+    }
+}

@@ -1,0 +1,217 @@
+//! Plan first: the plan, and what the user's next words mean for it.
+
+use smidge_guided::Intent;
+use smidge_protocol::{Answer, Event, Mode, Plan, Problem, Stop};
+use smidge_tools::Baseline;
+
+use crate::run::{Chosen, Ending, Run};
+use crate::{PROMPTS, Task, tool_loop};
+
+const SUSPECTS_NAMED: usize = 5;
+const ASSENT: &str = "y yes ok okay accept accepted approve approved lgtm go proceed do good carry \
+    implement apply execute continue";
+const FILLER: &str = "ahead and i it looks now on out plan please that the this with thanks";
+
+/// What the user says to a plan.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Ruling {
+    Accepted,
+    Refused,
+    /// They want another, for this reason.
+    Revise(String),
+}
+
+impl Ruling {
+    /// Only words that can mean nothing else accept a plan.
+    pub(crate) fn of(text: &str) -> Self {
+        let lower = text.to_lowercase();
+        let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
+        let words: Vec<_> = words.filter(|word| !is_in(FILLER, word)).collect();
+        match words[..] {
+            ["n" | "no" | "cancel" | "refuse" | "reject"] => Self::Refused,
+            [_, ..] if words.iter().all(|word| is_in(ASSENT, word)) && !text.contains('?') => {
+                Self::Accepted
+            }
+            _ => Self::Revise(text.to_owned()),
+        }
+    }
+
+    fn words(&self) -> &str {
+        match self {
+            Self::Accepted => "yes",
+            Self::Refused => "no",
+            Self::Revise(reason) => reason,
+        }
+    }
+
+    /// The task that `plan` was for, as this ruling leaves it. `reply` brought the ruling.
+    pub(crate) fn task(&self, plan: Plan, reply: &Task) -> Task {
+        let text = match self {
+            Self::Revise(reason) => format!("{}\n{reason}", plan.request),
+            _ => plan.request,
+        };
+        Task {
+            text,
+            attachment: reply.attachment.clone().or(plan.attachment),
+            test: reply.test.clone().or(plan.test),
+            plan: *self != Self::Accepted,
+            ..reply.clone()
+        }
+    }
+}
+
+impl From<Answer> for Ruling {
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Once | Answer::Always => Self::Accepted,
+            Answer::No { reason } if reason.trim().is_empty() => Self::Refused,
+            Answer::No { reason } => Self::Revise(reason),
+        }
+    }
+}
+
+impl Run<'_> {
+    /// The conversation has the task and the plan already, so it gets only the user's answer.
+    pub(crate) fn open_ruling(&mut self, ruling: &Ruling) -> Result<(), Problem> {
+        let words = self.bench.redact(ruling.words());
+        self.conversation.open_request(&words, &words, self.bench.checkpoint().id())?;
+        match ruling {
+            Ruling::Accepted => self.conversation.note(&PROMPTS.fill("plan_accepted", &[])),
+            _ => Ok(()),
+        }
+    }
+
+    /// Works out what would be done. A question needs no plan, and is answered.
+    pub(crate) async fn make_plan(
+        &mut self,
+        chosen: &Chosen,
+        mode: Mode,
+        task: &str,
+        intent: Option<Intent>,
+    ) -> Result<Ending, Problem> {
+        // Nothing is to pass or to change yet, so the tool loop must not hold out for that.
+        let baseline = self.baseline.take();
+        let failing = baseline.as_ref().filter(|baseline| !baseline.run.passed());
+        self.intent = Some(Intent::Question);
+        let intent = match intent {
+            _ if failing.is_some() => Some(Intent::Change),
+            None if mode == Mode::Guided => Some(self.guide(chosen).classify(task).await?),
+            intent => intent,
+        };
+        let ending = match (mode, intent) {
+            (Mode::Guided, Some(Intent::Question | Intent::Chat)) => {
+                return self.guided(chosen, task, intent).await;
+            }
+            (Mode::Guided, _) => {
+                let ending = self.guided_plan(chosen, task, intent, baseline.as_ref()).await?;
+                self.record_guided(&ending)?;
+                ending
+            }
+            (_, Some(Intent::Question)) => return tool_loop::run(self, chosen).await,
+            _ => {
+                let failure = failing.map(|failing| self.test_failure(failing, &failing.run));
+                let note = failure.into_iter().chain([PROMPTS.fill("plan", &[])]);
+                self.conversation.note(&note.collect::<Vec<_>>().join("\n\n"))?;
+                tool_loop::run(self, chosen).await?
+            }
+        };
+        if ending.stop != Stop::Done {
+            return Ok(ending);
+        }
+        let plan = Plan {
+            text: self.bench.redact(&ending.summary),
+            request: self.request.clone(),
+            attachment: self.task.attachment.as_ref().map(|text| self.bench.redact(text)),
+            test: self.task.test.clone().filter(|command| self.bench.redact(command) == *command),
+        };
+        self.bench.events().send(Event::PlanProposed(plan.clone()));
+        self.plan = Some(Box::new(plan));
+        Ok(Ending { stop: Stop::Planned, ..ending })
+    }
+
+    async fn guided_plan(
+        &self,
+        chosen: &Chosen,
+        task: &str,
+        intent: Option<Intent>,
+        baseline: Option<&Baseline>,
+    ) -> Result<Ending, Problem> {
+        let mut steps = Vec::new();
+        match baseline {
+            Some(Baseline { command, run, .. }) if !run.passed() => {
+                let suspects = self.bench.tester(command).await?.suspects(task, run).await?;
+                let shown = suspects.iter().filter(|suspect| !self.bench.hides(&suspect.path));
+                let places: String = (shown.take(SUSPECTS_NAMED))
+                    .map(|it| {
+                        format!("\n   {}:{} {}", it.path.display(), it.symbol.line, it.symbol.name)
+                    })
+                    .collect();
+                steps.push(match &*places {
+                    "" => {
+                        "Have the model rewrite the files that the task or the tests name.".into()
+                    }
+                    _ => format!(
+                        "Have the model rewrite these suspects, the likeliest first:{places}"
+                    ),
+                });
+                steps.push(format!(
+                    "Try each candidate with `{command}`, and keep one that passes."
+                ));
+            }
+            _ if intent == Some(Intent::Command) => {
+                steps.push("Have the model write one shell command for it, and run that.".into())
+            }
+            _ => {
+                for place in self.guide(chosen).plan_change(task).await? {
+                    steps.push(match self.bench.workspace().root().join(&place.path).exists() {
+                        true if place.symbol.is_empty() => format!("Change {}.", place.path),
+                        true => format!("Change {place}."),
+                        false => format!("Write {}.", place.path),
+                    });
+                }
+                if steps.is_empty() {
+                    let advice = "Found no code that the task is about. Name the file.";
+                    return Ok(Ending::failed(Stop::GaveUp, advice));
+                }
+                steps.push(
+                    "Mend any other place in which the project's checker finds a new error.".into(),
+                );
+                steps.extend(
+                    baseline.map(|it| format!("Keep the change if `{}` passes.", it.command)),
+                );
+            }
+        }
+        let numbered = (1..).zip(steps).map(|(number, step)| format!("{number}. {step}"));
+        Ok(Ending::done(numbered.collect::<Vec<_>>().join("\n")))
+    }
+}
+
+/// What the user is told of a plan that waits for them.
+pub(crate) fn how_to_accept(has_session: bool) -> &'static str {
+    if has_session {
+        "Nothing has changed. `smidge --continue -p yes` accepts this plan, and `-p no` drops it; \
+         any other words ask for a new one."
+    } else {
+        "Nothing has changed. No session holds this plan, so ask again without --plan."
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Ruling;
+
+    #[test]
+    fn only_plain_assent_accepts_a_plan() {
+        for words in ["yes", "Y", "Go ahead.", "Looks good, please implement the plan", "I accept"]
+        {
+            assert_eq!(Ruling::of(words), Ruling::Accepted, "{words}");
+        }
+        assert_eq!(Ruling::of("No, thanks"), Ruling::Refused);
+        for words in
+            ["yes, but keep a.py", "do not do it", "no good", "the plan", "go ahead?", "да"]
+        {
+            assert_eq!(Ruling::of(words), Ruling::Revise(words.into()));
+        }
+    }
+}
