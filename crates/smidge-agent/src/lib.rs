@@ -29,6 +29,7 @@ mod review;
 mod route;
 mod run;
 mod suite;
+mod test_first;
 mod tool_loop;
 mod window;
 

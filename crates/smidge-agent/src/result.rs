@@ -1,20 +1,26 @@
 //! Whether a task is done, by its tests and its diff, and what the user is told of it.
 
+use std::path::Path;
+
 use smidge_guided::Intent;
 use smidge_protocol::{Event, Outcome, Problem, Stop};
 use smidge_tools::{Baseline, TestRun, clip_end, clip_middle, list_errors};
 use smidge_workspace::Change;
 
-use crate::PROMPTS;
 use crate::run::{Ending, Run};
+use crate::{PROMPTS, route};
 
 const TEST_OUTPUT_BYTES: usize = 4096;
+/// Files at the root, one for each language that has a checker.
+const SOME_FILES: [&str; 4] = ["*.rs", "*.go", "*.ts", "*.py"];
 
 impl Run<'_> {
     /// Why the task cannot be called done as things stand, if it cannot.
     pub(crate) async fn judge(&mut self) -> Result<Option<Shortfall>, Problem> {
         let shortfall = |summary: String, advice: String| Ok(Some(Shortfall { summary, advice }));
-        self.bench.format_changes().await?;
+        if let Some(altered) = self.format_around_test().await? {
+            return Ok(Some(altered));
+        }
         if let Some(errors) = self.new_errors().await? {
             let advice = PROMPTS.fill("new_errors", &[("errors", &errors)]);
             return shortfall(format!("The change brings in new errors:\n{errors}"), advice);
@@ -46,7 +52,19 @@ impl Run<'_> {
                 PROMPTS.fill("no_change", &[]),
             );
         }
-        Ok(None)
+        self.judge_by_suite().await
+    }
+
+    /// The project's checker, if its errors are what the request is about.
+    pub(crate) async fn checker_as_test(&self) -> Option<String> {
+        if self.intent != Some(Intent::Change) || !route::is_about_type_errors(&self.request) {
+            return None;
+        }
+        let line = self.bench.checkers(SOME_FILES.map(Path::new)).into_iter().next()?.line;
+        self.bench.may_run(&line).await.then(|| {
+            self.bench.events().notice(format!("no --test was given, so `{line}` decides"));
+            line
+        })
     }
 
     /// What the project's checker newly objects to, if anything.
@@ -72,7 +90,11 @@ impl Run<'_> {
         self.bench.redact(&changes.iter().map(diff).collect::<String>())
     }
 
-    pub(crate) fn conclude(self, ending: Result<Ending, Problem>) -> Outcome {
+    pub(crate) fn conclude(mut self, mut ending: Result<Ending, Problem>) -> Outcome {
+        if !ending.as_ref().is_ok_and(|ending| ending.stop == Stop::Done) {
+            let note = self.withdraw_test();
+            ending = ending.and_then(|it| Ok(Ending { summary: it.summary + &note?, ..it }));
+        }
         let (changes, ending) = match self.bench.changes() {
             Ok(changes) => (changes, ending),
             Err(problem) => (Vec::new(), ending.and(Err(problem))),
@@ -84,6 +106,7 @@ impl Run<'_> {
             Err(problem) => problem.into(),
         };
         self.report_on_suite(&mut outcome);
+        self.credit_test(&changes, &mut outcome);
         let failed_before = self.baseline.as_ref().map(|baseline| !baseline.run.passed());
         outcome.verified = outcome.success && failed_before == Some(true);
         let caveat = match failed_before {

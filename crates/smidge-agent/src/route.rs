@@ -13,6 +13,11 @@ static FAILING_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     let wordings = r"(?i)\b((failing|failed|broken) (\w+ )?tests?|tests? (is |are )?(fail|broken)|make (\w+ ){0,2}tests? pass)";
     Regex::new(wordings).expect("a valid pattern")
 });
+static TYPE_ERRORS: LazyLock<Regex> = LazyLock::new(|| {
+    let errors = r"fix (\w+ ){0,3}(type|typing|compiler?|compilation|mypy|pyright|tsc) errors?\b";
+    Regex::new(&format!(r"(?i)\b({errors}|make (\w+ ){{1,2}}(compile|type.?check)\b)"))
+        .expect("a valid pattern")
+});
 const CODE_WORDS: [&str; 8] =
     ["where", "callers", "calls", "references", "defined", "definition", "rename", "outline"];
 
@@ -27,6 +32,10 @@ pub(crate) fn role(request: &str, intent: Option<Intent>) -> Role {
 
 pub(crate) fn is_about_failing_tests(request: &str) -> bool {
     FAILING_TESTS.is_match(request)
+}
+
+pub(crate) fn is_about_type_errors(request: &str) -> bool {
+    TYPE_ERRORS.is_match(request)
 }
 
 /// The toolsets to describe at once. The model can ask for any other.

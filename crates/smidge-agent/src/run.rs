@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use smidge_code::usual_test_command;
-use smidge_guided::{Finding, Guide, Intent};
+use smidge_guided::{Finding, Guide, Intent, calls_for_test};
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Request};
 use smidge_protocol::{Event, Message, Mode, Plan, Problem, Reply, Role, Stop, ToolCall};
 use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle};
@@ -12,6 +12,7 @@ use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle};
 use crate::attempts::Earlier;
 use crate::conversation::Conversation;
 use crate::plan::Ruling;
+use crate::test_first::TestFirst;
 use crate::{Models, PROMPTS, Task, review, route};
 
 const CHAT_TOKENS: usize = 200;
@@ -54,6 +55,7 @@ pub(crate) struct Run<'a> {
     pub earlier: Earlier,
     pub plan: Option<Box<Plan>>,
     pub task: &'a Task,
+    pub test_first: TestFirst,
     models: &'a Models,
 }
 
@@ -73,6 +75,7 @@ impl<'a> Run<'a> {
             last_test: None,
             earlier: Earlier::default(),
             plan: None,
+            test_first: TestFirst::default(),
             bench,
             conversation,
             models,
@@ -237,7 +240,12 @@ impl<'a> Run<'a> {
 
     /// Names the package's usual test command, and takes it up if the request is about failing tests.
     async fn propose_test(&self) -> Option<String> {
-        if self.intent != Some(Intent::Change) {
+        if let Some(checker) = self.checker_as_test().await {
+            return Some(checker);
+        }
+        let writes_own = self.bench.toolkit().settings().test_first
+            && calls_for_test(&self.request, self.intent);
+        if self.intent != Some(Intent::Change) || writes_own {
             return None;
         }
         let command = self.bench.toolkit().blocking(usual_test_command).await?;
@@ -286,8 +294,10 @@ impl<'a> Run<'a> {
         task: &str,
         intent: Option<Intent>,
     ) -> Result<Ending, Problem> {
+        let by_own_test = self.test_then_fix(chosen, task, intent).await?;
         let (guide, mut baseline) = (self.guide(chosen), self.baseline.clone());
         let fixed = match baseline.as_mut().filter(|baseline| !baseline.run.passed()) {
+            _ if by_own_test.is_some() => by_own_test,
             Some(failing) => guide.fix(failing).await?,
             None => None,
         };
@@ -301,6 +311,7 @@ impl<'a> Run<'a> {
         let finding = guide.polish(finding, task, baseline.as_ref()).await?;
         self.last_test = baseline.as_ref().map(|baseline| baseline.run.clone());
         self.baseline = baseline;
+        self.refresh_test()?;
         let ending = match finding {
             Finding::GaveUp(reason) if self.bench.is_unattended() => {
                 Ending::failed(Stop::Unanswered, reason)

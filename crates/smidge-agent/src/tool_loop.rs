@@ -131,6 +131,9 @@ async fn brief(run: &mut Run<'_>, chosen: &Chosen) -> Result<(), Problem> {
         }
     }));
     parts.extend(run.baseline.iter().flat_map(suite::advice));
+    if let Some(command) = run.invite_test().await {
+        parts.push(PROMPTS.fill("test_first", &[("command", &command)]));
+    }
     if parts.is_empty() {
         Ok(())
     } else {
@@ -193,9 +196,11 @@ async fn review(run: &mut Run<'_>, reviewed: &mut Vec<Change>) -> Result<Vec<Str
     if changes == *reviewed {
         return Ok(Vec::new());
     }
+    let on_tests = run.review_tests(&changes).await?;
     *reviewed = changes;
     let errors = run.new_errors().await?;
-    Ok(Vec::from_iter(errors.map(|errors| PROMPTS.fill("new_errors", &[("errors", &errors)]))))
+    let on_errors = errors.map(|errors| PROMPTS.fill("new_errors", &[("errors", &errors)]));
+    Ok(on_tests.into_iter().chain(on_errors).map(|remark| run.bench.redact(&remark)).collect())
 }
 
 /// A call with its near misses mended. A reply's calls come mended already, but only those to the

@@ -11,6 +11,7 @@ pub mod grep;
 pub mod index;
 mod language;
 mod lookup;
+pub mod new_test;
 mod program;
 pub mod project;
 mod report;

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use smidge_code::project::Diagnostic;
+use smidge_code::{focused_command, is_test_path};
 use smidge_protocol::{Event, Location, Problem, Verdict};
 use smidge_tools::{Baseline, TestRun, clip_middle, list_errors, problem};
 use smidge_workspace::{Change, edit};
@@ -71,6 +72,16 @@ impl<'a> Work<'a> {
         }
     }
 
+    /// Gives the model more than the task's own words.
+    pub(crate) fn asking(self, task: &'a str) -> Self {
+        Self { task, ..self }
+    }
+
+    /// A failing test can pick among any number of candidates, and is itself never mended.
+    fn is_search(&self) -> bool {
+        self.guard.is_some_and(|guard| !guard.run.passed())
+    }
+
     /// Starts from errors that the files have already.
     pub(crate) fn mending(mut self, errors: Vec<Diagnostic>) -> Self {
         self.state.errors = errors;
@@ -133,13 +144,15 @@ impl<'a> Work<'a> {
         error: Option<&Diagnostic>,
         wanted: usize,
     ) -> Result<bool, Problem> {
-        for piece in pieces.iter().cycle().take(MAX_BATCHES) {
+        let batches = if self.is_search() { 2 * MAX_BATCHES } else { MAX_BATCHES };
+        for piece in pieces.iter().cycle().take(batches) {
             if self.requests == self.guide.max_requests {
                 break;
             }
             self.requests += 1;
             let question = self.question(piece);
-            let Batch { changes, agrees } = self.guide.batch(piece, &question, &self.names).await?;
+            let Batch { changes, agrees } =
+                self.guide.batch(piece, &question, &self.names, self.is_search()).await?;
             let is_optional =
                 error.is_none() && !self.state.places.is_empty() && !self.names.is_rename();
             if changes.is_empty() && agrees && is_optional {
@@ -153,10 +166,11 @@ impl<'a> Work<'a> {
             let mut flawed: Option<State> = None;
             for change in changes {
                 let state = self.state_with(piece, &change).await?;
-                let is_flawed = self.is_flawed(piece, &change, &state.errors);
+                let is_flawed = self.is_flawed(piece, &change, &state);
                 if is_flawed || error.is_some_and(|error| !self.is_mended(error, &state.errors)) {
                     self.guide.announce(&piece.location(), Verdict::Failed);
                     if error.is_none()
+                        && !self.is_search()
                         && flawed.as_ref().is_none_or(|best| state.errors.len() < best.errors.len())
                     {
                         flawed = Some(state);
@@ -199,10 +213,16 @@ impl<'a> Work<'a> {
     }
 
     /// Whether a candidate has errors of its own, or causes some that no step could mend.
-    fn is_flawed(&self, piece: &Piece, change: &Change, errors: &[Diagnostic]) -> bool {
-        let mut added = errors.iter().filter(|error| count(error, &self.state.errors) == 0);
-        added.any(|error| {
-            !error.is_inside() || error.path == change.path && piece.holds(change, error.line)
+    fn is_flawed(&self, piece: &Piece, change: &Change, state: &State) -> bool {
+        let is_own =
+            |error: &Diagnostic| error.path == change.path && piece.holds(change, error.line);
+        // Later steps may yet bring what the test needs.
+        let is_in_test = |error: &Diagnostic| {
+            self.is_search() && self.queue.is_empty() && is_test_path(&error.path)
+        };
+        state.errors.iter().any(|error| {
+            is_in_test(error)
+                || count(error, &self.state.errors) == 0 && (!error.is_inside() || is_own(error))
         })
     }
 
@@ -218,8 +238,7 @@ impl<'a> Work<'a> {
         let (mut test, mut rejection) =
             (None, changes.is_empty().then(|| "Its steps undid each other.".to_owned()));
         if let Some(guard) = self.guard.filter(|_| rejection.is_none()) {
-            let tester = bench.tester(&guard.command).await?;
-            let run = bench.with_trial(changes.clone(), tester.run(None)).await?;
+            let run = bench.with_trial(changes.clone(), self.run_tests(guard)).await?;
             rejection = match run.passed() {
                 true => guard.objection(&changes, &run),
                 false => Some(format!("`{}` fails with it.", guard.command)),
@@ -234,6 +253,22 @@ impl<'a> Work<'a> {
         self.guide.next_iteration();
         self.solutions.push(Solution { changes, places, test });
         Ok(true)
+    }
+
+    /// In a search most candidates fail, so the tests that fail now come first, within a time limit.
+    async fn run_tests(&self, guard: &Baseline) -> Result<TestRun, Problem> {
+        let bench = self.guide.bench;
+        if self.is_search() {
+            let focused = focused_command(&guard.command, &guard.run.report.failing);
+            let command = focused.as_ref().unwrap_or(&guard.command);
+            let run = bench.run_new_tests(guard, command, Vec::new()).await?;
+            let still_fails =
+                run.report.failing.iter().any(|it| guard.run.report.failing.contains(it));
+            if still_fails || !run.finished() || focused.is_none() {
+                return Ok(run);
+            }
+        }
+        bench.tester(&guard.command).await?.run(None).await
     }
 
     fn question(&self, piece: &Piece) -> String {
@@ -265,6 +300,7 @@ impl<'a> Work<'a> {
         let slots = [
             ("task", self.task),
             ("name", &piece.name()),
+            ("what", &piece.description()),
             ("path", &unit.path.to_string_lossy()),
             ("code", &unit.code()),
             ("language", unit.fence_tag()),
@@ -288,7 +324,7 @@ impl<'a> Work<'a> {
         let lines: Vec<_> = edit::decode(&source).lines().map(|line| line.trim() == text).collect();
         let holders = (1..).zip(lines).filter(|(_, is_it)| *is_it);
         let mut pieces =
-            holders.map(|(line, _)| Piece::around(path, source.clone(), line, "").remove(0));
+            holders.map(|(line, _)| Piece::around(path, source.clone(), line).remove(0));
         Ok(pieces.find(|piece| piece.location().symbol == place.symbol).map(|piece| vec![piece]))
     }
 
@@ -297,7 +333,7 @@ impl<'a> Work<'a> {
         let mut steps = VecDeque::<(Vec<Piece>, _)>::new();
         let errors = self.state.errors.iter().take(self.guide.max_requests);
         for error in errors.filter(|it| it.is_inside() && self.guide.bench.allows_trial(&it.path)) {
-            let mut pieces = Piece::around(&error.path, self.source(&error.path)?, error.line, "");
+            let mut pieces = Piece::around(&error.path, self.source(&error.path)?, error.line);
             pieces.retain(|piece| piece.shown.range().len() <= self.guide.largest_unit());
             let is_new = |first: &Piece| {
                 steps.iter().all(|(known, _)| known[0].location() != first.location())

@@ -14,6 +14,7 @@ use crate::drafts::essence;
 use crate::piece::Piece;
 use crate::route::Step;
 use crate::target::{paths_in, words};
+use crate::unit::FENCE;
 use crate::{Finding, Guide};
 
 /// With no test to pick the best, a few candidates only guard against a bad one.
@@ -42,16 +43,18 @@ impl Guide<'_> {
         task: &str,
         guard: Option<&Baseline>,
     ) -> Result<Finding, Problem> {
-        match self.solutions(task, guard, 1).await? {
+        match self.solutions(task, task, guard, 1).await? {
             Ok(mut solutions) => self.keep_solution(solutions.remove(0)).await,
             Err(reason) => Ok(Finding::GaveUp(reason)),
         }
     }
 
-    /// Up to `wanted` whole changes for `task`, none of them applied, or why there is none.
+    /// Up to `wanted` whole changes for `task`, none of them applied, or why there is none. The
+    /// model is given the task as `asked`.
     pub(crate) async fn solutions(
         &self,
         task: &str,
+        asked: &str,
         guard: Option<&Baseline>,
         wanted: usize,
     ) -> Result<Result<Vec<Solution>, String>, Problem> {
@@ -77,7 +80,7 @@ impl Guide<'_> {
                 steps.len()
             )));
         }
-        Work::new(self, task, steps, guard, may_check).run(wanted).await
+        Work::new(self, task, steps, guard, may_check).asking(asked).run(wanted).await
     }
 
     pub(crate) async fn keep_solution(&self, solution: Solution) -> Result<Finding, Problem> {
@@ -107,14 +110,14 @@ impl Guide<'_> {
         let errors = self.bench.new_errors(&[]).await?;
         if !errors.is_empty() {
             test = None;
-            // A search with tests has had the user's leave to try candidates.
-            if guard.is_some()
+            if let Some(Baseline { command, .. }) = guard
+                && self.bench.permit_search(command).await.is_ok()
                 && let Ok(mut solutions) =
                     Work::new(self, task, Vec::new(), guard, true).mending(errors).run(1).await?
-                && let Finding::Done { summary: more, test: run } =
+                && let Finding::Done { summary: more, .. } =
                     self.keep_solution(solutions.remove(0)).await?
             {
-                (summary, test) = (format!("{summary} {more}"), run);
+                summary = format!("{summary} {more}");
             }
         }
         let is_reformatted = self.bench.format_changes().await?;
@@ -126,15 +129,26 @@ impl Guide<'_> {
         piece: &Piece,
         question: &str,
         wanted: &Wanted<'_>,
+        is_search: bool,
     ) -> Result<Batch, Problem> {
         let unit = &piece.shown;
         let is_new =
             unit.source.is_empty() && !self.bench.workspace().root().join(&unit.path).exists();
         let mut request = self.draft_request(&piece.sought, question, true);
-        request.candidates = CANDIDATES.min(self.model.capabilities().width);
-        request.temperature = self.temperature;
+        if is_search {
+            request.candidates = request.candidates.min(2 * CANDIDATES);
+        } else {
+            request.candidates = CANDIDATES.min(self.model.capabilities().width);
+            request.temperature = self.temperature;
+        }
         request.max_tokens += if is_new { NEW_FILE_TOKENS } else { 0 };
         request.max_tokens += piece.adds.as_ref().map_or(0, |_| NEW_FUNCTION_TOKENS);
+
+        // Left to itself, a small model goes on from the diff that it was shown.
+        if let Some(start) = piece.start_of_line().filter(|start| !wanted.renames_in(start)) {
+            request.prefill = self.bench.redact(&format!("{FENCE}{}\n{start}", unit.fence_tag()));
+            request.stop.push("\n".into());
+        }
 
         let mut batch = Batch { changes: Vec::new(), agrees: false };
         for draft in self.drafts(Arc::clone(&piece.sought), request).try_collect::<Vec<_>>().await?
@@ -179,6 +193,10 @@ impl<'t> Wanted<'t> {
 
     pub(crate) fn is_rename(&self) -> bool {
         !self.renames.is_empty()
+    }
+
+    fn renames_in(&self, text: &str) -> bool {
+        words(text).any(|word| self.renames.iter().any(|(old, _)| *old == word))
     }
 
     /// How many of the names that the task spells out or quotes a candidate lacks, and how often it

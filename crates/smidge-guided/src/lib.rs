@@ -13,6 +13,7 @@ mod route;
 mod search;
 mod steps;
 mod target;
+mod test_first;
 mod unit;
 
 use std::path::Path;
@@ -26,6 +27,7 @@ use smidge_tools::{Effect, TestRun, Workbench, problem};
 use smidge_workspace::Change;
 
 pub use intent::Intent;
+pub use test_first::{Reproduction, calls_for_test};
 
 static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
 

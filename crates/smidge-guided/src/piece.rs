@@ -18,7 +18,9 @@ use crate::unit::Unit;
 pub(crate) const SMALL_FILE_BYTES: usize = 700;
 /// A file up to this size is rewritten whole where one definition did not do.
 pub(crate) const WIDE_BYTES: usize = 2400;
-/// Of a statement outside any definition, at most this many lines on each side are taken in.
+/// In a longer definition, the statement with the error is tried first.
+const SHORT_BYTES: usize = 400;
+/// Of lines that are no definition, at most this many on each side are taken in.
 const NEARBY_LINES: usize = 12;
 
 static NEW_FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -77,40 +79,41 @@ impl Piece {
         })
     }
 
-    /// The units in which to mend `line` of a file: the narrowest, then one that can add an import.
-    pub(crate) fn around(path: &Path, source: Vec<u8>, line: usize, task: &str) -> Vec<Self> {
+    /// The units in which to mend `line` of a file: from the narrowest to one that can add an import.
+    pub(crate) fn around(path: &Path, source: Vec<u8>, line: usize) -> Vec<Self> {
         let file = Unit::new(path, source, None);
         if file.source.len() <= SMALL_FILE_BYTES {
             return vec![Self::whole(file)];
         }
         let symbols = file.language.map(|it| it.symbols(&file.source)).unwrap_or_default();
         let holders = || symbols.iter().filter(|symbol| symbol.holds_line(line));
-        let narrow = match holders().find(|it| it.kind == Kind::Function).or(holders().next_back())
-        {
-            Some(symbol) => Self::definition(&file, symbol.clone(), task),
-            None => Self::lines(&file, paragraph(&file.source, &symbols, line)),
-        };
+        let holder = holders().find(|it| it.kind == Kind::Function).or(holders().next_back());
+        let loose = |line| Self::lines(&file, paragraph(&file.source, &symbols, line), "");
+        let mut pieces =
+            vec![holder.map_or_else(|| loose(line), |it| Self::definition(&file, it.clone(), ""))];
+        if let Some(long) = holder.filter(|it| it.range.len() > SHORT_BYTES && it.line < line) {
+            pieces.insert(0, Self::lines(&file, statement(&file.source, line), &long.name));
+        }
         let lines = || file.source.split(|&byte| byte == b'\n');
         let first_import = lines().position(|line| {
             ["import ", "from ", "use "].iter().any(|word| line.starts_with(word.as_bytes()))
         });
         let wide = match file.source.len() <= WIDE_BYTES {
             true => Some(Self::whole(file.clone())),
-            false => {
-                first_import.map(|at| Self::lines(&file, paragraph(&file.source, &symbols, at + 1)))
-            }
+            false => first_import.map(|at| loose(at + 1)),
         };
-        [narrow].into_iter().chain(wide).collect()
+        pieces.extend(wide);
+        pieces
     }
 
     /// Lines that are no definition. Without a language, a reply is taken for them as it stands.
-    fn lines(file: &Unit, lines: Range<usize>) -> Self {
+    fn lines(file: &Unit, lines: Range<usize>, within: &str) -> Self {
         let offset = |line: usize| -> usize {
             file.source.split_inclusive(|&byte| byte == b'\n').take(line - 1).map(<[u8]>::len).sum()
         };
         let range = offset(lines.start)..offset(lines.end);
         let symbol = Symbol {
-            name: String::new(),
+            name: within.to_owned(),
             kind: Kind::Constant,
             lead: range.start,
             header_end: range.start,
@@ -124,9 +127,25 @@ impl Piece {
         Self { sought: Arc::new(Unit { language: None, ..shown.clone() }), shown, adds: None }
     }
 
+    fn is_lines(&self) -> bool {
+        self.shown.symbol.is_some() && self.sought.language.is_none()
+    }
+
+    /// If it is a single line inside a definition: that line up to the end of its first word.
+    pub(crate) fn start_of_line(&self) -> Option<String> {
+        let code = self.shown.code();
+        let word = words(&code).next()?;
+        let is_statement = self.is_lines() && !self.name().is_empty() && !code.contains('\n');
+        is_statement.then(|| Some(code[..code.find(word)? + word.len()].to_owned()))?
+    }
+
     pub(crate) fn name(&self) -> String {
-        let name = self.adds.clone().unwrap_or_else(|| self.shown.name());
-        if name.is_empty() { format!("this part of {}", self.shown.path.display()) } else { name }
+        self.adds.clone().unwrap_or_else(|| self.shown.name())
+    }
+
+    /// What the model is asked to write.
+    pub(crate) fn description(&self) -> String {
+        if self.is_lines() { "only these lines".into() } else { format!("`{}`", self.name()) }
     }
 
     pub(crate) fn location(&self) -> Location {
@@ -142,6 +161,7 @@ impl Piece {
     /// The change that a draft makes, or why it is not worth trying.
     pub(crate) fn change(&self, draft: &Draft) -> Result<Change, Verdict> {
         let change = match &self.adds {
+            None if self.is_lines() => self.at_margin(draft).change()?,
             None => draft.change()?,
             Some(name) => self.addition(name, draft).ok_or(Verdict::Malformed)?,
         };
@@ -151,6 +171,22 @@ impl Piece {
                 && language.syntax_error(&self.shown.source).is_none()
         };
         if self.shown.language.is_some_and(breaks) { Err(Verdict::Malformed) } else { Ok(change) }
+    }
+
+    /// Lines as deep as those that they replace.
+    fn at_margin(&self, draft: &Draft) -> Draft {
+        let margin =
+            |text: &str| text[..text.len() - text.trim_start_matches([' ', '\t']).len()].to_owned();
+        let text = draft.text.as_deref().map(|text| {
+            let (ours, theirs) =
+                (margin(&self.shown.code()), margin(text.trim_start_matches('\n')));
+            let moved = |line: &str| match line.strip_prefix(&theirs) {
+                Some(rest) if !rest.is_empty() => format!("{ours}{rest}\n"),
+                _ => format!("{line}\n"),
+            };
+            text.lines().map(moved).collect()
+        });
+        Draft { unit: Arc::clone(&draft.unit), text }
     }
 
     fn addition(&self, name: &str, draft: &Draft) -> Option<Change> {
@@ -177,6 +213,18 @@ pub(crate) fn new_function_name(request: &str) -> Option<&str> {
     let names =
         NEW_FUNCTION.captures_iter(request).filter_map(|found| found.get(1).or(found.get(2)));
     names.map(|name| name.as_str()).find(|name| !NO_NAMES.contains(&name.to_lowercase().as_str()))
+}
+
+/// `line`, and those after it until its round and square brackets close.
+fn statement(source: &[u8], line: usize) -> Range<usize> {
+    let mut open = 0;
+    let text = edit::decode(source);
+    let last = text.lines().skip(line - 1).take(NEARBY_LINES).position(|text| {
+        open +=
+            text.matches(['(', '[']).count() as isize - text.matches([')', ']']).count() as isize;
+        open <= 0
+    });
+    line..line + 1 + last.unwrap_or(0)
 }
 
 /// The lines around `line` that no blank line or definition parts from it.

@@ -16,11 +16,12 @@ fn pattern(source: &str) -> Regex {
 }
 
 static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| pattern(r"[.,;:]\s|\n|\s(and|then)\s"));
-/// Beside the verbs of change, what can begin a clause that orders one.
-static ORDER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^\W*((and|then|also)\s+)*(in|give|let|have|turn|wire|use|pass|call|export|import|show|print|include|apply|return|read|fill|put|store|expose|register|adjust|adapt)\s",
-    )
+/// A clause that states, forbids or points at something. Any other begins with a verb that orders.
+static NO_ORDER: LazyLock<Regex> = LazyLock::new(|| {
+    let start = r"the|an?|it|this|these|there|i|we|my|our|which|where|when|if|because|since|but|so|as|like|unlike|see|look|read|check|compare|run|keep|leave|do|don't|never|no|not|without|at|\S+\.\w+\W*|\w+(ed|ing)";
+    let verb =
+        r"is|are|was|has|does|calls|uses|needs|shows|fails|imports|defines|stays|alone|unchanged";
+    pattern(&format!(r"^\W*((and|then|also)\s+)*({start})(\s|$)|\b({verb})\b"))
 });
 /// What comes before a file that is only an example or a source.
 static EXAMPLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -129,7 +130,7 @@ impl Guide<'_> {
             }
             let Ok(source) = self.bench.workspace().read(path) else { continue };
             for mention in uses.iter().filter(|it| is_rename || it.is_call) {
-                let place = Piece::around(path, source.clone(), mention.line, "")[0].location();
+                let place = Piece::around(path, source.clone(), mention.line)[0].location();
                 if steps.iter().all(|step| step.location() != place) {
                     steps.push(Step::Use { place, text: mention.text.clone() });
                 }
@@ -193,7 +194,8 @@ fn ordered_paths<'r>(
             && clause.split_whitespace().count() <= 2
             && words(before(named[0])).all(|word| word == "and");
         let moves = words(clause).next().is_some_and(|verb| verb.eq_ignore_ascii_case("move"));
-        let is_order = ORDER.is_match(clause) || Intent::by_rules(clause) == Some(Intent::Change);
+        let is_order =
+            !NO_ORDER.is_match(clause) || Intent::by_rules(clause) == Some(Intent::Change);
         let creates = new.is_some_and(|new| named.iter().any(|path| new.ends_with(path)));
         let count = paths.len();
         if is_listed || moves {
@@ -216,7 +218,9 @@ fn describes_new_code(clause: &str, named: &[&str]) -> bool {
 mod tests {
     #[test]
     fn only_files_that_are_ordered_changed_become_steps() {
-        let cases: [(&str, &[&str]); 9] = [
+        let cases: [(&str, &[&str]); 11] = [
+            ("Add n to a.ts, and multiply by it in b.ts, since c.ts needs that", &["a.ts", "b.ts"]),
+            ("Look at a.py; main in b.py calls it. Fix c.py and leave d.py", &["c.py"]),
             ("Write new.py to wrap a.py, and call Cart.total in b.py", &["b.py"]),
             ("Add an id to a.ts, fill it in b.ts and show it in c.ts.", &["a.ts", "b.ts", "c.ts"]),
             ("Add types to a.py, b.py, and c.py", &["a.py", "b.py", "c.py"]),

@@ -74,6 +74,12 @@ pub enum Event {
     Formatted {
         path: String,
     },
+    /// The model wrote this test, and it failed for a right reason.
+    TestWritten {
+        test: Location,
+        code: String,
+        failure: String,
+    },
     Suspects {
         suspects: Vec<Location>,
     },
@@ -215,6 +221,9 @@ pub struct Outcome {
     pub success: bool,
     /// A check that failed before passes now.
     pub verified: bool,
+    /// The test that decided the task, if the model wrote it. It may ask for the wrong thing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written_test: Option<Box<Location>>,
     pub summary: String,
     pub stop: Stop,
     /// Model turns in tools mode; candidates in guided mode.

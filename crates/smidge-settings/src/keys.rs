@@ -161,6 +161,7 @@ keys! {
     "mode", MODE, harmless => mode: Mode = Mode::Auto;
     "permissions", PERMISSIONS, may_restrict => permissions: Permissions;
     "test", TEXT, needs_trust => test: String;
+    "test_first", SWITCH, harmless => test_first: bool = true;
     "check", TEXT, needs_trust => check: String;
     "formatter", TEXT, needs_trust => formatter: String;
     "max_turns", POSITIVE, harmless => max_turns: usize = 20;

@@ -28,6 +28,8 @@ pub(crate) struct Checks {
     clean: HashSet<u64>,
     /// Digests of a path with content that needs no more formatting.
     pub formatted: HashSet<u64>,
+    /// Candidates may be tried in the files.
+    pub may_search: bool,
 }
 
 impl Workbench<'_> {

@@ -176,7 +176,11 @@ impl Workbench<'_> {
     /// Asks once for a whole guided search, which runs `command` on the model's candidates.
     pub async fn permit_search(&self, command: &str) -> Result<(), ToolError> {
         let call = ToolCall::new(SEARCH_TOOL, json!({ "test": command }));
-        self.permit(&call, &Effect::Trials(command.to_owned())).await
+        if !self.checks.lock().unwrap().may_search {
+            self.permit(&call, &Effect::Trials(command.to_owned())).await?;
+            self.checks.lock().unwrap().may_search = true;
+        }
+        Ok(())
     }
 
     pub(crate) async fn run_for_model(&self, line: &str) -> Result<String, ToolError> {

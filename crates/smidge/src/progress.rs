@@ -94,6 +94,12 @@ impl Progress {
                 self.line(&format!("`{name}` finds {count} new {errors} ({seconds:.1} s)"));
                 new_errors.iter().take(3).for_each(|error| self.line(&format!("  {error:.160}")));
             }
+            Event::TestWritten { test, code, failure } => {
+                let [code, failure] = [code, failure].map(|text| text.replace('\n', "\n    "));
+                self.line(&format!(
+                    "the model wrote {test}:\n    {code}\nit fails:\n    {failure}"
+                ));
+            }
             Event::Formatted { path } => self.line(&format!("formatted {path}")),
             Event::Suspects { suspects } if !suspects.is_empty() => {
                 let names: Vec<_> =

@@ -82,16 +82,16 @@ async fn a_rename_reaches_the_imports_and_calls_in_long_files() {
     let filler = format!("\n\ndef other():\n    return '{}'\n", "x".repeat(800));
     let (calc, main) = (
         format!("{FIXED}{filler}"),
-        format!("from calc import double\n{filler}\n\ndef main():\n    print(double(2))\n"),
+        format!(
+            "from calc import double\n{filler}\n\ndef main():\n    '{}'\n    print(double(2))\n",
+            "y".repeat(400)
+        ),
     );
     let local = "def f(double):\n    return double\n";
     let scene =
         Scene::new(&[("calc.py", &calc), ("main.py", &main), ("local.py", local)]).settings(GUIDED);
-    let replies = [
-        &FIXED.replace("double", "twice"),
-        "from calc import twice\n",
-        "def main():\n    print(twice(2))\n",
-    ];
+    let replies =
+        [&FIXED.replace("double", "twice"), "from calc import twice\n", "print(twice(2))\n"];
     let (outcome, _) = scene.run(Task::new("Rename double to twice"), replies.map(code)).await;
     assert!(outcome.success, "{outcome:?}");
     assert_eq!(
@@ -169,4 +169,11 @@ async fn what_a_formatter_prints_in_place_of_code_never_becomes_the_file() {
             scene.run(Task::new("Add a.py"), [write("a.py", FIXED), json!("Done.")]).await;
         assert_eq!((outcome.success, scene.read("a.py")), (true, FIXED.into()));
     }
+}
+
+#[tokio::test]
+async fn a_request_to_fix_type_errors_is_decided_by_the_checker() {
+    let scene = Scene::new(&[("a.py", "bad = 1\n")]).settings(CHECK);
+    let replies = [json!("Done."), write("a.py", "good = 1\n"), json!("Done.")];
+    assert!(scene.run(Task::new("Fix the type errors"), replies).await.0.verified);
 }

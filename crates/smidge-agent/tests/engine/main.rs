@@ -11,5 +11,6 @@ mod plans;
 mod reviews;
 mod routing;
 mod scene;
+mod test_first;
 mod tool_loop;
 mod tools;

@@ -63,11 +63,6 @@ impl Project<'_> {
         checkers
     }
 
-    /// The checker of the package at the workspace's root.
-    pub fn usual_checker(&self) -> Option<Checker> {
-        self.checkers(["*.rs", "*.go", "*.ts", "*.py"].map(Path::new)).into_iter().next()
-    }
-
     fn checker(&self, folder: PathBuf, command: &str) -> Checker {
         Checker { line: self.line(&folder, command), folder }
     }

@@ -1,5 +1,6 @@
 mod breakage;
 mod editing;
+mod new_test;
 mod project;
 mod report;
 mod suspects;

@@ -1,0 +1,402 @@
+//! With no failing test yet: has the model write one, and then looks for a fix against it.
+//!
+//! The model's test can be wrong, so agreement decides twice: among the tests that were sampled, and
+//! among the fixes that pass the chosen one, by how they do on the others.
+
+use std::cmp::Reverse;
+use std::sync::{Arc, LazyLock};
+
+use futures_util::TryStreamExt;
+use regex::Regex;
+use smidge_code::new_test::{Reason, TestSite};
+use smidge_protocol::{Location, Problem, Verdict};
+use smidge_tools::{Baseline, FailingTest, Flaw, alters_tests, problem};
+use smidge_workspace::secrets::contains_marker;
+use smidge_workspace::{Change, edit};
+
+use crate::piece::{Piece, new_function_name};
+use crate::route::Step;
+use crate::target::words;
+use crate::unit::{FENCE, Unit};
+use crate::{Finding, Guide, Intent, PROMPTS};
+
+const TESTS_SAMPLED: usize = 6;
+const MAX_BATCHES: usize = 2;
+const TEST_TOKENS: usize = 160;
+const SUBJECT_BYTES: usize = 600;
+const FIXES_COMPARED: usize = 3;
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(&format!("(?xi){source}")).expect("a valid pattern")
+}
+
+static BEHAVIOUR: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(returns|gives|raises|throws|crashes|panics|ignores|drops|accepts|rejects|instead\s+of|expected|wrong(ly)?|incorrect(ly)?
+            | (should|must)(n't|\s+not)?\s+(return|give|be|raise|throw|accept|reject|keep|ignore|handle|support)
+            | fails\s+(with|on|when|for|to))\b",
+    )
+});
+static FEATURE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(implement|support|(make|let)\s+\S+\s+(return|accept|raise|throw|reject|handle|ignore))\b",
+    )
+});
+static NEEDS_NONE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(rename|refactor|reformat|annotate|signature|callers)\b | ^\W*document\b | \s--\w
+          | \b(add|write|create|update|fix)\s+(\S+\s+){0,3}(docstrings?|comments?|docs|documentation|readme|changelog|typos?|script|flag|type\s+hints?)\b
+          | ^\W*(\w+\s+){1,4}tests?\b | \b(failing|failed|broken)\s+(\w+\s+)?tests?\b | \btests?\s+(is\s+|are\s+)?(fail|broken|pass)
+          | \b(no|without(\s+\w+)?|not?\s+(add|write)|n't\s+(add|write))\s+(a\s+|any\s+|new\s+)*tests?\b",
+    )
+});
+static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"-?\b[0-9]+(?:\.[0-9]+)?\b | "[^"\n]*" | \B'[^'\n]*' | \b\w+(?:Error|Exception)\b | \b(?:None|True|False|null)\b"#,
+    )
+});
+
+/// Whether a request reports a bug or asks for behaviour, which a test could show.
+pub fn calls_for_test(request: &str, intent: Option<Intent>) -> bool {
+    let is_feature = FEATURE.is_match(request) || new_function_name(request).is_some();
+    let is_wanted = match intent {
+        Some(Intent::Change) => is_feature || BEHAVIOUR.is_match(request),
+        None => BEHAVIOUR.is_match(request) && !request.trim_end().ends_with('?'),
+        Some(_) => false,
+    };
+    is_wanted && !NEEDS_NONE.is_match(request)
+}
+
+/// The test that was chosen, not yet in the files.
+pub struct Reproduction {
+    pub failing: FailingTest,
+    pub change: Change,
+    site: TestSite,
+    /// The other tests that failed for a right reason, as the model wrote them.
+    rivals: Vec<String>,
+    spans_files: bool,
+    /// The request names the code that it is about.
+    is_placed: bool,
+}
+
+/// One test that was sampled, and how often.
+struct Sample {
+    reply: String,
+    change: Change,
+    failing: Option<FailingTest>,
+    count: usize,
+}
+
+impl Guide<'_> {
+    /// Samples tests for the task of `suite`, and picks one that fails for a right reason. The search
+    /// must have been permitted.
+    pub async fn write_test(&self, suite: &Baseline) -> Result<Option<Reproduction>, Problem> {
+        let (bench, task) = (self.bench, &suite.task);
+        let steps = self.route(task).await?;
+        let Some(Step::Asked(pieces)) = steps.first() else { return Ok(None) };
+        let (path, name) = (pieces[0].shown.path.clone(), subject_name(&pieces[0], &suite.request));
+        let is_placed = words(&suite.request).any(|word| name.as_deref() == Some(word));
+        let site = bench
+            .toolkit()
+            .blocking(move |workspace| TestSite::find(workspace, &path, name.as_deref()));
+        let Some(site) = site.await.filter(|site| bench.allows_trial(&site.path)) else {
+            return Ok(None);
+        };
+
+        let mut samples = Vec::new();
+        for _ in 0..MAX_BATCHES.min(self.max_requests) {
+            for reply in self.sample_tests(task, &pieces[0], &site).await? {
+                self.try_test(suite, &site, reply, &mut samples).await?;
+            }
+            if samples.iter().any(|sample| sample.failing.is_some()) {
+                break;
+            }
+        }
+        let mut ranked = by_agreement(task, samples);
+        while !ranked.is_empty() {
+            let (failing, change, _) = ranked.remove(0);
+            if bench.type_error_in(&failing, std::slice::from_ref(&change)).await?.is_none() {
+                let rivals = ranked.into_iter().map(|(_, _, reply)| reply).collect();
+                return Ok(Some(Reproduction {
+                    failing,
+                    change,
+                    site,
+                    rivals,
+                    spans_files: steps.len() > 1,
+                    is_placed,
+                }));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn sample_tests(
+        &self,
+        task: &str,
+        subject: &Piece,
+        site: &TestSite,
+    ) -> Result<Vec<String>, Problem> {
+        let source = self.bench.workspace().read(&site.path).map_err(problem)?;
+        let (example, opening, tag) =
+            (site.example(&source), site.opening(&source), site.language.name);
+        let slots = [
+            ("task", task),
+            ("path", &subject.shown.path.to_string_lossy()),
+            ("subject", &interface(subject)),
+            ("example", &example[..example.floor_char_boundary(SUBJECT_BYTES)]),
+            ("language", tag),
+        ];
+        let unit = Arc::new(Unit::new(&site.path, Vec::new(), None));
+        let mut request = self.draft_request(&unit, &PROMPTS.fill("test", &slots), true);
+        request.prefill = format!("{FENCE}{tag}\n{opening}");
+        request.candidates = request.candidates.min(TESTS_SAMPLED);
+        request.max_tokens = request.max_tokens.max(TEST_TOKENS);
+        // One test is enough, so the next one's start ends a sample.
+        let start = opening.split_inclusive(['\n', ' ', '(']).next().filter(|it| it.len() > 2);
+        request
+            .stop
+            .extend(start.into_iter().chain(["if __name__"]).map(|start| format!("\n\n{start}")));
+        let drafts: Vec<_> = self.drafts(unit, request).try_collect().await?;
+        Ok(drafts.into_iter().map(|draft| draft.text.unwrap_or_default()).collect())
+    }
+
+    async fn try_test(
+        &self,
+        suite: &Baseline,
+        site: &TestSite,
+        reply: String,
+        samples: &mut Vec<Sample>,
+    ) -> Result<(), Problem> {
+        let workspace = self.bench.workspace();
+        let added = site.add(workspace, &workspace.read(&site.path).map_err(problem)?, &reply);
+        let place =
+            Location { path: site.path.display().to_string(), line: 1, symbol: String::new() };
+        let Some((change, test)) =
+            added.filter(|(change, _)| !alters_tests(change) && !contains_marker(reply.as_bytes()))
+        else {
+            self.announce(&place, Verdict::Malformed);
+            return Ok(());
+        };
+        if let Some(twin) = samples.iter_mut().find(|sample| sample.change == change) {
+            twin.count += 1;
+            self.announce(&place, Verdict::Duplicate);
+            return Ok(());
+        }
+        self.next_iteration();
+        let tried = self
+            .bench
+            .try_new_tests(suite, std::slice::from_ref(&test), vec![change.clone()])
+            .await?;
+        let verdict = match &tried {
+            Ok(failing) => format!("fails for a right reason:\n{}", failing.failure),
+            Err(Flaw::Passes) => "passes already".to_owned(),
+            Err(Flaw::Broken(why)) => format!("is broken:\n{why}"),
+        };
+        self.bench.events().decision(format!("the test {} {verdict}", test.symbol.name));
+        samples.push(Sample { reply, change, failing: tried.ok(), count: 1 });
+        Ok(())
+    }
+
+    /// Puts the test into the files, if the gate allows it.
+    pub async fn keep_test(&self, reproduction: &Reproduction) -> Result<Finding, Problem> {
+        let done = Finding::Done { summary: String::new(), test: None };
+        self.keep("edit", vec![reproduction.change.clone()], done).await
+    }
+
+    /// Looks for a fix that makes `baseline`, which has the new test, pass and keeps `suite` as it was.
+    pub async fn fix_for(
+        &self,
+        reproduction: &Reproduction,
+        baseline: &Baseline,
+        suite: &Baseline,
+    ) -> Result<Finding, Problem> {
+        let (bench, FailingTest { test, reason, .. }) = (self.bench, &reproduction.failing);
+        // The search rewrites the bodies that there are, so it cannot add a name.
+        let is_for_search = !reproduction.spans_files && !matches!(reason, Reason::Missing(_));
+        let mut fixes = Vec::new();
+        if !is_for_search || reproduction.is_placed {
+            // A report that says where and what to change gets one plain try before the search.
+            let max_requests = if is_for_search { 1 } else { self.max_requests };
+            let guide = Guide {
+                max_requests,
+                model: Arc::clone(&self.model),
+                meter: self.meter.clone(),
+                ..*self
+            };
+            let asked =
+                PROMPTS.fill("with_test", &[("task", &baseline.task), ("test", &test.code)]);
+            let solutions =
+                guide.solutions(&baseline.task, &asked, Some(baseline), FIXES_COMPARED).await?;
+            fixes.extend(solutions.into_iter().flatten().map(|solution| solution.changes));
+        }
+        if is_for_search && fixes.is_empty() {
+            fixes = self.passing(baseline, FIXES_COMPARED).await?;
+        }
+        fixes.retain(|fix: &Vec<Change>| {
+            !fix.iter().any(|change| change.path == test.path && alters_tests(change))
+        });
+
+        let count = fixes.len();
+        for fix in self.by_behaviour(reproduction, suite, fixes).await? {
+            let mut run = None;
+            if baseline.command != suite.command {
+                let tester = bench.tester(&suite.command).await?;
+                run = Some(bench.with_trial(fix.clone(), tester.run(None)).await?);
+            }
+            if run.as_ref().is_none_or(|run| suite.holds_in(run)) {
+                let paths: Vec<_> =
+                    fix.iter().map(|change| change.path.to_string_lossy()).collect();
+                let done =
+                    Finding::Done { summary: format!("Changed {}.", paths.join(", ")), test: run };
+                return self.keep("edit", fix, done).await;
+            }
+        }
+        Ok(Finding::GaveUp(match count {
+            0 => "No candidate passed the new test together with the others.".into(),
+            _ => "The candidates that passed the new test broke others.".into(),
+        }))
+    }
+
+    /// `fixes`, best first: by how many behave alike on the rival tests, times the tests that they pass.
+    async fn by_behaviour(
+        &self,
+        reproduction: &Reproduction,
+        suite: &Baseline,
+        fixes: Vec<Vec<Change>>,
+    ) -> Result<Vec<Vec<Change>>, Problem> {
+        if fixes.len() < 2 || reproduction.rivals.is_empty() {
+            return Ok(fixes);
+        }
+        let mut behaviours = Vec::new();
+        for fix in &fixes {
+            behaviours.push(self.rivals_passed(reproduction, suite, fix).await?);
+        }
+        let score = |passed: &Vec<bool>| {
+            let alike = behaviours.iter().filter(|other| *other == passed).count();
+            alike * (1 + passed.iter().filter(|&&passed| passed).count())
+        };
+        let mut scored: Vec<_> = behaviours.iter().map(score).zip(fixes).collect();
+        let scores: Vec<_> = scored.iter().map(|(score, _)| score).collect();
+        self.bench.events().decision(format!("by agreement, the fixes that pass score {scores:?}"));
+        scored.sort_by_key(|(score, _)| Reverse(*score));
+        Ok(scored.into_iter().map(|(_, fix)| fix).collect())
+    }
+
+    /// Which of the rival tests pass with `fix`. They are in the file only for this one run.
+    async fn rivals_passed(
+        &self,
+        reproduction: &Reproduction,
+        suite: &Baseline,
+        fix: &[Change],
+    ) -> Result<Vec<bool>, Problem> {
+        let (site, workspace) = (&reproduction.site, self.bench.workspace());
+        let (own, mut trial): (Vec<_>, Vec<_>) =
+            fix.iter().cloned().partition(|change| change.path == site.path);
+        let before = workspace.read(&site.path).map_err(problem)?;
+        let mut source = own.into_iter().find_map(|change| change.after).unwrap_or(before.clone());
+        let mut tests = Vec::new();
+        for reply in &reproduction.rivals {
+            if let Some((change, test)) = site.add(workspace, &source, reply) {
+                source = change.after.unwrap_or_default();
+                tests.push(test);
+            }
+        }
+        let Some(command) = suite.command_for(&tests) else { return Ok(Vec::new()) };
+        trial.push(Change { path: site.path.clone(), before: Some(before), after: Some(source) });
+        let run = self.bench.run_new_tests(suite, &command, trial).await?;
+        let failing = &run.report.failing;
+        let has_failed = |name: &str| failing.iter().any(|test| test.ends_with(name));
+        let has_run = run.passed() || tests.iter().any(|test| has_failed(test.symbol.short_name()));
+        Ok(tests.iter().map(|test| has_run && !has_failed(test.symbol.short_name())).collect())
+    }
+}
+
+/// The usable tests, best first: those that have the task's own values, then those that most samples
+/// agree with on how the code fails, then the shortest, which has the least room for a wrong claim.
+fn by_agreement(task: &str, samples: Vec<Sample>) -> Vec<(FailingTest, Change, String)> {
+    let literals = |text: &str| -> Vec<String> {
+        LITERAL.find_iter(text).map(|it| it.as_str().trim_matches(['"', '\'']).to_owned()).collect()
+    };
+    let claim = |sample: &Sample| {
+        let FailingTest { reason, failure, test, .. } = sample.failing.as_ref()?;
+        let mut values =
+            literals(if matches!(reason, Reason::Missing(_)) { &test.code } else { failure });
+        values.sort();
+        values.dedup();
+        Some(values)
+    };
+    let (given, claims) =
+        (literals(task), samples.iter().map(|it| (claim(it), it.count)).collect::<Vec<_>>());
+    let mut ranked = Vec::new();
+    for sample in samples {
+        let own = claim(&sample);
+        let votes: usize =
+            claims.iter().filter(|(other, _)| *other == own).map(|(_, count)| count).sum();
+        let Some(failing) = sample.failing else { continue };
+        let has = literals(&failing.test.code);
+        let covered = given.iter().filter(|value| has.contains(value)).count();
+        let invented = has.iter().any(|value| !given.contains(value)) && !given.is_empty();
+        let rank = (Reverse(covered), invented, Reverse(votes), failing.test.code.len());
+        ranked.push((rank, (failing, sample.change, sample.reply)));
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, test)| test).collect()
+}
+
+/// What the task is about: the function that it adds, or the definition that it names.
+fn subject_name(piece: &Piece, request: &str) -> Option<String> {
+    let Unit { symbol, language, source, .. } = &piece.shown;
+    let named = || {
+        let symbols = (*language)?.symbols(source);
+        symbols
+            .into_iter()
+            .find(|it| !it.is_test && words(request).any(|word| word == it.short_name()))
+    };
+    let existing = || symbol.clone().or_else(named).map(|symbol| symbol.short_name().to_owned());
+    new_function_name(request).map(String::from).or_else(existing)
+}
+
+/// The code without its bodies, since a small model would write a test of the bug that it is shown.
+fn interface(piece: &Piece) -> String {
+    let Unit { symbol, language, source, .. } = &piece.shown;
+    let text = match symbol.as_ref().filter(|_| piece.adds.is_none()) {
+        Some(symbol) => edit::decode(&source[symbol.range.start..symbol.doc_end]).into_owned(),
+        None => {
+            let symbols = language.map(|language| language.symbols(source)).unwrap_or_default();
+            let code = symbols.iter().filter(|symbol| !symbol.is_test);
+            code.map(|symbol| symbol.signature(source) + "\n").collect()
+        }
+    };
+    text[..text.floor_char_boundary(SUBJECT_BYTES)].trim_end().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bug_reports_and_features_call_for_a_test_and_chores_do_not() {
+        let calls = |request| calls_for_test(request, Intent::by_rules(request));
+        for request in [
+            "mean([]) crashes with ZeroDivisionError",
+            "double(5) gives 7 instead of 10. Fix it, and add a test for that.",
+            "parse should accept commas",
+            "Add a function `median` to stats.py",
+            "Make slugify handle accents",
+        ] {
+            assert!(calls(request), "{request}");
+        }
+        for request in [
+            "Rename total to sum, since the old name is wrong",
+            "Add a docstring that says what mean returns",
+            "Add a --verbose flag to cli.py that gives more output",
+            "Write a script that drops empty lines",
+            "Add unit tests for what parse returns",
+            "Add a function `median`, but no tests",
+            "Fix the bug",
+            "Why is it that mean returns 0?",
+        ] {
+            assert!(!calls(request), "{request}");
+        }
+    }
+}

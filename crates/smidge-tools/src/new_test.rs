@@ -1,0 +1,145 @@
+//! Runs a test that the model wrote, beside the suite that the project had.
+
+use std::time::Duration;
+
+use smidge_code::new_test::{NewTest, Reason};
+use smidge_code::{focused_command, tampering};
+use smidge_protocol::{Event, Location, Problem};
+use smidge_workspace::Change;
+
+use crate::{Baseline, SLOW_SUITE, TestRun, Workbench};
+
+/// A suite that is quicker than this is run whole for each new test, which needs no guess at its runner.
+const QUICK_SUITE: Duration = Duration::from_secs(1);
+/// What a new test may take on top of the suite's own time. It may loop for ever.
+const SPARE_TIME: Duration = Duration::from_secs(5);
+const FAILURE_BYTES: usize = 400;
+
+/// A new test that was seen to fail for a right reason.
+#[derive(Debug, Clone)]
+pub struct FailingTest {
+    pub test: NewTest,
+    pub reason: Reason,
+    /// The failing statement, and what the runner said of it.
+    pub failure: String,
+    /// The command that showed it, and that run.
+    pub command: String,
+    pub run: TestRun,
+}
+
+/// Why a new test shows nothing.
+#[derive(Debug, Clone)]
+pub enum Flaw {
+    Passes,
+    /// With what the runner or the checker said.
+    Broken(String),
+}
+
+impl FailingTest {
+    pub fn location(&self) -> Location {
+        let NewTest { path, symbol, .. } = &self.test;
+        Location {
+            path: path.display().to_string(),
+            line: symbol.line,
+            symbol: symbol.name.clone(),
+        }
+    }
+
+    pub fn event(&self) -> Event {
+        Event::TestWritten {
+            test: self.location(),
+            code: self.test.code.clone(),
+            failure: self.failure.clone(),
+        }
+    }
+}
+
+impl Baseline {
+    /// A command in which only the new `tests` can fail, if there is one.
+    pub fn command_for(&self, tests: &[NewTest]) -> Option<String> {
+        let ids: Vec<_> = tests.iter().map(|test| test.id(&self.command)).collect();
+        let whole = self.run.passed().then(|| self.command.clone());
+        let quick = whole.clone().filter(|_| self.run.elapsed < QUICK_SUITE);
+        quick.or_else(|| focused_command(&self.command, &ids)).or(whole)
+    }
+
+    /// Whether the whole suite can decide on a new test's fix. If not, it is a separate guard.
+    pub fn can_decide(&self) -> bool {
+        self.run.passed() && self.run.elapsed < SLOW_SUITE
+    }
+
+    /// Whether all that passed in this suite still does in `run`.
+    pub fn holds_in(&self, run: &TestRun) -> bool {
+        let (before, now) = (&self.run.report, &run.report);
+        let is_no_worse = before
+            .counts
+            .zip(now.counts)
+            .is_some_and(|(old, new)| new.passed >= old.passed && new.failed <= old.failed);
+        run.passed()
+            || !self.run.passed()
+                && is_no_worse
+                && now.failing.iter().all(|test| before.failing.contains(test))
+    }
+}
+
+impl Workbench<'_> {
+    /// Runs `command`, a form of `suite`, with `trial` in the files.
+    pub async fn run_new_tests(
+        &self,
+        suite: &Baseline,
+        command: &str,
+        trial: Vec<Change>,
+    ) -> Result<TestRun, Problem> {
+        let tester = self.tester(command).await?;
+        self.with_trial(trial, tester.try_within(suite.run.elapsed * 4 + SPARE_TIME)).await
+    }
+
+    /// Sees how new `tests` fail, while `trial` leaves them in the files and no fix.
+    pub async fn try_new_tests(
+        &self,
+        suite: &Baseline,
+        tests: &[NewTest],
+        trial: Vec<Change>,
+    ) -> Result<Result<FailingTest, Flaw>, Problem> {
+        let Some(command) = suite.command_for(tests) else {
+            return Ok(Err(Flaw::Broken(format!("`{}` fails with or without it", suite.command))));
+        };
+        let judge = async {
+            let run = self.run_new_tests(suite, &command, Vec::new()).await?;
+            let failure = run.report.excerpt(self.workspace(), FAILURE_BYTES);
+            let reason = |test: &NewTest| {
+                test.reason(self.workspace(), &suite.task, &run.output, &run.report)
+            };
+            let found = tests.iter().find_map(|test| Some((test.clone(), reason(test)?)));
+            Ok(match found {
+                _ if run.passed() => Err(Flaw::Passes),
+                _ if !run.finished() => Err(Flaw::Broken("it does not end".into())),
+                Some((test, reason)) => Ok(FailingTest { test, reason, failure, command, run }),
+                None => Err(Flaw::Broken(failure)),
+            })
+        };
+        self.with_trial(trial, judge).await
+    }
+
+    /// What the project's checker has against a failing test's file, with `pending` in place, apart
+    /// from the name that is still to come. The test could not be mended later.
+    pub async fn type_error_in(
+        &self,
+        failing: &FailingTest,
+        pending: &[Change],
+    ) -> Result<Option<String>, Problem> {
+        let mut errors = self.new_errors(pending).await?.into_iter();
+        let is_expected = |message: &str| matches!(&failing.reason, Reason::Missing(name) if message.contains(name));
+        let own = errors.find(|error| {
+            error.path == failing.test.path
+                && failing.test.symbol.holds_line(error.line)
+                && !is_expected(&error.message)
+        });
+        Ok(own.map(|error| error.to_string()))
+    }
+}
+
+/// Whether `change` alters, removes or switches off any test that its file had. No request excuses that.
+pub fn alters_tests(change: &Change) -> bool {
+    tampering("", "", std::slice::from_ref(change)).is_some()
+}
