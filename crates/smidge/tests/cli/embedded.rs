@@ -239,6 +239,41 @@ fn a_worker_that_dies_costs_one_retry() {
 }
 
 #[test]
+fn a_worker_that_is_stopped_within_a_reply_saves_its_prompt() {
+    let (_turn, scene) = scene();
+    scene.write(
+        scene.home.join("settings.toml"),
+        "threads = 1\nthinking_tokens = 0\nmax_tokens = 3000",
+    );
+    let model = hybrid(&scene);
+    let mut child = scene.start(&[
+        "-p",
+        "Talk",
+        "-m",
+        &model,
+        "--mode",
+        "tools",
+        "--max-turns",
+        "1",
+        "--output",
+        "stream-json",
+    ]);
+    wait_for_event(&mut child, "text");
+    // A client that stands still leaves its reply running, and starts no new worker.
+    send(child.id(), Signal::STOP);
+    scene.run(&["models", "stop"]).ok();
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    scene.write(
+        scene.home.join("settings.toml"),
+        "threads = 1\nthinking_tokens = 0\nmax_tokens = 8",
+    );
+    let again = one_turn(&scene, &model, "Talk", &[]);
+    assert!(tokens(&again, "cached") > tokens(&again, "prompt") * 3 / 4, "{again}");
+}
+
+#[test]
 fn a_missing_or_cut_off_model_file_is_named() {
     let (_turn, scene) = scene();
     let model = hybrid(&scene);
