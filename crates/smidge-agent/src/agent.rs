@@ -141,13 +141,12 @@ impl Agent {
         }
         let (ending, plan) = (run.settle_attempts().and(ending), run.plan.take());
         // With a test command, success always means that it passes.
-        let has_test = task.test.is_some() || self.toolkit.settings().test.is_some();
-        let is_passing = run.last_test.as_ref().is_some_and(TestRun::passed);
+        let has_no_failure = !run.has_test() || run.last_test.as_ref().is_some_and(TestRun::passed);
         let mut outcome = run.conclude(ending);
         if outcome.stop == Stop::Planned {
             let advice = plan::how_to_accept(!self.conversation.id().is_empty());
             let summary = format!("{}\n\n{advice}", outcome.summary);
-            outcome = Outcome { success: is_passing || !has_test, summary, plan, ..outcome };
+            outcome = Outcome { success: has_no_failure, summary, plan, ..outcome };
         }
         if task.as_patch {
             patch::deliver(&bench, &mut self.conversation, outcome)

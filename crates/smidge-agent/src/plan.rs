@@ -1,6 +1,7 @@
 //! Plan first: the plan, and what the user's next words mean for it.
 
-use smidge_guided::Intent;
+use smidge_code::usual_test_command;
+use smidge_guided::{Intent, calls_for_test};
 use smidge_protocol::{Answer, Event, Mode, Plan, Problem, Stop};
 use smidge_tools::Baseline;
 
@@ -130,6 +131,11 @@ impl Run<'_> {
         Ok(Ending { stop: Stop::Planned, ..ending })
     }
 
+    /// Whether the user has named a test command.
+    pub(crate) fn has_test(&self) -> bool {
+        self.task.test.is_some() || self.bench.toolkit().settings().test.is_some()
+    }
+
     async fn guided_plan(
         &self,
         chosen: &Chosen,
@@ -159,6 +165,11 @@ impl Run<'_> {
                     "Try each candidate with `{command}`, and keep one that passes."
                 ));
             }
+            None if self.last_test.is_some() || self.has_test() => {
+                steps.push("Run the tests, which had to wait.".into());
+                steps.push("If they fail, have the model rewrite the code that they point to; if not, the code that the task names.".into());
+                steps.push("Keep a candidate with which they pass.".into());
+            }
             _ if intent == Some(Intent::Command) => {
                 steps.push("Have the model write one shell command for it, and run that.".into())
             }
@@ -173,6 +184,13 @@ impl Run<'_> {
                 if steps.is_empty() {
                     let advice = "Found no code that the task is about. Name the file.";
                     return Ok(Ending::failed(Stop::GaveUp, advice));
+                }
+                let toolkit = self.bench.toolkit();
+                if toolkit.settings().test_first
+                    && calls_for_test(&self.request, intent)
+                    && (baseline.is_some() || toolkit.blocking(usual_test_command).await.is_some())
+                {
+                    steps.insert(0, "Have the model add a test for it, and see that fail.".into());
                 }
                 steps.push(
                     "Mend any other place in which the project's checker finds a new error.".into(),

@@ -37,6 +37,7 @@ impl Run<'_> {
     /// Whether `task` calls for a new test, in a project that can run one. Call it for each attempt.
     async fn wants_test(&mut self, task: &str, intent: Option<Intent>) -> bool {
         let is_wanted = self.bench.toolkit().settings().test_first
+            && !self.bench.is_planning()
             && self.baseline.as_ref().is_none_or(|baseline| baseline.run.passed())
             && calls_for_test(&self.request, intent);
         let command = match &self.baseline {

@@ -72,7 +72,7 @@ async fn other_words_keep_it_read_only_and_no_drops_the_plan() {
 async fn a_guided_plan_names_the_suspects_or_the_files() {
     for (task, step) in [
         (fix_task(), "calc.py:1 double"),
-        (Task::new("Make double in calc.py multiply"), "1. Change calc.py"),
+        (Task::new("Make double in calc.py multiply"), "Change calc.py"),
     ] {
         let scene = Scene::with_bug().settings("mode = 'guided'");
         let mut agent = Agent::new(scene.toolkit(), mock(vec![code(FIXED); 4]) as Arc<dyn Model>);
@@ -80,4 +80,17 @@ async fn a_guided_plan_names_the_suspects_or_the_files() {
         assert!(outcome.summary.contains(step) && scene.read("calc.py") == BUGGY, "{outcome:?}");
         assert!(agent.run(Task::new("yes")).await.success && scene.read("calc.py") == FIXED);
     }
+}
+
+#[tokio::test]
+async fn tests_that_write_in_the_workspace_wait_for_the_plan() {
+    let scene = Scene::with_bug().settings("mode = 'guided'");
+    let task = Task::new("Fix the failing test").with_test(format!("touch made.txt && {UNITTEST}"));
+    let mut agent = Agent::new(scene.toolkit(), mock(vec![code(FIXED); 4]) as Arc<dyn Model>);
+    let outcome = agent.run(planned(task)).await;
+    assert!(
+        outcome.summary.contains("had to wait") && scene.read("made.txt") == "(missing)",
+        "{outcome:?}"
+    );
+    assert!(agent.run(Task::new("yes")).await.verified);
 }

@@ -51,6 +51,8 @@ static UNREACHABLE: LazyLock<Patterns> = LazyLock::new(|| {
 static FORBIDDEN: LazyLock<Patterns> = LazyLock::new(|| {
     Patterns::new(&[r"(?i-u:permission denied|not permitted|read-only file)|EACCES|EPERM|EROFS"])
 });
+static ADDRESS: LazyLock<Patterns> =
+    LazyLock::new(|| Patterns::new(&[r"(?:\d\.\d+|localhost|::1\]?):\d\d|port[ =]\d"]));
 static ABSENT: LazyLock<Patterns> =
     LazyLock::new(|| Patterns::new(&[r"[Nn]o such file|ENOENT|NoSuchFileException"]));
 
@@ -143,7 +145,9 @@ impl Judge<'_> {
         {
             return None;
         }
-        let signs: Vec<_> = (0..said.len()).filter(|&at| self.is_sign(said[at], said)).collect();
+        let has_address = said.iter().any(|line| ADDRESS.is_match(line));
+        let signs: Vec<_> =
+            (0..said.len()).filter(|&at| self.is_sign(said[at], has_address)).collect();
         let at = *signs.last()?;
         let (line, later) = (said[at], &said[at + 1..]);
         if signs.len() < account.failures
@@ -157,19 +161,19 @@ impl Judge<'_> {
             let verdict = self.verdicts.entry(line.to_owned());
             return verdict.or_insert_with(|| self.project.dependency(line, account.lines)).clone();
         }
-        let denial = signs.iter().find_map(|&at| self.denial(said[at], said));
+        let denial = signs.iter().find_map(|&at| self.denial(said[at], has_address));
         let refused = || Breakage::Refused(said[signs[0]].to_owned());
         Some(denial.cloned().map_or_else(refused, Breakage::Denied))
     }
 
-    fn is_sign(&self, line: &str, said: &[&str]) -> bool {
-        REFUSED.is_match(line) || missing::is_reported(line) || self.denial(line, said).is_some()
+    fn is_sign(&self, line: &str, has_address: bool) -> bool {
+        REFUSED.is_match(line)
+            || missing::is_reported(line)
+            || self.denial(line, has_address).is_some()
     }
 
-    /// The denial that `line` is the symptom of.
-    fn denial(&self, line: &str, said: &[&str]) -> Option<&Denial> {
-        static ADDRESS: LazyLock<Patterns> =
-            LazyLock::new(|| Patterns::new(&[r"(?:\d\.\d+|localhost|::1\]?):\d\d|port[ =]\d"]));
+    /// The denial that `line` is the symptom of. A failure that names no address may be any port's.
+    fn denial(&self, line: &str, has_address: bool) -> Option<&Denial> {
         let is_barred =
             || FORBIDDEN.is_match(line) && !line.contains(" '/") && !line.contains(" /");
         let names = |name: &str| {
@@ -179,7 +183,7 @@ impl Judge<'_> {
         self.denials.iter().find(|denial| match &denial.grant {
             Some(Grant::Port(port)) => {
                 (REFUSED.is_match(line) || is_barred())
-                    && (names(&port.to_string()) || !said.iter().any(|it| ADDRESS.is_match(it)))
+                    && (names(&port.to_string()) || !has_address)
             }
             Some(Grant::OwnServers) => is_barred(),
             Some(Grant::Network) => UNREACHABLE.is_match(line),
