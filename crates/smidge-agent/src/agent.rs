@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::conversation::Conversation;
 use crate::plan::{self, Ruling};
 use crate::run::{Ending, Run};
-use crate::{Models, patch};
+use crate::{Models, Onlooker, patch};
 
 /// A request of the user's.
 #[derive(Debug, Clone, Default)]
@@ -57,6 +57,11 @@ impl Agent {
 
     pub fn toolkit(&self) -> &Toolkit {
         &self.toolkit
+    }
+
+    /// For questions about the shells, also while [`Agent::run`] is at work.
+    pub fn onlooker(&self) -> Onlooker {
+        Onlooker { shells: self.toolkit.shells().clone(), models: self.models.clone() }
     }
 
     /// Works until the task is done, given up, cancelled or out of time. The outcome is also sent

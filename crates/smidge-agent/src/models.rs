@@ -6,9 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use smidge_model::Model;
-use smidge_protocol::{Problem, Role};
-use smidge_tools::{Embedder, Toolkit};
+use smidge_model::{Meter, Model, Request};
+use smidge_protocol::{Events, Message, Problem, Role, Usage};
+use smidge_tools::{Embedder, Host, Toolkit};
+
+const LINE_TOKENS: usize = 40;
 
 type Opened = Result<Arc<dyn Model>, Problem>;
 
@@ -31,8 +33,9 @@ impl Models {
         if self.has(role) { role } else { Role::Main }
     }
 
-    /// `toolkit`, searching with the `Embed` model if there is one.
+    /// `toolkit`, writing with the `Main` model, and searching with the `Embed` one if there is one.
     pub fn equip(&self, toolkit: Toolkit) -> Toolkit {
+        let toolkit = toolkit.with_host(Arc::new(self.clone()));
         if self.has(Role::Embed) { toolkit.with_embedder(Arc::new(self.clone())) } else { toolkit }
     }
 
@@ -57,5 +60,23 @@ impl From<Arc<dyn Model>> for Models {
 impl Embedder for Models {
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Problem> {
         self.get(Role::Embed).await?.embed(texts).await
+    }
+}
+
+#[async_trait]
+impl Host for Models {
+    async fn one_line(&self, question: &str, events: &Events) -> Result<(String, Usage), Problem> {
+        let model = self.get(Role::Main).await?;
+        let request = Request {
+            max_tokens: LINE_TOKENS,
+            temperature: model.capabilities().prefill.then_some(0.0),
+            ..Request::new(vec![Message::user(question)])
+        };
+        let response = Meter::new(events.clone()).ask(&model, request).await?;
+        // Models like to announce the line, and to fence it.
+        let is_wanted =
+            |line: &&str| !line.is_empty() && !line.ends_with(':') && !line.starts_with("```");
+        let line = response.reply.text.lines().map(str::trim).find(is_wanted);
+        Ok((line.unwrap_or_default().to_owned(), response.usage))
     }
 }

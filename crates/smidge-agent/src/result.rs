@@ -136,7 +136,7 @@ impl Run<'_> {
                 .unwrap_or_default(),
             changed_files: changes.iter().map(|change| change.path.display().to_string()).collect(),
             refused: self.bench.refused(),
-            usage: self.meter.usage(),
+            usage: self.bench.with_host_usage(self.meter.usage()),
             ..outcome
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use smidge_guided::Intent;
+use smidge_guided::{GitQuestion, Intent, starts_something_lasting};
 use smidge_protocol::Role;
-use smidge_tools::{CODE_TOOLSET, Registry};
+use smidge_tools::{BranchOrder, CODE_TOOLSET, CommitOrder, GIT_TOOLSET, Registry, SHELLS_TOOLSET};
 
 static IMAGE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)\w\.(png|jpe?g|gif|webp)\b").expect("a valid pattern"));
@@ -47,7 +47,15 @@ pub(crate) fn toolsets(request: &str, registry: &Registry) -> Vec<&'static str> 
     let mut toolsets = registry.toolsets();
     toolsets.retain(|&toolset| match toolset {
         CODE_TOOLSET => CODE_WORDS.into_iter().any(says),
+        SHELLS_TOOLSET if starts_something_lasting(&request) => true,
+        GIT_TOOLSET if is_about_git(&request) => true,
         other => says(other) || registry.in_toolset(other).any(|spec| says(&spec.name)),
     });
     toolsets
+}
+
+fn is_about_git(request: &str) -> bool {
+    CommitOrder::in_request(request).is_some()
+        || BranchOrder::in_request(request).is_some()
+        || GitQuestion::in_request(request).is_some()
 }

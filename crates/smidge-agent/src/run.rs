@@ -143,7 +143,8 @@ impl<'a> Run<'a> {
         if self.task.plan {
             return self.make_plan(&chosen, mode, &sent, intent).await;
         }
-        self.make_attempts(&chosen, mode, &sent, intent).await
+        let ending = self.make_attempts(&chosen, mode, &sent, intent).await?;
+        Ok(self.unless_an_order_is_unmet(ending))
     }
 
     /// Adds the request to the conversation, and returns it with its attachment.
@@ -329,6 +330,7 @@ impl<'a> Run<'a> {
                 }
             },
         };
+        let ending = self.follow_git_orders(chosen, intent, ending).await;
         self.record_guided(&ending)?;
         Ok(ending)
     }

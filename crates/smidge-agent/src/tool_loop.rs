@@ -123,6 +123,10 @@ async fn brief(run: &mut Run<'_>, chosen: &Chosen) -> Result<(), Problem> {
         toolkit.events().decision(format!("toolset {toolset}, by the request's wording"));
         parts.push(toolkit.registry().describe(toolset));
     }
+    if !toolkit.shells().is_empty() {
+        let shells = toolkit.shells().digest(run.bench.output_bytes() / 2);
+        parts.push(PROMPTS.fill("shells", &[("shells", &shells)]));
+    }
     parts.extend(run.baseline.as_ref().map(|baseline| {
         if baseline.run.passed() {
             PROMPTS.fill("tests_pass", &[("command", &baseline.command)])

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use smidge_tools::opens_with_git_order;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -14,7 +15,7 @@ pub enum Intent {
     Command,
 }
 
-fn pattern(source: &str) -> Regex {
+pub(crate) fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?xi){source}")).expect("a valid pattern")
 }
 
@@ -58,8 +59,9 @@ static WISH: LazyLock<Regex> = LazyLock::new(|| {
         r"^(i|we)\s+(need|want)\s+an?\s+(\S+\s+){0,2}(function|method|class|flag|option|script|test|file)\b | ^([\w.()`'-]+\s+){1,4}should\s+(not\s+)?(accept|return|raise|support|handle|print|take|ignore|reject)\b",
     )
 });
-static COMMAND: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(show|list|run|count|print|display|check|install|build|start)\b"));
+static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(show|list|run|count|print|display|check|install|build|start|restart|launch)\b")
+});
 
 impl Intent {
     /// `None` if the rules are unsure.
@@ -78,7 +80,9 @@ impl Intent {
                 .any(|word| opening.to_lowercase().starts_with(word));
             let orders_change = |clause| {
                 let clause = LEAD_IN.replace(clause, "");
-                CHANGE.is_match(&clause) && !NO_CHANGE.is_match(&clause)
+                CHANGE.is_match(&clause)
+                    && !NO_CHANGE.is_match(&clause)
+                    && !opens_with_git_order(&clause)
             };
             if !only_asks && !forbids && CLAUSE_BREAK.split(sentence).any(orders_change) {
                 return Some(Self::Change);
@@ -86,7 +90,9 @@ impl Intent {
             found = found.or(match () {
                 () if QUESTION.is_match(&opening) => Some(Self::Question),
                 () if WISH.is_match(sentence) && !sentence.ends_with('?') => Some(Self::Change),
-                () if COMMAND.is_match(&opening) => Some(Self::Command),
+                () if COMMAND.is_match(&opening) || opens_with_git_order(request) => {
+                    Some(Self::Command)
+                }
                 () => None,
             });
         }
@@ -120,6 +126,10 @@ mod tests {
             ("Explain the cache. Do not edit, move or delete anything.", Some(Question)),
             ("show me where tokens are counted", Some(Question)),
             ("show disk usage", Some(Command)),
+            ("commit my changes", Some(Command)),
+            ("Create a branch called wip", Some(Command)),
+            ("Fix the parser and commit it", Some(Change)),
+            ("The login page is slow. Commit when done.", None),
             ("make sure the tests pass", None),
             ("write a short summary of this repository", None),
             ("the login page is slow", None),

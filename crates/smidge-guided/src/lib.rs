@@ -7,10 +7,13 @@
 mod across;
 mod drafts;
 mod edit;
+mod git;
 mod intent;
 mod piece;
 mod route;
 mod search;
+mod shells;
+mod starting;
 mod steps;
 mod target;
 mod test_first;
@@ -26,7 +29,9 @@ use smidge_protocol::{Event, Location, Problem, ToolCall, Verdict};
 use smidge_tools::{Effect, TestRun, Workbench, problem};
 use smidge_workspace::Change;
 
+pub use git::GitQuestion;
 pub use intent::Intent;
+pub use shells::{question_about_shells, starts_something_lasting};
 pub use test_first::{Reproduction, calls_for_test};
 
 static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use smidge_code::Language;
 use smidge_code::index::Found;
 use smidge_model::{Constraint, Finish, Request};
 use smidge_protocol::{Message, Problem, ToolCall};
 use smidge_tools::{Baseline, ToolOutput, location};
 
+use crate::starting::literal_command;
 use crate::target::paths_in;
 use crate::unit::{FENCE, after_fence, until_fence};
 use crate::{Finding, Guide, Intent, PROMPTS};
@@ -25,13 +26,24 @@ impl Guide<'_> {
         intent: Option<Intent>,
         guard: Option<&Baseline>,
     ) -> Result<Finding, Problem> {
+        // With something attached, "what changed?" is about that.
+        if task == self.bench.redact(self.bench.request()) {
+            if let Some(finding) = self.shells(task, guard).await? {
+                return Ok(finding);
+            }
+            if intent != Some(Intent::Change)
+                && let Some(finding) = self.git(task).await?
+            {
+                return Ok(finding);
+            }
+        }
         let intent = match intent {
             Some(intent) => intent,
             None => self.classify(task).await?,
         };
         match intent {
             Intent::Chat | Intent::Question => self.answer(task).await,
-            Intent::Command => self.command(task).await,
+            Intent::Command => self.command(task, "").await,
             Intent::Change => self.edit(task, guard).await,
         }
     }
@@ -153,25 +165,62 @@ impl Guide<'_> {
         })
     }
 
-    async fn command(&self, task: &str) -> Result<Finding, Problem> {
-        let question = PROMPTS.fill("command", &[("task", task), ("system", std::env::consts::OS)]);
+    /// Runs one command. `context` is what the model is told beside the task.
+    pub(crate) async fn command(&self, task: &str, context: &str) -> Result<Finding, Problem> {
+        let Some(command) = self.command_for(task, context).await? else {
+            return Ok(Finding::GaveUp("The model gave no whole command.".into()));
+        };
+        Ok(self.run_command(&command).await)
+    }
+
+    pub(crate) async fn run_command(&self, command: &str) -> Finding {
+        let output = self.call("shell", json!({ "command": command })).await;
+        Finding::from(output).after(&format!("$ {command}\n"))
+    }
+
+    pub(crate) async fn command_for(
+        &self,
+        task: &str,
+        context: &str,
+    ) -> Result<Option<String>, Problem> {
+        // Only the user's own words can spell a command out, and not what is attached to them.
+        if let Some(command) = literal_command(task).filter(|it| self.bench.request().contains(it))
+        {
+            return Ok(Some(command));
+        }
+        let slots = [("task", task), ("context", context), ("system", std::env::consts::OS)];
         let request = Request {
             prefill: format!("{FENCE}sh\n"),
             stop: vec![format!("\n{FENCE}")],
             max_tokens: 96,
-            ..self.plain_request(&question)
+            ..self.plain_request(&PROMPTS.fill("command", &slots))
         };
         self.next_iteration();
         let response = self.meter.ask(&self.model, request).await?;
         let command =
             until_fence(after_fence(&response.reply.text)).trim().trim_start_matches("$ ");
-        if command.is_empty() || response.finish == Finish::Length {
-            return Ok(Finding::GaveUp("The model gave no whole command.".into()));
-        }
-        let call =
-            ToolCall { id: "1".into(), ..ToolCall::new("shell", json!({ "command": command })) };
-        let ToolOutput { ok, text } = self.bench.call(call).await;
-        let summary = format!("$ {command}\n{text}");
-        Ok(if ok { Finding::Done { summary, test: None } } else { Finding::GaveUp(summary) })
+        Ok((!command.is_empty() && response.finish != Finish::Length).then(|| command.to_owned()))
+    }
+
+    pub(crate) async fn call(&self, tool: &str, mut args: Value) -> ToolOutput {
+        args.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
+        self.bench
+            .call(ToolCall { id: self.bench.next_call_id(), ..ToolCall::new(tool, args) })
+            .await
+    }
+}
+
+impl From<ToolOutput> for Finding {
+    fn from(ToolOutput { ok, text }: ToolOutput) -> Self {
+        if ok { Self::Done { summary: text, test: None } } else { Self::GaveUp(text) }
+    }
+}
+
+impl Finding {
+    /// With `earlier` at the start of what it says.
+    pub(crate) fn after(mut self, earlier: &str) -> Self {
+        let (Self::Done { summary: text, .. } | Self::GaveUp(text)) = &mut self;
+        text.insert_str(0, earlier);
+        self
     }
 }

@@ -9,6 +9,7 @@ impl Workbench<'_> {
     /// Ends what this request has left running, which would go on changing files.
     pub async fn stop_processes(&self) {
         self.toolkit.shell.stop_background(self.began).await;
+        self.toolkit.shells().stop_this_requests().await;
     }
 
     /// Puts the files back as they were when the request began. `None`, with a notice and no

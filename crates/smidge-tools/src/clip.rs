@@ -28,10 +28,7 @@ pub fn clip_end(text: &str, max_bytes: usize) -> &str {
 }
 
 /// As many of `lines` as fit, and how many that is. A first line that is too long is cut.
-pub(crate) fn take_lines(
-    lines: impl IntoIterator<Item = String>,
-    max_bytes: usize,
-) -> (String, usize) {
+pub fn take_lines(lines: impl IntoIterator<Item = String>, max_bytes: usize) -> (String, usize) {
     let (mut text, mut count, mut used) = (String::new(), 0, 0);
     for line in lines {
         used += weight(&line) + 1;
@@ -52,7 +49,7 @@ pub(crate) fn take_lines(
 }
 
 /// As [`take_lines`], ending in `advice` if fewer than `total` fit.
-pub(crate) fn listing(
+pub fn listing(
     lines: impl IntoIterator<Item = String>,
     total: usize,
     max_bytes: usize,

@@ -184,6 +184,14 @@ impl Workbench<'_> {
     }
 
     pub(crate) async fn run_for_model(&self, line: &str) -> Result<String, ToolError> {
+        let (line, grants) = self.toolkit.gate.terms(line);
+        let limit = self.toolkit.settings().shell_timeout;
+        let command = Command { grants, keeps_background: true, ..Command::new(line, limit) };
+        self.run_permitted(command).await
+    }
+
+    /// Call before a command of the model's starts.
+    pub(crate) async fn watch_for_model(&self, line: &str) -> Result<Watch, ToolError> {
         let (toolkit, watch) = (self.toolkit, self.watch(Author::Model).await?);
         if let Some(first) = watch.unsaved().first()
             && !toolkit.sandbox().is_sandboxed()
@@ -194,14 +202,14 @@ impl Workbench<'_> {
             );
             toolkit.gate.permit_once(title, line.to_owned(), &self.refusals).await?;
         }
-        let limit = toolkit.settings().shell_timeout;
-        let (line, grants) = toolkit.gate.terms(line);
-        let mut ran = self
-            .run(Command { grants, keeps_background: true, ..Command::new(line, limit) }, &watch)
-            .await?;
-        if self.explain_denials(&mut ran).await {
-            ran.output += "\nThe user has now allowed this; run the command again.";
-        }
+        Ok(watch)
+    }
+
+    /// Runs a command that is part of an effect which the gate has allowed.
+    pub async fn run_permitted(&self, command: Command) -> Result<String, ToolError> {
+        let (watch, limit) = (self.watch_for_model(&command.line).await?, command.limit);
+        let mut ran = self.run(command, &watch).await?;
+        self.explain_denials_to_model(&mut ran).await;
         watch.finish()?;
 
         let output = clip_middle(ran.output.trim_end(), self.output_bytes());
@@ -212,12 +220,18 @@ impl Workbench<'_> {
             Ending::Exited(status) => format!("[exit status {status}]"),
             Ending::TimedOut | Ending::Stalled => {
                 format!(
-                    "[timed out after {} s and was stopped; put a server in the background with &]",
+                    "[timed out after {} s and was stopped; start a long command with shell_start, in the toolset shells]",
                     limit.as_secs()
                 )
             }
         };
         Err(ToolError(format!("{output}\n{failure}").trim_start().to_owned()))
+    }
+
+    pub(crate) async fn explain_denials_to_model(&self, ran: &mut Ran) {
+        if self.explain_denials(ran).await {
+            ran.output += "\nThe user has now allowed this; run the command again.";
+        }
     }
 
     pub(crate) async fn watch(&self, author: Author) -> Result<Watch, Problem> {

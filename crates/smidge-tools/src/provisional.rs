@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use smidge_code::is_installed;
 use smidge_protocol::Problem;
@@ -13,6 +14,7 @@ use crate::{Toolkit, Workbench, problem};
 impl Workbench<'_> {
     /// All that the request changes is taken back when it ends, however it ends.
     pub fn make_provisional(&self) -> Result<(), Problem> {
+        self.is_provisional.store(true, Ordering::Relaxed);
         self.toolkit.history.make_provisional(self.checkpoint()).map_err(problem)
     }
 

@@ -49,6 +49,7 @@ impl Default for Registry {
         let mut registry = Self { tools: Vec::new() };
         crate::core::register(&mut registry);
         crate::code::register(&mut registry);
+        crate::shells::register(&mut registry);
         registry
     }
 }

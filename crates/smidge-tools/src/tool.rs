@@ -34,10 +34,27 @@ pub enum Effect {
     Change(Vec<Change>),
     /// It runs a command in the sandbox.
     Command(String),
+    /// It gives a line to a lasting shell, or to the program that runs in one. Rules for the
+    /// `shell` tool hold for it too.
+    Typed(String),
+    Git(GitWrite),
     /// It puts candidates into files for a moment, and runs this test command on each.
     Trials(String),
     /// It acts where neither the sandbox nor undo reaches. The text tells the user how.
     Outside(String),
+}
+
+/// An addition to the repository, such as a commit, which undo does not take back.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct GitWrite {
+    /// The command that it stands for, so that a rule against that holds here too.
+    pub command: String,
+    /// The files that it records.
+    pub paths: Vec<PathBuf>,
+    /// All of it, for the person who is asked.
+    pub detail: String,
+    /// Why the user's request does not amount to approval, unless it does.
+    pub doubt: Option<&'static str>,
 }
 
 pub(crate) type Work<'a> = Pin<Box<dyn Future<Output = Result<String, ToolError>> + Send + 'a>>;

@@ -13,7 +13,8 @@ use smidge_workspace::{Lock, Shell, Trial, Workspace};
 
 use crate::commands::SEARCH_TOOL;
 use crate::gate::{Gate, WIDE_WORKSPACE};
-use crate::{Approver, Embedder, Proposal, Registry, Tool, Workbench};
+use crate::shells::Owner;
+use crate::{Approver, Embedder, Host, Proposal, Registry, Shells, Tool, Workbench};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
@@ -23,11 +24,13 @@ pub struct Toolkit {
     pub(crate) workspace: Arc<Workspace>,
     pub(crate) shell: Arc<Shell>,
     pub(crate) history: History,
-    pub(crate) redactor: Redactor,
+    pub(crate) redactor: Arc<Redactor>,
     pub(crate) registry: Registry,
     pub(crate) gate: Gate,
     pub(crate) supervisor: Option<Supervisor>,
     pub(crate) embedder: Option<Arc<dyn Embedder>>,
+    pub(crate) host: Option<Arc<dyn Host>>,
+    shells: Owner,
     settings: Settings,
 }
 
@@ -56,7 +59,7 @@ impl Toolkit {
             history_bytes: settings.undo_max_total_mib.map_or(usual.history_bytes, mebibytes),
             ..usual
         };
-        let redactor = Redactor::default();
+        let redactor = Arc::new(Redactor::default());
         redactor.learn_values(settings.secrets());
         redactor.learn_environment(Sources::from_process().environment);
         Ok(Self {
@@ -68,10 +71,12 @@ impl Toolkit {
                 Arc::clone(&shell),
                 own_folders,
             ),
+            shells: Owner(Shells::new(Arc::clone(&redactor))),
             redactor,
             registry: Registry::default(),
             supervisor: None,
             embedder: None,
+            host: None,
             workspace,
             shell,
             settings,
@@ -104,6 +109,11 @@ impl Toolkit {
         self
     }
 
+    pub fn with_host(mut self, host: Arc<dyn Host>) -> Self {
+        self.host = Some(host);
+        self
+    }
+
     pub fn with_tool(mut self, toolset: &'static str, tool: impl Tool) -> Self {
         self.registry.add(toolset, tool);
         self
@@ -123,6 +133,10 @@ impl Toolkit {
 
     pub fn registry(&self) -> &Registry {
         &self.registry
+    }
+
+    pub fn shells(&self) -> &Shells {
+        &self.shells.0
     }
 
     pub fn history(&self) -> &History {
@@ -150,7 +164,9 @@ impl Toolkit {
 
     /// Starts one request of the user's, which undo takes back as a whole. `session_id` may be empty.
     pub async fn begin(&self, label: &str, session_id: &str) -> Result<Workbench<'_>, Problem> {
-        Workbench::begin(self, label, session_id).await
+        let bench = Workbench::begin(self, label, session_id).await?;
+        self.shells().cover(&bench).await?;
+        Ok(bench)
     }
 
     /// A rule for a misspelt tool would forbid nothing.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use smidge_code::check_edit;
-use smidge_protocol::{Event, Events, Problem, ToolCall};
+use smidge_protocol::{Event, Events, Problem, ToolCall, Usage};
 use smidge_workspace::history::Checkpoint;
 use smidge_workspace::secrets::is_secret;
 use smidge_workspace::{Change, Lock, Workspace, edit};
@@ -34,12 +34,18 @@ pub struct Workbench<'t> {
     pub(crate) label: String,
     pub(crate) checks: Mutex<Checks>,
     pub(crate) began: Instant,
+    pub(crate) host_usage: Mutex<Usage>,
+    /// The user wrote the calls, with no model in between.
+    is_direct: bool,
     session_id: String,
     /// Begun on first need, so that a request that only reads takes no snapshot.
     checkpoint: OnceLock<Arc<Checkpoint>>,
     secrets_learned: OnceLock<()>,
     output_bytes: AtomicUsize,
     acted: AtomicBool,
+    committed: AtomicBool,
+    pub(crate) is_provisional: AtomicBool,
+    calls_numbered: AtomicUsize,
     /// A fault that no other call would get round.
     fatal: OnceLock<Problem>,
     /// The iteration and the model's thought, for the supervisor.
@@ -72,11 +78,16 @@ impl<'t> Workbench<'t> {
             label: label.to_owned(),
             checks: Mutex::default(),
             began: Instant::now(),
+            host_usage: Mutex::default(),
+            is_direct: false,
             session_id: session_id.to_owned(),
             checkpoint: OnceLock::new(),
             secrets_learned: OnceLock::new(),
             output_bytes: DEFAULT_OUTPUT_BYTES.into(),
             acted: false.into(),
+            committed: false.into(),
+            is_provisional: false.into(),
+            calls_numbered: 0.into(),
             fatal: OnceLock::new(),
             step: Mutex::default(),
             seen: Mutex::new(seen),
@@ -84,6 +95,16 @@ impl<'t> Workbench<'t> {
             partial_fix: Mutex::default(),
             _lock: lock,
         })
+    }
+
+    /// For calls that the user wrote, which need no other words of theirs to count as asked for.
+    pub fn direct(mut self) -> Self {
+        self.is_direct = true;
+        self
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.is_direct
     }
 
     /// Runs one call, if the gate allows it. Secrets are redacted from what comes back.
@@ -113,6 +134,12 @@ impl<'t> Workbench<'t> {
 
     /// Puts an effect before the supervisor and the gate.
     pub async fn permit(&self, call: &ToolCall, effect: &Effect) -> Result<(), ToolError> {
+        if matches!(effect, Effect::Git(_)) && self.is_provisional.load(Ordering::Relaxed) {
+            return Err(ToolError::new(
+                "not allowed: this run only makes a patch, and leaves the repository as it is",
+                "finish without it",
+            ));
+        }
         if let Some(supervisor) = &self.toolkit.supervisor {
             let (iteration, thought) = self.step.lock().unwrap().clone();
             supervisor(Proposal { iteration, thought: &thought, call, effect })
@@ -121,13 +148,26 @@ impl<'t> Workbench<'t> {
         self.toolkit.gate.permit(&call.tool, effect, &self.refusals).await
     }
 
+    pub fn note_commit(&self) {
+        self.committed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_committed(&self) -> bool {
+        self.committed.load(Ordering::Relaxed)
+    }
+
+    /// An id for a call that no model made.
+    pub fn next_call_id(&self) -> String {
+        (self.calls_numbered.fetch_add(1, Ordering::Relaxed) + 1).to_string()
+    }
+
     pub fn set_step(&self, iteration: usize, thought: String) {
         *self.step.lock().unwrap() = (iteration, thought);
     }
 
-    /// Whether a call has done more than read since this was last asked.
+    /// Whether a call has done more than read since this was last asked, or a shell may have.
     pub fn take_acted(&self) -> bool {
-        self.acted.swap(false, Ordering::Relaxed)
+        self.acted.swap(false, Ordering::Relaxed) || !self.toolkit.shells().is_empty()
     }
 
     /// The user's own words, without what was attached to them.
@@ -287,6 +327,7 @@ impl<'t> Workbench<'t> {
 
 impl Drop for Workbench<'_> {
     fn drop(&mut self) {
+        self.toolkit.shells().uncover();
         self.seen.lock().unwrap().save();
         if let Some(Err(error)) = self.checkpoint.get().map(|checkpoint| checkpoint.close()) {
             self.events().notice(format!("some of this request cannot be undone: {error}"));

@@ -37,7 +37,7 @@ pub struct Extensions {
 
 impl Default for Extensions {
     fn default() -> Self {
-        Self { providers: Providers::builtin(), tools: Registry::default() }
+        Self { providers: Providers::builtin(), tools: smidge_toolsets::registry() }
     }
 }
 

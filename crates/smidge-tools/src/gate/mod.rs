@@ -284,14 +284,14 @@ impl Gate {
 /// A call in a few words.
 fn subject(tool: &str, effect: &Effect) -> String {
     match effect {
-        Effect::None | Effect::Outside(_) => tool.to_owned(),
+        Effect::None | Effect::Git(_) | Effect::Outside(_) => tool.to_owned(),
         Effect::Read(path) => format!("{tool} {}", path.display()),
         Effect::Change(changes) => {
             let paths: Vec<_> =
                 changes.iter().map(|change| change.path.display().to_string()).collect();
             format!("{tool} {}", paths.join(", "))
         }
-        Effect::Command(line) => {
+        Effect::Command(line) | Effect::Typed(line) => {
             format!("{tool} `{:.80}`", line.lines().next().unwrap_or_default())
         }
         Effect::Trials(_) => format!("{tool} search, which tests candidates in place"),
@@ -303,6 +303,10 @@ fn detail(effect: &Effect) -> String {
     match effect {
         Effect::None | Effect::Read(_) => String::new(),
         Effect::Change(changes) => changes.iter().map(Change::diff).collect(),
-        Effect::Command(text) | Effect::Trials(text) | Effect::Outside(text) => text.clone(),
+        Effect::Git(write) => write.detail.clone(),
+        Effect::Command(text)
+        | Effect::Typed(text)
+        | Effect::Trials(text)
+        | Effect::Outside(text) => text.clone(),
     }
 }

@@ -9,7 +9,7 @@ use smidge_workspace::secrets::{contains_marker, is_secret};
 use smidge_workspace::{Change, Workspace};
 
 use super::read_only;
-use crate::Effect;
+use crate::{Effect, GitWrite};
 
 /// In rising order of caution.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +38,8 @@ pub(super) struct Policy<'a> {
     pub is_sandboxed: &'a dyn Fn() -> bool,
 }
 
+/// The tool whose rules hold for every way of running a command.
+const SHELL: &str = "shell";
 const BY_RULE: &str = "a rule in the settings says so";
 const MARKED: &str = "it has a redaction marker in place of a real value";
 pub(super) const READ_ONLY: &str = "permissions are read-only";
@@ -55,7 +57,22 @@ impl Policy<'_> {
                 .map(|change| self.change(tool, change))
                 .max()
                 .unwrap_or(Decision::Allow),
-            Effect::Command(line) => self.command(tool, line),
+            Effect::Command(line) => {
+                let only_looks = read_only::quoted(line, self.workspace).is_some();
+                self.command(
+                    tool,
+                    line,
+                    only_looks,
+                    self.rules.verdict(tool, Subject::Command(line)),
+                )
+            }
+            // What `cat x` does there depends on the shell's folder and `PATH`, or on the program.
+            Effect::Typed(line) => {
+                let verdicts =
+                    [tool, SHELL].map(|tool| self.rules.verdict(tool, Subject::Command(line)));
+                self.command(tool, line, false, verdicts.into_iter().max().flatten())
+            }
+            Effect::Git(write) => self.git(tool, write),
             Effect::Trials(_) | Effect::Outside(_) if self.permissions == Permissions::ReadOnly => {
                 Decision::Deny(READ_ONLY)
             }
@@ -93,7 +110,13 @@ impl Policy<'_> {
         ))
     }
 
-    fn command(&self, tool: &str, line: &str) -> Decision {
+    fn command(
+        &self,
+        tool: &str,
+        line: &str,
+        only_looks: bool,
+        verdict: Option<Verdict>,
+    ) -> Decision {
         if contains_marker(line.as_bytes()) {
             return Decision::Deny(MARKED);
         }
@@ -101,7 +124,7 @@ impl Policy<'_> {
             |why| Decision::Ask { why, always: Always::Matching(Rule::literal(line.trim())) };
         let usual = match self.permissions {
             Permissions::Full => Decision::Allow,
-            _ if read_only::quoted(line, self.workspace).is_some() => Decision::Allow,
+            _ if only_looks => Decision::Allow,
             Permissions::ReadOnly => return Decision::Deny(READ_ONLY),
             _ if package_manager_grants(line).is_some() => {
                 let network = self.ask_unless_named(
@@ -109,22 +132,33 @@ impl Policy<'_> {
                     line.trim(),
                     "it uses the network and a package cache",
                 );
-                return self.ruled(tool, Subject::Command(line), Decision::Allow).max(network);
+                return obey(verdict, Decision::Allow).max(network);
             }
             _ if !(self.is_sandboxed)() => exactly("there is no sandbox on this machine"),
             Permissions::Ask => exactly(ASK_MODE),
             Permissions::Workspace => Decision::Allow,
         };
-        self.ruled(tool, Subject::Command(line), usual)
+        obey(verdict, usual)
+    }
+
+    fn git(&self, tool: &str, write: &GitWrite) -> Decision {
+        // An approval is for what was shown, so none is remembered.
+        let ask = |why| Decision::Ask { why, always: Always::Nothing };
+        let usual = match self.permissions {
+            Permissions::ReadOnly => return Decision::Deny(READ_ONLY),
+            Permissions::Ask => ask(ASK_MODE),
+            Permissions::Workspace => write.doubt.map_or(Decision::Allow, ask),
+            Permissions::Full => Decision::Allow,
+        };
+        let paths = write.paths.iter().map(|path| (tool, Subject::Path(path)));
+        paths
+            .chain([(SHELL, Subject::Command(&write.command))])
+            .map(|(tool, subject)| self.ruled(tool, subject, Decision::Allow))
+            .fold(self.ruled(tool, Subject::None, usual), Decision::max)
     }
 
     fn ruled(&self, tool: &str, subject: Subject, usual: Decision) -> Decision {
-        match self.rules.verdict(tool, subject) {
-            Some(Verdict::Deny) => Decision::Deny(BY_RULE),
-            Some(Verdict::Ask) => Decision::Ask { why: BY_RULE, always: Always::Nothing },
-            Some(Verdict::Allow) => Decision::Allow,
-            None => usual,
-        }
+        obey(self.rules.verdict(tool, subject), usual)
     }
 
     /// What holds for a path at every level of permissions.
@@ -162,5 +196,14 @@ impl Policy<'_> {
         } else {
             Decision::Ask { why, always: Always::Matching(pattern) }
         }
+    }
+}
+
+fn obey(verdict: Option<Verdict>, usual: Decision) -> Decision {
+    match verdict {
+        Some(Verdict::Deny) => Decision::Deny(BY_RULE),
+        Some(Verdict::Ask) => Decision::Ask { why: BY_RULE, always: Always::Nothing },
+        Some(Verdict::Allow) => Decision::Allow,
+        None => usual,
     }
 }

@@ -8,6 +8,7 @@ use bstr::{BStr, BString, ByteSlice};
 
 use super::state::{as_key, as_path, folders_above};
 use crate::Workspace;
+use crate::sandbox::search_path_outside;
 use crate::workspace::{BYTECODE, DRAFT};
 
 /// Names that only tools give to a folder.
@@ -89,7 +90,7 @@ pub(super) fn tracked(workspace: &Workspace, build_folders: &[BString]) -> Track
 
     let mut tracked = Tracked::default();
     for (repository, folders) in by_repository {
-        let Some(listing) = list_index(&root.join(as_path(repository))) else {
+        let Some(listing) = list_index(root, &root.join(as_path(repository))) else {
             tracked.unknown.extend(folders.into_iter().map(BStr::to_owned));
             continue;
         };
@@ -109,11 +110,11 @@ pub(super) fn tracked(workspace: &Workspace, build_folders: &[BString]) -> Track
 
 /// The index's paths below `folder`. The options turn off the two ways in which listing them can
 /// run a program that the repository names: the file system monitor, and a fetch of missing trees.
-fn list_index(folder: &Path) -> Option<Vec<u8>> {
+fn list_index(root: &Path, folder: &Path) -> Option<Vec<u8>> {
     let output = Command::new("git")
         .args(["-c", "core.fsmonitor=", "-c", "safe.directory=*", "ls-files", "-z"])
         .env_clear()
-        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .env("PATH", search_path_outside(root))
         .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
         .current_dir(folder)
         .stdin(Stdio::null())

@@ -24,6 +24,15 @@ impl Job {
         }
     }
 
+    /// After [`Job::wait`], returns once all that the shell started has ended, if that can be known.
+    pub(super) async fn wait_for_all(&mut self) {
+        match self {
+            Self::Group(_) => std::future::pending().await,
+            #[cfg(target_os = "linux")]
+            Self::Supervised(job) => job.wait_for_all().await,
+        }
+    }
+
     pub(super) fn interrupt(&self) {
         match self {
             Self::Group(group) => group.signal(Signal::INT),

@@ -1,8 +1,12 @@
 //! Runs shell commands so that none can hang, flood or outlive smidge.
 
+mod console;
 mod group;
 mod job;
 mod output;
+mod scrollback;
+mod surroundings;
+mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -12,11 +16,13 @@ use std::{fmt, io};
 
 use tokio::time::{Instant, sleep_until, timeout};
 
+pub use self::console::{Console, Phase, Status};
 pub(crate) use self::group::Group;
 pub(crate) use self::job::Job;
 use self::output::Output;
+pub use self::scrollback::Printed;
 use crate::error::At;
-use crate::sandbox::{Denial, Grant, Policy, Sandbox, Tier};
+use crate::sandbox::{Denial, Grant, Hints, Policy, Sandbox, Tier};
 use crate::{Result, Touch, Witness};
 
 /// How long an interrupted command gets to say where it was.
@@ -146,25 +152,37 @@ impl Shell {
         self.supervise(command).await.at(&self.root)
     }
 
-    async fn supervise(&self, command: &Command) -> io::Result<Ran> {
-        let started = Instant::now();
-        let (reader, writer) = io::pipe()?;
+    /// Starts `sh`, once `set_up` has given it its arguments and streams.
+    fn start(
+        &self,
+        command: &Command,
+        set_up: impl FnOnce(&mut std::process::Command) -> io::Result<()>,
+    ) -> io::Result<(Job, Option<Hints>)> {
         let plan = self.sandbox.as_ref().map(|sandbox| sandbox.plan(command));
         let mut shell = match &plan {
             Some(plan) => plan.shell(),
             None => std::process::Command::new("/bin/sh"),
         };
-        shell
-            .args(["-c", &command.line])
-            .current_dir(&self.root)
-            .envs([("NO_COLOR", "1"), ("PAGER", "cat"), ("PYTHONDONTWRITEBYTECODE", "1")])
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer);
-        let mut job = match &plan {
-            Some(plan) => plan.start(shell)?,
-            None => command.start_unobserved(shell)?,
-        };
+        shell.current_dir(&self.root).envs([
+            ("NO_COLOR", "1"),
+            ("PAGER", "cat"),
+            ("PYTHONDONTWRITEBYTECODE", "1"),
+        ]);
+        set_up(&mut shell)?;
+        Ok(match plan {
+            Some(plan) => (plan.start(shell)?, Some(plan.hints())),
+            None => (command.start_unobserved(shell)?, None),
+        })
+    }
+
+    async fn supervise(&self, command: &Command) -> io::Result<Ran> {
+        let started = Instant::now();
+        let (reader, writer) = io::pipe()?;
+        let (mut job, hints) = self.start(command, |shell| {
+            shell.args(["-c", &command.line]).stdin(Stdio::null());
+            shell.stdout(writer.try_clone()?).stderr(writer);
+            Ok(())
+        })?;
         let mut output = Output::new(reader.into())?;
 
         let ending = loop {
@@ -190,8 +208,8 @@ impl Shell {
         output.drain();
         let text = output.text();
         let mut ran = Ran { ending, denials: job.denials(&text), output: text, elapsed };
-        if let Some(plan) = &plan {
-            plan.explain(&mut ran);
+        if let Some(hints) = hints {
+            hints.explain(&mut ran);
         }
         if lives_on {
             self.background.lock().unwrap().push((started, job));

@@ -1,5 +1,7 @@
 //! Files in a workspace that other programs run, or obey, with all of the user's rights.
 
+use std::env;
+use std::ffi::OsString;
 use std::path::{Component, Path};
 
 /// Files and folders, at any depth.
@@ -60,6 +62,20 @@ pub fn runs_outside_later(relative: impl AsRef<Path>) -> bool {
             entry.split('/').all(|part| rest.next().is_some_and(|it| it.eq_ignore_ascii_case(part)))
         })
     })
+}
+
+/// `PATH` for a program that smidge runs outside the sandbox. It leaves out folders such as
+/// `.venv/bin`, where a command could have put a program of the same name.
+pub fn search_path_outside(root: &Path) -> OsString {
+    let is_outside = |folder: &Path| {
+        folder.is_absolute()
+            && folder.ancestors().all(|it| it.canonicalize().is_ok_and(|it| !it.starts_with(root)))
+    };
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut folders: Vec<_> = env::split_paths(&path).filter(|it| is_outside(it)).collect();
+    // An empty `PATH` would mean the current folder.
+    folders.push("/usr/bin".into());
+    env::join_paths(folders).expect("they were split at the separator")
 }
 
 /// Whether this is a folder such as `.vscode`, of which only some files run later.

@@ -24,7 +24,7 @@ use std::{fs, io};
 
 use self::environment::Environment;
 pub use self::grant::{BadGrant, Denial, Grant};
-pub use self::guarded::runs_outside_later;
+pub use self::guarded::{runs_outside_later, search_path_outside};
 pub use self::packages::package_manager_grants;
 pub use self::policy::{Level, Policy, Tier};
 pub use self::scratch::Scratch;
@@ -184,11 +184,28 @@ impl Plan<'_> {
         }
     }
 
+    pub(crate) fn hints(self) -> Hints {
+        Hints {
+            line: self.command.line.clone(),
+            withheld: self.environment.withheld,
+            view: self.confined.map(|(_, view)| view),
+        }
+    }
+}
+
+/// What is needed of a [`Plan`] when its command has ended.
+pub(crate) struct Hints {
+    line: String,
+    withheld: Vec<String>,
+    view: Option<Arc<View>>,
+}
+
+impl Hints {
     /// Adds the denials that show only in the command's line and output.
     pub(crate) fn explain(&self, ran: &mut Ran) {
-        let line = &self.command.line;
-        let mut found = hints::variables(line, ran, &self.environment.withheld);
-        if let Some((_, view)) = &self.confined {
+        let line = &self.line;
+        let mut found = hints::variables(line, ran, &self.withheld);
+        if let Some(view) = &self.view {
             found.extend(hints::paths(line, ran, view));
             found.extend(hints::network(ran, view));
         }

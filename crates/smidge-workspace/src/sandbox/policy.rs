@@ -47,6 +47,13 @@ pub enum Level {
     Namespaces,
 }
 
+impl Level {
+    /// Whether a command's witness is told of each path that it changes.
+    pub fn observes_writes(self) -> bool {
+        self >= Self::Landlock
+    }
+}
+
 impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {

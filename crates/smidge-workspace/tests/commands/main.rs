@@ -5,6 +5,8 @@
 mod scene;
 
 #[cfg(target_os = "linux")]
+mod consoles;
+#[cfg(target_os = "linux")]
 mod files;
 #[cfg(target_os = "linux")]
 mod git;

@@ -106,7 +106,7 @@ pub(super) async fn tool(app: &App, toolkit: &Toolkit, name: String, json: &str)
             r#"write them as in: smidge tool read '{"path": "a.py"}'"#,
         )
     })?;
-    let bench = toolkit.begin(&format!("tool {name} {json:.60}"), "").await?;
+    let bench = toolkit.begin(&format!("tool {name} {json:.60}"), "").await?.direct();
     let ToolOutput { ok, text } =
         bench.call(mended(toolkit.registry(), ToolCall { id: "1".into(), tool: name, args })).await;
     if !app.output.is_stream() {

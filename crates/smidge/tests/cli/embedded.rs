@@ -313,6 +313,7 @@ fn our_fixed_text_takes_at_most_600_tokens() {
             smidge_settings::Settings::load(&home, &scene.root, Default::default()).unwrap();
         let mock = std::sync::Arc::new(Mock::new([json!("Done.")]).unwrap());
         let toolkit = smidge_agent::Toolkit::new(&scene.root, &home, settings).unwrap();
+        let toolkit = toolkit.with_registry(smidge_toolsets::registry());
         smidge_agent::Agent::new(toolkit, mock.clone() as std::sync::Arc<dyn Model>)
             .run(smidge_agent::Task::new("Look"))
             .await;

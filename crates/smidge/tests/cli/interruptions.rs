@@ -12,7 +12,11 @@ fn no_signal_leaves_a_command_running() {
     {
         let scene = Scene::new();
         let sleep = format!("sleep {seconds}.{}", std::process::id());
-        scene.script([shell(&format!("{sleep} & touch started; {sleep}"))]);
+        let lasting = json!({ "name": "job", "command": format!("echo up; {sleep} & {sleep}") });
+        scene.script([
+            call("shell_start", lasting),
+            shell(&format!("{sleep} & touch started; {sleep}")),
+        ]);
         let child = scene.start(&["-p", "Wait", "--output", "json"]);
         wait_until(|| scene.root.join("started").exists());
         send(child.id(), signal);

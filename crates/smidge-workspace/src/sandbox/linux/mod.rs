@@ -114,6 +114,10 @@ impl Supervised {
         Ok(self.replies.read_u8().await.unwrap_or(KILLED).into())
     }
 
+    pub(crate) async fn wait_for_all(&mut self) {
+        drop(self.replies.read_to_end(&mut Vec::new()).await);
+    }
+
     pub(crate) fn interrupt(&self) {
         // It fails only if the keeper is gone already.
         let _ = (&self.control).write(&[0]);
@@ -122,7 +126,7 @@ impl Supervised {
     /// Returns once nothing is left that could write.
     pub(crate) async fn kill(&mut self) {
         drop(self.control.shutdown(Shutdown::Write));
-        drop(tokio::time::timeout(KILL_PATIENCE, self.replies.read_to_end(&mut Vec::new())).await);
+        drop(tokio::time::timeout(KILL_PATIENCE, self.wait_for_all()).await);
     }
 
     pub(crate) fn denials(&self, output: &str) -> Vec<Denial> {

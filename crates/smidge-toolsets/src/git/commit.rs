@@ -1,0 +1,248 @@
+//! Committing exactly what was approved.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use smidge_protocol::ToolCall;
+use smidge_tools::{Action, CommitOrder, Effect, GitWrite, Tool, ToolError, Workbench};
+use smidge_workspace::Change;
+use smidge_workspace::secrets::contains_marker;
+
+use super::draft::{Draft, File, index_info};
+use super::hooks::Hooks;
+use super::repository::Git;
+use super::status::{Entry, Kind, State, Version};
+use super::{Result, locate, message, shown, some_of};
+
+pub(super) struct Commit;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct CommitArgs {
+    message: Option<String>,
+    paths: Option<Vec<String>>,
+    staged: Option<bool>,
+}
+
+impl Tool for Commit {
+    const NAME: &str = "git_commit";
+    const DESCRIPTION: &str = "Commit these paths; by default the files that you changed, or else \
+        all tracked changes. Without a message, one is drafted";
+    type Args = CommitArgs;
+
+    fn prepare<'a>(&'a self, args: CommitArgs, bench: &'a Workbench) -> Result<Action<'a>> {
+        let paths = args.paths.iter().flatten().map(|path| locate(path, bench));
+        let selection = Selection {
+            paths: paths.collect::<Result<_>>()?,
+            only_staged: args.staged == Some(true),
+        };
+        // The gate judges the commit itself once it is known what that holds.
+        Ok(Action::new(Effect::Read(PathBuf::new()), commit(selection, args.message, bench)))
+    }
+}
+
+struct Selection {
+    paths: Vec<PathBuf>,
+    only_staged: bool,
+}
+
+async fn commit(
+    selection: Selection,
+    message: Option<String>,
+    bench: &Workbench<'_>,
+) -> Result<String> {
+    let git = Git::open(bench).await?;
+    git.check_writable().await?;
+    git.call("var GIT_COMMITTER_IDENT").bytes().await.map_err(|_| {
+        ToolError::new(
+            "git does not know who the user is",
+            "the user can set user.name and user.email with `git config`",
+        )
+    })?;
+    // Otherwise the end of the task would change the files that it has just committed.
+    bench.format_changes().await?;
+    let (state, own) = (State::read(&git, "all").await?, bench.changes()?);
+    if let Some(place) = CommitOrder::in_request(bench.request()).and_then(|order| order.place)
+        && state.branch.as_ref() != Some(&place)
+        && git.commit(&format!("refs/heads/{place}")).await.is_some()
+    {
+        let cause = format!("the request names the branch {place}, but this is {}", state.place());
+        return Err(ToolError::new(cause, "the user has to switch first"));
+    }
+    let (chosen, untracked) = selection.choose(&git, &state, &own)?;
+    let base = git.base(state.head.clone()).await?;
+    let mut draft = Draft::new(&git, base, chosen, selection.only_staged, bench).await?;
+    draft.left_out.extend(untracked.into_iter().map(|path| (path, "untracked, and not named")));
+    let left_out = draft.left_out.iter().map(|(path, why)| format!("{} ({why})", shown(path)));
+    let left_out = match some_of(left_out) {
+        none if none.is_empty() => none,
+        some => format!("\nLeft out: {some}"),
+    };
+    if draft.files.is_empty() {
+        return Err(ToolError::new(
+            format!("there is nothing to commit{left_out}"),
+            "see git_status; a new file has to be named",
+        ));
+    }
+
+    let message = match message.map(|text| text.replace("\r\n", "\n").trim().to_owned()) {
+        Some(message) if !message.is_empty() => message,
+        _ => message::draft(&draft.files, bench).await?,
+    };
+    if contains_marker(bench.redact(&message).as_bytes()) {
+        return Err(ToolError::new("the message holds a secret", "give one without it"));
+    }
+    let hooks = Hooks::find(&git).await?;
+    let mut doubt = doubt(&selection, &git, &state, &draft.files, &own, bench);
+    let mut detail = format!("Commit on {}: {message}{left_out}\n", state.place());
+    if !hooks.names().is_empty() {
+        detail += &format!("Hooks to run: {}\n", hooks.names().join(", "));
+        if !bench.toolkit().sandbox().is_sandboxed() {
+            doubt = Some("its hooks would run without a sandbox");
+        }
+    }
+    detail.extend(draft.files.iter().map(|file| bench.redact(&file.diff)));
+    let paths: Vec<_> = draft.files.iter().map(|file| file.change.path.clone()).collect();
+    let names: Vec<_> = paths.iter().map(|path| shown(path)).collect();
+    let call = ToolCall::new(Commit::NAME, json!({ "message": message, "paths": names }));
+    let command = format!("git commit -m {}", shell_words::quote(&message));
+    bench.permit(&call, &Effect::Git(GitWrite { command, paths, detail, doubt })).await?;
+
+    draft.store(&git).await?;
+    let message = hooks.run(&git, &draft, message, bench).await?;
+    let id = record(&draft, &state, &message, bench).await?;
+    bench.note_commit();
+    Ok(format!(
+        "Committed {id:.8} on {}: {}\nFiles: {}{left_out}",
+        state.place(),
+        message.lines().next().unwrap_or_default(),
+        some_of(names.into_iter())
+    ))
+}
+
+impl Selection {
+    /// The entries to commit, and the untracked files that the user may have expected among them.
+    fn choose<'s>(
+        &self,
+        git: &Git,
+        state: &'s State,
+        own: &[Change],
+    ) -> Result<(Vec<&'s Entry>, Vec<PathBuf>)> {
+        if let Some(entry) = state.entries.iter().find(|entry| entry.kind == Kind::Conflict) {
+            let cause = format!("{} has a conflict", shown(git.local(&entry.path)));
+            return Err(ToolError::new(cause, "the user has to resolve and stage it first"));
+        }
+        let is_under = |entry: &Entry, path: &PathBuf| git.local(&entry.path).starts_with(path);
+        if let Some(path) =
+            self.paths.iter().find(|it| !state.entries.iter().any(|entry| is_under(entry, it)))
+        {
+            let cause =
+                format!("nothing has changed in {}, or git ignores it", shown(&git.spec(path)));
+            return Err(ToolError::new(cause, "name paths that git_status lists"));
+        }
+        let own: HashSet<_> = own.iter().map(|change| &*change.path).collect();
+        let is_own = |entry: &Entry| own.contains(git.local(&entry.path));
+        let entries = state.entries.iter().filter(|it| !self.only_staged || it.staged.is_some());
+        Ok(if !self.paths.is_empty() {
+            (
+                entries.filter(|it| self.paths.iter().any(|path| is_under(it, path))).collect(),
+                Vec::new(),
+            )
+        } else if !self.only_staged && state.entries.iter().any(is_own) {
+            (entries.filter(|entry| is_own(entry)).collect(), Vec::new())
+        } else {
+            let (untracked, tracked) =
+                entries.partition::<Vec<_>, _>(|it| it.kind == Kind::Untracked);
+            (tracked, untracked.iter().map(|entry| git.local(&entry.path).to_owned()).collect())
+        })
+    }
+}
+
+/// Why the request does not by itself approve a commit of `files`, unless it does.
+fn doubt(
+    selection: &Selection,
+    git: &Git,
+    state: &State,
+    files: &[File],
+    own: &[Change],
+    bench: &Workbench,
+) -> Option<&'static str> {
+    if bench.is_direct() {
+        return None;
+    }
+    let Some(order) = CommitOrder::in_request(bench.request()) else {
+        return Some("the request does not ask for a commit");
+    };
+    if order.has_exception {
+        return Some("the request leaves something out of the commit");
+    }
+    let kinds: HashMap<_, _> =
+        state.entries.iter().map(|it| (git.local(&it.path), it.kind)).collect();
+    let own: HashMap<_, _> = own.iter().map(|change| (&change.path, change)).collect();
+    let means_the_rest = order.means_users_work
+        && (selection.only_staged || !order.means_staged)
+        && (order.place.is_none() || order.place == state.branch)
+        && !kinds.keys().any(|path| order.names(path));
+    let is_meant = |File { change, .. }: &File| {
+        let is_untracked = kinds.get(&*change.path) == Some(&Kind::Untracked);
+        order.names(&change.path)
+            || own.get(&change.path) == Some(&change)
+            || means_the_rest && (order.means_everything || !is_untracked)
+    };
+    (!files.iter().all(is_meant))
+        .then_some("it holds changes of the user's that the request does not name")
+}
+
+/// Makes the commit, unless the branch has moved since `then`, and returns its id.
+async fn record(
+    draft: &Draft,
+    then: &State,
+    message: &str,
+    bench: &Workbench<'_>,
+) -> Result<String> {
+    let git = Git::open(bench).await?;
+    git.check_writable().await?;
+    let now = State::read(&git, "no").await?;
+    if (&now.head, &now.branch) != (&then.head, &then.branch) {
+        return Err(ToolError::new(
+            "not committed: the branch has moved meanwhile",
+            "commit again",
+        ));
+    }
+    let signs =
+        git.call("config --type=bool --default=false commit.gpgSign").line().await? == "true";
+    let call = git.call("commit-tree").args(signs.then_some("-S"));
+    let call = call.args(then.head.iter().flat_map(|parent| ["-p", parent])).arg(&draft.tree);
+    let id = call.input(format!("{message}\n")).line().await?;
+
+    // The index goes first. If smidge dies before the branch moves, the changes are only staged; the
+    // other way round, the user's next commit would revert them.
+    let (staged_then, staged_now) = (staged(then), staged(&now));
+    // What the user has staged since the question stays staged.
+    let files =
+        draft.files.iter().filter(|it| staged_then.get(&*it.path) == staged_now.get(&*it.path));
+    let files: Vec<_> = files.collect();
+    let committed = index_info(files.iter().map(|file| (&*file.path, &file.new)));
+    let earlier =
+        |file: &&'_ File| staged_now.get(&*file.path).map_or(file.old.clone(), |&it| it.clone());
+    let earlier: Vec<_> = files.iter().map(earlier).collect();
+    let earlier = index_info(files.iter().map(|file| &*file.path).zip(&earlier));
+    git.call("update-index -z --index-info").input(committed).bytes().await?;
+
+    let reason = format!("commit: {}", message.lines().next().unwrap_or_default());
+    let parent = then.head.as_deref().unwrap_or_default();
+    if let Err(error) = git.call("update-ref -m").args([&reason, "HEAD", &id, parent]).bytes().await
+    {
+        git.call("update-index -z --index-info").input(earlier).bytes().await?;
+        return Err(error);
+    }
+    // This only spares later calls from reading the files again.
+    drop(git.call("update-index -q --ignore-submodules --refresh").bytes().await);
+    Ok(id)
+}
+
+fn staged(state: &State) -> HashMap<&Path, &Version> {
+    state.entries.iter().filter_map(|entry| Some((&*entry.path, entry.staged.as_ref()?))).collect()
+}

@@ -1,0 +1,181 @@
+//! Diffs that fit a small window: every file's totals, and a fair share of each one's lines.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use smidge_tools::{Action, Effect, Tool, ToolError, Workbench, take_lines};
+
+use super::history::ONE_LINE;
+use super::repository::{Call, Git, fields, path};
+use super::status::{Kind, State};
+use super::{Result, locate, shown, some_of};
+
+/// With less room than this for each, the files are only listed.
+const MIN_SHARE_BYTES: usize = 300;
+/// A file with more changed lines is only listed.
+const MAX_LINES: usize = 100_000;
+
+pub(super) struct Diff;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct DiffArgs {
+    path: Option<String>,
+    staged: Option<bool>,
+    since: Option<String>,
+    commit: Option<String>,
+}
+
+impl Tool for Diff {
+    const NAME: &str = "git_diff";
+    const DESCRIPTION: &str =
+        "Show the uncommitted changes, all changes since a revision, or those of one commit";
+    type Args = DiffArgs;
+
+    fn prepare<'a>(&'a self, args: DiffArgs, bench: &'a Workbench) -> Result<Action<'a>> {
+        let start = locate(args.path.as_deref().unwrap_or_default(), bench)?;
+        Ok(Action::new(Effect::Read(start.clone()), async move {
+            let git = Git::open(bench).await?;
+            let comparison = Comparison::of(&git, &args).await?;
+            let mut parts = Vec::new();
+            if let Some(commit) = &comparison.commit {
+                parts.push(git.call("log -1").args(ONE_LINE).args([commit, "--"]).line().await?);
+            }
+            parts.push(comparison.show(&start, bench).await?);
+            if comparison.commit.is_none() && !comparison.is_staged {
+                parts.extend(untracked(&git, &start).await?);
+            }
+            Ok(parts.join("\n"))
+        }))
+    }
+}
+
+struct Comparison<'a> {
+    git: &'a Git,
+    base: String,
+    /// The other side, if that is not the index or the files.
+    commit: Option<String>,
+    is_staged: bool,
+}
+
+struct File {
+    /// Relative to the workspace.
+    path: PathBuf,
+    /// Added and removed lines, unless it is binary.
+    counts: Option<(usize, usize)>,
+}
+
+impl<'a> Comparison<'a> {
+    async fn of(git: &'a Git, args: &DiffArgs) -> Result<Self> {
+        let (commit, since) =
+            (revision(git, &args.commit).await?, revision(git, &args.since).await?);
+        let base = match (since, &commit) {
+            (Some(since), _) => Some(since),
+            (None, Some(commit)) => git.commit(&format!("{commit}^")).await,
+            (None, None) => git.commit("HEAD").await,
+        };
+        Ok(Self { git, base: git.base(base).await?, commit, is_staged: args.staged == Some(true) })
+    }
+
+    /// A rename would show a hidden file's lines under its new name.
+    fn call(&self, format: &str) -> Call<'a> {
+        let command = match self.commit {
+            Some(_) => "diff-tree -r",
+            None if self.is_staged => "diff-index --cached",
+            None => "diff-index",
+        };
+        let options = "--no-renames --no-ext-diff --no-textconv --ignore-submodules=dirty";
+        self.git.call(&format!("{command} {options} {format}")).arg(&self.base).args(&self.commit)
+    }
+
+    async fn files(&self, start: &Path) -> Result<Vec<File>> {
+        let file = |record: &[u8]| {
+            let mut parts = record.splitn_str(3, "\t");
+            let mut count = || parts.next()?.to_str().ok()?.parse().ok();
+            let (added, removed) = (count(), count());
+            let path = self.git.local(path(parts.next()?)).to_owned();
+            Some(File { path, counts: added.zip(removed) })
+        };
+        let listing = self.call("--numstat -z").within(start).bytes().await?;
+        Ok(fields(&listing).filter_map(file).collect())
+    }
+
+    async fn show(&self, start: &Path, bench: &Workbench<'_>) -> Result<String> {
+        let (files, mut room) = (self.files(start).await?, bench.output_bytes());
+        if files.is_empty() {
+            return Ok("No changes.".into());
+        }
+        if files.len() > 1 && room / files.len() < MIN_SHARE_BYTES {
+            let (listed, count) = take_lines(files.iter().map(File::headline), room);
+            let more = files.len() - count;
+            let more = if more > 0 { format!("{more} more files; ") } else { String::new() };
+            return Ok(format!("{listed}[{more}for the lines, use git_diff with a path]"));
+        }
+        // Small files go first, and leave what they do not need to the large ones.
+        let mut order: Vec<_> = (0..files.len()).collect();
+        order.sort_by_key(|&index| files[index].lines());
+        let mut sections = vec![String::new(); files.len()];
+        for (done, index) in order.into_iter().enumerate() {
+            let file = &files[index];
+            // A path stands for a folder of that name too.
+            let is_hidden =
+                |other: &File| other.path.starts_with(&file.path) && bench.hides(&other.path);
+            let body = match () {
+                () if files.iter().any(is_hidden) => "[its content is not shown]".to_owned(),
+                () if file.lines() > MAX_LINES => "[too large to show]".to_owned(),
+                () => self.hunks(file, room / (files.len() - done), bench).await?,
+            };
+            sections[index] = format!("{}\n{body}", file.headline()).trim_end().to_owned();
+            room = room.saturating_sub(sections[index].len());
+        }
+        Ok(sections.join("\n"))
+    }
+
+    async fn hunks(&self, file: &File, room: usize, bench: &Workbench<'_>) -> Result<String> {
+        let patch = bench.redact(&self.call("-p -U2").within(&file.path).text().await?);
+        let is_header = |line: &&str| !line.starts_with("@@");
+        let remarks = patch.lines().take_while(is_header).filter(|line| line.contains(" mode "));
+        let lines: Vec<_> = remarks.chain(patch.lines().skip_while(is_header)).collect();
+        let (text, count) = take_lines(lines.iter().map(|&line| line.to_owned()), room);
+        Ok(match lines.len() - count {
+            0 => text,
+            more => {
+                format!("{text}[{more} more lines; use git_diff with this path, or read the file]")
+            }
+        })
+    }
+}
+
+impl File {
+    fn lines(&self) -> usize {
+        self.counts.map_or(0, |(added, removed)| added + removed)
+    }
+
+    fn headline(&self) -> String {
+        let counts = self.counts.map(|(added, removed)| format!("+{added} -{removed}"));
+        format!("{} ({})", shown(&self.path), counts.as_deref().unwrap_or("binary"))
+    }
+}
+
+async fn revision(git: &Git, name: &Option<String>) -> Result<Option<String>> {
+    let Some(name) = name.as_deref().map(str::trim).filter(|name| !name.is_empty()) else {
+        return Ok(None);
+    };
+    let unknown = || {
+        let hint = "name one commit, branch or tag; git_log and git_branch list them";
+        ToolError::new(format!("there is no revision `{name}`"), hint)
+    };
+    git.commit(name).await.map(Some).ok_or_else(unknown)
+}
+
+async fn untracked(git: &Git, start: &Path) -> Result<Option<String>> {
+    let state = State::read(git, "normal").await?;
+    let paths = state.entries.iter().filter(|entry| entry.kind == Kind::Untracked);
+    let paths = paths.map(|entry| git.local(&entry.path));
+    let names: Vec<_> = paths
+        .filter(|path| path.starts_with(start) || start.starts_with(path))
+        .map(shown)
+        .collect();
+    Ok((!names.is_empty()).then(|| format!("Untracked: {}", some_of(names.into_iter()))))
+}

@@ -1,0 +1,12 @@
+//! Tools that reach beyond the workspace's files. Each set costs no tokens until it is asked for.
+
+mod git;
+
+use smidge_tools::Registry;
+
+/// The built-in tools and every toolset of this crate.
+pub fn registry() -> Registry {
+    let mut registry = Registry::default();
+    git::register(&mut registry);
+    registry
+}
