@@ -40,7 +40,7 @@ pub struct Guide<'a> {
     pub bench: &'a Workbench<'a>,
     pub model: Arc<dyn Model>,
     pub meter: Meter,
-    /// The most batches of whole units that a search asks for.
+    /// The most requests that a search makes for any one suspect, and for whole units in all.
     pub max_requests: usize,
     pub thinking_tokens: usize,
     /// `None` leaves it to smidge.

@@ -5,6 +5,7 @@
 //! works on beside the original code.
 
 mod plan;
+mod source;
 mod splice;
 mod supply;
 mod trials;
@@ -24,7 +25,8 @@ use smidge_workspace::{Change, Ending};
 use crate::drafts::{Draft, essence};
 use crate::unit::Unit;
 use crate::{Finding, Guide};
-use plan::{Lead, Plan};
+use plan::Plan;
+use source::Lead;
 use supply::Supplies;
 use trials::{Confirmation, Trials};
 
@@ -139,7 +141,7 @@ impl Guide<'_> {
                             .into()
                     }
                     count => format!(
-                        "None of {count} candidates passed the tests. The files are as they were."
+                        "None of {count} candidates passed the tests. The files are as they were; raise --max-turns to search longer."
                     ),
                 }),
             }));
@@ -223,7 +225,8 @@ impl Search<'_> {
             }
             let seconds = self.trials.usual_time().as_secs_f64();
             let to_beat = self.waiting.last().map_or(0.0, |best| best.chance / seconds);
-            while self.outstanding < self.guide.model.capabilities().width + 2
+            let width = self.plan.width();
+            while self.outstanding < width.saturating_sub(BATCH / 2).max(width / 2 + 3)
                 && let Some((count, arrivals)) = self.plan.next(seconds, to_beat)
             {
                 self.outstanding += count;

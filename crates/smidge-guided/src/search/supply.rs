@@ -126,6 +126,7 @@ impl Guide<'_> {
         let (model, meter) = (Arc::clone(&self.model), self.meter.clone());
         let work = Background::start(move |sender| async move {
             let (mut texts, mut snippets) = (vec![String::new(); request.candidates], Vec::new());
+            let _busy = meter.busy();
             let mut samples = Samples::start(&model, request);
             while let Some(delta) = samples.try_next().await? {
                 meter.record(&delta);

@@ -10,7 +10,7 @@ use smidge_model::{Delta, Doubt, Meter, Model, Request, Samples};
 use smidge_protocol::Problem;
 use tokio::sync::OnceCell;
 
-use super::plan::{Lead, chance};
+use super::source::{Lead, chance};
 use super::splice::splices;
 use super::{Arrival, Arrivals, BATCH};
 use crate::Guide;
@@ -51,12 +51,13 @@ impl Variations {
         let (model, meter) = (Arc::clone(&guide.model), guide.meter.clone());
         let (departures, body) = (Arc::clone(&self.0), guide.bench.redact(&unit.body()));
         let work = Background::start(move |sender| async move {
+            let _busy = meter.busy();
             // The closing fence is reviewed too, since something may be missing before it.
             let reviewed = format!("{body}\n{FENCE}");
             let departures = departures.get_or_try_init(|| async {
                 let fresh = review(&model, &meter, &requests[0], &reviewed).await?;
                 let shown = review(&model, &meter, &requests[1], &reviewed).await?;
-                Ok::<_, Problem>(rank(&unit, &body, &fresh, &shown))
+                Ok::<_, Problem>(rank(&unit, &lead, &body, &fresh, &shown))
             });
             let chosen = departures.await?.chunks(BATCH).nth(batch).unwrap_or_default();
             let propose = |index: usize, body: String, share: f64| {
@@ -139,9 +140,10 @@ async fn review(
 
 /// Weighs two reviews of `body`. In the `fresh` one the model doubts whatever is unusual, a name as
 /// much as a bug. In the other it has been `shown` all of the code, and doubts what does not fit.
-fn rank(unit: &Unit, body: &str, fresh: &[Doubt], shown: &[Doubt]) -> Vec<Departure> {
+fn rank(unit: &Unit, lead: &Lead, body: &str, fresh: &[Doubt], shown: &[Doubt]) -> Vec<Departure> {
     let comment = unit.language.map_or("\0", |language| language.line_comment);
     let opening = unit.opening();
+    let first_line = unit.location().line + opening.matches('\n').count();
     let mut departures = Vec::new();
     for fresh in fresh.iter().filter(|doubt| body.is_char_boundary(doubt.at)) {
         let Some(shown) = shown.iter().find(|shown| shown.at == fresh.at) else { continue };
@@ -165,10 +167,18 @@ fn rank(unit: &Unit, body: &str, fresh: &[Doubt], shown: &[Doubt]) -> Vec<Depart
         let is_introduced =
             kind(old) == Kind::Word && count(&opening) + count(before) == 0 && count(rest) > 1;
 
+        let number = first_line + before.matches('\n').count();
+        let is_in_stack =
+            lead.stack.iter().any(|(path, at)| *at == number && path.ends_with(&unit.path));
+
         let texts: BTreeSet<_> =
             fresh.alternatives.iter().chain(&shown.alternatives).map(|it| &it.text).collect();
         let mut here: Vec<_> = (texts.into_iter())
-            .filter(|text| !text.trim_start().starts_with(comment) && !text.contains("\"\"\""))
+            .filter(|text| {
+                !text.trim_start().starts_with(comment)
+                    && !text.contains("\"\"\"")
+                    && !text.contains("'''")
+            })
             .filter(|text| layout(text) != layout(old))
             .map(|text| {
                 let slip = match (kind(old), kind(text)) {
@@ -176,8 +186,10 @@ fn rank(unit: &Unit, body: &str, fresh: &[Doubt], shown: &[Doubt]) -> Vec<Depart
                     (Kind::Symbol, Kind::Symbol) | (Kind::Number, Kind::Number) => 1.0,
                     _ => 0.0,
                 };
-                let score = slip + log_probability(fresh, text) - 0.5 * fresh.probability.ln()
-                    + 0.5 * (log_probability(shown, text) - shown.probability.ln());
+                let score =
+                    slip + if is_in_stack { 2.0 } else { 0.0 } + log_probability(fresh, text)
+                        - 0.5 * fresh.probability.ln()
+                        + 0.5 * (log_probability(shown, text) - shown.probability.ln());
                 Departure { at: fresh.at, length: fresh.length, text: text.clone(), score }
             })
             .collect();

@@ -15,6 +15,9 @@ use crate::wire::Report;
 
 /// Smaller batches read a prompt more slowly; larger ones gain little and show less progress.
 const BATCH: usize = MAX_BATCH * 2 / 3;
+/// llama.cpp multiplies such a batch four tokens at a time, and each token left over costs nearly
+/// as much as four. So those sit the step out.
+const ROUNDED_BATCHES: std::ops::Range<usize> = 5..24;
 /// Each reviewed token has logits, which take up to a megabyte.
 const REVIEW_BATCH: usize = 128;
 
@@ -186,7 +189,12 @@ impl<'m> Scheduler<'m> {
         let count = self.slots.iter().flatten().count();
         let spare = self.slots.iter().position(Option::is_none).filter(|_| count == 1);
         let step = |running: &Running| running.step(MAX_BATCH / count, spare.is_some());
-        let steps: Vec<_> = self.slots.iter().flatten().map(step).collect();
+        let mut steps: Vec<_> = self.slots.iter().flatten().map(step).collect();
+        if ROUNDED_BATCHES.contains(&count) {
+            fastrand::shuffle(&mut steps);
+            steps.truncate(count / 4 * 4);
+            steps.sort_by_key(|step| step.slot);
+        }
         let Some(only) = steps.first() else { return Ok(()) };
         // A running state cannot unread a wrong draft, so it goes back to a copy.
         let backup = spare.filter(|_| self.cache.is_hybrid && only.outputs > 1);
@@ -196,7 +204,8 @@ impl<'m> Scheduler<'m> {
         self.cache.advance(&steps)?;
 
         let mut first = 0;
-        for (running, step) in self.slots.iter_mut().flatten().zip(&steps) {
+        for step in &steps {
+            let Some(running) = &mut self.slots[step.slot] else { continue };
             let standing = running.sample(self.model, &self.cache, step, first);
             first += step.tokens.len();
             match backup {

@@ -1,0 +1,201 @@
+//! One way of asking for candidates for one unit: its cost, its chance and its prompts.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use smidge_code::{Kind, is_unfinished_body};
+use smidge_model::{BYTES_PER_TOKEN, Request};
+use smidge_protocol::{Message, Reply};
+use smidge_tools::TestRun;
+use smidge_workspace::Change;
+
+use super::vary::Variations;
+use super::{Arrival, Arrivals, BATCH};
+use crate::unit::{FENCE, Unit};
+use crate::{Guide, PROMPTS};
+
+const FAILURE_BYTES: usize = 400;
+/// What a body that has yet to be written is taken to need.
+const USUAL_BODY_TOKENS: usize = 60;
+/// The first batch takes the likeliest replies, and each later one ranges further.
+const TEMPERATURES: [f32; 3] = [0.7, 0.8, 0.9];
+/// What a small model spends tokens on unasked, and the word that asks for it.
+const DIGRESSIONS: [(&str, &str); 6] = [
+    ("\"\"\"", "\"\"\""),
+    ("'''", "'''"),
+    ("raise", "rais"),
+    ("throw", "throw"),
+    ("print", "print"),
+    ("console", "console"),
+];
+
+/// Code that the search works on: the original, or a candidate that failed.
+pub(super) struct Lead {
+    pub changes: Vec<Change>,
+    pub failure: String,
+    /// The files and lines that its failures passed through.
+    pub stack: Vec<(PathBuf, usize)>,
+}
+
+pub(super) enum Method {
+    /// The old body is hidden, because a small model tends to copy a bug that it is shown.
+    Rewrite,
+    Repair,
+    /// Small changes, where the model doubts the old code.
+    Vary(Variations),
+}
+
+pub(super) struct Source {
+    pub unit: Arc<Unit>,
+    pub lead: Arc<Lead>,
+    pub method: Method,
+    pub weight: f64,
+    pub batches: usize,
+    /// The task, and any code that the unit makes no sense without.
+    task: String,
+    /// The tokens of the unit's prompt and of its body, roughly.
+    tokens: (usize, usize),
+}
+
+/// The chance of a source's candidate, once `failed` others of it have failed.
+pub(super) fn chance(weight: f64, failed: usize) -> f64 {
+    weight / (failed + BATCH / 2) as f64
+}
+
+impl Lead {
+    pub(super) fn new(guide: &Guide, changes: Vec<Change>, run: &TestRun) -> Arc<Self> {
+        let failure = match run.finished() {
+            true => run.report.excerpt_with(guide.bench.workspace(), &changes, FAILURE_BYTES),
+            false => PROMPTS.fill("hang", &[]),
+        };
+        let stack =
+            run.report.frames.iter().map(|frame| (frame.path.clone(), frame.line)).collect();
+        Arc::new(Self { changes, failure, stack })
+    }
+}
+
+impl Source {
+    pub(super) fn new(
+        unit: Arc<Unit>,
+        lead: Arc<Lead>,
+        method: Method,
+        task: &str,
+        weight: f64,
+    ) -> Self {
+        let prompt = (unit.opening().len() + task.len() + FAILURE_BYTES) / BYTES_PER_TOKEN;
+        let tokens = (prompt, body_tokens(&unit));
+        Self { unit, lead, method, task: task.into(), weight, tokens, batches: 0 }
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        matches!(&self.method, Method::Vary(variations) if !variations.has(self.batches))
+    }
+
+    /// The chance of its next batch, for each second that this will take.
+    pub(super) fn rate(&self, tokens_per_second: f64, test_seconds: f64) -> f64 {
+        let (prompt, body) = self.tokens;
+        let (tokens, tests, first_reading) = match self.method {
+            Method::Vary(_) => (8, 1.5, prompt + 2 * body),
+            _ => (body, 1.0, prompt),
+        };
+        let tokens = tokens + if self.batches == 0 { first_reading / BATCH } else { 0 };
+        let seconds = tokens as f64 / tokens_per_second + tests * test_seconds;
+        chance(self.weight, self.batches * BATCH + BATCH / 2) / seconds
+    }
+
+    pub(super) fn start(&self, guide: &Guide, first_failure: &str) -> (usize, Arrivals) {
+        let (unit, lead) = (Arc::clone(&self.unit), Arc::clone(&self.lead));
+        let (fresh, shown) = self.requests(guide, first_failure);
+        let how = match &self.method {
+            Method::Vary(_) => "small changes to",
+            Method::Rewrite => "rewrites of",
+            Method::Repair => "repairs of",
+        };
+        let of = if lead.changes.is_empty() { "" } else { ", as an earlier candidate left it" };
+        guide.bench.events().decision(format!("{how} {}{of}", unit.location()));
+        let mut request = match &self.method {
+            Method::Vary(variations) => {
+                return (
+                    BATCH,
+                    variations.start(guide, unit, lead, [fresh, shown], self.weight, self.batches),
+                );
+            }
+            Method::Rewrite => fresh,
+            Method::Repair => Request { thinking_tokens: guide.thinking_tokens, ..shown },
+        };
+        if guide.temperature.is_none() && request.temperature.is_some() {
+            request.temperature = TEMPERATURES.get(self.batches).or(TEMPERATURES.last()).copied();
+        }
+        request.max_tokens += 16 * self.batches.min(8);
+
+        let (count, chance) = (request.candidates, chance(self.weight, self.batches * BATCH));
+        let arrivals = guide.drafts(unit, request).map_ok(move |draft| {
+            let lead = Arc::clone(&lead);
+            let arrival = Arrival::Draft { draft, lead, chance, is_rewrite: true };
+            stream::iter([arrival, Arrival::Ended(1)].map(Ok))
+        });
+        (count, arrivals.try_flatten().boxed())
+    }
+
+    /// A request for the unit that hides its old body, and one that shows it. The second goes on
+    /// from the first, as if the model had replied with the old code, so they share what is read.
+    fn requests(&self, guide: &Guide, first_failure: &str) -> (Request, Request) {
+        let unit = &self.unit;
+        let (name, code) = (unit.name(), unit.code());
+        let ask = |prompt, failure: &str| {
+            let slots = [
+                ("task", &*self.task),
+                ("failure", failure),
+                ("name", &name),
+                ("code", &code),
+                ("language", unit.fence_tag()),
+            ];
+            PROMPTS.fill(prompt, &slots)
+        };
+        let prompt = if unit.keeps_opening { "rewrite" } else { "repair" };
+        let is_on_lead = unit.keeps_opening && !matches!(self.method, Method::Rewrite);
+        let failure = if is_on_lead { first_failure } else { &self.lead.failure };
+        // That a stub is a stub is no news, and the model would only echo it.
+        let is_news = |line: &&str| {
+            !is_unfinished_body(line.as_bytes()) && !line.starts_with("NotImplementedError")
+        };
+        let question = ask(prompt, &failure.lines().filter(is_news).collect::<Vec<_>>().join("\n"));
+        let mut fresh = guide.draft_request(unit, &question, false);
+        let mut shown = fresh.clone();
+        if unit.keeps_opening {
+            // The user's comments are put back later, and the model's own only cost time.
+            let comment =
+                unit.language.map(|language| (language.line_comment, language.line_comment));
+            let avoided = |seen: &str| {
+                let marks = DIGRESSIONS.into_iter().chain(comment);
+                marks
+                    .filter(|(_, sign)| !seen.contains(sign))
+                    .map(|(mark, _)| mark.into())
+                    .collect()
+            };
+            let old = if unit.is_unfinished() { "" } else { &code };
+            let documentation = unit.prefill().replace(['"', '\'', '#', '/'], "");
+            shown.avoid = avoided(&format!("{question}{documentation}{old}").to_lowercase());
+            fresh.avoid = shown.avoid.clone();
+            fresh.avoid.extend(comment.filter(|it| !question.contains(it.0)).map(|it| it.0.into()));
+            let text = guide.bench.redact(&format!("{}{}\n{FENCE}", unit.prefill(), unit.body()));
+            shown.messages.push(Message::Assistant(Reply { text, ..Reply::default() }));
+            shown
+                .messages
+                .push(Message::user(guide.bench.redact(&ask("again", &self.lead.failure))));
+            shown.prefill =
+                guide.bench.redact(&format!("{FENCE}{}\n{}", unit.fence_tag(), unit.header()));
+        }
+        (fresh, shown)
+    }
+}
+
+pub(super) fn body_tokens(unit: &Unit) -> usize {
+    let tokens = unit.body().len() / BYTES_PER_TOKEN;
+    if unit.symbol.as_ref().is_some_and(|symbol| symbol.kind == Kind::Constant) {
+        tokens + 4
+    } else {
+        tokens.max(USUAL_BODY_TOKENS)
+    }
+}
