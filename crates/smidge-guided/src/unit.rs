@@ -11,6 +11,7 @@ use smidge_workspace::{Change, edit};
 pub(crate) const FENCE: &str = "```";
 /// Up to this size, all that precedes a unit in its file is shown with it.
 const CONTEXT_BYTES: usize = 900;
+const MAX_CONSTANTS: usize = 8;
 const IMPORT_WORDS: [&str; 6] = ["import ", "from ", "use ", "#include ", "using ", "require "];
 
 #[derive(Debug, Clone)]
@@ -47,17 +48,26 @@ impl Unit {
         Some(Self::new(&self.path, source, Some(nearest)))
     }
 
-    /// The constants of its file that a function uses.
+    /// The constants of its file that it uses, directly or through one another.
     pub(crate) fn constants(&self) -> Vec<Self> {
-        let body = self.body();
-        let words: HashSet<_> = body.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let symbols =
             self.language.filter(|_| self.keeps_opening).map(|it| it.symbols(&self.source));
-        (symbols.into_iter().flatten())
-            .filter(|symbol| symbol.kind == Kind::Constant && words.contains(symbol.short_name()))
-            .map(|symbol| Self::new(&self.path, self.source.clone(), Some(symbol)))
-            .filter(|it| it.keeps_opening && it.range() != self.range() && !is_import(&it.code()))
-            .collect()
+        let mut unused: Vec<_> = (symbols.into_iter().flatten())
+            .filter(|symbol| symbol.kind == Kind::Constant && symbol.range != self.range())
+            .collect();
+        let (mut used, mut bodies) = (Vec::new(), vec![self.body()]);
+        while let Some(body) = bodies.pop().filter(|_| used.len() < MAX_CONSTANTS) {
+            let words: HashSet<_> =
+                body.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+            for symbol in unused.extract_if(.., |symbol| words.contains(symbol.short_name())) {
+                let constant = Self::new(&self.path, self.source.clone(), Some(symbol));
+                if constant.keeps_opening && !is_import(&constant.code()) {
+                    bodies.push(constant.body());
+                    used.push(constant);
+                }
+            }
+        }
+        used
     }
 
     pub(crate) fn is_unfinished(&self) -> bool {

@@ -151,6 +151,9 @@ impl Launcher {
             .arg(serde_json::to_string(&assignment)?)
             // Huge pages for the weights make generation a few percent faster.
             .env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+            // By default a thread spins for milliseconds on one that has lost its core to a test
+            // run, which makes the model thirty times slower.
+            .env("GOMP_SPINCOUNT", "700")
             .current_dir("/")
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

@@ -38,6 +38,8 @@ pub(crate) const BATCH: usize = 16;
 const SLOW_SUITE_SIGN: usize = 12;
 /// Timed-out candidates are tried again, for longer, in at most this share of the search's time.
 const SECOND_CHANCE_SHARE: f64 = 0.1;
+/// A candidate is not tested while its chance in a second is under this share of what sampling gives.
+const LONG_SHOT: f64 = 0.5;
 /// After a pass, waiting candidates that change less are tested for this long.
 const TIME_FOR_SMALLER: Duration = Duration::from_secs(1);
 /// After a pass, others that are wanted for comparison are sought for at least this long.
@@ -232,7 +234,10 @@ impl Search<'_> {
                 self.outstanding += count;
                 self.arrivals.push(arrivals);
             }
-            if let Some(candidate) = self.second_chance().or_else(|| self.waiting.pop()) {
+            // Tests take processor time from the model, so a long shot waits for leaner times.
+            let is_worth_it = to_beat >= self.plan.going_rate * LONG_SHOT;
+            let best = |search: &mut Self| search.waiting.pop_if(|_| is_worth_it);
+            if let Some(candidate) = self.second_chance().or_else(|| best(self)) {
                 return Ok(Some(candidate));
             }
             match self.arrivals.next().await {
@@ -338,6 +343,21 @@ impl Search<'_> {
         is_whole_suite: bool,
     ) -> Result<(), Problem> {
         let standing = self.trials.standing(run, is_whole_suite);
+        // Bugs in two files are often found apart, each by a candidate that mends some of the tests.
+        if standing.is_some_and(|standing| standing.mended > 0) {
+            let best = self.guide.bench.partial_fix();
+            if best.iter().all(|ours| candidate.changes.iter().all(|it| it.path != ours.path))
+                && !best.is_empty()
+            {
+                let changes = [best, candidate.changes.clone()].concat();
+                self.enqueue(Candidate {
+                    changes,
+                    chance: 0.5,
+                    rewritten: None,
+                    ..candidate.clone()
+                });
+            }
+        }
         let is_best = self.plan.follow(&self.trials, &candidate, run, standing).await?;
         self.announce(&candidate, if is_best { Verdict::Improved } else { Verdict::Failed });
         if is_best {

@@ -32,6 +32,8 @@ pub(super) struct Plan<'a> {
     runners_up: usize,
     /// Batches of whole units, which are what takes time.
     requests: usize,
+    /// The chance in a second of the batch that was started last.
+    pub going_rate: f64,
 }
 
 impl<'a> Plan<'a> {
@@ -49,6 +51,7 @@ impl<'a> Plan<'a> {
             best: None,
             runners_up: 0,
             requests: 0,
+            going_rate: 0.0,
         };
         let suspects = plan.add(&original, trials.suspects(None).await?, 1.0);
         guide.bench.events().send(Event::Suspects { suspects });
@@ -76,7 +79,9 @@ impl<'a> Plan<'a> {
         let mended = |standing: Option<Standing>| standing.map_or(0, |it| it.mended);
         let mends_more = mended(standing) > mended(self.best);
         for source in &mut self.sources {
-            if mends_more || !source.lead.changes.is_empty() {
+            if mends_more {
+                source.weight /= 3.0;
+            } else if !source.lead.changes.is_empty() {
                 source.weight /= 2.0;
             }
         }
@@ -124,11 +129,12 @@ impl<'a> Plan<'a> {
         let may_go_on = self.requests.max(self.most_for_one_unit()) < guide.max_requests;
         let speed = guide.model.capabilities().reading_speed;
         let rate = |source: &Source| source.rate(speed, test_seconds);
-        let open = self.sources.iter_mut().filter(|source| may_go_on && !source.is_spent());
+        let open = self.sources.iter_mut().filter(|_| may_go_on);
         let source = open.rev().max_by(|a, b| rate(a).total_cmp(&rate(b)))?;
         if rate(source) <= to_beat {
             return None;
         }
+        self.going_rate = rate(source);
         self.requests += usize::from(!matches!(source.method, Method::Vary(_)));
         let started = source.start(guide, &self.original.failure);
         source.batches += 1;
@@ -164,7 +170,6 @@ impl<'a> Plan<'a> {
         let locations = units.iter().map(|(unit, _)| unit.location()).collect();
         for (unit, score) in &units {
             let weight = weight * score / total;
-            self.add_unit(lead, unit.clone(), &self.baseline.task, weight);
             // Only the code that uses a constant says what it should be.
             let constants = unit.constants();
             for constant in &constants {
@@ -172,8 +177,9 @@ impl<'a> Plan<'a> {
                 let slots =
                     [("task", &*self.baseline.task), ("language", language), ("code", &code)];
                 let task = PROMPTS.fill("beside", &slots);
-                self.add_unit(lead, constant.clone(), &task, weight * 0.2 / constants.len() as f64);
+                self.add_unit(lead, constant.clone(), &task, weight * 0.5 / constants.len() as f64);
             }
+            self.add_unit(lead, unit.clone(), &self.baseline.task, weight);
         }
         let first = units.first().and_then(|(unit, _)| unit.widened());
         for unit in std::iter::successors(first, Unit::widened) {
@@ -185,6 +191,14 @@ impl<'a> Plan<'a> {
     }
 
     fn add_unit(&mut self, lead: &Arc<Lead>, unit: Unit, task: &str, weight: f64) {
+        let is_same = |source: &&mut Source| {
+            Arc::ptr_eq(&source.lead, lead) && source.unit.location() == unit.location()
+        };
+        let known: Vec<_> = self.sources.iter_mut().filter(is_same).collect();
+        if !known.is_empty() {
+            let total: f64 = known.iter().map(|source| source.weight).sum();
+            return known.into_iter().for_each(|source| source.weight *= 1.0 + weight / total);
+        }
         // The longer a body, the less likely that all of it comes out right.
         let whole = 1.0 / (1.0 + (body_tokens(&unit) as f64 / 150.0).powi(2));
         let vary = || Method::Vary(Variations::default());

@@ -88,10 +88,6 @@ impl Source {
         Self { unit, lead, method, task: task.into(), weight, tokens, batches: 0 }
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        matches!(&self.method, Method::Vary(variations) if !variations.has(self.batches))
-    }
-
     /// The chance of its next batch, for each second that this will take.
     pub(super) fn rate(&self, tokens_per_second: f64, test_seconds: f64) -> f64 {
         let (prompt, body) = self.tokens;
@@ -101,7 +97,11 @@ impl Source {
         };
         let tokens = tokens + if self.batches == 0 { first_reading / BATCH } else { 0 };
         let seconds = tokens as f64 / tokens_per_second + tests * test_seconds;
-        chance(self.weight, self.batches * BATCH + BATCH / 2) / seconds
+        let chance = match &self.method {
+            Method::Vary(variations) => variations.chance(self.weight, self.batches).unwrap_or(0.0),
+            _ => chance(self.weight, self.batches * BATCH + BATCH / 2),
+        };
+        chance / seconds
     }
 
     pub(super) fn start(&self, guide: &Guide, first_failure: &str) -> (usize, Arrivals) {

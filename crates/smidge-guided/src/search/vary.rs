@@ -29,13 +29,27 @@ struct Departure {
     score: f32,
 }
 
+impl Departure {
+    /// A short function has few real doubts, and a long one many idle ones. So this goes by both the
+    /// score and the rank.
+    fn chance(&self, weight: f64, rank: usize) -> f64 {
+        let by_score = weight * 0.12 * f64::from(self.score.min(5.0) * 0.4).exp();
+        (by_score * chance(weight, rank)).sqrt()
+    }
+}
+
 /// A unit's departures, likeliest first. They are found when the first batch needs them.
 #[derive(Default)]
 pub(super) struct Variations(Arc<OnceCell<Vec<Departure>>>);
 
 impl Variations {
-    pub(super) fn has(&self, batch: usize) -> bool {
-        batch * BATCH < self.0.get().map_or(MAX_DEPARTURES, Vec::len)
+    /// The mean chance in a batch, or `None` if no departure is left for it.
+    pub(super) fn chance(&self, weight: f64, batch: usize) -> Option<f64> {
+        let Some(departures) = self.0.get() else {
+            return Some(chance(weight, batch * BATCH + BATCH / 2));
+        };
+        let chosen = departures.chunks(BATCH).nth(batch)?.iter().zip(batch * BATCH..);
+        Some(chosen.map(|(it, rank)| it.chance(weight, rank)).sum::<f64>() / BATCH as f64)
     }
 
     /// The `requests` ask for the unit without showing its old body, and with it.
@@ -62,7 +76,7 @@ impl Variations {
             let chosen = departures.await?.chunks(BATCH).nth(batch).unwrap_or_default();
             let propose = |index: usize, body: String, share: f64| {
                 let draft = Draft { text: Some(unit.opening() + &body), unit: Arc::clone(&unit) };
-                let chance = share * chance(weight, batch * BATCH + index);
+                let chance = share * chosen[index].chance(weight, batch * BATCH + index);
                 sender.send(Arrival::Draft {
                     draft,
                     lead: Arc::clone(&lead),
