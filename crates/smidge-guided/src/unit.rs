@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use smidge_code::{Kind, Language, Symbol, is_unfinished_body};
 use smidge_protocol::Location;
 use smidge_workspace::{Change, edit};
@@ -12,6 +14,8 @@ pub(crate) const FENCE: &str = "```";
 /// Up to this size, all that precedes a unit in its file is shown with it.
 const CONTEXT_BYTES: usize = 900;
 const MAX_CONSTANTS: usize = 8;
+static LITERAL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"["'/]|\b([0-9]|[Tt]rue|[Ff]alse)"#).expect("a valid pattern"));
 const IMPORT_WORDS: [&str; 6] = ["import ", "from ", "use ", "#include ", "using ", "require "];
 
 #[derive(Debug, Clone)]
@@ -48,7 +52,7 @@ impl Unit {
         Some(Self::new(&self.path, source, Some(nearest)))
     }
 
-    /// The constants of its file that it uses, directly or through one another.
+    /// The constants with literal values in its file that it uses, directly or through one another.
     pub(crate) fn constants(&self) -> Vec<Self> {
         let symbols =
             self.language.filter(|_| self.keeps_opening).map(|it| it.symbols(&self.source));
@@ -62,8 +66,9 @@ impl Unit {
             for symbol in unused.extract_if(.., |symbol| words.contains(symbol.short_name())) {
                 let constant = Self::new(&self.path, self.source.clone(), Some(symbol));
                 if constant.keeps_opening && !is_import(&constant.code()) {
-                    bodies.push(constant.body());
-                    used.push(constant);
+                    let value = constant.body();
+                    used.extend(LITERAL.is_match(&value).then_some(constant));
+                    bodies.push(value);
                 }
             }
         }

@@ -79,15 +79,16 @@ impl<'a> Plan<'a> {
         let mended = |standing: Option<Standing>| standing.map_or(0, |it| it.mended);
         let mends_more = mended(standing) > mended(self.best);
         for source in &mut self.sources {
-            if mends_more {
-                source.weight /= 3.0;
-            } else if !source.lead.changes.is_empty() {
+            if mends_more || !source.lead.changes.is_empty() {
                 source.weight /= 2.0;
             }
         }
         self.best = standing;
-        let suspects = trials.suspects(Some((&candidate.changes, run))).await?;
-        self.add(&lead, suspects, if mends_more { 1.0 } else { 0.4 });
+        let mut suspects = trials.suspects(Some((&candidate.changes, run))).await?;
+        // The ranking blames recent changes, but the tests that still fail point elsewhere.
+        let is_mended = |it: &&mut Suspect| mends_more && it.symbol.name == candidate.target.symbol;
+        suspects.iter_mut().filter(is_mended).for_each(|suspect| suspect.score /= 20.0);
+        self.add(&lead, suspects, if mends_more { 0.8 } else { 0.4 });
         Ok(true)
     }
 
@@ -156,7 +157,8 @@ impl<'a> Plan<'a> {
             let unit = Unit::new(path, guide.source_after(&lead.changes, path)?, symbol);
             Some(unit).filter(|unit| unit.range().len() <= guide.largest_unit())
         };
-        let ranked = suspects.into_iter().map(|it| (it.path, Some(it.symbol), it.score));
+        // The ranking is often sure of a function that only calls the broken one.
+        let ranked = suspects.into_iter().map(|it| (it.path, Some(it.symbol), it.score.sqrt()));
         let mut targets: Vec<_> = ranked.collect();
         if targets.is_empty() {
             targets.extend(self.named_files().into_iter().map(|path| (path, None, 1.0)));
@@ -177,7 +179,12 @@ impl<'a> Plan<'a> {
                 let slots =
                     [("task", &*self.baseline.task), ("language", language), ("code", &code)];
                 let task = PROMPTS.fill("beside", &slots);
-                self.add_unit(lead, constant.clone(), &task, weight * 0.5 / constants.len() as f64);
+                self.add_unit(
+                    lead,
+                    constant.clone(),
+                    &task,
+                    weight * 0.6 / (constants.len() as f64).sqrt(),
+                );
             }
             self.add_unit(lead, unit.clone(), &self.baseline.task, weight);
         }

@@ -58,9 +58,9 @@ pub(super) struct Source {
     tokens: (usize, usize),
 }
 
-/// The chance of a source's candidate, once `failed` others of it have failed.
-pub(super) fn chance(weight: f64, failed: usize) -> f64 {
-    weight / (failed + BATCH / 2) as f64
+/// The chance of a whole new unit, once `failed` others have failed.
+fn chance(weight: f64, failed: usize) -> f64 {
+    weight * 0.4 / (failed + BATCH / 2) as f64
 }
 
 impl Lead {
@@ -92,7 +92,7 @@ impl Source {
     pub(super) fn rate(&self, tokens_per_second: f64, test_seconds: f64) -> f64 {
         let (prompt, body) = self.tokens;
         let (tokens, tests, first_reading) = match self.method {
-            Method::Vary(_) => (8, 1.5, prompt + 2 * body),
+            Method::Vary(_) => (8, 2.0, prompt + 2 * body),
             _ => (body, 1.0, prompt),
         };
         let tokens = tokens + if self.batches == 0 { first_reading / BATCH } else { 0 };
@@ -181,9 +181,10 @@ impl Source {
             fresh.avoid.extend(comment.filter(|it| !question.contains(it.0)).map(|it| it.0.into()));
             let text = guide.bench.redact(&format!("{}{}\n{FENCE}", unit.prefill(), unit.body()));
             shown.messages.push(Message::Assistant(Reply { text, ..Reply::default() }));
+            let prompt = if *failure == self.lead.failure { "again" } else { "again_with_news" };
             shown
                 .messages
-                .push(Message::user(guide.bench.redact(&ask("again", &self.lead.failure))));
+                .push(Message::user(guide.bench.redact(&ask(prompt, &self.lead.failure))));
             shown.prefill =
                 guide.bench.redact(&format!("{FENCE}{}\n{}", unit.fence_tag(), unit.header()));
         }

@@ -10,7 +10,7 @@ use smidge_model::{Delta, Doubt, Meter, Model, Request, Samples};
 use smidge_protocol::Problem;
 use tokio::sync::OnceCell;
 
-use super::source::{Lead, chance};
+use super::source::Lead;
 use super::splice::splices;
 use super::{Arrival, Arrivals, BATCH};
 use crate::Guide;
@@ -31,11 +31,15 @@ struct Departure {
 
 impl Departure {
     /// A short function has few real doubts, and a long one many idle ones. So this goes by both the
-    /// score and the rank.
-    fn chance(&self, weight: f64, rank: usize) -> f64 {
-        let by_score = weight * 0.12 * f64::from(self.score.min(5.0) * 0.4).exp();
-        (by_score * chance(weight, rank)).sqrt()
+    /// rank and the score.
+    fn chance(&self, rank: usize) -> f64 {
+        chance_at(rank) * f64::from(0.15 * (self.score.min(5.0) + 2.0)).exp()
     }
+}
+
+/// It falls steeply: a slip that the model notices at all is mostly among its first few doubts.
+fn chance_at(rank: usize) -> f64 {
+    3.0 / (rank as f64 + 8.0).powf(1.7)
 }
 
 /// A unit's departures, likeliest first. They are found when the first batch needs them.
@@ -46,10 +50,10 @@ impl Variations {
     /// The mean chance in a batch, or `None` if no departure is left for it.
     pub(super) fn chance(&self, weight: f64, batch: usize) -> Option<f64> {
         let Some(departures) = self.0.get() else {
-            return Some(chance(weight, batch * BATCH + BATCH / 2));
+            return Some(weight * chance_at(batch * BATCH + BATCH / 3));
         };
         let chosen = departures.chunks(BATCH).nth(batch)?.iter().zip(batch * BATCH..);
-        Some(chosen.map(|(it, rank)| it.chance(weight, rank)).sum::<f64>() / BATCH as f64)
+        Some(chosen.map(|(it, rank)| weight * it.chance(rank)).sum::<f64>() / BATCH as f64)
     }
 
     /// The `requests` ask for the unit without showing its old body, and with it.
@@ -76,7 +80,7 @@ impl Variations {
             let chosen = departures.await?.chunks(BATCH).nth(batch).unwrap_or_default();
             let propose = |index: usize, body: String, share: f64| {
                 let draft = Draft { text: Some(unit.opening() + &body), unit: Arc::clone(&unit) };
-                let chance = share * chosen[index].chance(weight, batch * BATCH + index);
+                let chance = share * weight * chosen[index].chance(batch * BATCH + index);
                 sender.send(Arrival::Draft {
                     draft,
                     lead: Arc::clone(&lead),
