@@ -5,6 +5,7 @@ use std::fs;
 use smidge_code::focused_command;
 use smidge_protocol::{Outcome, Problem, Stop};
 use smidge_tools::{Baseline, SLOW_SUITE, TestRun};
+use smidge_workspace::patch::{Revision, patch};
 
 use crate::PROMPTS;
 use crate::run::Run;
@@ -45,10 +46,13 @@ impl Run<'_> {
     }
 
     fn save_partial_fix(&self, outcome: &mut Outcome) {
-        let changes = self.bench.partial_fix();
-        let path = self.bench.workspace().state_dir().join("partial.patch");
-        let patch: String = changes.iter().map(|change| change.diff()).collect();
-        if !patch.is_empty() && fs::write(&path, patch).is_ok() {
+        let (bench, workspace) = (self.bench, self.bench.workspace());
+        let revisions: Vec<_> = bench.partial_fix().into_iter().map(Revision::from).collect();
+        let path = workspace.state_dir().join("partial.patch");
+        if let Ok(patch) = patch(workspace.root(), &revisions, |text| bench.redact(text))
+            && !patch.is_empty()
+            && fs::write(&path, patch).is_ok()
+        {
             let path = path.display().to_string();
             outcome.summary += &format!("\nThe candidate that got furthest is saved as {path}");
             outcome.partial_patch = Some(path);

@@ -179,15 +179,25 @@ impl Embedded {
                             Some(opening) if so_far.is_empty() => format!("{opening}{text}"),
                             _ => text,
                         };
+                        let shown = before_call(so_far, trigger).len();
                         so_far.push_str(&text);
                         match phase {
                             Phase::Thinking => sink.send(Delta::Thinking(text)),
-                            _ if hides_calls && so_far.contains(trigger) => {}
+                            _ if hides_calls => {
+                                let text = before_call(so_far, trigger).get(shown..);
+                                let text = text.unwrap_or_default().to_owned();
+                                sink.send(Delta::Text { candidate, text })
+                            }
                             _ => sink.send(Delta::Text { candidate, text }),
                         }
                     }
                     (Some(Report::Done { candidate, tokens, finish }), _) => {
                         if let Some(text) = open.remove(&candidate) {
+                            let held_back = &text[before_call(&text, trigger).len()..];
+                            if hides_calls && !held_back.is_empty() && !held_back.contains(trigger)
+                            {
+                                sink.send(Delta::Text { candidate, text: held_back.into() });
+                            }
                             done(candidate, Output { text, tokens, finish });
                         }
                     }
@@ -336,5 +346,22 @@ impl Model for Embedded {
             Some(Report::Counted(tokens)) => Ok(tokens),
             _ => Err(self.launcher.death(&self.config)),
         }
+    }
+}
+
+/// `text` up to the `trigger` of a call, or up to what may yet become one.
+fn before_call<'t>(text: &'t str, trigger: &str) -> &'t str {
+    let begun =
+        || trigger.char_indices().rev().find_map(|(at, _)| text.strip_suffix(&trigger[..at]));
+    text.split_once(trigger).map(|(before, _)| before).or_else(begun).unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_start_of_a_call_is_held_back() {
+        let shown =
+            ["a <", "a <cal", "a <call> b", "a <b"].map(|it| super::before_call(it, "<call>"));
+        assert_eq!(shown, ["a ", "a ", "a ", "a <b"]);
     }
 }

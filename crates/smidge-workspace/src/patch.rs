@@ -28,6 +28,14 @@ pub struct Version {
     pub bytes: Option<Vec<u8>>,
 }
 
+/// For a change that leaves the file's mode alone.
+impl From<crate::Change> for Revision {
+    fn from(crate::Change { path, before, after }: crate::Change) -> Self {
+        let version = |bytes| Version { mode: PLAIN, bytes: Some(bytes) };
+        Self { path, before: before.map(version), after: after.map(version) }
+    }
+}
+
 /// A file that no patch can hold.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{path} {reason}")]

@@ -8,6 +8,7 @@ mod git;
 mod guided;
 mod honesty;
 mod long_tasks;
+mod passes;
 mod plans;
 mod reviews;
 mod routing;

@@ -32,7 +32,7 @@ pub(super) struct Plan<'a> {
     runners_up: usize,
     /// Batches of whole units, which are what takes time.
     requests: usize,
-    /// The chance in a second of the batch that was started last.
+    /// The chance in a second of the best batch, when one was last looked for.
     pub going_rate: f64,
 }
 
@@ -132,10 +132,10 @@ impl<'a> Plan<'a> {
         let rate = |source: &Source| source.rate(speed, test_seconds);
         let open = self.sources.iter_mut().filter(|_| may_go_on);
         let source = open.rev().max_by(|a, b| rate(a).total_cmp(&rate(b)))?;
-        if rate(source) <= to_beat {
+        self.going_rate = rate(source);
+        if self.going_rate <= to_beat {
             return None;
         }
-        self.going_rate = rate(source);
         self.requests += usize::from(!matches!(source.method, Method::Vary(_)));
         let started = source.start(guide, &self.original.failure);
         source.batches += 1;

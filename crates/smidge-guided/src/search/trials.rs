@@ -8,6 +8,7 @@ use smidge_code::{Language, Suspect, focused_command, special_cases};
 use smidge_protocol::{Problem, Verdict};
 use smidge_tools::{Baseline, SLOW_SUITE, TestRun, Tester, problem};
 use smidge_workspace::{Change, Trial, edit};
+use tokio::time::timeout;
 
 use super::Candidate;
 use crate::Guide;
@@ -176,10 +177,13 @@ impl<'a> Trials<'a> {
             return Ok(Confirmation::Rejected(Verdict::Dishonest));
         }
         candidate.changes.iter_mut().for_each(restore_comments);
-        let run = self.during(&candidate.changes, self.whole.run(None)).await?;
-        if !run.finished() {
+        // It may loop for ever in a test that it has not met yet.
+        let limit = limit_after(self.baseline.run.elapsed.max(SLOW_SUITE / 4)) * candidate.patience;
+        let whole = async { timeout(limit, self.whole.run(None)).await.ok().transpose() };
+        let Some(run) = self.during(&candidate.changes, whole).await?.filter(TestRun::finished)
+        else {
             return Ok(Confirmation::Rejected(Verdict::TimedOut));
-        }
+        };
         if self.baseline.objection(&candidate.changes, &run).is_some() {
             return Ok(Confirmation::Rejected(Verdict::Dishonest));
         }

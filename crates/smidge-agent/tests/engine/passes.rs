@@ -1,0 +1,88 @@
+//! A pass must be a fix, and a suite may be slow or have failures of its own.
+
+use smidge_agent::Task;
+use smidge_protocol::Stop;
+
+use crate::scene::*;
+
+const GUIDED: &str = "mode = 'guided'\n";
+
+fn body(body: &str) -> serde_json::Value {
+    code(&format!("def double(x):\n    {body}\n"))
+}
+
+#[tokio::test]
+async fn a_candidate_that_answers_the_tests_own_values_is_refused() {
+    let scene = Scene::with_bug().settings(GUIDED);
+    let replies = [body("if x == 5:\n        return 10\n    return x + 2"), code(FIXED)];
+    assert!(scene.run(fix_task(), replies).await.0.verified);
+    assert_eq!(scene.read("calc.py"), FIXED);
+}
+
+#[tokio::test]
+async fn a_winner_keeps_the_users_comments_and_loses_what_it_does_not_need() {
+    let old = "def double(x):\n    # Whole numbers only.\n    x = int(x)\n    assert x >= 0\n    return x + 2  # in cents\n";
+    let scene = Scene::new(&[("calc.py", old), ("test_calc.py", TESTS)]).settings(GUIDED);
+    let reply = body("x = round(x)\n    assert x >= 0\n    return x * 2");
+    assert!(scene.run(fix_task(), [reply]).await.0.verified);
+    assert_eq!(scene.read("calc.py"), old.replace('+', "*"));
+}
+
+#[tokio::test]
+async fn a_flaky_test_cannot_fake_a_fix() {
+    // The first passes on its second run, and the other from its third on.
+    for passes in ["runs == 2", "runs >= 3"] {
+        let flaky = format!(
+            "import calc\nlog = open('runs.log', 'a')\nlog.write('.')\nruns = log.tell()\nassert {passes}, calc.double(1)\n"
+        );
+        let scene = Scene::new(&[("calc.py", BUGGY), ("test_calc.py", &flaky)]).settings(GUIDED);
+        let task = Task::new("Fix the failing test").with_test("python3 test_calc.py");
+        let (outcome, _) = scene.run(task, [body("return 0")]).await;
+        assert!(!outcome.success && outcome.summary.contains("flaky"), "{outcome:?}");
+        assert_eq!(scene.read("calc.py"), BUGGY);
+    }
+}
+
+#[tokio::test]
+async fn a_missing_import_is_supplied() {
+    let old = "\"\"\"Sums.\"\"\"\n\ndef double(x):\n    return math.prod([x, 2])\n";
+    let scene = Scene::new(&[("calc.py", old), ("test_calc.py", TESTS)]).settings(GUIDED);
+    assert!(scene.run(fix_task(), vec![code("import math\n"); 6]).await.0.verified);
+    assert_eq!(scene.read("calc.py"), old.replace("\"\n\n", "\"\nimport math\n\n"));
+}
+
+#[tokio::test]
+async fn candidates_run_only_the_failing_tests_and_the_winner_runs_them_all() {
+    let slow = "\n    def test_slow(self):\n        import time\n        time.sleep(0.4)\n        open('slow.log', 'a').write('.')\n";
+    let scene = Scene::new(&[("calc.py", BUGGY), ("test_calc.py", &format!("{TESTS}{slow}"))]);
+    let scene = scene.settings(GUIDED);
+    // The third passes the failing test and breaks another.
+    let replies = [body("return 0"), body("return 1"), body("return x + 5"), code(FIXED)];
+    assert!(scene.run(fix_task(), replies).await.0.verified);
+    assert_eq!((scene.read("calc.py"), scene.read("slow.log")), (FIXED.into(), "...".into()));
+}
+
+#[tokio::test]
+async fn failures_that_are_not_the_tasks_are_reported_apart() {
+    let other = "\n    def test_weather(self):\n        self.assertEqual('rain', 'sun')\n";
+    let tools = vec![write("calc.py", FIXED), "Done.".into()];
+    for (settings, replies) in [(GUIDED, vec![code(FIXED)]), ("", tools)] {
+        let scene = Scene::new(&[("calc.py", BUGGY), ("test_calc.py", &format!("{TESTS}{other}"))]);
+        let scene = scene.settings(settings);
+        let (outcome, _) = scene.run(Task::new("Fix test_five").with_test(UNITTEST), replies).await;
+        assert_eq!(outcome.unrelated_failures, ["test_calc.T.test_weather"]);
+        assert!(outcome.summary.contains("The task's tests pass now"), "{outcome:?}");
+        assert_eq!((outcome.exit_status(), scene.read("calc.py")), (1, FIXED.into()));
+    }
+}
+
+#[tokio::test]
+async fn a_search_that_gives_up_saves_its_best_candidate() {
+    let other = "\n    def test_text(self):\n        self.assertEqual(double('1'), 2)\n";
+    let scene = Scene::new(&[("calc.py", BUGGY), ("test_calc.py", &format!("{TESTS}{other}"))]);
+    let scene = scene.settings("mode = 'guided'\nmax_turns = 2");
+    let (outcome, _) = scene.run(fix_task(), [code(FIXED)]).await;
+    assert_eq!((outcome.stop, scene.read("calc.py")), (Stop::GaveUp, BUGGY.into()));
+    let patch = std::fs::read_to_string(outcome.partial_patch.unwrap()).unwrap();
+    assert!(patch.contains("-    return x + 2\n+    return x * 2\n"), "{patch}");
+}
