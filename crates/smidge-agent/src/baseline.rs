@@ -52,7 +52,7 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn breakage(&self, run: &TestRun) -> Option<Breakage> {
+    pub(crate) async fn breakage(&self, run: &TestRun) -> Option<Breakage> {
         if run.passed() {
             return None;
         }
@@ -64,7 +64,12 @@ impl Run<'_> {
 }
 
 fn problem(breakage: Breakage) -> Problem {
-    let (cause, remedy) = match breakage {
+    let (cause, remedy) = cause_and_remedy(breakage);
+    Problem::task(format!("the tests cannot pass here, so no code was changed: {cause}"), remedy)
+}
+
+pub(crate) fn cause_and_remedy(breakage: Breakage) -> (String, String) {
+    match breakage {
         Breakage::Denied(Denial { what, grant }) => {
             let remedy = match grant {
                 Some(grant) => {
@@ -92,6 +97,5 @@ fn problem(breakage: Breakage) -> Problem {
             };
             (format!("`{name}` is not installed"), format!("{remedy}. If it is to be written or removed, name it in the task"))
         }
-    };
-    Problem::task(format!("the tests cannot pass here, so no code was changed: {cause}"), remedy)
+    }
 }

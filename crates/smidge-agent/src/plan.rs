@@ -1,7 +1,6 @@
 //! Plan first: the plan, and what the user's next words mean for it.
 
-use smidge_code::usual_test_command;
-use smidge_guided::{Intent, calls_for_test};
+use smidge_guided::Intent;
 use smidge_protocol::{Answer, Event, Mode, Plan, Problem, Stop};
 use smidge_tools::Baseline;
 
@@ -185,11 +184,7 @@ impl Run<'_> {
                     let advice = "Found no code that the task is about. Name the file.";
                     return Ok(Ending::failed(Stop::GaveUp, advice));
                 }
-                let toolkit = self.bench.toolkit();
-                if toolkit.settings().test_first
-                    && calls_for_test(&self.request, intent)
-                    && (baseline.is_some() || toolkit.blocking(usual_test_command).await.is_some())
-                {
+                if self.own_test_command(intent).await.is_some() {
                     steps.insert(0, "Have the model add a test for it, and see that fail.".into());
                 }
                 steps.push(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use smidge_code::usual_test_command;
-use smidge_guided::{Finding, Guide, Intent, calls_for_test};
+use smidge_guided::{Finding, Guide, Intent};
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Request};
 use smidge_protocol::{Event, Message, Mode, Plan, Problem, Reply, Role, Stop, ToolCall};
 use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle};
@@ -244,8 +244,7 @@ impl<'a> Run<'a> {
         if let Some(checker) = self.checker_as_test().await {
             return Some(checker);
         }
-        let writes_own = self.bench.toolkit().settings().test_first
-            && calls_for_test(&self.request, self.intent);
+        let writes_own = self.own_test_command(self.intent).await.is_some();
         if self.intent != Some(Intent::Change) || writes_own {
             return None;
         }

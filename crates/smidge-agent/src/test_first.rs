@@ -6,10 +6,11 @@ use smidge_code::new_test::{NewTest, with_only_its_tests};
 use smidge_code::{is_test_path, usual_test_command};
 use smidge_guided::{Finding, Intent, calls_for_test};
 use smidge_protocol::{Outcome, Problem};
-use smidge_tools::{Baseline, FailingTest, Flaw, alters_tests, problem};
+use smidge_tools::{Baseline, FailingTest, Flaw, TestRun, alters_tests, problem};
 use smidge_workspace::Change;
 
 use crate::PROMPTS;
+use crate::baseline::cause_and_remedy;
 use crate::result::Shortfall;
 use crate::run::{Chosen, Run};
 
@@ -34,20 +35,22 @@ struct Written {
 }
 
 impl Run<'_> {
-    /// Whether `task` calls for a new test, in a project that can run one. Call it for each attempt.
+    /// The suite's command, if the request calls for a new test in a project that can run one.
+    pub(crate) async fn own_test_command(&self, intent: Option<Intent>) -> Option<String> {
+        let toolkit = self.bench.toolkit();
+        match &self.baseline {
+            _ if !toolkit.settings().test_first || !calls_for_test(&self.request, intent) => None,
+            Some(baseline) => baseline.run.passed().then(|| baseline.command.clone()),
+            None => toolkit.blocking(usual_test_command).await,
+        }
+    }
+
+    /// Begins an attempt at `task`. True if that is to start with a test.
     async fn wants_test(&mut self, task: &str, intent: Option<Intent>) -> bool {
-        let is_wanted = self.bench.toolkit().settings().test_first
-            && !self.bench.is_planning()
-            && self.baseline.as_ref().is_none_or(|baseline| baseline.run.passed())
-            && calls_for_test(&self.request, intent);
-        let command = match &self.baseline {
-            _ if !is_wanted => None,
-            Some(baseline) => Some(baseline.command.clone()),
-            None => self.bench.toolkit().blocking(usual_test_command).await,
-        };
+        let command = self.own_test_command(intent).await.filter(|_| !self.bench.is_planning());
+        let suite = self.baseline.clone().filter(|_| command.is_some());
         let wanted = command.map(|command| (command, task.to_owned()));
-        self.test_first =
-            TestFirst { wanted, suite: self.baseline.clone(), ..TestFirst::default() };
+        self.test_first = TestFirst { wanted, suite, ..TestFirst::default() };
         self.test_first.wanted.is_some()
     }
 
@@ -67,10 +70,23 @@ impl Run<'_> {
             let run = bench
                 .with_trial(bench.way_back(|_| true)?, async { Ok(tester.run(None).await) })
                 .await?;
-            // smidge chose the command, so one that does not work is no error of the user's.
-            match run.ok().filter(|run| run.passed() || run.report.counts.is_some_and(|it| it.passed > 0)) {
-                Some(run) => self.test_first.suite = Some(Baseline { request: self.request.clone(), task, command, run }),
-                None => bench.events().notice(format!("`{command}` passes no test here, so no new one can be tried; name a command with --test")),
+            let has_passes = |run: &TestRun| run.report.counts.is_some_and(|it| it.passed > 0);
+            match run {
+                Ok(run) if run.passed() || has_passes(&run) => {
+                    let request = self.request.clone();
+                    self.test_first.suite = Some(Baseline { request, task, command, run });
+                }
+                // smidge chose the command, so one that does not work is no error of the user's.
+                run => {
+                    let (cause, remedy) = match run {
+                        Ok(run) => self.breakage(&run).await.map(cause_and_remedy),
+                        Err(_) => None,
+                    }
+                    .unwrap_or(("none passes".into(), "name a command with --test".into()));
+                    bench.events().notice(format!(
+                        "going on without the tests of `{command}`, since {cause}; {remedy}"
+                    ));
+                }
             }
         }
         if self.test_first.suite.is_none() {

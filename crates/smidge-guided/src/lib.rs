@@ -5,6 +5,7 @@
 //! Every candidate comes from the model.
 
 mod across;
+mod behaviour;
 mod drafts;
 mod edit;
 mod git;
@@ -29,10 +30,11 @@ use smidge_protocol::{Event, Location, Problem, ToolCall, Verdict};
 use smidge_tools::{Effect, TestRun, Workbench, problem};
 use smidge_workspace::Change;
 
+pub use behaviour::calls_for_test;
 pub use git::GitQuestion;
 pub use intent::Intent;
 pub use shells::{question_about_shells, starts_something_lasting};
-pub use test_first::{Reproduction, calls_for_test};
+pub use test_first::Reproduction;
 
 static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
 

@@ -60,7 +60,11 @@ impl Guide<'_> {
 
     pub(crate) async fn route(&self, task: &str) -> Result<Vec<Step>, Problem> {
         let (toolkit, request) = (self.bench.toolkit(), self.bench.request());
-        let new = self.new_file(task).await?;
+        let new = match self.new_file(task).await {
+            // What is missing from the root may be a file in a folder, given by its name alone.
+            Err(_) if !self.ordered_files(request, None).await?.is_empty() => None,
+            new => new?,
+        };
         let mut files = self.ordered_files(request, new.as_deref()).await?;
         let found = if new.is_some() && files.is_empty() {
             Vec::new()

@@ -14,11 +14,12 @@ use smidge_tools::{Baseline, FailingTest, Flaw, alters_tests, problem};
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
 
+use crate::intent::pattern;
 use crate::piece::{Piece, new_function_name};
 use crate::route::Step;
 use crate::target::words;
 use crate::unit::{FENCE, Unit};
-use crate::{Finding, Guide, Intent, PROMPTS};
+use crate::{Finding, Guide, PROMPTS};
 
 const TESTS_SAMPLED: usize = 6;
 const MAX_BATCHES: usize = 2;
@@ -26,46 +27,11 @@ const TEST_TOKENS: usize = 160;
 const SUBJECT_BYTES: usize = 600;
 const FIXES_COMPARED: usize = 3;
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?xi){source}")).expect("a valid pattern")
-}
-
-static BEHAVIOUR: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(returns|gives|raises|throws|crashes|panics|ignores|drops|accepts|rejects|instead\s+of|expected|wrong(ly)?|incorrect(ly)?
-            | (should|must)(n't|\s+not)?\s+(return|give|be|raise|throw|accept|reject|keep|ignore|handle|support)
-            | fails\s+(with|on|when|for|to))\b",
-    )
-});
-static FEATURE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(implement|support|(make|let)\s+\S+\s+(return|accept|raise|throw|reject|handle|ignore))\b",
-    )
-});
-static NEEDS_NONE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(rename|refactor|reformat|annotate|signature|callers)\b | ^\W*document\b | \s--\w
-          | \b(add|write|create|update|fix)\s+(\S+\s+){0,3}(docstrings?|comments?|docs|documentation|readme|changelog|typos?|script|flag|type\s+hints?)\b
-          | ^\W*(\w+\s+){1,4}tests?\b | \b(failing|failed|broken)\s+(\w+\s+)?tests?\b | \btests?\s+(is\s+|are\s+)?(fail|broken|pass)
-          | \b(no|without(\s+\w+)?|not?\s+(add|write)|n't\s+(add|write))\s+(a\s+|any\s+|new\s+)*tests?\b",
-    )
-});
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"-?\b[0-9]+(?:\.[0-9]+)?\b | "[^"\n]*" | \B'[^'\n]*' | \b\w+(?:Error|Exception)\b | \b(?:None|True|False|null)\b"#,
     )
 });
-
-/// Whether a request reports a bug or asks for behaviour, which a test could show.
-pub fn calls_for_test(request: &str, intent: Option<Intent>) -> bool {
-    let is_feature = FEATURE.is_match(request) || new_function_name(request).is_some();
-    let is_wanted = match intent {
-        Some(Intent::Change) => is_feature || BEHAVIOUR.is_match(request),
-        None => BEHAVIOUR.is_match(request) && !request.trim_end().ends_with('?'),
-        Some(_) => false,
-    };
-    is_wanted && !NEEDS_NONE.is_match(request)
-}
 
 /// The test that was chosen, not yet in the files.
 pub struct Reproduction {
@@ -368,35 +334,4 @@ fn interface(piece: &Piece) -> String {
         }
     };
     text[..text.floor_char_boundary(SUBJECT_BYTES)].trim_end().to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bug_reports_and_features_call_for_a_test_and_chores_do_not() {
-        let calls = |request| calls_for_test(request, Intent::by_rules(request));
-        for request in [
-            "mean([]) crashes with ZeroDivisionError",
-            "double(5) gives 7 instead of 10. Fix it, and add a test for that.",
-            "parse should accept commas",
-            "Add a function `median` to stats.py",
-            "Make slugify handle accents",
-        ] {
-            assert!(calls(request), "{request}");
-        }
-        for request in [
-            "Rename total to sum, since the old name is wrong",
-            "Add a docstring that says what mean returns",
-            "Add a --verbose flag to cli.py that gives more output",
-            "Write a script that drops empty lines",
-            "Add unit tests for what parse returns",
-            "Add a function `median`, but no tests",
-            "Fix the bug",
-            "Why is it that mean returns 0?",
-        ] {
-            assert!(!calls(request), "{request}");
-        }
-    }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smidge_code::new_test::{NewTest, Reason};
-use smidge_code::{focused_command, tampering};
+use smidge_code::{breakage, focused_command, tampering};
 use smidge_protocol::{Event, Location, Problem};
 use smidge_workspace::Change;
 
@@ -114,6 +114,11 @@ impl Workbench<'_> {
             Ok(match found {
                 _ if run.passed() => Err(Flaw::Passes),
                 _ if !run.finished() => Err(Flaw::Broken("it does not end".into())),
+                _ if breakage(self.workspace(), &suite.request, &run.output, &run.denials)
+                    .is_some() =>
+                {
+                    Err(Flaw::Broken(failure))
+                }
                 Some((test, reason)) => Ok(FailingTest { test, reason, failure, command, run }),
                 None => Err(Flaw::Broken(failure)),
             })

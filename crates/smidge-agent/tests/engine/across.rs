@@ -75,6 +75,9 @@ async fn each_file_that_the_request_orders_changed_is_a_step() {
     assert_eq!(outcome.changed_files, ["a.py", "lib/b.py"]);
     assert_eq!(plans(&scene), [["a.py:1", "lib/b.py:1"]]);
     assert!(last_message(&model, 1).contains("+A = 2"));
+
+    let (outcome, _) = scene.run(Task::new("Set B to 3 in b.py"), [code("B = 3\n")]).await;
+    assert_eq!(outcome.changed_files, ["lib/b.py"]);
 }
 
 #[tokio::test]

@@ -1,0 +1,72 @@
+//! Which requests are about behaviour that a test could show, as far as their wording tells.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::Intent;
+use crate::intent::pattern;
+use crate::piece::new_function_name;
+
+static BEHAVIOUR: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(returns|gives|raises|throws|crashes|panics|ignores|drops|accepts|rejects|instead\s+of|expected|wrong(ly)?|incorrect(ly)?
+            | (should|must)(n't|\s+not)?\s+(return|give|be|raise|throw|accept|reject|keep|ignore|handle|support)
+            | fails\s+(with|on|when|for|to))\b",
+    )
+});
+static FEATURE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(implement|support|(make|let)\s+\S+\s+(return|accept|raise|throw|reject|handle|ignore))\b",
+    )
+});
+static NEEDS_NONE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(rename|refactor|reformat|annotate|signature|callers)\b | ^\W*document\b | \s--\w
+          | \b(add|write|create|update|fix)\s+(\S+\s+){0,3}(docstrings?|comments?|docs|documentation|readme|changelog|typos?|script|flag|type\s+hints?)\b
+          | ^\W*(\w+\s+){1,4}tests?\b | \b(failing|failed|broken)\s+(\w+\s+)?tests?\b | \btests?\s+(is\s+|are\s+)?(fail|broken|pass)
+          | \b(no|without(\s+\w+)?|not?\s+(add|write)|n't\s+(add|write))\s+(a\s+|any\s+|new\s+)*tests?\b",
+    )
+});
+
+/// Whether a request reports a bug or asks for behaviour, which a test could show.
+pub fn calls_for_test(request: &str, intent: Option<Intent>) -> bool {
+    let is_feature = FEATURE.is_match(request) || new_function_name(request).is_some();
+    let is_wanted = match intent {
+        Some(Intent::Change) => is_feature || BEHAVIOUR.is_match(request),
+        None => BEHAVIOUR.is_match(request) && !request.trim_end().ends_with('?'),
+        Some(_) => false,
+    };
+    is_wanted && !NEEDS_NONE.is_match(request)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bug_reports_and_features_call_for_a_test_and_chores_do_not() {
+        let calls = |request| calls_for_test(request, Intent::by_rules(request));
+        for request in [
+            "mean([]) crashes with ZeroDivisionError",
+            "double(5) gives 7 instead of 10. Fix it, and add a test for that.",
+            "parse should accept commas",
+            "Add a function `median` to stats.py",
+            "Make slugify handle accents",
+        ] {
+            assert!(calls(request), "{request}");
+        }
+        for request in [
+            "Rename total to sum, since the old name is wrong",
+            "Add a docstring that says what mean returns",
+            "Add a --verbose flag to cli.py that gives more output",
+            "Write a script that drops empty lines",
+            "Add unit tests for what parse returns",
+            "Add a function `median`, but no tests",
+            "Fix the bug",
+            "Why is it that mean returns 0?",
+        ] {
+            assert!(!calls(request), "{request}");
+        }
+    }
+}
