@@ -184,7 +184,7 @@ impl Run<'_> {
                     let advice = "Found no code that the task is about. Name the file.";
                     return Ok(Ending::failed(Stop::GaveUp, advice));
                 }
-                if self.own_test_command(intent).await.is_some() {
+                if self.own_test_command(intent, baseline).await.is_some() {
                     steps.insert(0, "Have the model add a test for it, and see that fail.".into());
                 }
                 steps.push(

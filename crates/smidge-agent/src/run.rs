@@ -244,7 +244,7 @@ impl<'a> Run<'a> {
         if let Some(checker) = self.checker_as_test().await {
             return Some(checker);
         }
-        let writes_own = self.own_test_command(self.intent).await.is_some();
+        let writes_own = self.own_test_command(self.intent, None).await.is_some();
         if self.intent != Some(Intent::Change) || writes_own {
             return None;
         }

@@ -36,9 +36,13 @@ struct Written {
 
 impl Run<'_> {
     /// The suite's command, if the request calls for a new test in a project that can run one.
-    pub(crate) async fn own_test_command(&self, intent: Option<Intent>) -> Option<String> {
+    pub(crate) async fn own_test_command(
+        &self,
+        intent: Option<Intent>,
+        baseline: Option<&Baseline>,
+    ) -> Option<String> {
         let toolkit = self.bench.toolkit();
-        match &self.baseline {
+        match baseline {
             _ if !toolkit.settings().test_first || !calls_for_test(&self.request, intent) => None,
             Some(baseline) => baseline.run.passed().then(|| baseline.command.clone()),
             None => toolkit.blocking(usual_test_command).await,
@@ -47,7 +51,8 @@ impl Run<'_> {
 
     /// Begins an attempt at `task`. True if that is to start with a test.
     async fn wants_test(&mut self, task: &str, intent: Option<Intent>) -> bool {
-        let command = self.own_test_command(intent).await.filter(|_| !self.bench.is_planning());
+        let command = self.own_test_command(intent, self.baseline.as_ref()).await;
+        let command = command.filter(|_| !self.bench.is_planning());
         let suite = self.baseline.clone().filter(|_| command.is_some());
         let wanted = command.map(|command| (command, task.to_owned()));
         self.test_first = TestFirst { wanted, suite, ..TestFirst::default() };

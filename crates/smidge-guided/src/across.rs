@@ -132,7 +132,7 @@ impl<'a> Work<'a> {
             if !self.take_step(&pieces, error.as_ref(), wanted).await? {
                 return Ok(Err(self.failure(Some(&pieces[0]))));
             }
-            self.names.all_at_once = false;
+            self.names.after(&self.state.changes);
         }
         Ok(Ok(self.solutions))
     }

@@ -34,7 +34,9 @@ pub(crate) struct Wanted<'t> {
     task: &'t str,
     renames: Vec<(&'t str, &'t str)>,
     /// One step is all that the task asks for, so it must bring some of the new names.
-    pub all_at_once: bool,
+    all_at_once: bool,
+    /// Words of the task that earlier steps brought into the code, and later ones are likely to need.
+    introduced: Vec<&'t str>,
 }
 
 impl Guide<'_> {
@@ -188,7 +190,24 @@ impl Guide<'_> {
 impl<'t> Wanted<'t> {
     pub(crate) fn by(task: &'t str, request: &'t str, steps: &[Step]) -> Self {
         let asked = steps.iter().filter(|step| matches!(step, Step::Asked(_)));
-        Self { task, renames: renames(request), all_at_once: asked.count() == 1 }
+        Self {
+            task,
+            renames: renames(request),
+            all_at_once: asked.count() == 1,
+            introduced: Vec::new(),
+        }
+    }
+
+    /// Takes note of the steps so far.
+    pub(crate) fn after(&mut self, changes: &[Change]) {
+        let sides: Vec<_> = changes.iter().map(sides).collect();
+        let is_new = |name: &&str| {
+            sides.iter().any(|[before, after]| {
+                !before.contains(name) && words(after).any(|word| word == *name)
+            })
+        };
+        self.introduced = words(self.task).filter(is_new).collect();
+        self.all_at_once = false;
     }
 
     pub(crate) fn is_rename(&self) -> bool {
@@ -204,7 +223,10 @@ impl<'t> Wanted<'t> {
     fn missing_from(&self, change: &Change) -> usize {
         let [before, after] = sides(change);
         let quoted = self.task.split('`').skip(1).step_by(2).flat_map(words);
-        let names = new_names(self.task, &before).into_iter().chain(quoted);
+        let names = new_names(self.task, &before)
+            .into_iter()
+            .chain(quoted)
+            .chain(self.introduced.iter().copied());
         let left = words(&after).filter(|word| self.renames.iter().any(|(old, _)| old == word));
         names.filter(|name| !after.contains(name)).count() + left.count()
     }

@@ -105,10 +105,12 @@ impl Guide<'_> {
         let source = self.bench.workspace().read(&site.path).map_err(problem)?;
         let (example, opening, tag) =
             (site.example(&source), site.opening(&source), site.language.name);
+        let imports = site.imports(&source);
         let slots = [
             ("task", task),
             ("path", &subject.shown.path.to_string_lossy()),
             ("subject", &interface(subject)),
+            ("imports", take_whole_lines(&imports, SUBJECT_BYTES / 2)),
             ("example", &example[..example.floor_char_boundary(SUBJECT_BYTES)]),
             ("language", tag),
         ];
@@ -307,6 +309,11 @@ fn by_agreement(task: &str, samples: Vec<Sample>) -> Vec<(FailingTest, Change, S
     }
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked.into_iter().map(|(_, test)| test).collect()
+}
+
+fn take_whole_lines(text: &str, max_bytes: usize) -> &str {
+    let start = &text[..text.floor_char_boundary(max_bytes)];
+    &start[..start.rfind('\n').map_or(0, |at| at + 1)]
 }
 
 /// What the task is about: the function that it adds, or the definition that it names.

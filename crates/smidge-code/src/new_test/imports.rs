@@ -6,7 +6,14 @@ use std::path::Path;
 use bstr::ByteSlice;
 use smidge_workspace::{Workspace, edit};
 
-use super::TestSite;
+use super::{NewTest, TestSite};
+use crate::Language;
+
+/// Those that a test is likely to call, beside the exceptions.
+const PYTHON_BUILTINS: &str = "abs all any bin bool bytearray bytes callable chr complex dict dir \
+    divmod enumerate filter float format frozenset getattr hasattr hash hex id int isinstance \
+    issubclass iter len list map max min next object oct open ord pow print range repr reversed round \
+    set setattr slice sorted str sum super tuple type vars zip";
 
 /// `source` with the subject's names that `test` uses, and the other imports of its `reply`.
 pub(super) fn complete(
@@ -52,6 +59,28 @@ pub(super) fn complete(
         }
     }
     source
+}
+
+/// Whether a Python test calls, or looks into, a name that nothing in its file binds. A run does not
+/// show that while it stops at the name that is still to come.
+pub(super) fn lacks_one(test: &NewTest, source: &[u8]) -> bool {
+    let language = Language::of(&test.path).filter(|it| it.name == "python");
+    let Some(language) = language.filter(|_| !source.contains_str("import *")) else {
+        return false;
+    };
+    let (symbols, mut used) = language.analyse(source);
+    used.retain(|it| !it.is_member);
+    let imports = language.imports(source);
+    let is_bound = |name: &str| {
+        let after = || test.code.match_indices(name).map(|(at, _)| &test.code[at + name.len()..]);
+        // A parameter or a variable also stands alone somewhere.
+        after().any(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || "_(.".contains(c)))
+            || PYTHON_BUILTINS.split(' ').any(|builtin| builtin == name)
+            || ["Error", "Exception", "Warning"].iter().any(|end| name.ends_with(end))
+            || symbols.iter().any(|symbol| symbol.short_name() == name)
+            || imports.iter().any(|import| has_word(&source[import.clone()], name))
+    };
+    used.iter().any(|it| test.symbol.holds_line(it.line) && !is_bound(it.name))
 }
 
 fn starts_line(source: &[u8], import: &Range<usize>) -> bool {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use smidge_workspace::Workspace;
 
-use super::NewTest;
+use super::{NewTest, imports};
 use crate::files::{Locator, source_paths};
 use crate::{TestReport, is_test_path, lookup};
 
@@ -111,7 +111,8 @@ impl NewTest {
         let is_right = missing.iter().all(|name| words().any(|word| word == **name))
             && COMPILE_ERROR.find_iter(output).count() <= missing.len()
             && names.iter().chain(&modules).all(is_new)
-            && modules.iter().all(is_to_be_written);
+            && modules.iter().all(is_to_be_written)
+            && !imports::lacks_one(self, &workspace.read(&self.path).unwrap_or_default());
         is_right.then(|| Reason::Missing(first.to_string()))
     }
 }

@@ -95,6 +95,12 @@ impl TestSite {
         text(if self.is_first { RUST_TESTS.as_bytes() } else { source }, &self.neighbour)
     }
 
+    /// The imports of `source`, which a new test can rely on.
+    pub fn imports(&self, source: &[u8]) -> String {
+        let imports = self.language.imports(source).into_iter();
+        imports.map(|import| source[import].to_str_lossy().into_owned() + "\n").collect()
+    }
+
     /// How a test begins here, up to its own name: `def test_`, or `it('`.
     pub fn opening(&self, source: &[u8]) -> String {
         let (example, name) = (self.example(source), self.neighbour.short_name());

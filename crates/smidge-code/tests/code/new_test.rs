@@ -87,7 +87,23 @@ fn javascript_go_and_rust_tests_follow_their_own_conventions() {
 }
 
 fn reason(request: &str, output: &str) -> Option<Reason> {
-    let tests = "def test_new():\n    pass\n";
+    reason_of("def test_new():\n    pass\n", request, output)
+}
+
+#[test]
+fn a_missing_name_hides_no_import_that_the_test_itself_lacks() {
+    let counts = |body: &str| {
+        let tests = format!(
+            "import datetime as dt\nfrom calc import hours\ndef test_new(clock):\n    {body}\n"
+        );
+        reason_of(&tests, "Add hours", "E   ImportError: cannot import name 'hours'").is_some()
+    };
+    assert!(counts("span = dt.timedelta(minutes=len(clock.name)); assert hours(span.x) == 1"));
+    assert!(!counts("assert hours(timedelta(minutes=90)) == 1.5"));
+    assert!(!counts("assert hours(math.pi)"));
+}
+
+fn reason_of(tests: &str, request: &str, output: &str) -> Option<Reason> {
     let (workspace, _folder) =
         project(&[("calc.py", "def half(x):\n    pass\n"), ("test_calc.py", tests)]);
     let change = Change { path: "test_calc.py".into(), before: None, after: Some(tests.into()) };
