@@ -9,6 +9,7 @@ mod behaviour;
 mod drafts;
 mod edit;
 mod git;
+mod imports;
 mod intent;
 mod piece;
 mod route;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smidge_protocol::{Events, Permissions, Problem};
 use smidge_settings::{Action, Home, Listed, Origin, Rule, SandboxTier, Settings, Sources};
@@ -16,6 +16,7 @@ use crate::gate::{Gate, WIDE_WORKSPACE};
 use crate::shells::Owner;
 use crate::{Approver, Embedder, Host, Proposal, Registry, Shells, Tool, Workbench};
 
+const LINGERING_LOCK: Duration = Duration::from_millis(250);
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
 pub(crate) type Supervisor = Box<dyn Fn(Proposal) -> Result<(), String> + Send + Sync>;
@@ -209,6 +210,16 @@ impl Toolkit {
             }
             tokio::time::sleep(LOCK_POLL).await;
         }
+    }
+
+    /// Clears up after a smidge that was killed, unless another one is at work here.
+    pub fn clear_up(&self) -> Result<(), Problem> {
+        // A command that the killed one had only just forked holds its lock for a moment longer.
+        let deadline = Instant::now() + LINGERING_LOCK;
+        while self.lock_if_free()?.is_none() && Instant::now() < deadline {
+            std::thread::sleep(LINGERING_LOCK / 50);
+        }
+        Ok(())
     }
 
     /// As [`Toolkit::lock`], but `None` instead of a wait.

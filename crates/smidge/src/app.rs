@@ -71,7 +71,7 @@ impl App {
             toolkit = toolkit.with_approver(Arc::clone(person));
         }
         let toolkit = self.models().equip(toolkit);
-        toolkit.lock_if_free()?;
+        toolkit.clear_up()?;
         Ok(toolkit)
     }
 

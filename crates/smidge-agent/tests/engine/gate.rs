@@ -96,9 +96,18 @@ async fn rules_turn_the_shell_off_and_hide_files() {
 
 #[tokio::test]
 async fn some_files_need_approval_at_every_level() {
-    let scene = Scene::new(&[(".env", "A=1"), (".git/config", "")])
+    let git = "[core]\n\thooksPath = tools/hooks\n[include]\n\tpath = ../team.gitconfig\n";
+    let scene = Scene::new(&[(".env", "A=1"), (".git/config", git)])
         .settings("permissions = 'full'\n[[rules]]\naction = 'allow'");
-    for path in [".envrc", ".husky/pre-commit", ".mcp.json", ".smidge/settings.toml", ".env"] {
+    for path in [
+        ".envrc",
+        ".husky/pre-commit",
+        ".mcp.json",
+        ".smidge/settings.toml",
+        ".env",
+        "tools/hooks/pre-push",
+        "team.gitconfig",
+    ] {
         assert!(
             scene
                 .call("write", json!({ "path": path, "content": "x" }))

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use smidge_protocol::Permissions;
 use smidge_settings::{Action as Verdict, Rule, Rules, Subject};
-use smidge_workspace::sandbox::{package_manager_grants, runs_outside_later};
+use smidge_workspace::sandbox::{is_obeyed_by_git, package_manager_grants, runs_outside_later};
 use smidge_workspace::secrets::{contains_marker, is_secret};
 use smidge_workspace::{Change, Workspace};
 
@@ -174,7 +174,10 @@ impl Policy<'_> {
         }
         let why = match () {
             () if is_secret(&absolute) => "the file holds secrets",
-            () if changes && runs_outside_later(path) => {
+            () if changes
+                && (runs_outside_later(path)
+                    || is_obeyed_by_git(self.workspace.root(), &absolute)) =>
+            {
                 "the file is later run outside the sandbox"
             }
             () => return Decision::Allow,

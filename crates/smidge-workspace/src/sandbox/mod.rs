@@ -27,6 +27,7 @@ pub use self::grant::{BadGrant, Denial, Grant};
 pub use self::guarded::{runs_outside_later, search_path_outside};
 pub use self::packages::package_manager_grants;
 pub use self::policy::{Level, Policy, Tier};
+pub use self::repository::is_obeyed_by_git;
 pub use self::scratch::Scratch;
 use self::view::{Access, Places, View};
 use crate::process::Job;

@@ -23,13 +23,20 @@ impl Repository {
         Some(Self { top: top.to_owned(), git })
     }
 
-    /// Where the hooks really are: `core.hooksPath`, and what links in `hooks` lead to.
+    /// Where the hooks really are: `core.hooksPath`, what links in `hooks` lead to, and included
+    /// settings, which can name programs too.
     pub(super) fn hooks(&self) -> Vec<PathBuf> {
         let Some(common) = self.git.last() else { return Vec::new() };
         let config = fs::read_to_string(common.join("config")).unwrap_or_default();
-        let configured = (config.lines().filter_map(|line| line.split_once('=')))
-            .filter(|(key, _)| key.trim().eq_ignore_ascii_case("hooksPath"))
-            .map(|(_, value)| super::view::real(&self.top.join(value.trim().trim_matches('"'))));
+        let place = |(key, value): (&str, &str)| {
+            let base = match &*key.trim().to_lowercase() {
+                "hookspath" => &self.top,
+                "path" => common,
+                _ => return None,
+            };
+            Some(super::view::real(&base.join(value.trim().trim_matches('"'))))
+        };
+        let configured = config.lines().filter_map(|line| place(line.split_once('=')?));
         let folder = common.join("hooks");
         let links = (fs::read_dir(&folder).into_iter().flatten().flatten())
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
@@ -37,6 +44,12 @@ impl Repository {
         let linked = links.chain([folder.clone()]).flat_map(fs::canonicalize);
         configured.chain(linked).collect()
     }
+}
+
+/// Whether git runs or obeys the file at this real path, by the settings of the repository at `root`.
+pub fn is_obeyed_by_git(root: &Path, path: &Path) -> bool {
+    let hooks = Repository::around(root).map(|repository| repository.hooks()).unwrap_or_default();
+    hooks.iter().any(|hook| path.starts_with(hook) && !root.starts_with(hook))
 }
 
 /// The git folder that `file` names after `prefix`.

@@ -1,0 +1,76 @@
+//! What callers ask of a search: a fix that is applied, or the candidates that pass.
+
+use std::sync::atomic::Ordering;
+
+use smidge_protocol::Problem;
+use smidge_tools::Baseline;
+use smidge_workspace::{Change, Ending};
+
+use super::{Found, trials};
+use crate::{Finding, Guide};
+
+impl Guide<'_> {
+    /// Looks for a change that makes the failing `baseline` pass, and applies it. The run that comes
+    /// with it may still have the failures that are [unrelated](Baseline::unrelated).
+    ///
+    /// A first run that was stopped for its silence may be an endless loop or a slow suite. It is
+    /// taken for a loop at first, and `baseline` is corrected if it was not. `None` means that the
+    /// tests passed all along.
+    pub async fn fix(&self, baseline: &mut Baseline) -> Result<Option<Finding>, Problem> {
+        if let Err(refusal) = self.bench.permit_search(&baseline.command).await {
+            return Ok(Some(Finding::GaveUp(refusal.0)));
+        }
+        loop {
+            let Found::Winners(winners) = self.search(baseline, 1).await? else {
+                let advice = "The tests are flaky: with no change, they sometimes pass. A pass would \
+                              prove nothing, so the files are as they were. Give a --test that always fails.";
+                return Ok(Some(Finding::GaveUp(advice.into())));
+            };
+            let found = winners.into_iter().next();
+            if baseline.run.ending == Ending::Stalled {
+                let tester = self.bench.tester(&baseline.command).await?;
+                baseline.run = match &found {
+                    Some((_, run)) => tester.try_within(trials::limit_after(run.elapsed)).await?,
+                    None => tester.run(None).await?,
+                };
+                if baseline.run.passed() {
+                    return Ok(None);
+                }
+                if found.is_none() && baseline.run.finished() {
+                    continue;
+                }
+            }
+            return Ok(Some(match found {
+                Some((winner, run)) => {
+                    let done = Finding::Done {
+                        summary: format!("Fixed {}.", winner.target),
+                        test: Some(run),
+                    };
+                    self.keep("edit", winner.changes, done).await?
+                }
+                None => Finding::GaveUp(match self.iterations.load(Ordering::Relaxed) {
+                    0 => {
+                        "Found no code to suspect. Name the file in the task, or use --mode tools."
+                            .into()
+                    }
+                    count => format!(
+                        "None of {count} candidates passed the tests. The files are as they were; raise --max-turns to search longer."
+                    ),
+                }),
+            }));
+        }
+    }
+
+    /// Up to `wanted` different changes that make the failing `baseline` pass, smallest first. None
+    /// is applied, and the caller must have had the search permitted.
+    pub async fn passing(
+        &self,
+        baseline: &Baseline,
+        wanted: usize,
+    ) -> Result<Vec<Vec<Change>>, Problem> {
+        Ok(match self.search(baseline, wanted).await? {
+            Found::Winners(winners) => winners.into_iter().map(|(it, _)| it.changes).collect(),
+            Found::Flaky => Vec::new(),
+        })
+    }
+}
