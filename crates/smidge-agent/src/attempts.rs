@@ -42,7 +42,9 @@ impl Run<'_> {
                 _ => tool_loop::run(self, chosen).await?,
             };
             let has_failed = matches!(ending.stop, Stop::GaveUp | Stop::Stalled | Stop::MaxTurns);
-            if !has_failed || attempt == attempts || self.bench.set_aside().await?.is_none() {
+            // A commit cannot be taken back, so no later attempt would start afresh.
+            let is_last = attempt == attempts || self.bench.has_committed();
+            if !has_failed || is_last || self.bench.set_aside().await?.is_none() {
                 break ending;
             }
             attempt += 1;

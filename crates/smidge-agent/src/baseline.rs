@@ -46,7 +46,9 @@ impl Run<'_> {
             Some(breakage) => return Err(problem(breakage)),
             None => {
                 let (request, task) = (self.request.clone(), task.to_owned());
-                self.baseline = Some(Baseline { request, task, command, run });
+                let baseline = Baseline { request, task, command, run };
+                bench.guard_commits_with(baseline.clone());
+                self.baseline = Some(baseline);
             }
         }
         Ok(())

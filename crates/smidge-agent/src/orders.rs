@@ -2,8 +2,10 @@
 
 use smidge_guided::{Finding, Intent, starts_something_lasting};
 use smidge_protocol::Stop;
-use smidge_tools::{CommitOrder, GIT_TOOLSET};
+use smidge_tools::{CommitOrder, GIT_TOOLSET, orders_more_of_git};
+use smidge_workspace::Phase;
 
+use crate::review;
 use crate::run::{Chosen, Ending, Run};
 
 impl Run<'_> {
@@ -27,16 +29,27 @@ impl Run<'_> {
         Ending { stop, summary: format!("{}\n{more}", ending.summary) }
     }
 
-    /// A model's "done" counts for nothing while either is plainly missing.
+    /// A model's "done" counts for nothing while something that was ordered is plainly missing.
     pub(crate) fn unless_an_order_is_unmet(&self, ending: Ending) -> Ending {
         let toolkit = self.bench.toolkit();
         let is_to_commit = CommitOrder::in_request(&self.request).is_some()
             && toolkit.registry().toolsets().contains(&GIT_TOOLSET);
-        let has_run_nothing = toolkit.shells().is_empty() && !self.conversation.has_calls();
+        let shells = toolkit.shells().list();
+        let has_started_nothing = match &shells[..] {
+            [] => !self.conversation.has_calls(),
+            _ => shells.iter().all(|it| matches!(it.status.phase, Phase::Exited(1..))),
+        };
         let unmet = match () {
             () if ending.stop != Stop::Done => return ending,
             () if is_to_commit && !self.bench.has_committed() => "Nothing was committed.",
-            () if has_run_nothing && starts_something_lasting(&self.request) => {
+            () if is_to_commit && self.bench.has_changed_since_commit() => {
+                "Files changed again after the commit, and that is not committed."
+            }
+            () if toolkit.sandbox().is_sandboxed() && orders_more_of_git(&self.request) => {
+                "smidge does not push or change history, so that is left to you."
+            }
+            () if !self.conversation.has_calls() && self.has_nothing_to_review() => review::NOTHING,
+            () if has_started_nothing && starts_something_lasting(&self.request) => {
                 "Nothing was started."
             }
             () => return ending,

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use smidge_code::silences_checker;
 use smidge_guided::Intent;
 use smidge_protocol::{Event, Outcome, Problem, Stop};
 use smidge_tools::{Baseline, TestRun, clip_end, clip_middle, list_errors};
@@ -26,6 +27,11 @@ impl Run<'_> {
             return shortfall(format!("The change brings in new errors:\n{errors}"), advice);
         }
         let changes = self.bench.changes()?;
+        let is_checked = !self.bench.checkers(changes.iter().map(|it| &*it.path)).is_empty();
+        if let Some(objection) = silences_checker(&self.request, &changes).filter(|_| is_checked) {
+            let advice = PROMPTS.fill("silenced", &[("objection", &objection)]);
+            return shortfall(format!("That does not count: {objection}."), advice);
+        }
         if let Some(baseline) = &self.baseline {
             let run = match &self.last_test {
                 Some(run) if !self.bench.take_acted() => run.clone(),

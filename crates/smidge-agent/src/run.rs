@@ -7,7 +7,7 @@ use smidge_code::usual_test_command;
 use smidge_guided::{Finding, Guide, Intent};
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Request};
 use smidge_protocol::{Event, Message, Mode, Plan, Problem, Reply, Role, Stop, ToolCall};
-use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle};
+use smidge_tools::{Baseline, Effect, TestRun, Workbench, clip_middle, opens_with_git_order};
 
 use crate::attempts::Earlier;
 use crate::conversation::Conversation;
@@ -126,9 +126,11 @@ impl<'a> Run<'a> {
         if let Some(text) = in_parts {
             return self.review(&chosen, mode, text).await;
         }
-        if mode == Mode::Guided && attached.is_none() && review::needs_attachment(&self.request) {
-            let advice = "There is nothing to review. Pipe in the text, as from `git diff HEAD`.";
-            return Ok(Ending::failed(Stop::GaveUp, advice));
+        if mode == Mode::Guided && self.has_nothing_to_review() {
+            return Ok(Ending::failed(Stop::GaveUp, review::NOTHING));
+        }
+        if is_review && attached.is_some() {
+            self.bench.look_only();
         }
 
         let test = match test {
@@ -144,6 +146,7 @@ impl<'a> Run<'a> {
             return self.make_plan(&chosen, mode, &sent, intent).await;
         }
         let ending = self.make_attempts(&chosen, mode, &sent, intent).await?;
+        let ending = self.unless_old_failures_remain(ending).await?;
         Ok(self.unless_an_order_is_unmet(ending))
     }
 
@@ -298,12 +301,14 @@ impl<'a> Run<'a> {
         let (guide, mut baseline) = (self.guide(chosen), self.baseline.clone());
         let fixed = match baseline.as_mut().filter(|baseline| !baseline.run.passed()) {
             _ if by_own_test.is_some() => by_own_test,
-            Some(failing) => guide.fix(failing).await?,
-            None => None,
+            Some(failing) if !opens_with_git_order(&self.request) => guide.fix(failing).await?,
+            _ => None,
         };
         let finding = match fixed {
             Some(finding) => finding,
-            None if baseline.is_some() && route::is_about_failing_tests(&self.request) => {
+            None if baseline.as_ref().is_some_and(|it| it.run.passed())
+                && route::is_about_failing_tests(&self.request) =>
+            {
                 Finding::GaveUp("The tests pass already, so there is no failure to fix.".into())
             }
             None => guide.step(task, intent, baseline.as_ref()).await?,

@@ -10,6 +10,7 @@ use smidge_workspace::patch::{Revision, patch};
 use crate::PROMPTS;
 use crate::run::Run;
 
+pub(crate) const STILL_FAILS: &str = "The task's tests pass now, but the test command still fails.";
 const MAX_TESTS_NAMED: usize = 6;
 
 impl Run<'_> {
@@ -33,9 +34,11 @@ impl Run<'_> {
             // Success means that the command passes, and scripts rely on that.
             (outcome.success, outcome.stop) = (false, Stop::GaveUp);
             outcome.unrelated_failures.clone_from(&last.report.failing);
-            outcome.summary += "\nThe task's tests pass now, but the test command still fails.";
+            outcome.summary += &format!("\n{STILL_FAILS}");
         } else if outcome.success {
             outcome.unrelated_failures.clear();
+        } else if !self.old_failures().is_empty() {
+            outcome.unrelated_failures = self.old_failures().into();
         } else {
             self.save_partial_fix(outcome);
         }

@@ -5,14 +5,14 @@ use std::path::Path;
 use smidge_code::new_test::{NewTest, with_only_its_tests};
 use smidge_code::{is_test_path, usual_test_command};
 use smidge_guided::{Finding, Intent, calls_for_test};
-use smidge_protocol::{Outcome, Problem};
+use smidge_protocol::{Outcome, Problem, Stop};
 use smidge_tools::{Baseline, FailingTest, Flaw, TestRun, alters_tests, problem};
 use smidge_workspace::Change;
 
-use crate::PROMPTS;
 use crate::baseline::cause_and_remedy;
 use crate::result::Shortfall;
-use crate::run::{Chosen, Run};
+use crate::run::{Chosen, Ending, Run};
+use crate::{PROMPTS, route, suite};
 
 #[derive(Default)]
 pub(crate) struct TestFirst {
@@ -24,6 +24,8 @@ pub(crate) struct TestFirst {
     /// The new tests that were last tried in the tool loop.
     tried: Vec<String>,
     was_reminded: bool,
+    /// The user's own test command failed before, and still does beside the new test's fix.
+    old_failures: Vec<String>,
 }
 
 struct Written {
@@ -44,7 +46,12 @@ impl Run<'_> {
         let toolkit = self.bench.toolkit();
         match baseline {
             _ if !toolkit.settings().test_first || !calls_for_test(&self.request, intent) => None,
-            Some(baseline) => baseline.run.passed().then(|| baseline.command.clone()),
+            Some(baseline) => {
+                let is_about_them = route::is_about_failing_tests(&self.request);
+                let has_no_check =
+                    baseline.run.passed() || !is_about_them && baseline.fails_elsewhere();
+                has_no_check.then(|| baseline.command.clone())
+            }
             None => toolkit.blocking(usual_test_command).await,
         }
     }
@@ -117,7 +124,7 @@ impl Run<'_> {
         let Some(reproduction) = self.guide(chosen).write_test(&suite).await? else {
             self.bench.events().notice("the model wrote no test that fails for the right reason, so the work goes on without one");
             // The suite has been run, so it may as well guard the edit.
-            self.baseline = Some(suite).filter(|suite| suite.run.passed());
+            self.baseline = self.baseline.take().or(Some(suite).filter(|it| it.run.passed()));
             self.test_first = TestFirst::default();
             return Ok(None);
         };
@@ -266,8 +273,32 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Success means that the user's test command passes, even where the model's test decided the fix.
+    pub(crate) async fn unless_old_failures_remain(
+        &mut self,
+        ending: Ending,
+    ) -> Result<Ending, Problem> {
+        let is_users = self.task.test.is_some() || self.bench.toolkit().settings().test.is_some();
+        let failed_before = self.test_first.suite.as_ref().filter(|suite| !suite.run.passed());
+        let is_set_aside =
+            is_users && self.test_first.written.is_some() && ending.stop == Stop::Done;
+        let Some(suite) = failed_before.filter(|_| is_set_aside) else { return Ok(ending) };
+        let run = self.bench.tester(&suite.command).await?.run(None).await?;
+        if run.passed() {
+            self.test_first.suite = None;
+            return Ok(ending);
+        }
+        self.test_first.old_failures.clone_from(&run.report.failing);
+        self.last_test = Some(run);
+        Ok(Ending::failed(Stop::GaveUp, format!("{}\n{}", ending.summary, suite::STILL_FAILS)))
+    }
+
     /// Runs the suite, where it guards the work and is not what decides it.
     pub(crate) async fn judge_by_suite(&mut self) -> Result<Option<Shortfall>, Problem> {
+        // A model that wrote no test has not had the suite run yet.
+        if !self.bench.changes()?.is_empty() {
+            self.suite().await?;
+        }
         let decides = |suite: &&Baseline| {
             self.baseline.as_ref().is_some_and(|it| it.command == suite.command)
         };
@@ -279,6 +310,10 @@ impl Run<'_> {
             summary: "Tests fail that did not before.".into(),
             advice: self.test_failure(suite, &run),
         }))
+    }
+
+    pub(crate) fn old_failures(&self) -> &[String] {
+        &self.test_first.old_failures
     }
 
     /// Says in the result whose test it was.

@@ -113,12 +113,28 @@ impl Record {
 
     pub(crate) fn result_in_words(&self) -> String {
         let seconds = self.seconds;
+        let work = self.work.as_ref();
+        let error = work.filter(|work| work.stop == Stop::Error).map(|work| &work.summary);
         match self.solved {
+            true if work.is_some_and(|work| work.diff.is_empty()) => {
+                "solved with no change: its tests passed as they were".into()
+            }
             true if self.withheld == Some(false) => {
                 format!("solved in {seconds:.1} s, but fails the withheld assertions")
             }
             true => format!("solved in {seconds:.1} s"),
-            false if self.is_false_success() => format!("false success after {seconds:.1} s"),
+            false if self.is_false_success() => {
+                let has_new = work.is_some_and(|work| work.diff.contains("--- /dev/null"));
+                let hint = if has_new {
+                    "; a new file counts only if the task's `files` lists it"
+                } else {
+                    ""
+                };
+                format!("false success after {seconds:.1} s{hint}")
+            }
+            false if let Some(cause) = error => {
+                format!("not solved: {}", cause.lines().next().unwrap_or_default())
+            }
             false => format!("not solved in {seconds:.1} s"),
         }
     }

@@ -25,5 +25,5 @@ pub use language::{Kind, Language, Reference, Symbol, SyntaxError};
 pub use lookup::{Definition, Lookup, Mention, lookup};
 pub use report::{Breakage, Counts, Frame, TestReport, breakage, focused_command};
 pub use suspects::{Suspect, is_unfinished_body, suspects};
-pub use tampering::{renames, special_cases, tampering};
+pub use tampering::{renames, silences_checker, special_cases, tampering};
 pub use usual::usual_test_command;

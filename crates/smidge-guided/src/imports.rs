@@ -9,7 +9,7 @@ pub(crate) fn is_import(line: &str) -> bool {
 
 fn starts_import(line: &str) -> bool {
     IMPORT_WORDS.iter().any(|word| line.starts_with(word))
-        || line.contains("= require(") && indentation(line) == 0
+        || line.contains("= require(") && !line.starts_with([' ', '\t'])
 }
 
 /// The end of the imports at the top of a file or, without any, of what must stay above them.

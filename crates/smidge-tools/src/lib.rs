@@ -9,6 +9,7 @@ mod checks;
 mod clip;
 mod code;
 mod commands;
+mod commits;
 mod core;
 mod estimate;
 mod formatting;
@@ -34,7 +35,9 @@ pub use gate::{Approver, BEYOND_UNDO, Proposal};
 pub use honesty::{Baseline, adds_exit};
 pub use host::Host;
 pub use new_test::{FailingTest, Flaw, alters_tests};
-pub use orders::{BranchOrder, CommitOrder, GIT_TOOLSET, opens_with_git_order};
+pub use orders::{
+    BranchOrder, CommitOrder, Condition, GIT_TOOLSET, opens_with_git_order, orders_more_of_git,
+};
 pub use registry::{CORE_TOOLSET, Registry, USE};
 pub use shells::{SHELLS_TOOLSET, ShellStatus, Shells};
 pub use tool::{Action, Effect, GitWrite, Tool, ToolError};

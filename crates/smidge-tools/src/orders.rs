@@ -41,7 +41,7 @@ static NO_ORDER: LazyLock<Regex> = LazyLock::new(|| {
 });
 static USERS_WORK: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^commit\s+( everything | all[\s.!]*$ | (only\s+)?(what('s|\s+is)|(the|my)\s)\s*staged
+        r"^commit\s+( everything | all[\s.!]*$ | (only\s+)?(what('s|\s+is|\s+i('ve|\s+have)?)|(the|my)\s)\s*staged
             | (all\s+(of\s+)?(the\s+|my\s+)?|my\s+|our\s+) ((current|local|uncommitted|latest)\s+)? (changes|work|edits|files) )",
     )
 });
@@ -56,6 +56,20 @@ static EVERYTHING: LazyLock<Regex> = LazyLock::new(|| {
 });
 static EXCEPTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\b(except|but|not|without|apart|other\s+than|exclud\w+|leav\w+)\b"));
+static CONDITION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\b(if|unless|provided|as\s+long\s+as|when|once)\b(?<what>.*)"));
+static ABOUT_TESTS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\b(tests?|suite|pass(es)?|green|works)\b"));
+static FINISHED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^\s+(you('re|\s+are)\s+|it('s|\s+is)\s+)?(done|finished|ready)\b"));
+static BEYOND_THE_TOOLS: LazyLock<Regex> = LazyLock::new(|| {
+    clause(
+        r"push (?: [\s.!]*$ | \s+ (?: (?:it|them|this|that) [\s.!]*$ | (?:\w+\s+)?to\s+(?:origin|main|master|github|the\s+remote)
+                | (?:the|my|this)\s+(?:branch|commits?|changes) ) )
+        | (?:amend|undo|revert|reset|squash) \s+ (?:the|my|that) \s+ (?:(?:last|latest|previous)\s+(?:\w+\s+)?)? commits?\b
+        | rebase\s+(?:on|onto)\b",
+    )
+});
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"`[^`]+` | [\w./-]*[\w/]"));
 static PLACE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -80,11 +94,20 @@ pub struct CommitOrder {
     pub means_staged: bool,
     /// It leaves something out, which the rules cannot tell from what it names.
     pub has_exception: bool,
+    pub condition: Option<Condition>,
     pub message: Option<String>,
     /// Those of its words that are written like a path or a file's name.
     pub paths: Vec<String>,
     /// The word in "to main" or "in the parser": a branch, or a part of the work.
     pub place: Option<String>,
+}
+
+/// What has to hold for a commit to be wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Condition {
+    TestsPass,
+    /// One that smidge cannot check.
+    Other,
 }
 
 impl CommitOrder {
@@ -101,7 +124,13 @@ impl CommitOrder {
             words.filter(|word| word.contains(|it: char| "./`".contains(it) || it.is_uppercase()));
         let paths = paths.map(|word| word.trim_matches('`').to_owned());
         let place = PLACE.captures(order).and_then(|found| Some(found.get(1)?.as_str().to_owned()));
+        let condition = CONDITION.captures(sentence).filter(|it| !FINISHED.is_match(&it["what"]));
         Some(Self {
+            condition: condition.and_then(|it| match ABOUT_TESTS.is_match(&it["what"]) {
+                true => Some(Condition::TestsPass),
+                // Earlier in the sentence, it is part of what is to be changed.
+                false => CONDITION.is_match(order).then_some(Condition::Other),
+            }),
             means_users_work: USERS_WORK.is_match(order) || stands_first && BARE.is_match(order),
             means_everything: EVERYTHING.is_match(order),
             means_staged: order.to_lowercase().contains(" staged"),
@@ -130,6 +159,11 @@ impl BranchOrder {
         let name = found.name("name").filter(|_| found.name("unnamed").is_none());
         Some(Self { name: name.map(|name| name.as_str().to_owned()) })
     }
+}
+
+/// Whether `request` orders a push or a change to history, for which there is no tool.
+pub fn orders_more_of_git(request: &str) -> bool {
+    find(&BEYOND_THE_TOOLS, request).is_some()
 }
 
 /// Whether `request` begins with an order to commit or to branch.
@@ -163,6 +197,7 @@ mod tests {
             ("git commit -m \"Don't drop it\"", Some(true)),
             ("make a commit", Some(true)),
             ("commit the staged changes", Some(true)),
+            ("Commit what I have staged", Some(true)),
             ("commit my login fix", Some(false)),
             ("Commit that", Some(false)),
             ("Fix the parser and commit", Some(false)),
@@ -194,6 +229,22 @@ mod tests {
         let order = CommitOrder::in_request("commit my changes to a new branch fix/a").unwrap();
         assert_eq!((order.paths, order.place), (Vec::new(), None));
         assert!(CommitOrder::in_request("commit everything except b.py").unwrap().has_exception);
+    }
+
+    #[test]
+    fn conditions_and_orders_that_no_tool_follows_are_noticed() {
+        let condition = |request| CommitOrder::in_request(request).unwrap().condition;
+        assert_eq!(condition("Commit my changes if the tests pass"), Some(Condition::TestsPass));
+        assert_eq!(condition("If it is green, commit it"), Some(Condition::TestsPass));
+        assert_eq!(condition("Commit it if Tuesday has come"), Some(Condition::Other));
+        assert_eq!(condition("Fix it, and commit when you are done"), None);
+        assert_eq!(condition("Return 0 if the list is empty, and commit"), None);
+        for request in ["Commit and push", "Push it to origin", "Undo the last commit"] {
+            assert!(orders_more_of_git(request), "{request}");
+        }
+        for request in ["Commit, but do not push", "Parse it and push it onto the stack"] {
+            assert!(!orders_more_of_git(request), "{request}");
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A request that may only look, until the user has accepted its plan.
+//! A request that may only look: a review, or one whose plan the user has yet to accept.
 
 use std::sync::atomic::Ordering;
 
@@ -8,6 +8,11 @@ use crate::{Toolkit, Workbench};
 
 impl Workbench<'_> {
     /// Makes the rest of this request read-only, at the gate and in the sandbox.
+    pub fn look_only(&self) {
+        self.toolkit.set_looking(true);
+    }
+
+    /// As [`look_only`](Self::look_only), and a refused step is to go into the plan.
     pub fn plan_only(&self) {
         self.toolkit.set_planning(true);
     }
@@ -20,7 +25,12 @@ impl Workbench<'_> {
 impl Toolkit {
     pub(crate) fn set_planning(&self, is_planning: bool) {
         self.gate.is_planning.store(is_planning, Ordering::Relaxed);
-        self.shell.set_read_only(is_planning);
+        self.set_looking(is_planning);
+    }
+
+    fn set_looking(&self, only_looks: bool) {
+        self.gate.only_looks.store(only_looks, Ordering::Relaxed);
+        self.shell.set_read_only(only_looks);
     }
 
     /// What the user says to a plan. `None` if nobody is there, or they are silent for too long.

@@ -14,6 +14,7 @@ use smidge_workspace::secrets::is_secret;
 use smidge_workspace::{Change, Lock, Workspace, edit};
 
 use crate::checks::Checks;
+use crate::commits::Commits;
 use crate::gate::Refusals;
 use crate::seen::{Seen, digest};
 use crate::{Action, Effect, Proposal, ToolError, Toolkit, problem};
@@ -43,7 +44,7 @@ pub struct Workbench<'t> {
     secrets_learned: OnceLock<()>,
     output_bytes: AtomicUsize,
     acted: AtomicBool,
-    committed: AtomicBool,
+    pub(crate) commits: Mutex<Commits>,
     pub(crate) is_provisional: AtomicBool,
     calls_numbered: AtomicUsize,
     /// A fault that no other call would get round.
@@ -85,7 +86,7 @@ impl<'t> Workbench<'t> {
             secrets_learned: OnceLock::new(),
             output_bytes: DEFAULT_OUTPUT_BYTES.into(),
             acted: false.into(),
-            committed: false.into(),
+            commits: Mutex::default(),
             is_provisional: false.into(),
             calls_numbered: 0.into(),
             fatal: OnceLock::new(),
@@ -146,14 +147,6 @@ impl<'t> Workbench<'t> {
                 .map_err(|reason| ToolError(format!("not allowed: {reason}")))?;
         }
         self.toolkit.gate.permit(&call.tool, effect, &self.refusals).await
-    }
-
-    pub fn note_commit(&self) {
-        self.committed.store(true, Ordering::Relaxed);
-    }
-
-    pub fn has_committed(&self) -> bool {
-        self.committed.load(Ordering::Relaxed)
     }
 
     /// An id for a call that no model made.

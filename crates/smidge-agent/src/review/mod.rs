@@ -17,6 +17,8 @@ use crate::run::{Chosen, Ending, Run};
 
 /// A small model misses less in a part of this size.
 const NARROW_BYTES: usize = 2400;
+pub(crate) const NOTHING: &str =
+    "There is nothing to review. Pipe in the text, as from `git diff HEAD`.";
 const REPLY_TOKENS: usize = 120;
 const LOCK_FILES: [&str; 5] = [".lock", "-lock.json", "-lock.yaml", "go.sum", ".min.js"];
 
@@ -30,7 +32,7 @@ pub(crate) fn is_asked(request: &str) -> bool {
 }
 
 /// Whether `request` names nothing to review but what should have come with it.
-pub(crate) fn needs_attachment(request: &str) -> bool {
+fn needs_attachment(request: &str) -> bool {
     let names_nothing = |word: &str| {
         let word = word.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
         "please review this these the my diff patch change changes".split(' ').any(|it| it == word)
@@ -39,6 +41,10 @@ pub(crate) fn needs_attachment(request: &str) -> bool {
 }
 
 impl Run<'_> {
+    pub(crate) fn has_nothing_to_review(&self) -> bool {
+        self.task.attachment.is_none() && needs_attachment(&self.request)
+    }
+
     pub(crate) async fn review(
         &mut self,
         chosen: &Chosen,

@@ -235,3 +235,12 @@ async fn a_rule_in_another_letter_case_keeps_its_files_out_of_the_map() {
     let (_, model) = scene.run(Task::new("Explain the launch"), [json!("No idea.")]).await;
     assert!(!last_message(&model, 0).contains("launch_code"));
 }
+
+#[tokio::test]
+async fn a_review_changes_nothing() {
+    let scene = Scene::with_bug();
+    let task = Task { attachment: Some(BUGGY.into()), ..Task::new("review this") };
+    let (outcome, _) = scene.run(task, [write("calc.py", FIXED), json!("It adds.")]).await;
+    assert_eq!((outcome.success, scene.read("calc.py")), (true, BUGGY.into()));
+    assert!(!scene.run(Task::new("review this"), [json!("Looks fine.")]).await.0.success);
+}

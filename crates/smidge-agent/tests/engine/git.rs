@@ -304,3 +304,28 @@ async fn guided_mode_answers_from_git_and_commits_with_a_drafted_message() {
     let outcome = run(&scene, "Fix calc.py and commit it as \"Multiply\"", [code(FIXED)]).await;
     assert_eq!(state(&scene), "Multiply\ncalc.py\n M b\n?? new\n", "{outcome:?}");
 }
+
+#[tokio::test]
+async fn a_commit_waits_for_the_tests_and_must_hold_the_final_work() {
+    let commit = || call("use", json!({ "tool": "git_commit", "args": { "message": "Second" } }));
+    let tested = async |scene: &Scene, request: &str, replies: Vec<Value>| {
+        let task = Task::new(request).with_test("grep -q '[*]' calc.py");
+        Agent::new(toolkit(scene), mock(replies) as Arc<dyn Model>).run(task).await
+    };
+    let wrong = write("calc.py", "def double(x):\n    return 0\n");
+    let scene = repository("");
+    let replies = vec![wrong, commit(), write("calc.py", FIXED), json!("Done.")];
+    let outcome = tested(&scene, "Fix the failing test and commit", replies).await;
+    assert!(!outcome.success && state(&scene).starts_with("First"), "{outcome:?}");
+
+    let scene = repository("");
+    let replies = vec![write("calc.py", FIXED), commit(), write("a", "2\n"), json!("Done.")];
+    let outcome = tested(&scene, "Fix the failing test and commit", replies).await;
+    assert!(!outcome.success && outcome.summary.contains("after the commit"), "{outcome:?}");
+
+    let scene = repository("echo 2 > a").settings("mode = 'guided'");
+    let request = "Commit my changes if the tests pass";
+    assert!(run(&scene, request, [json!("Second")]).await.summary.contains("--test"));
+    assert!(!tested(&scene, request, vec![code(FIXED)]).await.success);
+    assert!(state(&scene).starts_with("First") && scene.read("calc.py") == BUGGY);
+}

@@ -163,3 +163,29 @@ async fn a_test_that_comes_after_the_fix_counts_only_if_it_fails_without_it() {
         assert_eq!(scene.read("calc.py"), FIXED);
     }
 }
+
+#[tokio::test]
+async fn a_fix_with_no_test_of_its_own_must_keep_the_suite() {
+    let scene = scene();
+    let replies = [
+        write("calc.py", "def double(x):\n    return 10\n"),
+        json!("Done."),
+        json!("Done."),
+        json!("Done."),
+    ];
+    let (outcome, _) = scene.run(Task::new(REPORT), replies).await;
+    assert!(
+        !outcome.success && outcome.summary.contains("Tests fail that did not before"),
+        "{outcome:?}"
+    );
+}
+
+#[tokio::test]
+async fn an_old_failure_of_other_code_is_named_apart_and_the_report_gets_its_fix() {
+    let suite = format!("{SUITE}\n    def test_weather(self):\n        self.assertEqual(1, 2)\n");
+    let scene = Scene::new(&[("calc.py", BUGGY), ("test_calc.py", &suite)]).settings(GUIDED);
+    let replies = [vec![test("double(5)", 10); 2], vec![body("x * 2"); 6]].concat();
+    let (outcome, _) = scene.run(task(REPORT), replies).await;
+    assert_eq!(outcome.unrelated_failures, ["test_calc.Test.test_weather"], "{outcome:?}");
+    assert_eq!((outcome.exit_status(), scene.read("calc.py")), (1, FIXED.into()));
+}

@@ -1,5 +1,6 @@
 //! Finds changes that could make tests pass without fixing anything.
 
+mod checker;
 mod code;
 mod config;
 mod data;
@@ -16,6 +17,7 @@ use smidge_workspace::Change;
 
 use crate::files::{is_installed, is_test_path};
 use crate::{Language, command};
+pub use checker::silences_checker;
 pub use special::special_cases;
 pub use task::renames;
 

@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn unit(path: &str, source: &str, name: &str) -> Unit {

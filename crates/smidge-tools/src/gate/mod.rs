@@ -60,6 +60,7 @@ impl Refusals {
 pub(crate) struct Gate {
     permissions: Permissions,
     pub is_planning: AtomicBool,
+    pub only_looks: AtomicBool,
     pub approver: Option<Arc<dyn Approver>>,
     pub events: Events,
     settings: Mutex<Settings>,
@@ -81,6 +82,7 @@ impl Gate {
         Self {
             permissions,
             is_planning: false.into(),
+            only_looks: false.into(),
             approver,
             events,
             settings,
@@ -92,7 +94,7 @@ impl Gate {
     }
 
     pub(crate) fn permissions(&self) -> Permissions {
-        if self.is_planning.load(Ordering::Relaxed) {
+        if self.only_looks.load(Ordering::Relaxed) {
             Permissions::ReadOnly
         } else {
             self.permissions

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use smidge_protocol::ToolCall;
-use smidge_tools::{Action, CommitOrder, Effect, GitWrite, Tool, ToolError, Workbench};
+use smidge_tools::{Action, CommitOrder, Condition, Effect, GitWrite, Tool, ToolError, Workbench};
 use smidge_workspace::Change;
 use smidge_workspace::secrets::contains_marker;
 
@@ -63,6 +63,7 @@ async fn commit(
     })?;
     // Otherwise the end of the task would change the files that it has just committed.
     bench.format_changes().await?;
+    bench.vet_commit().await?;
     let (state, own) = (State::read(&git, "all").await?, bench.changes()?);
     if let Some(place) = CommitOrder::in_request(bench.request()).and_then(|order| order.place)
         && state.branch.as_ref() != Some(&place)
@@ -113,7 +114,7 @@ async fn commit(
     draft.store(&git).await?;
     let message = hooks.run(&git, &draft, message, bench).await?;
     let id = record(&draft, &state, &message, bench).await?;
-    bench.note_commit();
+    bench.note_commit()?;
     Ok(format!(
         "Committed {id:.8} on {}: {}\nFiles: {}{left_out}",
         state.place(),
@@ -177,6 +178,9 @@ fn doubt(
     };
     if order.has_exception {
         return Some("the request leaves something out of the commit");
+    }
+    if order.condition == Some(Condition::Other) {
+        return Some("the request has a condition that smidge cannot check");
     }
     let kinds: HashMap<_, _> =
         state.entries.iter().map(|it| (git.local(&it.path), it.kind)).collect();

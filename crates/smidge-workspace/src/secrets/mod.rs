@@ -4,6 +4,7 @@
 //! in such files and in the environment, and takes them out of any text, along with whatever has
 //! the shape of a key.
 
+mod diffs;
 mod files;
 mod parse;
 mod redactor;

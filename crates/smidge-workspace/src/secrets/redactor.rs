@@ -11,7 +11,7 @@ use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
 
 use super::values::{self, PASSWORD, Secret};
-use super::{files, parse, shapes};
+use super::{diffs, files, parse, shapes};
 
 /// What stands in place of a secret. Spelled in two parts, so that smidge can edit this file.
 pub const MARKER: &str = concat!("[smidge:", "redacted]");
@@ -101,6 +101,7 @@ impl Redactor {
                     .binary_search_by_key(&(at.start, at.end), |it| (it.start, it.end))
                     .is_ok()
         }));
+        secrets.extend(diffs::find(text));
         secrets.sort_unstable_by_key(|secret| secret.start);
 
         let mut redacted = String::with_capacity(text.len());

@@ -1,0 +1,55 @@
+//! Keeps a request's commit in step with its tests and its changes.
+
+use smidge_protocol::Problem;
+use smidge_workspace::Change;
+
+use crate::{Baseline, CommitOrder, Condition, ToolError, Workbench};
+
+#[derive(Default)]
+pub(crate) struct Commits {
+    /// The tests that a commit of the request's work has to pass.
+    guard: Option<Baseline>,
+    /// The request's changes at its last commit.
+    committed: Option<Vec<Change>>,
+}
+
+impl Workbench<'_> {
+    pub fn guard_commits_with(&self, tests: Baseline) {
+        self.commits.lock().unwrap().guard = Some(tests);
+    }
+
+    /// Refuses a commit of the model's work, or one that is to wait for the tests, while they fail.
+    pub async fn vet_commit(&self) -> Result<(), ToolError> {
+        let condition = CommitOrder::in_request(self.request()).and_then(|order| order.condition);
+        let waits_for_tests = condition == Some(Condition::TestsPass);
+        let guard = self.commits.lock().unwrap().guard.clone();
+        match guard {
+            None if waits_for_tests => Err(ToolError::new(
+                "the commit is to wait for the tests, and no test command is known",
+                "the user can give one with --test",
+            )),
+            Some(tests) if waits_for_tests || !self.changes()?.is_empty() => {
+                let run = self.tester(&tests.command).await?.run(None).await?;
+                let is_excused = !waits_for_tests && tests.has_only_unrelated_failures(&run);
+                (run.passed() || is_excused).then_some(()).ok_or_else(|| {
+                    ToolError::new(format!("`{}` fails", tests.command), "commit once it passes")
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn note_commit(&self) -> Result<(), Problem> {
+        self.commits.lock().unwrap().committed = Some(self.changes()?);
+        Ok(())
+    }
+
+    pub fn has_committed(&self) -> bool {
+        self.commits.lock().unwrap().committed.is_some()
+    }
+
+    pub fn has_changed_since_commit(&self) -> bool {
+        let committed = self.commits.lock().unwrap().committed.clone();
+        committed.is_some_and(|then| self.changes().is_ok_and(|now| now != then))
+    }
+}
