@@ -4,7 +4,6 @@
 //!     cargo run --release --example speed -- MODEL|URL [THREADS] [CASE...]
 
 use std::error::Error;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,7 +13,7 @@ use smidge_model::{Delta, Endpoint, Model, Providers, Request, Samples};
 use smidge_protocol::{Events, Message, Usage};
 
 /// Generation comes first, because llama-bench measures it on an empty cache.
-const CASES: [&str; 5] = ["generation", "prompt", "candidates", "rewrite", "prose"];
+const CASES: [&str; 6] = ["generation", "prompt", "candidates", "rewrite", "undrafted", "prose"];
 const FILE: &str = include_str!("../src/worker/healing.rs");
 const MORE_OF_FILE: &str = include_str!("../src/worker/review.rs");
 
@@ -51,7 +50,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     for case in CASES.iter().filter(|case| is_named(case) || !CASES.iter().any(is_named)) {
         let request =
             Request { temperature: Some(0.0), ..request(case, model.capabilities().width) };
-        println!("{case}: {}", measure(&model, request).await?);
+        let (rates, reply) = measure(&model, request).await?;
+        let file = std::env::temp_dir().join(format!("smidge-speed-{case}.txt"));
+        std::fs::write(&file, reply)?;
+        println!("{case}: {rates}; the reply is in {}", file.display());
     }
     if !name.starts_with("http") {
         launcher.stop_all().await?;
@@ -79,28 +81,33 @@ fn request(case: &str, width: usize) -> Request {
             let question = format!("```rust\n{}\n```\n\n{task}", lines.join("\n"));
             asking("You edit code.", &question, &format!("```rust\n{}", lines[0]), 1100)
         }
+        // Only a reply that runs alone is drafted.
+        "undrafted" => Request { candidates: 2, ..request("rewrite", width) },
         _ => asking("You are a writer.", "Write a long essay on how rivers shape towns.", "", 256),
     }
 }
 
-async fn measure(model: &Arc<dyn Model>, request: Request) -> Result<String, Box<dyn Error>> {
+async fn measure(
+    model: &Arc<dyn Model>,
+    request: Request,
+) -> Result<(String, String), Box<dyn Error>> {
     let started = Instant::now();
     let mut samples = Samples::start(model, request);
-    let (mut usage, mut first_token, mut text) = (Usage::default(), None, DefaultHasher::new());
+    let (mut usage, mut first_token, mut text) = (Usage::default(), None, String::new());
     while let Some(delta) = samples.try_next().await? {
         match delta {
             Delta::Usage(more) => usage += more,
             Delta::Text { .. } => _ = first_token.get_or_insert_with(Instant::now),
-            Delta::Done { reply, .. } => reply.text.hash(&mut text),
+            Delta::Done { reply, .. } => text = reply.text,
             _ => {}
         }
     }
     let first_token = first_token.unwrap_or_else(Instant::now);
     let (read, written) = (usage.prompt_tokens - usage.cached_tokens, usage.output_tokens);
-    Ok(format!(
-        "read {read} tokens at {:.1} a second, wrote {written} at {:.1} a second, hash {:x}",
+    let rates = format!(
+        "read {read} tokens at {:.1} a second, wrote {written} at {:.1} a second",
         read as f64 / (first_token - started).as_secs_f64(),
         written.saturating_sub(1) as f64 / first_token.elapsed().as_secs_f64(),
-        text.finish()
-    ))
+    );
+    Ok((rates, text))
 }
