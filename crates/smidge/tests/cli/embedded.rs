@@ -158,10 +158,13 @@ fn a_hybrid_model_thinks_within_its_budget_and_forks_its_candidates() {
             .concat(),
     );
     assert_eq!(
-        (ran.status, &ran.json()["iterations"], scene.read("calc.py")),
-        (1, &json!(16), BUGGY.into()),
+        (ran.status, &ran.json()["stop"], scene.read("calc.py")),
+        (1, &json!("gave_up"), BUGGY.into()),
         "{ran:?}"
     );
+    // Its branches go on from the review's checkpoints, and random text seldom ends a line.
+    let usage = |kind: &str| ran.json()["usage"][kind].as_u64().unwrap();
+    assert!(usage("cached_tokens") > 0 && usage("output_tokens") > 16 * 8, "{ran:?}");
 
     let events = scene
         .run(&[
