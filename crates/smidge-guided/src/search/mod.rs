@@ -40,6 +40,8 @@ const SLOW_SUITE_SIGN: usize = 12;
 const SECOND_CHANCE_SHARE: f64 = 0.1;
 /// A candidate is not tested while its chance in a second is under this share of what sampling gives.
 const LONG_SHOT: f64 = 0.5;
+/// The numbers of failed runs after which a name that the original lacks is asked for again.
+const SUPPLY_AGAIN_AFTER: [usize; 4] = [8, 24, 56, 120];
 /// After a pass, waiting candidates that change less are tested for this long.
 const TIME_FOR_SMALLER: Duration = Duration::from_secs(1);
 /// After a pass, others that are wanted for comparison are sought for at least this long.
@@ -94,6 +96,7 @@ struct Search<'a> {
     seen: HashSet<Vec<Vec<u8>>>,
     timed_out: Vec<Candidate>,
     timeouts_in_a_row: usize,
+    failed_runs: usize,
     began: Instant,
     second_chances: Duration,
 }
@@ -113,6 +116,7 @@ impl Guide<'_> {
             seen: HashSet::new(),
             timed_out: Vec::new(),
             timeouts_in_a_row: 0,
+            failed_runs: 0,
             began: Instant::now(),
             second_chances: Duration::ZERO,
         };
@@ -263,7 +267,14 @@ impl Search<'_> {
                 && self.timeouts_in_a_row >= SLOW_SUITE_SIGN;
             return Ok(!is_slow);
         }
-        self.timeouts_in_a_row = 0;
+        (self.timeouts_in_a_row, self.failed_runs) = (0, self.failed_runs + 1);
+        let original = &self.baseline.run;
+        if SUPPLY_AGAIN_AFTER.contains(&self.failed_runs)
+            && original.report.undefined_name(self.guide.bench.workspace()).is_some()
+        {
+            self.supplies.forget_answers();
+            self.supply_missing_name(Vec::new(), original).await;
+        }
         if candidate.rewritten.is_some() {
             self.supply_missing_name(candidate.changes.clone(), run).await;
         }

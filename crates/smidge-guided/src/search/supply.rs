@@ -35,7 +35,7 @@ enum Supply {
     Given(Vec<String>),
 }
 
-/// The model is asked for each name once.
+/// The model is asked for each name once, until its answers are forgotten.
 #[derive(Default)]
 pub(super) struct Supplies(HashMap<Missing, Supply>);
 
@@ -67,6 +67,10 @@ impl Supplies {
             }
             None => Default::default(),
         }
+    }
+
+    pub(super) fn forget_answers(&mut self) {
+        self.0.retain(|_, supply| matches!(supply, Supply::Asked(_)));
     }
 
     pub(super) fn receive(&mut self, missing: Missing, snippets: Vec<String>) -> Vec<Candidate> {
