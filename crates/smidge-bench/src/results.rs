@@ -118,6 +118,13 @@ pub(crate) struct Journal {
     preamble: String,
 }
 
+impl Drop for Journal {
+    fn drop(&mut self) {
+        // Closing is not enough while a command that was just forked still has the file open.
+        drop(self.file.unlock());
+    }
+}
+
 impl Journal {
     /// Also returns the results so far. A file that is refused is left as it was.
     pub(crate) fn open(

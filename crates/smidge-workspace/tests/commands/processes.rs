@@ -111,7 +111,9 @@ async fn signals_reach_siblings_and_not_the_user(scene: Scene) {
 
     let line = format!("{HOLD} & echo $$ > group; {UNTIL_UP}");
     scene.run_with(&line, |command| command.keeps_background = true).await;
-    scene.ok("sleep 600 & kill $!; kill -TERM -$(cat group)").await;
+    // Apart, because the first one's SIGCHLD can interrupt a second `kill` in the same shell.
+    scene.ok("sleep 600 & kill $!").await;
+    scene.ok("kill -TERM -$(cat group)").await;
     eventually("the sibling dies", || is_dead(&scene.root)).await;
 }
 
