@@ -6,8 +6,8 @@ use std::time::Duration;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 use smidge_code::{Language, Suspect, focused_command, special_cases};
 use smidge_protocol::{Problem, Verdict};
-use smidge_tools::{Baseline, SLOW_SUITE, TestRun, Tester, problem};
-use smidge_workspace::{Change, Trial, edit};
+use smidge_tools::{Baseline, SLOW_SUITE, TestRun, Tester};
+use smidge_workspace::{Change, edit};
 use tokio::time::timeout;
 
 use super::Candidate;
@@ -264,12 +264,8 @@ impl<'a> Trials<'a> {
         changes: &[Change],
         work: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Problem> {
-        let bench = self.guide.bench;
         let changes = changes.iter().filter(|change| change.before != change.after).cloned();
-        let trial = Trial::begin(bench.workspace(), changes.collect()).map_err(problem)?;
-        let result = Box::pin(work).await?;
-        bench.toolkit().report_originals(trial.restore().map_err(problem)?);
-        Ok(result)
+        self.guide.bench.with_trial(changes.collect(), Box::pin(work)).await
     }
 }
 
