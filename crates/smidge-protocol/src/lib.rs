@@ -23,5 +23,5 @@ pub use event::{
 pub use image::Image;
 pub use message::{Message, Native, Reply, ToolCall, ToolSpec};
 pub use options::{Mode, Permissions, Role};
-pub use printable::printable;
+pub use printable::{one_line, printable};
 pub use problem::{Fault, Problem};

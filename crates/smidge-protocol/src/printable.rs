@@ -17,3 +17,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         .collect::<String>()
         .into()
 }
+
+/// `text` trimmed, with one space for each run of white space and control characters.
+pub fn one_line(text: &str) -> String {
+    let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
