@@ -155,10 +155,7 @@ impl Run<'_> {
             return;
         }
         // In a request to draw a picture, a file's name says where to save it.
-        let is_for_images = |(name, _)| name == IMAGES_TOOLSET;
-        if task.files.is_empty()
-            && toolkit.registry().wanted(&self.request, toolkit.settings()).any(is_for_images)
-        {
+        if task.files.is_empty() && self.bench.wanted().contains(&IMAGES_TOOLSET) {
             return;
         }
         let (request, files) = (self.request.clone(), task.files.clone());

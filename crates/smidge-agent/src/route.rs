@@ -7,8 +7,7 @@ use smidge_guided::{GitQuestion, Intent, starts_something_lasting};
 use smidge_model::Capabilities;
 use smidge_protocol::{Mode, Role};
 use smidge_tools::{
-    AGENTS_TOOLSET, BranchOrder, CODE_TOOLSET, CommitOrder, GIT_TOOLSET, IMAGES_TOOLSET,
-    MEMORY_TOOLSET, PLAN_TOOLSET, SHELLS_TOOLSET, Toolkit,
+    BranchOrder, CODE_TOOLSET, CommitOrder, GIT_TOOLSET, SHELLS_TOOLSET, Workbench,
 };
 
 static FAILING_TESTS: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,10 +21,6 @@ static TYPE_ERRORS: LazyLock<Regex> = LazyLock::new(|| {
 });
 const CODE_WORDS: [&str; 8] =
     ["where", "callers", "calls", "references", "defined", "definition", "rename", "outline"];
-/// Toolsets whose names mostly mean something else, as in "a memory leak". Of their tools' names,
-/// only those such as `web_fetch` bring them in.
-const EVERYDAY_WORDS: [&str; 7] =
-    [AGENTS_TOOLSET, IMAGES_TOOLSET, MEMORY_TOOLSET, PLAN_TOOLSET, "python", "ssh", "web"];
 
 pub(crate) fn role(intent: Option<Intent>) -> Role {
     match intent {
@@ -53,23 +48,18 @@ pub(crate) fn is_about_type_errors(request: &str) -> bool {
 }
 
 /// The toolsets to describe at once. The model can ask for any other.
-pub(crate) fn toolsets(request: &str, toolkit: &Toolkit) -> Vec<&'static str> {
-    let (registry, settings) = (toolkit.registry(), toolkit.settings());
-    let wanted: Vec<_> = registry.wanted(request, settings).map(|(name, _)| name).collect();
-    let request = request.to_lowercase();
+pub(crate) fn toolsets(bench: &Workbench) -> Vec<&'static str> {
+    let (registry, request) = (bench.toolkit().registry(), bench.request().to_lowercase());
     let says = |word: &str| {
         request.split(|c: char| !c.is_alphanumeric() && c != '_').any(|said| said == word)
     };
-    let mut toolsets = registry.offered(settings);
+    let mut toolsets = registry.offered(bench.toolkit().settings());
     toolsets.retain(|&toolset| match toolset {
-        _ if wanted.contains(&toolset) => true,
-        _ if EVERYDAY_WORDS.contains(&toolset) => {
-            registry.in_toolset(toolset).any(|spec| spec.name.contains('_') && says(&spec.name))
-        }
+        _ if bench.wanted().contains(&toolset) => true,
         CODE_TOOLSET => CODE_WORDS.into_iter().any(says),
         SHELLS_TOOLSET if starts_something_lasting(&request) => true,
         GIT_TOOLSET if is_about_git(&request) => true,
-        other => says(other) || registry.in_toolset(other).any(|spec| says(&spec.name)),
+        other => registry.is_named(other, says),
     });
     toolsets
 }

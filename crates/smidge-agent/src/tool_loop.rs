@@ -119,7 +119,7 @@ async fn brief(run: &mut Run<'_>, chosen: &Chosen) -> Result<(), Problem> {
         toolkit.events().decision(format!("a map of up to {tokens} tokens"));
         parts.push(PROMPTS.fill("map", &[("map", &map)]));
     }
-    let mut toolsets = route::toolsets(&run.request, toolkit);
+    let mut toolsets = route::toolsets(run.bench);
     if !run.images.is_empty() && !toolsets.contains(&IMAGES_TOOLSET) {
         toolsets.push(IMAGES_TOOLSET);
     }

@@ -136,6 +136,10 @@ impl Tool for Delegate {
 
 #[async_trait]
 impl Toolset for Delegate {
+    fn has_everyday_name(&self) -> bool {
+        true
+    }
+
     fn is_wanted(&self, request: &str, _: &Settings) -> bool {
         SUB_AGENTS.is_match(request)
     }

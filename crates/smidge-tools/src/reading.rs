@@ -24,11 +24,9 @@ impl Workbench<'_> {
 
     /// Has the toolsets [look up](crate::Toolset::read_up) what a change needs.
     pub async fn read_up(&self) -> &str {
-        let toolkit = self.toolkit;
-        let wanted: Vec<_> = toolkit.registry.wanted(self.request(), toolkit.settings()).collect();
         let mut background = String::new();
-        for (_, toolset) in wanted {
-            background += &toolset.read_up(self).await;
+        for name in self.wanted() {
+            background += &self.toolkit.registry.toolset(name).read_up(self).await;
         }
         self.reading.background.get_or_init(|| background)
     }

@@ -179,6 +179,17 @@ impl Registry {
         sets.filter(|(_, set)| set.is_offered(settings) && set.is_wanted(request, settings))
     }
 
+    /// Whether a request that `says` some words names `toolset`, or one of its tools.
+    pub fn is_named(&self, toolset: &str, says: impl Fn(&str) -> bool) -> bool {
+        let is_everyday = self.sets.get(toolset).is_some_and(|set| set.has_everyday_name());
+        let tools = self.in_toolset(toolset).map(|spec| spec.name.as_str());
+        tools.chain([toolset]).any(|name| (!is_everyday || name.contains('_')) && says(name))
+    }
+
+    pub(crate) fn toolset(&self, name: &str) -> &dyn Toolset {
+        self.sets[name].as_ref()
+    }
+
     /// What the settings lack for `request` to reach the toolset that it is meant for.
     pub fn lack(&self, request: &str, settings: &Settings) -> Option<Lack> {
         let lack = self.sets.values().find_map(|set| set.lack(request, settings))?;

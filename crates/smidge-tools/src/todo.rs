@@ -122,6 +122,10 @@ impl Tool for Todo {
 }
 
 impl Toolset for Todo {
+    fn has_everyday_name(&self) -> bool {
+        true
+    }
+
     fn is_wanted(&self, request: &str, _: &Settings) -> bool {
         WANTS.is_match(request)
     }

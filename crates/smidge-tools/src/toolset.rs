@@ -27,6 +27,12 @@ pub trait Toolset: Send + Sync + 'static {
         false
     }
 
+    /// Whether its name mostly means something else, as in "a memory leak". Of its tools' names,
+    /// only those such as `web_fetch` then bring it in.
+    fn has_everyday_name(&self) -> bool {
+        false
+    }
+
     /// Why it cannot take a request that no toolset wants, if that was meant for it.
     fn lack(&self, _request: &str, _settings: &Settings) -> Option<Lack> {
         None

@@ -48,6 +48,7 @@ pub struct Workbench<'t> {
     acted: AtomicBool,
     pub(crate) commits: Mutex<Commits>,
     pub(crate) is_provisional: AtomicBool,
+    wanted: OnceLock<Vec<&'static str>>,
     is_led_by_toolset: AtomicBool,
     calls_numbered: AtomicUsize,
     /// A fault that no other call would get round.
@@ -100,6 +101,7 @@ impl<'t> Workbench<'t> {
             acted: false.into(),
             commits: Mutex::default(),
             is_provisional: false.into(),
+            wanted: OnceLock::new(),
             is_led_by_toolset: false.into(),
             calls_numbered: 0.into(),
             fatal: OnceLock::new(),
@@ -168,12 +170,18 @@ impl<'t> Workbench<'t> {
         self.spare_buffers(effect).await
     }
 
+    /// The toolsets that [want](crate::Toolset::is_wanted) the request.
+    pub fn wanted(&self) -> &[&'static str] {
+        self.wanted.get_or_init(|| {
+            let wanted = self.toolkit.registry.wanted(self.request(), self.toolkit.settings());
+            wanted.map(|(name, _)| name).collect()
+        })
+    }
+
     /// In guided mode, leaves the request to the first toolset that wants it and can carry it out.
     pub async fn leave_to_toolset(&self) -> Option<Result<String, ToolError>> {
-        let toolkit = self.toolkit;
-        let wanted: Vec<_> = toolkit.registry.wanted(self.request(), toolkit.settings()).collect();
-        for (_, toolset) in wanted {
-            if let Some(answer) = toolset.guide(self).await {
+        for name in self.wanted() {
+            if let Some(answer) = self.toolkit.registry.toolset(name).guide(self).await {
                 self.is_led_by_toolset.store(true, Ordering::Relaxed);
                 return Some(answer);
             }

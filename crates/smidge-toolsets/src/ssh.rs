@@ -174,6 +174,10 @@ async fn run(host: &str, command: &str, bench: &Workbench<'_>) -> Result<String,
 
 #[async_trait]
 impl Toolset for Ssh {
+    fn has_everyday_name(&self) -> bool {
+        true
+    }
+
     fn is_offered(&self, settings: &Settings) -> bool {
         !settings.ssh_hosts.is_empty()
     }

@@ -71,6 +71,10 @@ impl Tool for Remember {
 }
 
 impl Toolset for Remember {
+    fn has_everyday_name(&self) -> bool {
+        true
+    }
+
     fn is_wanted(&self, request: &str, _: &Settings) -> bool {
         WANTS.is_match(request)
     }

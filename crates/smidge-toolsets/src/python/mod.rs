@@ -80,6 +80,10 @@ impl Tool for Python {
 
 #[async_trait]
 impl Toolset for Python {
+    fn has_everyday_name(&self) -> bool {
+        true
+    }
+
     fn is_wanted(&self, request: &str, _: &Settings) -> bool {
         is_wanted(request)
     }

@@ -127,6 +127,10 @@ pub(super) struct Web;
 
 #[async_trait]
 impl Toolset for Web {
+    fn has_everyday_name(&self) -> bool {
+        true
+    }
+
     fn is_offered(&self, settings: &Settings) -> bool {
         settings.web_enabled
     }

@@ -65,6 +65,10 @@ pub(super) struct Generate;
 
 #[async_trait]
 impl Toolset for Generate {
+    fn has_everyday_name(&self) -> bool {
+        true
+    }
+
     fn is_wanted(&self, request: &str, _: &Settings) -> bool {
         is_wanted(request)
     }
