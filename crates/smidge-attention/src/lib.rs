@@ -2,12 +2,16 @@
 //!
 //! For such a batch llama.cpp walks the cache once for each token and head, in steps too wide for
 //! the processor to fetch ahead. This reads it once, in order, and serves every token on the way.
+//! The vector instructions are chosen when it runs, so one build serves every processor.
 
+use std::f32::consts::{LN_2, LOG2_E};
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x16, i32x16};
+use fearless_simd_macros::simd;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use wide::f32x16;
 
 const LANES: usize = 16;
 pub const HEAD_SIZES: [usize; 3] = [64, 128, 256];
@@ -39,43 +43,44 @@ pub struct Attention<'a> {
 type Write<'w> = &'w mut dyn FnMut(usize, usize, &[f32]);
 
 /// A softmax-weighted sum that takes in a block of cells at a time.
-#[derive(Clone)]
-struct Sum<const N: usize> {
-    query: [f32x16; N],
-    weighted: [f32x16; N],
-    weights: f32x16,
+struct Sum<S: Simd, const N: usize> {
+    query: [f32x16<S>; N],
+    weighted: [f32x16<S>; N],
+    weights: f32x16<S>,
     /// The highest score so far, to which all weights are relative.
     highest: f32,
 }
 
 /// The keys and values of [`LANES`] cells, for one head.
 #[derive(Clone)]
+#[repr(align(64))]
 struct Block<const N: usize> {
-    keys: [[f32x16; N]; LANES],
-    values: [[f32x16; N]; LANES],
+    keys: [[[f32; LANES]; N]; LANES],
+    values: [[[f32; LANES]; N]; LANES],
 }
 
 impl Attention<'_> {
     /// Passes the result for each token and each of `heads` to `write(token, head, vector)`.
     pub fn compute(&self, heads: Range<usize>, write: Write) {
-        match self.head_size {
+        dispatch!(Level::new(), simd => match self.head_size {
             _ if heads.is_empty() => {}
-            64 => self.compute_sized::<4>(heads, write),
-            128 => self.compute_sized::<8>(heads, write),
-            256 => self.compute_sized::<16>(heads, write),
+            64 => self.compute_sized::<_, 4>(simd, heads, write),
+            128 => self.compute_sized::<_, 8>(simd, heads, write),
+            256 => self.compute_sized::<_, 16>(simd, heads, write),
             other => panic!("{other} is not one of the supported head sizes"),
-        }
+        });
     }
 
-    fn compute_sized<const N: usize>(&self, heads: Range<usize>, write: Write) {
+    #[simd]
+    fn compute_sized<S: Simd, const N: usize>(&self, simd: S, heads: Range<usize>, write: Write) {
         let (tokens, cells) = (self.queries.rows, self.keys.rows);
         let group = self.queries.heads / self.keys.heads;
         let cached_heads = heads.start / group..heads.end.div_ceil(group);
         let pairs = heads.clone().flat_map(|head| (0..tokens).map(move |token| (token, head)));
         let mut sums: Vec<_> = (pairs.clone())
-            .map(|(token, head)| Sum::<N>::new(self.queries.at(token, head), self.scale))
+            .map(|(token, head)| Sum::<S, N>::new(simd, self.queries.at(token, head), self.scale))
             .collect();
-        let empty = [[f32x16::ZERO; N]; LANES];
+        let empty = [[[0.0; LANES]; N]; LANES];
         let mut blocks = vec![Block { keys: empty, values: empty }; cached_heads.len()];
         let mut visible = vec![0; tokens];
 
@@ -93,12 +98,12 @@ impl Attention<'_> {
             for (head, sums) in heads.clone().zip(sums.chunks_mut(tokens)) {
                 let block = &blocks[head / group - cached_heads.start];
                 for (sum, &visible) in sums.iter_mut().zip(&visible).filter(|pair| *pair.1 != 0) {
-                    sum.add(block, visible);
+                    sum.add(simd, block, visible);
                 }
             }
         }
         for ((token, head), sum) in pairs.zip(&sums) {
-            let total = f32x16::splat(sum.weights.reduce_add().max(f32::MIN_POSITIVE));
+            let total = sum.weights.reduce_sum().max(f32::MIN_POSITIVE);
             write(token, head, sum.weighted.map(|part| (part / total).to_array()).as_flattened());
         }
     }
@@ -111,50 +116,66 @@ impl<'a, T> Vectors<'a, T> {
     }
 }
 
-impl<const N: usize> Sum<N> {
-    fn new(query: &[f32], scale: f32) -> Self {
-        let parts = query.as_chunks::<LANES>().0;
+impl<S: Simd, const N: usize> Sum<S, N> {
+    #[simd]
+    fn new(simd: S, query: &[f32], scale: f32) -> Self {
+        let (parts, zero) = (query.as_chunks::<LANES>().0, f32x16::splat(simd, 0.0));
         Self {
-            query: std::array::from_fn(|at| f32x16::from_array(parts[at]) * scale),
-            weighted: [f32x16::ZERO; N],
-            weights: f32x16::ZERO,
+            query: std::array::from_fn(|at| f32x16::load_array(simd, parts[at]) * scale),
+            weighted: [zero; N],
+            weights: zero,
             highest: f32::MIN,
         }
     }
 
-    #[inline]
-    fn add(&mut self, block: &Block<N>, visible: u16) {
+    #[inline(always)]
+    fn add(&mut self, simd: S, block: &Block<N>, visible: u16) {
         let (mut scores, mut highest) = ([f32::MIN; LANES], self.highest);
         for cell in members(visible) {
-            let parts = self.query.iter().zip(&block.keys[cell]);
-            let products = parts.fold(f32x16::ZERO, |sum, (query, key)| query.mul_add(*key, sum));
-            scores[cell] = products.reduce_add();
+            let mut products = f32x16::splat(simd, 0.0);
+            for (query, key) in self.query.iter().zip(&block.keys[cell]) {
+                products = query.mul_add(*key, products);
+            }
+            scores[cell] = products.reduce_sum();
             highest = highest.max(scores[cell]);
         }
         let mut weighted = self.weighted;
         if highest > self.highest {
             let shrink = (self.highest - highest).exp();
-            weighted = weighted.map(|part| part * shrink);
+            for part in &mut weighted {
+                *part *= shrink;
+            }
             (self.weights, self.highest) = (self.weights * shrink, highest);
         }
         // The floor keeps the weights clear of subnormal numbers, which are slow.
-        let weights = (f32x16::from_array(scores) - highest).fast_max(f32x16::splat(-60.0)).exp();
+        let weights = exp(simd, (f32x16::load_array(simd, scores) - highest).max(-60.0));
         self.weights += weights;
         for cell in members(visible) {
-            let weight = f32x16::splat(weights.as_array()[cell]);
+            let weight = f32x16::splat(simd, weights.as_array()[cell]);
             for (part, value) in weighted.iter_mut().zip(&block.values[cell]) {
-                *part = value.mul_add(weight, *part);
+                *part = weight.mul_add(*value, *part);
             }
         }
         self.weighted = weighted;
     }
 }
 
-#[inline]
-fn widen<const N: usize>(narrow: &[f16], wide: &mut [f32x16; N]) {
-    for (narrow, wide) in narrow[..N * LANES].chunks_exact(LANES).zip(wide) {
-        narrow.convert_to_f32_slice(wide.as_mut_array());
+/// For powers from -87 to 0: a whole power of two, times Taylor's series for what is left.
+#[inline(always)]
+fn exp<S: Simd>(simd: S, power: f32x16<S>) -> f32x16<S> {
+    let twos = (power * LOG2_E).round_ties_even();
+    let rest = twos.mul_add(-LN_2, power);
+    let mut series = f32x16::splat(simd, 1.0 / 720.0);
+    for factorial in [120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+        series = series.mul_add(rest, 1.0 / factorial);
     }
+    let exponent_bits = (twos.to_int::<i32x16<S>>() + 127) << 23;
+    series * exponent_bits.bitcast::<f32x16<S>>()
+}
+
+#[inline(always)]
+fn widen<const N: usize>(narrow: &[f16], wide: &mut [[f32; LANES]; N]) {
+    narrow[..N * LANES].convert_to_f32_slice(wide.as_flattened_mut());
 }
 
 /// The positions of the bits that are set.

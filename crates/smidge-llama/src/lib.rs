@@ -5,6 +5,7 @@
 //! [`worker`] process, which knows only tokens. The worker outlives a run, so its cache stays
 //! warm, and a native crash in it costs one retry.
 
+mod backend;
 mod chat;
 mod embedded;
 mod gguf;

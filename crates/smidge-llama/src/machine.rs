@@ -1,9 +1,12 @@
 //! What this machine offers, and how much of it this build uses.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
 use sysinfo::System;
+
+use crate::backend::backend;
 
 /// Beyond this, more threads only wait for memory.
 const MAX_THREADS: usize = 32;
@@ -42,6 +45,7 @@ pub struct Gpu {
 
 /// The GPUs that this build can run a model on.
 pub fn gpus() -> Vec<Gpu> {
+    backend();
     usable_gpus(llama_cpp_2::list_llama_ggml_backend_devices())
 }
 
@@ -67,8 +71,14 @@ fn usable_gpus(devices: Vec<LlamaBackendDevice>) -> Vec<Gpu> {
     devices.iter().filter(is_like_best).map(gpu).collect()
 }
 
-/// The instruction sets and backends that llama.cpp was built with.
-pub fn instructions() -> Vec<String> {
+/// The instruction sets and backends that llama.cpp uses.
+pub fn instructions() -> &'static [String] {
+    static NAMES: OnceLock<Vec<String>> = OnceLock::new();
+    NAMES.get_or_init(reported_instructions)
+}
+
+fn reported_instructions() -> Vec<String> {
+    backend();
     // SAFETY: it returns a C string that lives until the next call, and we copy it at once.
     let report =
         unsafe { CStr::from_ptr(llama_cpp_sys_2::llama_print_system_info()) }.to_string_lossy();
@@ -83,9 +93,13 @@ pub fn instructions() -> Vec<String> {
 }
 
 /// The instruction sets that this CPU has and llama.cpp could use, but this build does not.
-pub fn unused_instructions(in_use: &[String]) -> Vec<&'static str> {
+pub fn unused_instructions() -> Vec<&'static str> {
     let offered = offered_instructions().into_iter().filter(|(_, present)| *present);
-    offered.map(|(name, _)| name).filter(|name| !in_use.iter().any(|used| used == name)).collect()
+    offered.map(|(name, _)| name).filter(|name| !is_used(name)).collect()
+}
+
+fn is_used(name: &str) -> bool {
+    instructions().iter().any(|used| used == name)
 }
 
 fn offered_instructions() -> Vec<(&'static str, bool)> {
@@ -94,7 +108,8 @@ fn offered_instructions() -> Vec<(&'static str, bool)> {
             ("AVX2", is_x86_feature_detected!("avx2")),
             ("FMA", is_x86_feature_detected!("fma")),
             ("F16C", is_x86_feature_detected!("f16c")),
-            ("AVX_VNNI", is_x86_feature_detected!("avxvnni")),
+            // Its wider form takes its place.
+            ("AVX_VNNI", is_x86_feature_detected!("avxvnni") && !is_used("AVX512_VNNI")),
             ("AVX512", is_x86_feature_detected!("avx512f")),
             ("AVX512_VNNI", is_x86_feature_detected!("avx512vnni")),
         ],
@@ -108,11 +123,7 @@ fn offered_instructions() -> Vec<(&'static str, bool)> {
 
 /// Whether llama.cpp has its tiled routine for VNNI instructions, and no GPU to use instead.
 pub(crate) fn has_fast_tiles() -> bool {
-    // SAFETY: neither takes any arguments.
-    unsafe {
-        llama_cpp_sys_2::ggml_cpu_has_avx512_vnni() != 0
-            && !llama_cpp_sys_2::llama_supports_gpu_offload()
-    }
+    is_used("AVX512_VNNI") && !backend().supports_gpu_offload()
 }
 
 #[cfg(test)]

@@ -169,7 +169,7 @@ fn quantise(source: &Path, target: &Path, quantisation: Quantisation) -> Result<
     };
     let (from, to) = (c_path(source)?, c_path(target)?);
     crate::silence_llama_cpp();
-    crate::worker::backend();
+    crate::backend::backend();
     // SAFETY: both paths are C strings that outlive the call, and the parameters are its defaults.
     let status = unsafe {
         let mut parameters = sys::llama_model_quantize_default_params();

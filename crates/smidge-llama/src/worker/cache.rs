@@ -16,11 +16,12 @@ use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 
+use super::Failure;
 use super::hooks::Hooks;
 use super::repacked::Repacked;
 use super::task::Cancellations;
-use super::{Failure, backend};
 use crate::Plan;
+use crate::backend::backend;
 
 /// A search comes back to a prompt or two for each of its suspects. But each line of a hybrid model
 /// has running states, which take much memory.

@@ -9,7 +9,8 @@ use llama_cpp_2::context::params::{LlamaContextParams, LlamaPoolingType};
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 
-use super::{Failure, backend};
+use super::Failure;
+use crate::backend::backend;
 use crate::wire::Report;
 
 /// A text is cut to this length, which is also all that most such models were trained on.

@@ -16,12 +16,13 @@ use llama_cpp_2::mtmd::{
 use llama_cpp_2::token::LlamaToken;
 use smidge_protocol::Problem;
 
+use super::Failure;
 use super::cache::MAX_BATCH;
 use super::candidate::Candidate;
 use super::hooks::Hooks;
 use super::repacked::Repacked;
 use super::task::Task;
-use super::{Failure, backend};
+use crate::backend::backend;
 use crate::wire::{Report, Sight};
 
 pub(super) struct Eyes {

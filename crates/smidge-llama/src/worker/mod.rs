@@ -11,7 +11,7 @@ mod healing;
 mod hooks;
 mod inbox;
 #[cfg(target_os = "linux")]
-mod pages;
+pub(crate) mod pages;
 mod repacked;
 mod review;
 mod running;
@@ -24,17 +24,17 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use llama_cpp_2::context::params::LlamaContextParams;
-use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use rustix::process::{Signal, getpid, kill_process, setsid};
 use smidge_protocol::Problem;
 
+use crate::backend::backend;
 use crate::launch::Assignment;
 use crate::wire::{self, Description};
 use crate::{Placement, Plan, machine, plan};
@@ -158,15 +158,6 @@ fn listen(socket: &Path, service: Service) -> Result<(), Failure> {
         }
     });
     Ok(())
-}
-
-pub(crate) fn backend() -> &'static LlamaBackend {
-    static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
-    BACKEND.get_or_init(|| {
-        #[cfg(target_os = "linux")]
-        pages::install();
-        LlamaBackend::init().expect("only this function starts the backend")
-    })
 }
 
 fn load(path: &Path, placement: &Placement) -> Option<LlamaModel> {

@@ -35,7 +35,7 @@ static ORIGINAL: OnceLock<Allocate> = OnceLock::new();
 thread_local!(static FETCHES_AHEAD: Cell<bool> = const { Cell::new(false) });
 
 /// Must come before llama.cpp allocates anything.
-pub(super) fn install() {
+pub(crate) fn install() {
     // SAFETY: the CPU's buffer type is a writable static of this layout, which nobody reads yet.
     ORIGINAL.get_or_init(|| unsafe {
         let cpu = sys::ggml_backend_cpu_buffer_type().cast::<BufferType>();
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn a_cleared_buffer_holds_zeros_and_takes_no_memory() {
-        crate::worker::backend();
+        crate::backend::backend();
         for bytes in [100, 5000, (9 << 20) + 100] {
             // SAFETY: the buffer is used only within its size, and before it is freed.
             unsafe {

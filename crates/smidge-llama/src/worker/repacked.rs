@@ -41,7 +41,7 @@ unsafe impl Send for Order {}
 /// Loads a model onto the CPU, and repacks nothing.
 pub(super) fn load_as_it_is(path: &Path) -> Option<LlamaModel> {
     let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-    super::backend();
+    crate::backend::backend();
     // SAFETY: the binding's type, in the pinned version, is this pointer, which it frees. It offers
     // no other way to this parameter.
     unsafe {
@@ -154,7 +154,7 @@ mod tests {
     fn a_small_batch_gets_the_twin_and_the_same_product() {
         const ROWS: usize = 32;
         const COLUMNS: usize = 256;
-        crate::worker::backend();
+        crate::backend::backend();
         if !crate::machine::has_fast_tiles() {
             return eprintln!("skipped: on this CPU, llama.cpp repacks at loading");
         }

@@ -133,11 +133,10 @@ pub(crate) fn examine_build(
     problems: &mut Vec<Problem>,
 ) {
     smidge_llama::silence_llama_cpp();
-    let (instructions, memory) = (machine::instructions(), machine::memory());
-    let unused = machine::unused_instructions(&instructions);
-    facts.push(("instructions", instructions.join(" ")));
+    let unused = machine::unused_instructions();
+    facts.push(("instructions", machine::instructions().join(" ")));
     facts.push(("threads", settings.threads.unwrap_or_else(machine::threads).to_string()));
-    facts.push(("memory", free_of(memory)));
+    facts.push(("memory", free_of(machine::memory())));
     facts.push(("gpus", describe_gpus()));
     if !unused.is_empty() {
         problems.push(Problem::usage(
@@ -145,7 +144,7 @@ pub(crate) fn examine_build(
                 "this build is slower than this CPU allows: it does not use {}",
                 unused.join(", ")
             ),
-            "build with ./dev run, or with RUSTFLAGS='-C target-cpu=native'",
+            "install a release, or build with RUSTFLAGS='-C target-cpu=native'",
         ));
     }
 }
