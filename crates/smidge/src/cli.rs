@@ -1,9 +1,12 @@
 //! The command line. Scripts depend on it.
 
+use std::error::Error;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use smidge_protocol::{Mode, Permissions, Role};
 use smidge_settings::Flags;
 
@@ -48,7 +51,7 @@ pub(crate) struct Cli {
 #[command(next_help_heading = "Options for every command")]
 pub(crate) struct Options {
     /// The workspace
-    #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".")]
+    #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
     pub folder: PathBuf,
     /// auto, a catalog name, FILE.gguf, hf:OWNER/REPO[:QUANT], mock:SCRIPT or PROVIDER:NAME
     #[arg(short, long, global = true)]
@@ -56,14 +59,16 @@ pub(crate) struct Options {
     /// The provider's address, as http://127.0.0.1:8080/v1
     #[arg(long, global = true, value_name = "URL")]
     base_url: Option<String>,
-    /// Who picks the steps: auto, tools or guided
-    #[arg(long, global = true)]
+    /// Who picks the steps
+    #[arg(long, global = true, ignore_case = true)]
+    #[arg(value_parser = one_of::<Mode>(&["auto", "tools", "guided"]))]
     mode: Option<Mode>,
     /// Another harness's tools in place of smidge's: claude, codex or grok
     #[arg(long, global = true, value_name = "NAME")]
     pack: Option<String>,
-    /// read-only, ask, workspace (the default) or full, which has no sandbox
-    #[arg(long, global = true, value_name = "LEVEL")]
+    /// What needs no approval; by default ask in a conversation, else workspace. full has no sandbox
+    #[arg(long, global = true, value_name = "LEVEL", ignore_case = true)]
+    #[arg(value_parser = one_of::<Permissions>(&["read-only", "ask", "workspace", "full"]))]
     permissions: Option<Permissions>,
     /// Stop after this many requests to the model
     #[arg(long, global = true, value_name = "N")]
@@ -188,6 +193,13 @@ pub(crate) enum Command {
     },
     /// Check the build, the machine, the model and the sandbox
     Doctor,
+    /// Print the script that completes smidge's command line in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man {
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        pages: PathBuf,
+    },
     #[command(hide = true)]
     Worker { assignment: String },
 }
@@ -284,6 +296,14 @@ impl Cli {
         }
         flags
     }
+}
+
+/// Names the choices to clap, for the help and the shells.
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err: Error + Send + Sync + 'static> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
 fn not_blank(text: &str) -> Result<String, &'static str> {

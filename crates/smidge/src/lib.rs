@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use smidge_model::Providers;
+use smidge_protocol::Problem;
 use smidge_tools::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -45,25 +46,31 @@ impl Default for Extensions {
 /// Runs the command line of this process.
 pub fn main_with(extensions: Extensions) -> ExitCode {
     let cli = Cli::parse();
-    if let Some(Command::Worker { assignment }) = &cli.command {
-        return local::work(assignment);
-    }
     let output = Output::new(&cli);
+    let status = match &cli.command {
+        // These need no settings, so that broken ones cannot stop them.
+        Some(Command::Worker { assignment }) => return local::work(assignment),
+        Some(Command::Completions { shell }) => commands::manual::completions(*shell, &output),
+        Some(Command::Man { pages }) => commands::manual::pages(pages),
+        _ => run(cli, extensions, output.clone()),
+    };
+    let status = status.unwrap_or_else(|problem| output.fail(problem));
+    output.finish();
+    status.max(output::lost_output().into()).into()
+}
+
+fn run(cli: Cli, extensions: Extensions, output: Output) -> Result<u8, Problem> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()
         .build()
         .expect("threads can be started");
     let status = runtime.block_on(async {
-        let cancel = cancel_on_signals();
-        let finished =
-            async { commands::run(App::new(cli, extensions, output.clone(), cancel)?).await };
-        finished.await.unwrap_or_else(|problem| output.fail(problem))
+        commands::run(App::new(cli, extensions, output, cancel_on_signals())?).await
     });
-    output.finish();
     // Nothing that is still running in the background is wanted.
     runtime.shutdown_background();
-    status.max(output::lost_output().into()).into()
+    status
 }
 
 fn cancel_on_signals() -> CancellationToken {

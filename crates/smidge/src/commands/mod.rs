@@ -5,6 +5,7 @@ pub(crate) mod bench;
 mod code;
 pub(crate) mod config;
 mod doctor;
+pub(crate) mod manual;
 pub(crate) mod models;
 mod sessions;
 mod task;
@@ -70,7 +71,12 @@ async fn dispatch(mut app: App, command: Command) -> Status {
         }
         Command::Lsp { .. } => code::lsp(&app).await,
         Command::Doctor => doctor::run(&app, &toolkit).await,
-        Command::Acp | Command::Bench { .. } | Command::Web(_) | Command::Worker { .. } => {
+        Command::Acp
+        | Command::Bench { .. }
+        | Command::Completions { .. }
+        | Command::Man { .. }
+        | Command::Web(_)
+        | Command::Worker { .. } => {
             unreachable!("these never get this far")
         }
     }
