@@ -5,6 +5,7 @@ mod bench;
 mod commands;
 #[cfg(feature = "embedded")]
 mod embedded;
+mod install;
 mod interruptions;
 mod mcp;
 mod outside;
