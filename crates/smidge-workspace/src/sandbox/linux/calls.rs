@@ -47,6 +47,11 @@ pub(super) enum Call {
 
 /// `fchmodat2`, which libc does not name on every processor.
 const SYS_FCHMODAT2: c_long = 452;
+/// On arm64 the kernel has this call, and glibc makes it, but libc does not name it.
+#[cfg(target_arch = "aarch64")]
+const SYS_RENAMEAT: c_long = 38;
+#[cfg(not(target_arch = "aarch64"))]
+const SYS_RENAMEAT: c_long = libc::SYS_renameat;
 
 use Call::*;
 use Follow::{ByFlags, No, Yes};
@@ -59,7 +64,7 @@ const CALLS: &[(c_long, Call)] = &[
     (libc::SYS_mknodat, Make(At(0))),
     (libc::SYS_symlinkat, Make(At(1))),
     (libc::SYS_unlinkat, Remove(At(0))),
-    (libc::SYS_renameat, Rename(At(0), At(2), None)),
+    (SYS_RENAMEAT, Rename(At(0), At(2), None)),
     (libc::SYS_renameat2, Rename(At(0), At(2), Some(4))),
     (libc::SYS_linkat, Link(At(0), At(2))),
     (libc::SYS_fchmod, Alter(Descriptor, Yes)),
