@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use smidge_workspace::Workspace;
+use smidge_workspace::sandbox::search_path_outside;
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// What version managers need to find the real program. The rest could load code into it.
@@ -22,14 +23,12 @@ pub(crate) struct Answer {
 /// These programs run outside the sandbox, so none is taken from the workspace, where the model
 /// may have written it, and none starts there. `None` if `name` is not installed elsewhere.
 pub(crate) fn installed(workspace: &Workspace, name: &str) -> Option<Command> {
-    let is_outside = |path: &PathBuf| {
-        path.is_absolute()
-            && path.canonicalize().is_ok_and(|real| !real.starts_with(workspace.root()))
-    };
-    let folders: Vec<_> = env::split_paths(&env::var_os("PATH")?).filter(is_outside).collect();
-    let program = folders.iter().map(|folder| folder.join(name)).find(is_outside)?;
+    let is_outside =
+        |path: &PathBuf| path.canonicalize().is_ok_and(|real| !real.starts_with(workspace.root()));
+    let folders = search_path_outside(workspace.root());
+    let program = env::split_paths(&folders).map(|folder| folder.join(name)).find(is_outside)?;
     let mut command = Command::new(program);
-    command.current_dir("/").env_clear().env("PATH", env::join_paths(folders).ok()?);
+    command.current_dir("/").env_clear().env("PATH", folders);
     command.envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
     Some(command)
 }

@@ -205,3 +205,15 @@ fn ssh_runs_an_approved_command_on_a_known_host() {
     set(&scene, &format!("{hosts}ssh.timeout = 0.001"));
     says(ssh("true"), 1, "timed out");
 }
+
+#[test]
+fn the_syntax_gate_follows_no_link_from_the_workspace_to_a_parser() {
+    let scene = Scene::new();
+    let (planted, mark) = (scene.home.join("planted/python3"), scene.home.join("ran"));
+    scene.write(&planted, &format!("#!/bin/sh\n: > {}\n", mark.display()));
+    fs::set_permissions(&planted, fs::Permissions::from_mode(0o755)).unwrap();
+    std::os::unix::fs::symlink(scene.home.join("planted"), scene.root.join("bin")).unwrap();
+    let mut write = scene.command(&["tool", "write", r#"{"path": "a.py", "content": "x = 1"}"#]);
+    Ran::of(write.env("PATH", scene.root.join("bin")).spawn().unwrap()).ok();
+    assert!(!mark.exists());
+}
