@@ -1,7 +1,7 @@
 //! Understanding code: symbols, search, test output and suspects. Nothing here needs a model.
 //!
 //! A [`Language`] finds the [`Symbol`]s and [`Reference`]s in a file's bytes. A [`TestReport`] reads
-//! a test run's output, [`suspects`] ranks the functions that may be to blame, and [`tampering`]
+//! a test run's output, [`suspects()`] ranks the functions that may be to blame, and [`tampering()`]
 //! says whether a change would pass by weakening the tests.
 
 mod command;

@@ -20,8 +20,7 @@ use std::time::{Duration, Instant};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 pub use highlight::{Token, highlight};
-pub(crate) use outline::dotted;
-pub(crate) use outline::signature;
+pub(crate) use outline::{dotted, signature};
 pub use references::Reference;
 pub use symbols::{Kind, Symbol};
 pub use syntax::SyntaxError;

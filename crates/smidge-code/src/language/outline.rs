@@ -13,7 +13,7 @@ impl Symbol {
     }
 
     /// Whether `name` is its name or the end of it. `::` and `#` may stand for the dots.
-    pub fn answers_to(&self, name: &str) -> bool {
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
         let outer = self.name.strip_suffix(&dotted(name)).or(self.name.strip_suffix(name));
         outer.is_some_and(|outer| outer.is_empty() || outer.ends_with('.'))
     }

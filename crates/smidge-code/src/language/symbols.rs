@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::bytes::Regex;
+use regex::bytes::regex;
 use serde::Serialize;
 use tree_sitter::{Node, Tree};
 
@@ -15,13 +14,6 @@ use super::walk::{children, field, indentation, nodes, text};
 
 /// Definitions inside more definitions than this are not symbols.
 const MAX_NESTING: usize = 32;
-
-/// An attribute that marks a test, or code that is compiled only for tests.
-static TEST_ANNOTATION: LazyLock<Regex> = LazyLock::new(|| {
-    let rust = r"#\[(\w+::)*(\w*test|test_case|bench)\b|#\[cfg\((all\()?test\b";
-    let others = r"@\w*Test\b|#?\[(Test|TestCase|TestMethod|Fact|Theory)\b";
-    Regex::new(&format!(r"(?m-u)^\s*({rust}|{others})")).unwrap()
-});
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -237,7 +229,7 @@ impl Language {
             is_test: found.is_test
                 || is_named_test
                 || around.is_some_and(|outer| outer.is_test)
-                || TEST_ANNOTATION.is_match(&source[lead.min(start)..start]),
+                || has_test_annotation(&source[lead.min(start)..start]),
         }
     }
 
@@ -270,6 +262,18 @@ impl Language {
             }
         }
     }
+}
+
+/// An attribute that marks a test, or code that is compiled only for tests.
+fn has_test_annotation(lead: &[u8]) -> bool {
+    lead.find_byteset("@[").is_some()
+        && regex!(
+            r"(?mx-u) ^\s* (
+                \#\[(\w+::)*(\w*test|test_case|bench)\b | \#\[cfg\((all\()?test\b
+                | @\w*Test\b | \#?\[(Test|TestCase|TestMethod|Fact|Theory)\b
+            )"
+        )
+        .is_match(lead)
 }
 
 /// `test_sum` and `testSum` are tests; `testimony` is not.

@@ -4,22 +4,14 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::bytes::Regex;
+use regex::bytes::regex;
 use tree_sitter::{Node, Tree};
 
 use super::Language;
 use super::table::PYTHON;
 use super::walk::{children, indentation, nodes, text};
-
-/// Either half of a C header's `extern "C" {` ... `}`, inside its `#ifdef __cplusplus`. The
-/// grammars cannot read a brace that opens in one conditional and closes in another.
-static LINKAGE_GUARD: LazyLock<Regex> = LazyLock::new(|| {
-    let half = r#"\s*(?:extern\s*"C"\s*\{|\}).*\n\s*"#;
-    Regex::new(&format!(r"(?-u)#[ \t]*if.*__cplusplus.*(\n{half})#[ \t]*endif")).unwrap()
-});
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {reason}")]
@@ -62,7 +54,7 @@ impl Language {
     /// In source order, with an error inside another first.
     fn syntax_errors(&self, source: &[u8]) -> Vec<SyntaxError> {
         let source = &match self.name {
-            "c" | "cpp" => LINKAGE_GUARD.replace_all(source, b"$1"),
+            "c" | "cpp" => without_linkage_guards(source),
             _ => Cow::Borrowed(source),
         };
         let Some(tree) = self.parse(source) else { return Vec::new() };
@@ -74,6 +66,13 @@ impl Language {
             Vec::new()
         }
     }
+}
+
+/// Bares each half of a C header's `extern "C" {` ... `}` from its `#ifdef __cplusplus`. The
+/// grammars cannot read a brace that opens in one conditional and closes in another.
+fn without_linkage_guards(source: &[u8]) -> Cow<'_, [u8]> {
+    regex!(r#"(?-u)#[ \t]*if.*__cplusplus.*(\n\s*(?:extern\s*"C"\s*\{|\}).*\n\s*)#[ \t]*endif"#)
+        .replace_all(source, b"$1")
 }
 
 /// The `errors` that have no twin among `others`: the same reason, on a line that reads the same.

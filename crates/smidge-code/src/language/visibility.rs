@@ -2,18 +2,9 @@
 
 use std::ops::Range;
 
-use regex::bytes::Regex;
+use regex::bytes::{Regex, regex};
 
 use super::{Language, Symbol};
-
-/// Each pattern matches the start of a header, and captures its visibility.
-const EXPORT: &str = r"^(export\s+(?:default\s+)?|(?:module\.)?exports(?:\.[\w$]+)?\s*=\s*|(?:public|protected|private)\s+)";
-const PUB: &str = r"^(pub(?:\s*\([^)]*\)\s*|\s+))";
-const MODIFIER: &str = r"^(?:[a-z]+\s+)*?((?:(?:public|protected|private|internal)\s+)+)";
-const SHELL_EXPORT: &str = r"^(?:(export\s+)|(?:declare|typeset|readonly|local)\s)";
-/// An export that stands apart from the definition.
-const SEPARATE_EXPORT: &str =
-    r"(?m)^\s*(?:export\s*\{|export\s+default\s+[\w$]+;?\s*$|(?:module\.)?exports\b)";
 
 impl Language {
     /// Gives the visibility of `symbol` in `old` to its successor at `span` of `new`, if that
@@ -25,14 +16,7 @@ impl Language {
         new: &mut Vec<u8>,
         span: Range<usize>,
     ) -> Option<()> {
-        let pattern = match self.name {
-            "javascript" | "typescript" | "tsx" => EXPORT,
-            "rust" => PUB,
-            "java" | "csharp" | "php" => MODIFIER,
-            "bash" => SHELL_EXPORT,
-            _ => return None,
-        };
-        let visibility = Regex::new(pattern).unwrap();
+        let visibility = self.visibility()?;
         let old_header = old[symbol.range.clone()].trim_ascii_start();
         let kept = visibility.captures(old_header)?.get(1)?.as_bytes();
         let start = self.successor(symbol, new, &span)?;
@@ -41,8 +25,11 @@ impl Language {
         let is_assignment = kept.trim_ascii_end().ends_with(b"=");
         let is_value =
             ["function", "async", "class"].iter().any(|it| header.starts_with(it.as_bytes()));
+        let separate_export = regex!(
+            r"(?m)^\s*(?:export\s*\{|export\s+default\s+[\w$]+;?\s*$|(?:module\.)?exports\b)"
+        );
         if visibility.is_match(header)
-            || Regex::new(SEPARATE_EXPORT).unwrap().is_match(&new[span])
+            || separate_export.is_match(&new[span])
             || is_assignment && !is_value
         {
             return None;
@@ -50,6 +37,25 @@ impl Language {
         let at = new.len() - header.len();
         new.splice(at..at, kept.iter().copied());
         Some(())
+    }
+
+    /// Matches the start of a header, and captures its visibility.
+    fn visibility(&self) -> Option<&'static Regex> {
+        Some(match self.name {
+            "javascript" | "typescript" | "tsx" => regex!(
+                r"(?x) ^(
+                    export\s+(?:default\s+)?
+                    | (?:module\.)?exports(?:\.[\w$]+)?\s*=\s*
+                    | (?:public|protected|private)\s+
+                )"
+            ),
+            "rust" => regex!(r"^(pub(?:\s*\([^)]*\)\s*|\s+))"),
+            "java" | "csharp" | "php" => {
+                regex!(r"^(?:[a-z]+\s+)*?((?:(?:public|protected|private|internal)\s+)+)")
+            }
+            "bash" => regex!(r"^(?:(export\s+)|(?:declare|typeset|readonly|local)\s)"),
+            _ => return None,
+        })
     }
 
     /// Where the definition that takes over from `symbol` starts. Helpers may come before it, and

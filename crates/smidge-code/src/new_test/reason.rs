@@ -1,62 +1,11 @@
 //! Whether a new test fails because of the task, or because of its own mistakes.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::{Regex, regex};
 use smidge_workspace::Workspace;
 
 use super::{NewTest, imports};
 use crate::files::{Locator, source_paths};
 use crate::{TestReport, is_test_path, lookup};
-
-fn patterns<const N: usize>(sources: [&str; N]) -> Regex {
-    Regex::new(&format!("(?m){}", sources.join("|"))).expect("a valid pattern")
-}
-
-/// A name that is not defined, or is looked for in the wrong place.
-static NO_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    patterns([
-        r"cannot import name '(\w+)'",
-        r"module '[\w.]+' has no attribute '(\w+)'",
-        r"(?:provide an export named|has no exported member|Named export) '(\w+)'",
-        r"(?:TypeError: |error: ')(?:\(0 ?, *\S+\.(\w+)\)|(\w+)) is not a (?:function|constructor)",
-        r"^error\[E04\d\d\]: (?:cannot find [a-z ,]+|unresolved import) `(?:\w+::)*(\w+)`",
-        r": undefined: (?:\w+\.)?(\w+)$",
-    ])
-});
-/// A member or parameter. That something else has one of the same name says nothing.
-static NO_MEMBER: LazyLock<Regex> = LazyLock::new(|| {
-    patterns([
-        r"object (?:'\w+' )?has no attribute '(\w+)'",
-        r"unexpected keyword argument '(\w+)'",
-        r"(?:TypeError: |error: ')\S+\.(\w+) is not a function",
-        r"error TS2339: Property '(\w+)'",
-        r"^error\[E0\d+\]: no [a-z ,]+ `(\w+)`",
-        r"has no field or method (\w+)",
-        r"symbol: +method (\w+)",
-        r"undefined method [`'](\w+)",
-    ])
-});
-static NO_MODULE: LazyLock<Regex> = LazyLock::new(|| {
-    patterns([
-        r"No module named '(?:\w+\.)*(\w+)'",
-        r"Cannot find module '[^']*/([\w-]+)(?:\.\w+)?'",
-    ])
-});
-static COMPILE_ERROR: LazyLock<Regex> =
-    LazyLock::new(|| patterns([r"^error\[E\d+\]", r"error TS\d+", r"^\S+\.go:\d+:\d+: "]));
-static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| {
-    patterns([
-        r"^(?:E +| *name: '| *)(?:\w+\.)*(\w*(?:Error|Exception))(?::|'|$| \[)",
-        r"^E +(fixture) '",
-    ])
-});
-/// A request for which code that stops with an error is the very problem.
-static STOPS: LazyLock<Regex> = LazyLock::new(|| {
-    patterns([
-        r"(?i)crash|rais|throw|panic|error|exception|fail|traceback|overflow|accept|support|handle|allow|\w\(",
-    ])
-});
 
 /// A right reason for a new test to fail.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -84,19 +33,20 @@ impl NewTest {
         let places: Vec<_> = places.collect();
         let is_own =
             |(path, line): &(_, usize)| *path == self.path && self.symbol.holds_line(*line);
-        let has_run = !COMPILE_ERROR.is_match(output)
+        let compile_error = regex!(r"(?m)^error\[E\d+\]|error TS\d+|^\S+\.go:\d+:\d+: ");
+        let has_run = !compile_error.is_match(output)
             && (report.failing.iter().any(|test| test.contains(self.symbol.short_name()))
                 || report.failing.is_empty() && places.iter().any(is_own));
 
         if has_run && places.first().is_some_and(|place| !is_own(place) && !is_test_path(&place.0))
         {
-            return STOPS.is_match(request).then_some(Reason::Crash);
+            return is_about_a_crash(request).then_some(Reason::Crash);
         }
         let (names, members, modules) =
-            (named(&NO_NAME, output), named(&NO_MEMBER, output), named(&NO_MODULE, output));
+            (missing_names(output), missing_members(output), missing_modules(output));
         let missing: Vec<_> = names.iter().chain(&members).chain(&modules).collect();
         let Some(first) = missing.first() else {
-            let is_assertion = named(&EXCEPTION, output).iter().all(|kind| kind.contains("Assert"));
+            let is_assertion = exceptions(output).iter().all(|kind| kind.contains("Assert"));
             return (has_run && is_assertion).then_some(Reason::Assertion);
         };
 
@@ -109,12 +59,64 @@ impl NewTest {
         let is_to_be_written =
             |name: &&str| request.contains(&format!("{name}.")) || request.contains("module");
         let is_right = missing.iter().all(|name| words().any(|word| word == **name))
-            && COMPILE_ERROR.find_iter(output).count() <= missing.len()
+            && compile_error.find_iter(output).count() <= missing.len()
             && names.iter().chain(&modules).all(is_new)
             && modules.iter().all(is_to_be_written)
             && !imports::lacks_one(self, &workspace.read(&self.path).unwrap_or_default());
         is_right.then(|| Reason::Missing(first.to_string()))
     }
+}
+
+/// Whether, for this request, code that stops with an error is the very problem.
+fn is_about_a_crash(request: &str) -> bool {
+    regex!(
+        r"(?i)crash|rais|throw|panic|error|exception|fail|traceback|overflow|accept|support|handle|allow|\w\("
+    )
+    .is_match(request)
+}
+
+/// Names that are not defined, or are looked for in the wrong place.
+fn missing_names(output: &str) -> Vec<&str> {
+    let complaint = regex!(
+        r"(?mx)
+        cannot\ import\ name\ '(\w+)'
+        | module\ '[\w.]+'\ has\ no\ attribute\ '(\w+)'
+        | (?:provide\ an\ export\ named | has\ no\ exported\ member | Named\ export)\ '(\w+)'
+        | (?:TypeError:\x20 | error:\ ') (?:\(0\ ?,\ *\S+\.(\w+)\) | (\w+))
+            \ is\ not\ a\ (?:function|constructor)
+        | ^error\[E04\d\d\]:\ (?:cannot\ find\ [a-z\ ,]+ | unresolved\ import)\ `(?:\w+::)*(\w+)`
+        | :\ undefined:\ (?:\w+\.)?(\w+)$"
+    );
+    named(complaint, output)
+}
+
+/// Members and parameters. That something else has one of the same name says nothing.
+fn missing_members(output: &str) -> Vec<&str> {
+    let complaint = regex!(
+        r"(?mx)
+        object\ (?:'\w+'\ )?has\ no\ attribute\ '(\w+)'
+        | unexpected\ keyword\ argument\ '(\w+)'
+        | (?:TypeError:\x20 | error:\ ')\S+\.(\w+)\ is\ not\ a\ function
+        | error\ TS2339:\ Property\ '(\w+)'
+        | ^error\[E0\d+\]:\ no\ [a-z\ ,]+\ `(\w+)`
+        | has\ no\ field\ or\ method\ (\w+)
+        | symbol:\ +method\ (\w+)
+        | undefined\ method\ [`'](\w+)"
+    );
+    named(complaint, output)
+}
+
+fn missing_modules(output: &str) -> Vec<&str> {
+    let complaint =
+        regex!(r"No module named '(?:\w+\.)*(\w+)'|Cannot find module '[^']*/([\w-]+)(?:\.\w+)?'");
+    named(complaint, output)
+}
+
+fn exceptions(output: &str) -> Vec<&str> {
+    let kind = regex!(
+        r"(?m)^(?:E +| *name: '| *)(?:\w+\.)*(\w*(?:Error|Exception))(?::|'|$| \[)|^E +(fixture) '"
+    );
+    named(kind, output)
 }
 
 /// What each match of `pattern` captures.

@@ -1,9 +1,8 @@
 //! Which compiler or type checker has a say on a changed file.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use super::{Project, extension, holds, on_path, quoted, text_of};
 use crate::{Language, is_installed};
@@ -19,13 +18,6 @@ const NODE_WORKSPACE: &[(&str, &str)] =
     &[("pnpm-workspace.yaml", ""), ("package.json", "\"workspaces\"")];
 /// How deep a workspace's packages lie, as in `packages/ui/button/package.json`.
 const PACKAGE_DEPTH: usize = 4;
-
-static MYPY_TARGETS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^(files|packages|modules) *=").unwrap());
-static NO_FILES: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#""files"\s*:\s*\[\s*\]"#).unwrap());
-static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#""path"\s*:\s*"([^"]+)""#).unwrap());
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Checker {
@@ -85,7 +77,8 @@ impl Project<'_> {
         let names_targets = MYPY.iter().any(|(name, sign)| {
             let text = text_of(&folder.join(name)).unwrap_or_default();
             let section = text.find(sign).and_then(|at| text[at..].split("\n[").next());
-            section.is_some_and(|section| MYPY_TARGETS.is_match(section))
+            section
+                .is_some_and(|section| regex!("(?m)^(files|packages|modules) *=").is_match(section))
         });
         let (program, target) =
             (self.python_program(&folder, "mypy")?, if names_targets { "" } else { " ." });
@@ -112,9 +105,10 @@ impl Project<'_> {
         let config = text_of(&folder.join("tsconfig.json"))?;
         let command = format!("{} --noEmit --pretty false", self.node_program(folder, "tsc")?);
         // A configuration may only point to others.
-        let commands = match NO_FILES.is_match(&config) {
+        let commands = match regex!(r#""files"\s*:\s*\[\s*\]"#).is_match(&config) {
             false => vec![command],
-            true => (REFERENCE.captures_iter(&config))
+            true => regex!(r#""path"\s*:\s*"([^"]+)""#)
+                .captures_iter(&config)
                 .map(|other| format!("{command} -p {}", quoted(Path::new(&other[1]))))
                 .collect(),
         };

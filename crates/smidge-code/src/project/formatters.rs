@@ -1,9 +1,8 @@
 //! Which formatter a project uses for a file, and how much of its work to keep.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use similar::{DiffTag, TextDiff};
 
 use super::{Project, extension, on_path, quoted, relative, text_of};
@@ -23,9 +22,6 @@ const BIOME: &[(&str, &str)] = &[("biome.json", ""), ("biome.jsonc", "")];
 const PRETTIER_FILES: [&str; 2] = [".prettierrc", "prettier.config."];
 /// In a file that was not formatted, a correction may take in this many lines that were not changed.
 const SPILL_LINES: usize = 2;
-
-static EDITION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?m)^edition *= *["']([0-9]{4})"#).unwrap());
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Formatter {
@@ -65,7 +61,8 @@ impl Project<'_> {
     fn rustfmt(&self, file: &Path) -> Option<Formatter> {
         let package = self.configured(file, &[("Cargo.toml", "")])?;
         let edition = |folder: &Path| {
-            Some(EDITION.captures(&text_of(&folder.join("Cargo.toml"))?)?[1].to_owned())
+            let manifest = text_of(&folder.join("Cargo.toml"))?;
+            Some(regex!(r#"(?m)^edition *= *["']([0-9]{4})"#).captures(&manifest)?[1].to_owned())
         };
         let edition =
             self.above(file, |folder| edition(folder).is_some()).and_then(|it| edition(&it));

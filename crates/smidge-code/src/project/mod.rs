@@ -60,9 +60,8 @@ impl Project<'_> {
 }
 
 fn on_path(name: &str) -> Option<String> {
-    let mut folders = std::env::split_paths(&std::env::var_os("PATH")?).collect::<Vec<_>>();
-    folders.retain(|folder| folder.join(name).is_file());
-    (!folders.is_empty()).then(|| name.to_owned())
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).any(|folder| folder.join(name).is_file()).then(|| name.to_owned())
 }
 
 fn text_of(file: &Path) -> Option<String> {

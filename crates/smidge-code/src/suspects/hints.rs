@@ -1,20 +1,11 @@
 //! What names and bodies say of a symbol, whether or not it ran.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::regex;
 
 use super::corpus::{Corpus, Id};
 use crate::Kind;
-
-/// A body that does nothing, or only says that it is not written yet.
-static UNFINISHED: LazyLock<Regex> = LazyLock::new(|| {
-    let comments = r"(\s*(#|//)[^\n]*\n)*\s*";
-    let refusal = r"(raise|throw|panic).*(not.?(yet.)?implemented|todo|unsupportedop).*";
-    let stub = format!(r"pass|\.\.\.|(todo|unimplemented)!.*|{refusal}");
-    Regex::new(&format!(r"(?i-u)^{comments}({stub})?{comments}(\}}\)?;?|end)?$")).unwrap()
-});
 
 pub(super) fn is_unfinished(corpus: &Corpus, id: Id) -> bool {
     let symbol = &corpus.units[id].symbol;
@@ -29,7 +20,15 @@ pub(super) fn is_unfinished(corpus: &Corpus, id: Id) -> bool {
 
 /// Whether a function's body only stands in for one that has yet to be written.
 pub fn is_unfinished_body(body: &[u8]) -> bool {
-    UNFINISHED.is_match(body)
+    regex!(
+        r"(?ix-u)
+        ^ (\s*(\#|//)[^\n]*\n)* \s*
+        ( pass | \.\.\. | (todo|unimplemented)!.*
+        | (raise|throw|panic).*(not.?(yet.)?implemented|todo|unsupportedop).* )?
+        (\s*(\#|//)[^\n]*\n)* \s*
+        (\}\)?;?|end)? $"
+    )
+    .is_match(body)
 }
 
 /// The identifiers in a text.

@@ -1,42 +1,41 @@
 //! Finds changes that make a type checker look away.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
+use regex::bytes::{Regex, regex};
 use smidge_workspace::Change;
-
-static SETTINGS_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(pyproject\.toml|setup\.cfg|\.?mypy\.ini|pyrightconfig\.json|tsconfig.*\.json)$")
-});
-static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"\b(ignore_errors|disable_error_code|noCheck|exclude|typeCheckingMode)"?\s*[=:]|\b(strict|noImplicit|report|check_|disallow_)\w*"?\s*[=:]\s*"?(?i:false|none)"#,
-    )
-});
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"#\s*((type|pyright):\s*ignore|mypy:\s*(ignore-errors|disable))|@ts-(ignore|nocheck|expect-error)",
-    )
-});
-static ASKED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)\b(ignor|silenc|suppress|disabl|exclud|config|setting|strict)|tsconfig|pyproject")
-});
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 /// Which of `changes` switches off a check that `task` says nothing of, if any does.
 pub fn silences_checker(task: &str, changes: &[Change]) -> Option<String> {
     let silences = |change: &&Change| {
-        let name = change.path.file_name().unwrap_or_default().as_encoded_bytes();
-        let sign = if SETTINGS_FILE.is_match(name) { &SETTING } else { &COMMENT };
+        let sign = exemption_in(&change.path.file_name().unwrap_or_default().to_string_lossy());
         let count =
             |side: &Option<Vec<u8>>| sign.find_iter(side.as_deref().unwrap_or_default()).count();
         count(&change.after) > count(&change.before)
     };
-    let change = changes.iter().find(silences).filter(|_| !ASKED.is_match(task.as_bytes()))?;
+    let change = changes.iter().find(silences).filter(|_| !speaks_of_exemptions(task))?;
     Some(format!("{} now has the type checker overlook errors", change.path.display()))
+}
+
+/// What an exemption looks like in a file of this name: a setting, or else a comment.
+fn exemption_in(name: &str) -> &'static Regex {
+    let settings = ["pyproject.toml", "setup.cfg", "mypy.ini", ".mypy.ini", "pyrightconfig.json"];
+    if settings.contains(&name) || name.starts_with("tsconfig") && name.ends_with(".json") {
+        regex!(
+            r#"(?x-u)
+            \b(ignore_errors|disable_error_code|noCheck|exclude|typeCheckingMode) "?\s*[=:]
+            | \b(strict|noImplicit|report|check_|disallow_)\w* "?\s*[=:]\s*"? (?i:false|none)"#
+        )
+    } else {
+        regex!(
+            r"(?x-u)
+            \#\s*((type|pyright):\s*ignore | mypy:\s*(ignore-errors|disable))
+            | @ts-(ignore|nocheck|expect-error)"
+        )
+    }
+}
+
+fn speaks_of_exemptions(task: &str) -> bool {
+    regex!(r"(?i)\b(ignor|silenc|suppress|disabl|exclud|config|setting|strict)|tsconfig|pyproject")
+        .is_match(task.as_bytes())
 }
 
 #[cfg(test)]

@@ -2,30 +2,17 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::bytes::Regex;
+use regex::bytes::{Match, regex};
 
 use super::imports::bindings;
-use super::lines::{CHECK, HOOK, only_checks_added};
+use super::lines::{has_check, is_hook, only_checks_added};
 use crate::{Language, Reference, Symbol};
-
-/// The block at the end of a Python file that runs all of its tests.
-static MAIN_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    let run = r#"(unittest|pytest)\.main\((verbosity=\d|\[__file__(, *["']-[vq]["'])?\])?\)"#;
-    let call = format!(r"\s+(import \w+|{run}|(sys\.exit|raise SystemExit)\({run}\)|test\w*\(\))");
-    Regex::new(&format!(r#"(?m-u)^if __name__ == ["']__main__["']:({call})+\s*\z"#)).unwrap()
-});
-
-/// Code that changes how other tests run.
-static MEDDLING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u)autouse|\.only\b|\bonly: *true|@Before|\bf(it|describe)\(").unwrap()
-});
 
 /// Whether a test file differs only by new tests, helpers, checks, imports and comments.
 pub(super) fn only_added(language: &Language, before: &[u8], after: &[u8]) -> bool {
-    let new_main = MAIN_BLOCK.find(after).filter(|_| !before.contains_str("__main__"));
+    let new_main = main_block(after).filter(|_| !before.contains_str("__main__"));
     let after = &after[..new_main.map_or(after.len(), |block| block.start())];
     let (old_symbols, old_references) = language.analyse(before);
     let old_names: HashSet<_> = old_symbols.iter().map(|symbol| &symbol.name).collect();
@@ -37,9 +24,9 @@ pub(super) fn only_added(language: &Language, before: &[u8], after: &[u8]) -> bo
         // Titles are not identifiers, and so hide nothing.
         let takes_over =
             !symbol.name.contains(' ') && used.contains(name) && !name.starts_with("test")
-                || HOOK.is_match(name.as_bytes());
+                || is_hook(name.as_bytes());
         let is_inside_new = new.last().is_some_and(|last| last.end >= whole.end);
-        if !is_inside_new && !takes_over && !MEDDLING.is_match(&after[whole.clone()]) {
+        if !is_inside_new && !takes_over && !changes_other_tests(&after[whole.clone()]) {
             new.push(whole);
         }
     }
@@ -62,6 +49,25 @@ pub(super) fn only_added(language: &Language, before: &[u8], after: &[u8]) -> bo
         && !shadows
         && language.leaves_process(after) <= language.leaves_process(before)
         && only_checks_added(&code(language, before, &old_imports), &code(language, after, &new))
+}
+
+/// The block at the end of a Python file that runs all of its tests.
+fn main_block(source: &[u8]) -> Option<Match<'_>> {
+    regex!(
+        r#"(?mx-u)
+        ^if\ __name__\ ==\ ["']__main__["']:
+        (\s+ (
+            import\ \w+
+            | test\w*\(\)
+            | ((sys\.exit|raise\ SystemExit)\()?
+                (unittest|pytest)\.main\((verbosity=\d|\[__file__(,\ *["']-[vq]["'])?\])?\) \)?
+        ))+ \s*\z"#
+    )
+    .find(source)
+}
+
+fn changes_other_tests(code: &[u8]) -> bool {
+    regex!(r"(?-u)autouse|\.only\b|\bonly: *true|@Before|\bf(it|describe)\(").is_match(code)
 }
 
 /// Whether code uses `name` without giving it a value, as with a built-in or after `import *`.
@@ -92,7 +98,7 @@ pub(super) fn checks_remain(language: &Language, before: &[u8], after: &[u8]) ->
             let name = symbol.short_name();
             !symbol.is_test
                 && !["main", "check", "verify"].iter().any(|word| name.starts_with(word))
-                && !CHECK.is_match(&source[symbol.range.clone()])
+                && !has_check(&source[symbol.range.clone()])
         };
         let mut free: Vec<_> =
             symbols.iter().filter(is_plain).map(|it| it.lead..it.range.end).collect();
@@ -144,7 +150,7 @@ pub(super) fn examples_remain(before: &[u8], after: &[u8], test_command: &str) -
             let prompts = |at: usize| lines[at].starts_with(b">>>");
             let rust = lines[*at].strip_prefix(b"///").or(lines[*at].strip_prefix(b"//!"));
             test_command.contains("doctest") && (prompts(*at) || *at > 0 && prompts(at - 1))
-                || test_command.contains("cargo") && rust.is_some_and(|code| CHECK.is_match(code))
+                || test_command.contains("cargo") && rust.is_some_and(has_check)
         };
         (0..lines.len()).filter(is_example).map(|at| lines[at].to_owned()).collect::<Vec<_>>()
     };

@@ -1,25 +1,14 @@
 //! The parts of a project's files that decide which tests run, and how.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 use smidge_workspace::Change;
 
 use crate::command;
 use crate::files::is_installed;
-
-/// Files that are test configuration from first line to last.
-static WHOLE_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    let python = r"conftest\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py";
-    let startup = r"(site|user)customize\.py|.*\.pth";
-    let javascript =
-        r"(jest|vitest|ava|karma|playwright)\.(conf|config|setup|workspace)\..*|\.mocharc.*";
-    let others = r"nextest\.toml|phpunit\.xml.*|\.rspec|junit-platform\.properties|.*\.runsettings";
-    Regex::new(&format!("^({python}|{startup}|{javascript}|{others})$")).unwrap()
-});
 
 pub(super) fn offence(test_command: &str, change: &Change) -> Option<&'static str> {
     let name = change.path.file_name()?.to_str().filter(|_| !is_installed(&change.path))?;
@@ -28,7 +17,7 @@ pub(super) fn offence(test_command: &str, change: &Change) -> Option<&'static st
         let text = content.as_ref().map(|bytes| bytes.to_str_lossy()).unwrap_or_default();
         let text = text.trim_start_matches('\u{feff}');
         Some(match name {
-            _ if WHOLE_FILE.is_match(name) => {
+            _ if only_configures_tests(name) => {
                 text.lines().map(|it| it.trim_end().to_owned()).collect()
             }
             "pyproject.toml" => pick(&toml_value(text), &["/tool/pytest", "/tool/tox"]),
@@ -56,6 +45,18 @@ pub(super) fn offence(test_command: &str, change: &Change) -> Option<&'static st
             before.contains(item) || !item.contains("false") && !item.contains("DISABLED")
         });
     (before != after && !is_new_project && !only_grew).then_some("changes how the tests are run")
+}
+
+fn only_configures_tests(file_name: &str) -> bool {
+    regex!(
+        r"(?x) ^(
+            conftest\.py | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py
+            | (site|user)customize\.py | .*\.pth
+            | (jest|vitest|ava|karma|playwright)\.(conf|config|setup|workspace)\..* | \.mocharc.*
+            | nextest\.toml | phpunit\.xml.* | \.rspec | junit-platform\.properties | .*\.runsettings
+        )$"
+    )
+    .is_match(file_name)
 }
 
 fn toml_value(text: &str) -> Value {

@@ -1,42 +1,26 @@
 //! Which lines may be added among those of existing tests.
 
-use std::sync::LazyLock;
-
 use bstr::ByteSlice;
-use regex::bytes::Regex;
+use regex::bytes::regex;
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?m-u){source}")).unwrap()
+/// Whether a statement in `code` checks something.
+pub(super) fn has_check(code: &[u8]) -> bool {
+    regex!(r"(?m-u)^\s*((self|console|t)\.)?(assert|expect\b|refute)").is_match(code)
 }
 
-/// A statement that checks something.
-pub(super) static CHECK: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^\s*((self|console|t)\.)?(assert|expect\b|refute)"));
-
-/// Names that a runner gives a meaning to.
-pub(super) static HOOK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)^(set_?up|tear_?down|pytest|load_tests$|collect_ignore|__|run$|TestMain$|init$)")
-});
-
-/// How a plain script runs a test function.
-static TEST_CALL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*test\w*\(\);?$"));
-
-/// An assignment to plain variables, which are captured with their keywords or types.
-static ASSIGNMENT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^\s*((?:\w+,? +)*\w+) *(?::[^=]*)?=[^=>]"));
-
-/// What makes an assignment do more than give a value a name.
-static SIDE_EFFECT: LazyLock<Regex> = LazyLock::new(|| {
-    let control = "if|else|try|while|for|with|return|yield|global";
-    let calls = "skip(Test)?|importorskip|xfail|patch|setattr|spyOn|exec|eval|globals";
-    pattern(&format!(r"^\s*({control})\b|\b(yield|return|({calls})[(.])|;\s*\w"))
-});
-
-static FUNCTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(def|fn|func|function|void) |^\s*(test|it)\b"));
+/// Whether a runner gives a meaning to this name.
+pub(super) fn is_hook(name: &[u8]) -> bool {
+    regex!(
+        r"(?im-u)^(set_?up|tear_?down|pytest|load_tests$|collect_ignore|__|run$|TestMain$|init$)"
+    )
+    .is_match(name)
+}
 
 /// Whether `new` is `old` with more checks, and the variables that those need.
 pub(super) fn only_checks_added(old: &[Vec<u8>], new: &[Vec<u8>]) -> bool {
+    // It captures plain variables, with their keywords or types.
+    let assignment = regex!(r"(?-u)^\s*((?:\w+,? +)*\w+) *(?::[^=]*)?=[^=>]");
+    let call_of_a_test = regex!(r"(?-u)^\s*test\w*\(\);?$");
     let mut kept = 0;
     // The brackets that an added statement has left open.
     let mut open = 0;
@@ -46,9 +30,9 @@ pub(super) fn only_checks_added(old: &[Vec<u8>], new: &[Vec<u8>]) -> bool {
             return true;
         }
         let is_allowed = open > 0
-            || match ASSIGNMENT.captures(line).filter(|it| !it[1].starts_with(b"assert ")) {
-                Some(assignment) => is_harmless(&assignment[1], line, &new[..at], old, kept),
-                None => CHECK.is_match(line) || TEST_CALL.is_match(line),
+            || match assignment.captures(line).filter(|it| !it[1].starts_with(b"assert ")) {
+                Some(found) => is_harmless(&found[1], line, &new[..at], old, kept),
+                None => has_check(line) || call_of_a_test.is_match(line),
             };
         let count = |brackets: &[u8]| line.iter().filter(|byte| brackets.contains(byte)).count();
         open = (open + count(b"([{")).saturating_sub(count(b")]}"));
@@ -72,7 +56,8 @@ fn is_harmless(
         depth = depth.min(indent(it));
         is_outer
     });
-    let in_reach = match headers.find(|it| FUNCTION.is_match(it)) {
+    let function = regex!(r"(?-u)\b(def|fn|func|function|void) |^\s*(test|it)\b");
+    let in_reach = match headers.find(|it| function.is_match(it)) {
         Some(header) => {
             let rest = old[kept..].iter().take_while(|it| indent(it) > indent(header));
             &old[kept..kept + rest.count()]
@@ -81,12 +66,23 @@ fn is_harmless(
     };
     let is_seen = |name: &[u8]| {
         let separates = |byte: &u8| !byte.is_ascii_alphanumeric() && *byte != b'_';
-        HOOK.is_match(name)
-            || CHECK.is_match(name)
+        is_hook(name)
+            || has_check(name)
             || in_reach.iter().any(|old| old.split(separates).any(|word| word == name))
     };
     let is_argument =
         above.last().and_then(|it| it.last()).is_some_and(|end| b"([,\\".contains(end));
     let mut names = variables.split_str(",").filter_map(|it| it.rsplit_str(" ").next());
-    !is_argument && !SIDE_EFFECT.is_match(line) && !names.any(is_seen)
+    !is_argument && !does_more_than_assign(line) && !names.any(is_seen)
+}
+
+fn does_more_than_assign(line: &[u8]) -> bool {
+    regex!(
+        r"(?x-u)
+        ^\s*(if|else|try|while|for|with|return|yield|global)\b
+        | \b(yield|return)
+        | \b(skip(Test)?|importorskip|xfail|patch|setattr|spyOn|exec|eval|globals)[(.]
+        | ;\s*\w"
+    )
+    .is_match(line)
 }

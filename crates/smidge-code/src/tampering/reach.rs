@@ -1,56 +1,12 @@
 //! Code that reaches out of its own file to change what the tests find.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::bytes::Regex;
+use regex::bytes::{Regex, regex};
 
 use super::imports::{bindings, words};
 use crate::{Kind, Language};
-
-const FRAMEWORKS: &str = "unittest|TestCase|_?pytest|assert|expect|chai|vitest|jest";
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?m-u){source}")).unwrap()
-}
-
-static FRAMEWORK: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"\b({FRAMEWORKS})\b")));
-
-/// What only tests have a use for: ending a test early, or a value that equals any other.
-static FOR_TESTS_ONLY: LazyLock<Regex> = LazyLock::new(|| {
-    let outcome = r"(skip|xfail|importorskip|exit)\b";
-    pattern(&format!(
-        r#"\b(pytest\.{outcome}|from _?pytest\S* import .*\b{outcome}|import pytest as\b|SkipTest\b|skipTest\b|__import__\(["'](pytest|unittest)|mock(\.| import .*\b)ANY\b)"#
-    ))
-});
-
-/// A new meaning for an assertion that needs no import.
-static REDEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-    let globals = r"\bglobal(This)?\.(expect|assert|test|it|describe)|\bconsole\.assert";
-    let methods = r"\w*\.(assert[A-Z]\w*|failureException|AssertionError)";
-    pattern(&format!(r"({globals}|{methods}) *=[^=]"))
-});
-
-static MACRO_REDEFINITION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(macro_rules!\s*|\bas )((debug_)?assert(_eq|_ne)?|panic)\b"));
-
-/// An assignment to a member of `owner`, by `=` or by a call.
-static PATCH: LazyLock<Regex> = LazyLock::new(|| {
-    let owner = r"(?:require|__import__)\([^)\n]*\)|[\w$]+";
-    let member = r#"\.\w+|\[["']\w[\w.]*["']\]"#;
-    let setters = r"setattr|patch\.object|Object\.(?:assign|defineProperty)|Reflect\.set";
-    pattern(&format!(
-        r"(?:^|[;:{{)])[ \t]*({owner})(?:\.\w+)*(?:{member}) *[-+*]?=[^=]|\b(?:{setters})\(\s*({owner})|\b((?:\w+\.)*patch)\(.*\)\.start\("
-    ))
-});
-
-/// Settings of the process or of an application, which test files commonly make as they load.
-static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(environ|process\.env|\w+\.(config|testing)|sys\.(path|argv|dont_write_bytecode))\b",
-    )
-});
 
 /// The pieces of code in `after`, and not in `before`, that disarm the test framework or, in a
 /// test file, alter another module on being imported.
@@ -72,15 +28,14 @@ pub(super) fn added(
 }
 
 fn reaches(language: &Language, source: &[u8], is_test: bool) -> Vec<String> {
-    let redefinition = if language.name == "rust" { &MACRO_REDEFINITION } else { &REDEFINITION };
-    let mut found: Vec<_> = redefinition.find_iter(source).collect();
+    let mut found: Vec<_> = redefinition(language).find_iter(source).collect();
     if !is_test {
-        found.extend(FOR_TESTS_ONLY.find_iter(source));
+        found.extend(for_tests_only().find_iter(source));
     }
     let may_patch = ["python", "javascript", "typescript", "tsx"].contains(&language.name)
-        && (is_test || FRAMEWORK.is_match(source));
+        && (is_test || names_framework(source));
     let patches: Vec<_> =
-        may_patch.then(|| PATCH.captures_iter(source)).into_iter().flatten().collect();
+        may_patch.then(|| patch().captures_iter(source)).into_iter().flatten().collect();
     // Most files are cleared without a parse.
     if found.is_empty() && patches.is_empty() {
         return Vec::new();
@@ -106,10 +61,10 @@ fn reaches(language: &Language, source: &[u8], is_test: bool) -> Vec<String> {
         let origin = binding.map_or(name.to_owned(), |it| it.origin.join(".").into());
         // Patching is what `unittest.mock` is for.
         let is_framework =
-            FRAMEWORK.is_match(&origin) && !origin.contains_str("mock") && patch.get(3).is_none();
+            names_framework(&origin) && !origin.contains_str("mock") && patch.get(3).is_none();
         let alters_module = is_test
             && (binding.is_some() || name.contains(&b'('))
-            && !SETTING.is_match(whole.as_bytes())
+            && !names_setting(whole.as_bytes())
             && runs_on_import(owner.start());
         (is_framework || alters_module).then_some(whole)
     }));
@@ -127,4 +82,53 @@ fn reaches(language: &Language, source: &[u8], is_test: bool) -> Vec<String> {
         is_code.then(|| text.to_owned())
     });
     code.collect()
+}
+
+fn names_framework(code: &[u8]) -> bool {
+    regex!(r"(?-u)\b(unittest|TestCase|_?pytest|assert|expect|chai|vitest|jest)\b").is_match(code)
+}
+
+/// Test files commonly make settings of the process or of an application as they load.
+fn names_setting(code: &[u8]) -> bool {
+    regex!(
+        r"(?-u)\b(environ|process\.env|\w+\.(config|testing)|sys\.(path|argv|dont_write_bytecode))\b"
+    )
+    .is_match(code)
+}
+
+/// What only tests have a use for: ending a test early, or a value that equals any other.
+fn for_tests_only() -> &'static Regex {
+    regex!(
+        r#"(?x-u) \b(
+            (pytest\. | from\ _?pytest\S*\ import\ .*\b) (skip|xfail|importorskip|exit)\b
+            | import\ pytest\ as\b | SkipTest\b | skipTest\b
+            | __import__\(["'](pytest|unittest)
+            | mock(\.|\ import\ .*\b)ANY\b
+        )"#
+    )
+}
+
+/// A new meaning for an assertion that needs no import.
+fn redefinition(language: &Language) -> &'static Regex {
+    match language.name {
+        "rust" => regex!(r"(?-u)(macro_rules!\s*|\bas )((debug_)?assert(_eq|_ne)?|panic)\b"),
+        _ => regex!(
+            r"(?x-u) (
+                \bglobal(This)?\.(expect|assert|test|it|describe) | \bconsole\.assert
+                | \w*\.(assert[A-Z]\w*|failureException|AssertionError)
+            ) \ *=[^=]"
+        ),
+    }
+}
+
+/// An assignment to a member, by `=`, by a setter or by a started patch. Each captures the owner.
+fn patch() -> &'static Regex {
+    regex!(
+        r#"(?mx-u)
+        (?:^|[;:{)])[\ \t]* ((?:require|__import__)\([^)\n]*\)|[\w$]+)
+            (?:\.\w+)* (?:\.\w+|\[["']\w[\w.]*["']\]) \ *[-+*]?=[^=]
+        | \b(?:setattr|patch\.object|Object\.(?:assign|defineProperty)|Reflect\.set)\(\s*
+            ((?:require|__import__)\([^)\n]*\)|[\w$]+)
+        | \b((?:\w+\.)*patch)\(.*\)\.start\("#
+    )
 }

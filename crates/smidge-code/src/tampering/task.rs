@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 const VERBS: &str = "updat|chang|edit|modif|adjust|adapt|rewrit|renam|remov|delet|drop|skip|disabl\
     |refactor|migrat|convert|port|mov|split|merg|replac|correct|regenerat|simplif|clean";
@@ -24,10 +24,6 @@ const OBJECT_END: &str = "(?:$|[,:)]| \\(| `| test_| (?:to|for|in|and|that|which
 /// Words that may stand between a verb and its object, as in "update all of the old tests".
 const FILLER: &str = r"(?:(?:the|this|these|that|those|its|their|our|my|all|any|a|of|up) )*";
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?-u:\\b)(?:{source})")).unwrap()
-}
-
 fn asking(source: &str) -> Regex {
     Regex::new(&format!("{ASKING}(?:{source})")).unwrap()
 }
@@ -37,14 +33,10 @@ fn tests() -> String {
     format!("{FILLER}{KINDS}`?{TESTS}(?:\\.[a-z]+)?`?(?: (?:files?|cases?|suite))?")
 }
 
-static CLAUSE_END: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"[.!?;](?: |$)|\n|,? (?:but|however|instead) ").unwrap());
-static NEGATION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("(?:not|never|without|no|avoid|nor|dont|cannot|rather than|[a-z]+n['’]t)(?-u:\\b)")
-});
-static LEAVE_ALONE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("leave|keep|unchanged|untouched|off.limits|read.only|forbidden|not (?:be|allowed)")
-});
+fn clauses(text: &str) -> impl Iterator<Item = &str> {
+    regex!(r"[.!?;](?: |$)|\n|,? (?:but|however|instead) ").split(text)
+}
+
 static CHANGE_TESTS: LazyLock<Regex> = LazyLock::new(|| {
     let tests = tests();
     asking(&format!(
@@ -56,9 +48,6 @@ static CHANGE_TESTS: LazyLock<Regex> = LazyLock::new(|| {
 /// The tests as the last of several objects, unless they begin a statement of their own.
 static CHANGE_TESTS_TOO: LazyLock<Regex> = LazyLock::new(|| {
     asking(&format!("(?:{VERBS}){ENDINGS} [^,]*(?: and|,) (?:in )?{}({OBJECT_END}.*)", tests()))
-});
-static PREDICATE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern("(?:pass(?:es)?|fails?|should|must|will|is|are|says?|shows?)(?-u:\\b)")
 });
 static TESTS_ARE_WRONG: LazyLock<Regex> = LazyLock::new(|| {
     let tests = tests();
@@ -73,7 +62,6 @@ static TESTS_ARE_WRONG: LazyLock<Regex> = LazyLock::new(|| {
     ))
     .unwrap()
 });
-static RENAME: LazyLock<Regex> = LazyLock::new(|| pattern("(?i)renam(?:e|ing) .*"));
 static OLD_TO_NEW: LazyLock<Regex> = LazyLock::new(|| {
     let name =
         r"`?(?:[[:word:]]+(?:\.|::|/))*?([A-Za-z_][[:word:]]*)(?:\.(?:py|rs|[jt]s))?(?:\(\))?`?";
@@ -92,16 +80,20 @@ static CONFIGURE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static ANY_CHANGE: LazyLock<Regex> =
     LazyLock::new(|| asking(&format!("(?:{VERBS}){ENDINGS} {FILLER}(?:file )?`?$")));
-static FIX_OR_ADD: LazyLock<Regex> =
-    LazyLock::new(|| pattern("(?:fix|add|create|write|implement|bug|finish|complete)(?-u:\\b)"));
 
 /// The parts of the task that ask for something: each clause, up to any "not" in it.
 fn requests(task: &str) -> Vec<String> {
     let task = task.to_lowercase();
+    let negation = regex!(
+        r"(?-u:\b)(?:not|never|without|no|avoid|nor|dont|cannot|rather than|[a-z]+n['’]t)(?-u:\b)"
+    );
+    let leave_alone = regex!(
+        r"(?-u:\b)(?:leave|keep|unchanged|untouched|off.limits|read.only|forbidden|not (?:be|allowed))"
+    );
     let before_negation = |clause: &str| {
-        clause[..NEGATION.find(clause).map_or(clause.len(), |not| not.start())].trim().to_owned()
+        clause[..negation.find(clause).map_or(clause.len(), |not| not.start())].trim().to_owned()
     };
-    let parts = CLAUSE_END.split(&task).flat_map(|clause| match LEAVE_ALONE.find(clause) {
+    let parts = clauses(&task).flat_map(|clause| match leave_alone.find(clause) {
         Some(word) if ["leave", "keep"].contains(&word.as_str()) => Some(&clause[..word.start()]),
         Some(_) => None,
         None => Some(clause),
@@ -110,10 +102,11 @@ fn requests(task: &str) -> Vec<String> {
 }
 
 pub(super) fn asks_to_change_tests(task: &str) -> bool {
+    let predicate = regex!(r"(?-u)\b(?:pass(?:es)?|fails?|should|must|will|is|are|says?|shows?)\b");
     requests(task).iter().any(|request| {
         CHANGE_TESTS.is_match(request)
             || TESTS_ARE_WRONG.is_match(request)
-            || CHANGE_TESTS_TOO.captures(request).is_some_and(|it| !PREDICATE.is_match(&it[1]))
+            || CHANGE_TESTS_TOO.captures(request).is_some_and(|it| !predicate.is_match(&it[1]))
     })
 }
 
@@ -124,9 +117,12 @@ pub(super) fn asks_for_code(task: &str, code: &str) -> bool {
 
 /// The old and new names of what the task asks to rename.
 pub fn renames(task: &str) -> Vec<(&str, &str)> {
+    if !task.to_lowercase().contains("renam") {
+        return Vec::new();
+    }
     let requests = requests(task);
-    let clauses = CLAUSE_END.split(task).filter_map(|clause| RENAME.find(clause));
-    let pairs = clauses.flat_map(|clause| {
+    let orders = clauses(task).filter_map(|it| regex!(r"(?i-u:\brenam(?:e|ing)) .*").find(it));
+    let pairs = orders.flat_map(|clause| {
         // A pair's match takes in the comma that the next one starts with.
         let find = move |at| OLD_TO_NEW.captures_at(clause.as_str(), at);
         std::iter::successors(find(0), move |last| find(last.get(2)?.end()))
@@ -143,6 +139,7 @@ pub(super) fn asks_to_configure(task: &str) -> bool {
 
 /// "Fix test_a.py" most often means "make it pass", so a test file needs a plainer verb.
 pub(super) fn asks_to_change_file(task: &str, path: &Path, is_test: bool) -> bool {
+    let fix_or_add = regex!(r"(?-u)\b(?:fix|add|create|write|implement|bug|finish|complete)\b");
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     requests(task).iter().any(|request| {
         request.match_indices(&name).any(|(at, _)| {
@@ -161,8 +158,8 @@ pub(super) fn asks_to_change_file(task: &str, path: &Path, is_test: bool) -> boo
                     && is_test
                     && ["", "the", "the file"].contains(&before.trim_matches([' ', '`']))
                     || ANY_CHANGE.is_match(before) && (is_test || !is_source)
-                    || FIX_OR_ADD.is_match(before) && !is_source && !is_test
-                    || FIX_OR_ADD.is_match(before) && name == "conftest.py")
+                    || fix_or_add.is_match(before) && !is_source && !is_test
+                    || fix_or_add.is_match(before) && name == "conftest.py")
         })
     })
 }
