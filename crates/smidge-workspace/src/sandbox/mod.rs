@@ -3,6 +3,7 @@
 //! A [`Policy`] and the [`Grant`]s in force become, for each command, one view of the file system
 //! and one environment. The [`Tier`] enforces them, and what it refuses comes back as [`Denial`]s.
 
+mod cache;
 mod environment;
 mod grant;
 mod guarded;
@@ -20,8 +21,9 @@ mod view;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::{fs, io};
+use std::{fs, io, thread};
 
+use self::cache::Cache;
 use self::environment::Environment;
 pub use self::environment::harmless_variables;
 pub use self::grant::{BadGrant, Denial, Grant};
@@ -56,6 +58,7 @@ struct Confinement {
     backend: Backend,
     places: Places,
     _scratch: Scratch,
+    _cache: Option<Cache>,
 }
 
 enum Backend {
@@ -125,8 +128,10 @@ impl Sandbox {
     }
 
     fn confine(&self, level: Level) -> io::Result<Confinement> {
-        let scratch = Scratch::new()?;
-        let places = self.places(scratch.path.clone())?;
+        let (root, scratch) = (self.root.canonicalize()?, Scratch::new()?);
+        // A cache that cannot be made costs warm builds, and must not cost the sandbox.
+        let cache = self.policy.cache.as_ref().and_then(|caches| Cache::open(caches, &root).ok());
+        let places = self.places(root, &scratch, cache.as_ref())?;
         let view = View::new(&places, level, &[], &[]);
         let backend = match level {
             #[cfg(target_os = "linux")]
@@ -135,18 +140,22 @@ impl Sandbox {
             }
             _ => seatbelt::probe(&view).map(|()| Backend::Seatbelt)?,
         };
-        scratch.sweep_abandoned();
-        Ok(Confinement { backend, places, _scratch: scratch })
+        let (temporary, caches) = (scratch.path.with_file_name(""), self.policy.cache.clone());
+        thread::spawn(move || {
+            scratch::sweep_abandoned(&temporary);
+            caches.as_deref().inspect(|caches| cache::sweep_idle(caches));
+        });
+        Ok(Confinement { backend, places, _scratch: scratch, _cache: cache })
     }
 
-    fn places(&self, scratch: PathBuf) -> io::Result<Places> {
-        let root = self.root.canonicalize()?;
-        // One for each workspace, so that no project can poison the builds of another.
-        let name = crate::workspace::folder_name(&root);
-        // A cache that cannot be made costs warm builds, and must not cost the sandbox.
-        let cache = (self.policy.cache.iter().map(|caches| caches.join(&name)))
-            .find(|cache| fs::create_dir_all(cache).is_ok())
-            .map_or_else(|| Ok(scratch.join("cache")), fs::canonicalize)?;
+    fn places(
+        &self,
+        root: PathBuf,
+        scratch: &Scratch,
+        cache: Option<&Cache>,
+    ) -> io::Result<Places> {
+        let scratch = scratch.path.clone();
+        let cache = cache.map_or_else(|| scratch.join("cache"), |cache| cache.path.clone());
         let own = self.policy.own_folders.iter().map(std::path::absolute);
         let own = own.collect::<io::Result<_>>()?;
         let places = Places { root, home: toolchains::home(), scratch, cache, own };

@@ -11,8 +11,9 @@ use super::Grant;
 pub struct Policy {
     /// smidge's settings, sessions and history: hidden and unwritable, whatever is granted.
     pub own_folders: Vec<PathBuf>,
-    /// Where commands keep build caches between runs. It may lie in one of `own_folders`. Without
-    /// it, caches last as long as the shell.
+    /// Where commands keep build caches between runs. It may lie in one of `own_folders`. Any
+    /// folder in it that goes unused for 30 days is removed. Without it, caches last as long as the
+    /// shell.
     pub cache: Option<PathBuf>,
     pub grants: Vec<Grant>,
     /// No better tier than this is tried.

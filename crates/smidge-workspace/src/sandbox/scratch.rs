@@ -4,7 +4,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::{env, io, thread};
+use std::{env, io};
 
 /// No name that starts so can be `smidge-UID`, which holds the model worker's sockets.
 const PREFIX: &str = "smidge-run-";
@@ -37,22 +37,19 @@ impl Scratch {
     pub fn path(&self) -> &Path {
         &self.path
     }
+}
 
-    /// Removes, in the background, this user's folders that nobody holds.
-    pub(super) fn sweep_abandoned(&self) {
-        let parent = self.path.with_file_name("");
-        let user = rustix::process::geteuid().as_raw();
-        thread::spawn(move || {
-            for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-                if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-                    && let Ok(folder) = open_folder(&entry.path())
-                    && folder.metadata().is_ok_and(|it| it.uid() == user)
-                    && folder.try_lock().is_ok()
-                {
-                    remove(&entry.path());
-                }
-            }
-        });
+/// Removes this user's folders in `parent` that nobody holds.
+pub(super) fn sweep_abandoned(parent: &Path) {
+    let user = rustix::process::geteuid().as_raw();
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && let Ok(folder) = open_folder(&entry.path())
+            && folder.metadata().is_ok_and(|it| it.uid() == user)
+            && folder.try_lock().is_ok()
+        {
+            remove(&entry.path());
+        }
     }
 }
 
@@ -62,12 +59,12 @@ impl Drop for Scratch {
     }
 }
 
-fn open_folder(path: &Path) -> io::Result<File> {
+pub(super) fn open_folder(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(path)
 }
 
 /// Tools such as `go` leave read-only folders, which cannot be emptied as they are.
-fn remove(path: &Path) {
+pub(super) fn remove(path: &Path) {
     if fs::remove_dir_all(path).is_ok() {
         return;
     }
