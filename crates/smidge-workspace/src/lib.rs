@@ -4,6 +4,7 @@
 //! is journalled first and taken back unless it is kept. Commands run through a [`Shell`].
 
 mod change;
+mod dependencies;
 pub mod edit;
 mod error;
 pub mod history;
@@ -20,4 +21,4 @@ pub use error::{Error, Result};
 pub use process::{Command, Companion, Console, Ending, Phase, Printed, Ran, Shell, Status};
 pub use touch::{Touch, Witness};
 pub use trial::Trial;
-pub use workspace::{Lock, MAX_FILE_BYTES, Workspace};
+pub use workspace::{Lock, MAX_FILE_BYTES, Workspace, hex_digest};

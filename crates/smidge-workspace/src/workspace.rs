@@ -58,6 +58,11 @@ impl Workspace {
         &self.state
     }
 
+    /// The [`Workspace::state_dir`] of another workspace, whose canonical `root` may be gone by now.
+    pub fn state_dir_of(&self, root: &Path) -> PathBuf {
+        self.state.with_file_name(folder_name(root))
+    }
+
     /// `None` while another smidge is working here.
     pub fn try_lock(&self) -> Result<Option<Lock>> {
         let folder = File::open(&self.root).at(&self.root)?;
@@ -220,8 +225,12 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// What the folders that are kept for the workspace at a canonical `root` are called.
 pub(crate) fn folder_name(root: &Path) -> String {
-    let digest = Sha256::digest(root.as_os_str().as_encoded_bytes());
-    digest[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex_digest(root.as_os_str().as_encoded_bytes())[..16].to_owned()
+}
+
+/// The SHA-256 of `bytes`, as `sha256sum` prints it.
+pub fn hex_digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Walks `path` from `real`, as the kernel would, but goes on through names that do not exist.

@@ -4,6 +4,8 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Component, Path};
 
+use crate::dependencies;
+
 /// Files and folders, at any depth.
 pub(super) const RUN_LATER: &[&str] = &[
     ".agents/skills",
@@ -38,14 +40,6 @@ pub(super) const RUN_LATER: &[&str] = &[
     "mise.toml",
 ];
 
-/// Packages often ship their authors' hooks, and nothing runs those.
-const INSTALLED: &[&str] = &["node_modules", "site-packages"];
-
-/// Other people's code and build output, where a key is test data or a copy.
-#[cfg(target_os = "linux")]
-const REPLACEABLE: &str = ".cache .gradle .next .nox .nuxt .pnpm-store .tox .venv .yarn Pods \
-    bower_components target vendor venv";
-
 /// Whether this path, relative to the workspace, is or lies in something that later runs outside
 /// the sandbox. Letter case is ignored, as some file systems do.
 pub fn runs_outside_later(relative: impl AsRef<Path>) -> bool {
@@ -57,7 +51,8 @@ pub fn runs_outside_later(relative: impl AsRef<Path>) -> bool {
             _ => {}
         }
     }
-    let installed = names.iter().position(|name| INSTALLED.iter().any(|folder| name == folder));
+    // Packages often ship their authors' hooks, and nothing runs those.
+    let installed = names.iter().position(|name| dependencies::holds_packages(name));
     (0..installed.unwrap_or(names.len())).any(|start| {
         RUN_LATER.iter().any(|entry| {
             let mut rest = names[start..].iter();
@@ -90,11 +85,5 @@ pub(super) fn holds_what_runs_later(relative: &Path) -> bool {
 
 #[cfg(target_os = "linux")]
 pub(super) fn is_installed(relative: &Path) -> bool {
-    relative.parent().is_some_and(|it| it.iter().any(|name| INSTALLED.iter().any(|it| name == *it)))
-}
-
-#[cfg(target_os = "linux")]
-pub(super) fn is_replaceable(relative: &Path) -> bool {
-    let mut folders = relative.parent().into_iter().flatten();
-    is_installed(relative) || folders.any(|name| REPLACEABLE.split(' ').any(|it| name == it))
+    relative.parent().into_iter().flatten().any(dependencies::holds_packages)
 }

@@ -155,8 +155,9 @@ impl View {
     /// Whether a file at `path` would be one of the workspace's own secret files.
     #[cfg(target_os = "linux")]
     pub(super) fn is_secret(&self, path: &Path) -> bool {
-        let relative = path.strip_prefix(&self.places.root);
-        relative.is_ok_and(|it| crate::secrets::is_secret(path) && !guarded::is_replaceable(it))
+        let Ok(relative) = path.strip_prefix(&self.places.root) else { return false };
+        let mut folders = relative.parent().into_iter().flatten();
+        crate::secrets::is_secret(path) && !folders.any(crate::dependencies::is_replaceable)
     }
 
     /// A grant for the whole workspace, or more, says nothing of the guarded files in it.

@@ -7,10 +7,13 @@ use super::is_secret;
 
 /// Where in `text` such lines are, less the mark that each begins with.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
+    if !text.contains("\n@@") {
+        return Vec::new();
+    }
     let (mut found, mut at) = (Vec::new(), 0);
     let (mut is_secret_file, mut is_in_hunk) = (false, false);
     let mut lines = text.split_inclusive('\n').peekable();
-    while let Some(line) = lines.next().filter(|_| at > 0 || text.contains("\n@@")) {
+    while let Some(line) = lines.next() {
         let new_name = lines.peek().and_then(|next| next.strip_prefix("+++ "));
         if let Some(names) = line.strip_prefix("--- ").zip(new_name) {
             let path = |name: &str| {

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::among;
+use crate::dependencies::is_replaceable;
 
 /// A search ends after this many names, which only a workspace such as `/` has.
 const MAX_NAMES: usize = 1_000_000;
 
-/// Other people's code and build output: large, and their keys are test data. Translations take a
-/// folder for each language.
-const DEPENDENCY_FOLDERS: &str = ".git .hg .svn node_modules bower_components site-packages .venv \
-    venv .tox .nox __pycache__ .mypy_cache target vendor Pods .gradle .m2 .cargo .rustup .npm \
-    .pnpm-store .yarn .cache .terraform LC_MESSAGES";
+/// Large folders that are not searched, though a secret file in one is still guarded. Translations
+/// take a folder for each language.
+const UNSEARCHED: &str =
+    ".git .hg .svn __pycache__ .mypy_cache .m2 .cargo .rustup .npm .terraform LC_MESSAGES";
 
 /// Whether the file at `path` is of a kind that holds secrets. Only the name and its folder's name
 /// count, in any letter case, so resolve symlinks first.
@@ -149,7 +149,7 @@ impl Listing {
             listing.names += 1;
             let name = entry.file_name();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                if !among(DEPENDENCY_FOLDERS, &name.to_string_lossy()) {
+                if !is_replaceable(&name) && !among(UNSEARCHED, &name.to_string_lossy()) {
                     listing.folders.push(entry.path());
                 }
             } else if !is_source(name.as_encoded_bytes()) {

@@ -7,7 +7,6 @@ use super::values::{self, PASSWORD, Secret};
 
 /// The values to redact in the file called `name`.
 pub(super) fn secrets_in(name: &str, text: &str) -> Vec<Secret> {
-    let text = text.trim_start_matches('\u{feff}');
     let mut found = Vec::new();
     if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
         from_json("", &json, &mut found);

@@ -46,10 +46,11 @@ impl Redactor {
         for path in files::find(workspace, repository) {
             if is_small_file(&path)
                 && let Ok(bytes) = fs::read(&path)
-                && !bytes.contains(&0)
+                && let (text, ..) = encoding_rs::UTF_8.decode(&bytes)
+                && !text.contains('\0')
             {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
-                found.extend(parse::secrets_in(&name, &bytes.to_str_lossy()));
+                found.extend(parse::secrets_in(&name, &text));
             }
         }
         self.learn(found);

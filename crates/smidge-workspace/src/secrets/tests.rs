@@ -48,6 +48,16 @@ fn a_walk_leaves_secret_files_out() {
 }
 
 #[test]
+fn values_are_learned_from_utf_16() {
+    let (folder, redactor) = (tree(&[]), Redactor::default());
+    let units = "\u{feff}API_KEY=tanger1ne\r\n".encode_utf16();
+    std::fs::write(folder.path().join(".env"), Vec::from_iter(units.flat_map(u16::to_le_bytes)))
+        .unwrap();
+    redactor.learn_files(folder.path(), folder.path());
+    assert_eq!(redactor.redact("tanger1ne"), MARKER);
+}
+
+#[test]
 fn values_are_learned_from_each_format() {
     let key =
         "-----BEGIN PRIVATE KEY-----\nTm90QVJlYWxLZXk\nc2Vjb25k==\n-----END PRIVATE KEY-----\n";
