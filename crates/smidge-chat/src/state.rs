@@ -8,7 +8,7 @@ use smidge_protocol::view::{Body, ShellTab, Status, Tone};
 use smidge_protocol::{Events, Problem};
 use smidge_session::{Session, Store, Summary};
 use smidge_settings::Settings;
-use smidge_tools::{ShellStatus, Shells};
+use smidge_tools::{ShellStatus, Shells, forget_conversation};
 use smidge_workspace::history::History;
 use smidge_workspace::{Phase, Workspace};
 use tokio::runtime::Handle;
@@ -123,9 +123,9 @@ impl Shared {
     }
 
     pub(crate) fn forget(&self, conversation: &str) -> Result<(), Problem> {
-        self.sessions.delete(conversation)?;
+        let id = self.sessions.delete(conversation)?;
         self.change(|state| state.shown.forgotten += 1);
-        Ok(())
+        forget_conversation(self.workspace.state_dir(), &id)
     }
 
     pub(crate) fn conversations(&self) -> Result<Vec<Summary>, Problem> {

@@ -63,6 +63,7 @@ pub use pack::Pack;
 pub use pin::Pin;
 pub use registry::{CORE_TOOLSET, Registry, ToolSource, USE};
 pub use schema::{brief, parameter_notes};
+pub use seen::forget_conversation;
 pub use shells::{SHELLS_TOOLSET, ShellStatus, Shells};
 pub use skills::{SKILL_TITLE, SKILL_TOOL, Skill};
 pub use todo::{PLAN_TOOLSET, TODO_TITLE, TODO_TOOL, checklist, steps_in};

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use smidge_protocol::Problem;
+use smidge_workspace::history::erase_labels;
 
-use crate::Toolkit;
+use crate::{Toolkit, problem};
 
 #[derive(Clone, Default)]
 pub(crate) struct Seen {
@@ -51,9 +53,20 @@ impl Toolkit {
     }
 }
 
+/// For a deleted conversation: removes what its workspace's `state` folder says of it.
+pub fn forget_conversation(state: &Path, session_id: &str) -> Result<(), Problem> {
+    // Not every conversation has one.
+    drop(fs::remove_file(file_of(state, session_id)));
+    erase_labels(state, session_id).map_err(problem)
+}
+
+fn file_of(state: &Path, session_id: &str) -> PathBuf {
+    state.join(format!("seen-{session_id}.json"))
+}
+
 impl Seen {
     pub(crate) fn of_session(state: &Path, session_id: &str, request: u64) -> Self {
-        let file = state.join(format!("seen-{session_id}.json"));
+        let file = file_of(state, session_id);
         let stored = fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         Self { sightings: stored.unwrap_or_default(), request, file: Some(file) }
     }

@@ -34,8 +34,7 @@ impl Log {
     }
 
     pub(super) fn append<T: Serialize>(&mut self, batch: &[T]) -> Result<()> {
-        let bytes = postcard::to_stdvec(batch).map_err(io::Error::other).at(&self.path)?;
-        let frame = [&(bytes.len() as u64).to_le_bytes()[..], &bytes].concat();
+        let frame = frame(batch).at(&self.path)?;
         let written = self.file.write_all_at(&frame, self.end);
         written.inspect_err(|_| drop(self.file.set_len(self.end))).at(&self.path)?;
         self.end += frame.len() as u64;
@@ -59,6 +58,29 @@ impl Log {
 pub(super) fn open_private(path: &Path) -> Result<File> {
     let mut options = File::options();
     options.read(true).write(true).create(true).truncate(false).mode(0o600).open(path).at(path)
+}
+
+/// Changes the first record, which must be a batch of its own and keep its length. The log's date
+/// stays too, since it tells when its writer died.
+pub(super) fn amend_first<T: Serialize + DeserializeOwned>(
+    path: &Path,
+    change: impl FnOnce(&mut T),
+) -> Result<()> {
+    let bytes = fs::read(path).at(path)?;
+    let Some(mut first) = parse::<T>(&bytes).0.into_iter().next() else { return Ok(()) };
+    change(&mut first);
+    let frame = frame(&[first]).at(path)?;
+    if bytes.starts_with(&frame) {
+        return Ok(());
+    }
+    let file = File::options().write(true).open(path).at(path)?;
+    let date = file.metadata().and_then(|it| it.modified()).at(path)?;
+    file.write_all_at(&frame, 0).and_then(|()| file.set_modified(date)).at(path)
+}
+
+fn frame<T: Serialize>(batch: &[T]) -> io::Result<Vec<u8>> {
+    let bytes = postcard::to_stdvec(batch).map_err(io::Error::other)?;
+    Ok([&(bytes.len() as u64).to_le_bytes()[..], &bytes].concat())
 }
 
 /// The records of the whole batches at the start of `bytes`, and where those end.

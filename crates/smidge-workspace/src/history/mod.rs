@@ -11,6 +11,7 @@
 mod checkpoint;
 mod entry;
 mod exempt;
+mod labels;
 mod ledger;
 mod log;
 mod look;
@@ -34,6 +35,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::{Aside, Checkpoint, Watch};
 use self::entry::{CLOSED, Header, OpenEntry, Record, Story};
+pub use self::labels::erase_labels;
 use self::ledger::Ledger;
 use self::look::Looker;
 pub use self::report::{Action, Conflict, Reason, Report, Restored};
@@ -44,7 +46,8 @@ use crate::error::At;
 use crate::workspace::lock;
 use crate::{Error, Result, Workspace};
 
-/// The name of the folder that holds this format, inside `history`.
+const FORMATS: &str = "history";
+/// The name of the folder that holds this format, inside [`FORMATS`].
 const FORMAT: u64 = 1;
 const COUNTER: &str = "last-id";
 const MAX_ENTRIES: usize = 500;
@@ -128,7 +131,7 @@ struct Store {
 
 impl History {
     pub fn open(workspace: Arc<Workspace>, limits: Limits) -> Result<Self> {
-        let formats = workspace.state_dir().join("history");
+        let formats = workspace.state_dir().join(FORMATS);
         let folder = formats.join(FORMAT.to_string());
         create_private(&folder)?;
         if numbers_in(&formats)?.last() > Some(&FORMAT) {
@@ -194,7 +197,7 @@ impl History {
             let undone = undone.contains(&id);
             entries.push(Entry {
                 id,
-                label,
+                label: labels::readable(label),
                 session,
                 time,
                 is_undo,

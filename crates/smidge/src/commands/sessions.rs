@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use smidge_session::{Request, Summary};
-use smidge_tools::Toolkit;
+use smidge_tools::{Toolkit, forget_conversation};
 use smidge_workspace::history::Which;
 
 use super::{Status, local_time, table, undo};
@@ -44,7 +44,10 @@ pub(super) async fn run(app: &App, toolkit: &Toolkit, action: Option<Sessions>) 
             app.output.result(&transcript.to_json(), &transcript.to_markdown());
         }
         Sessions::Delete { id } => {
+            // A session that cannot be read can still be deleted.
+            let folder = store.read(&id).map_or(root.into(), |it| it.workspace().to_owned());
             let id = store.delete(&id)?;
+            forget_conversation(&toolkit.workspace().state_dir_of(&folder), &id)?;
             app.output.result(&json!({ "deleted": id }), &format!("Deleted {id}."));
         }
         Sessions::Back { id, request, restore } => {

@@ -34,6 +34,21 @@ fn a_session_is_continued_listed_branched_and_deleted() {
 
     scene.run(&["sessions", "delete", &id]).ok();
     assert_eq!(scene.run(&["-p", "x", "--resume", &id]).status, 2);
+    let files = walkdir::WalkDir::new(scene.home.join("workspaces")).into_iter().flatten();
+    for file in files.filter(|file| file.file_type().is_file()) {
+        let text = String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned();
+        assert!(
+            !text.contains("Add one") && !file.path().to_str().unwrap().contains(&id),
+            "{file:?}"
+        );
+    }
+    let history = scene.run(&["undo", "--list"]).stdout;
+    assert!(
+        history.contains("deleted conversation") && history.contains("Add private"),
+        "{history}"
+    );
+    scene.run(&["undo"]).ok();
+    assert_eq!(scene.read("three.txt"), "(missing)");
 }
 
 #[test]
