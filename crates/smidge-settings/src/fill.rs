@@ -16,10 +16,6 @@ pub(crate) struct Filled {
 }
 
 impl Filled {
-    pub(crate) fn literal(text: &str) -> Self {
-        Self { text: text.to_owned(), shown: text.to_owned(), secrets: Vec::new() }
-    }
-
     fn push(&mut self, text: &str) {
         self.text.push_str(text);
         self.shown.push_str(text);
@@ -30,6 +26,7 @@ pub(crate) fn reads_environment(text: &str) -> bool {
     text.match_indices("${").any(|(at, _)| !text[..at].ends_with('$'))
 }
 
+/// Only files are filled: a shell has already seen the flags, and approvals are literal.
 pub(crate) fn fill(
     text: &str,
     environment: &Environment,
@@ -37,7 +34,8 @@ pub(crate) fn fill(
 ) -> Result<Filled, Problem> {
     let mut filled = Filled::default();
     let mut rest = text;
-    while let Some((before, after)) = rest.split_once("${") {
+    let is_from_file = matches!(origin, Origin::File { .. });
+    while is_from_file && let Some((before, after)) = rest.split_once("${") {
         if before.ends_with('$') {
             filled.push(before);
             filled.push("{");

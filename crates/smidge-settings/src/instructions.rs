@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use smidge_workspace::secrets::is_secret;
 
-use crate::listing::printable;
+use crate::listing::spelt_out;
 
 /// No more than this is read of one file.
 pub const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
@@ -56,14 +56,16 @@ impl Instructions {
     fn add(&mut self, path: &Path, real: &Path) -> io::Result<()> {
         let mut bytes = Vec::new();
         File::open(real)?.take(MAX_INSTRUCTION_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let mut text = text.replace("\r\n", "\n");
         if bytes.len() > MAX_INSTRUCTION_BYTES {
-            let last_line_end = bytes.iter().rposition(|byte| *byte == b'\n');
-            bytes.truncate(last_line_end.unwrap_or(MAX_INSTRUCTION_BYTES));
+            text.truncate(
+                text.rfind('\n').unwrap_or(text.floor_char_boundary(MAX_INSTRUCTION_BYTES)),
+            );
             let limit = MAX_INSTRUCTION_BYTES >> 10;
             self.notice(path, &format!("is longer than {limit} KiB; the rest was left out"));
         }
-        let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = text.trim();
         if !text.is_empty() {
             self.files.push(InstructionFile { path: path.to_owned(), text: text.to_owned() });
         }
@@ -71,7 +73,7 @@ impl Instructions {
     }
 
     fn notice(&mut self, path: &Path, what: &str) {
-        self.notices.push(format!("{} {what}", printable(path.display())));
+        self.notices.push(format!("{} {what}", spelt_out(path.display())));
     }
 }
 

@@ -11,7 +11,7 @@ use toml::{Spanned, Value};
 
 use crate::definitions::{DATABASES, Definition, MCP, TOOLS};
 use crate::keys::{Key, all_keys};
-use crate::listing::printable;
+use crate::listing::spelt_out;
 use crate::{Environment, Flags, MCP_PREFIX, Origin, Rule, kinds};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -74,18 +74,17 @@ pub(crate) fn read(path: &Path) -> Result<Option<Layer>, Problem> {
         }
         Err(error) => {
             return Err(Problem::usage(
-                format!("cannot read {}: {error}", printable(path.display())),
+                format!("cannot read {}: {error}", spelt_out(path.display())),
                 "settings must be a readable UTF-8 file of at most 1 MiB",
             ));
         }
     };
-    let text = text.trim_start_matches('\u{feff}');
     let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
     let mut reader = Reader { path, line_ends, layer: Layer::new() };
     // Only the message is used, since the parser's own rendering would quote a line with a key.
-    let table = DeTable::parse(text).map_err(|error| {
+    let table = DeTable::parse(&text).map_err(|error| {
         let origin = reader.origin(error.span().unwrap_or_default().start);
-        origin.problem(printable(error.message()), r#"write each setting as TOML: name = "text""#)
+        origin.problem(spelt_out(error.message()), r#"write each setting as TOML: name = "text""#)
     })?;
     reader.table("", table.get_ref())?;
     Ok(Some(reader.layer))
@@ -96,7 +95,10 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     match fs::metadata(path)? {
         file if !file.is_file() => Err(io::Error::other("it is not a regular file")),
         file if file.len() > MAX_FILE_BYTES => Err(ErrorKind::FileTooLarge.into()),
-        _ => fs::read_to_string(path),
+        _ => match encoding_rs::UTF_8.decode(&fs::read(path)?) {
+            (text, _, false) => Ok(text.into_owned()),
+            _ => Err(io::Error::other("it is not UTF-8")),
+        },
     }
 }
 
@@ -234,7 +236,7 @@ fn unknown(
     name: &str,
     known: impl Iterator<Item = &'static str> + Clone,
 ) -> Problem {
-    let name: String = printable(name).chars().take(80).collect();
+    let name: String = spelt_out(name).chars().take(80).collect();
     let lowered = name.to_lowercase().replace('-', "_");
     let last = |name: &str| name.rsplit('.').next().unwrap_or_default().to_owned();
     let distance = |known: &&str| strsim::damerau_levenshtein(known, &lowered);

@@ -25,6 +25,7 @@ mod resolve;
 mod rules;
 mod settings;
 mod skill_folders;
+mod stack;
 
 pub use definitions::{
     CustomTool, Database, Engine, MCP_PREFIX, McpServer, McpTransport, Parameter, ParameterType,

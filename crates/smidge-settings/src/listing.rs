@@ -41,8 +41,8 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Default => f.write_str("default"),
-            Self::File { path, line } => write!(f, "{}:{line}", printable(path.display())),
-            Self::Remembered(path) => write!(f, "remembered in {}", printable(path.display())),
+            Self::File { path, line } => write!(f, "{}:{line}", spelt_out(path.display())),
+            Self::Remembered(path) => write!(f, "remembered in {}", spelt_out(path.display())),
             Self::Variable(name) => f.write_str(name),
             Self::Flag(flag) => f.write_str(flag),
         }
@@ -115,8 +115,9 @@ pub(crate) fn mask(text: &str, secrecy: Secrecy) -> String {
     }
 }
 
-/// Text from a project, with whatever could move the cursor or reorder a line spelled out.
-pub(crate) fn printable(text: impl fmt::Display) -> String {
+/// Text from a project, for the user to judge. Unlike [`smidge_protocol::printable`], this also spells
+/// out line breaks and invisible characters, behind which a setting could hide.
+pub(crate) fn spelt_out(text: impl fmt::Display) -> String {
     let spell = |letter: char| match letter {
         '"' | '\'' | '\\' => letter.to_string(),
         _ => letter.escape_debug().to_string(),
@@ -133,7 +134,7 @@ fn one_line(value: &Value) -> String {
         Value::Table(fields) => {
             let fields = fields
                 .iter()
-                .map(|(name, value)| format!("{} = {}", printable(name), one_line(value)));
+                .map(|(name, value)| format!("{} = {}", spelt_out(name), one_line(value)));
             format!("{{ {} }}", fields.collect::<Vec<_>>().join(", "))
         }
         other => other.to_string(),

@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use smidge_protocol::Problem;
+use smidge_workspace::hex_digest;
 
 use crate::home::{create_private, draft};
 use crate::layer::{Entry, Layer, Setting};
@@ -34,7 +34,7 @@ pub(crate) struct RecordFile {
 
 impl RecordFile {
     pub(crate) fn of(home: &Home, folder: &Path) -> Self {
-        let name = &digest(folder.as_os_str().as_encoded_bytes())[..32];
+        let name = &hex_digest(folder.as_os_str().as_encoded_bytes())[..32];
         let path = home.data.join("approvals").join(name).with_extension("toml");
         Self { path, folder: folder.to_owned() }
     }
@@ -92,8 +92,4 @@ impl RecordFile {
             .map(drop)
             .map_err(unsaved)
     }
-}
-
-pub(crate) fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

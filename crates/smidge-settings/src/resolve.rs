@@ -159,12 +159,8 @@ impl Resolved {
         }
     }
 
-    /// Only files are filled: a shell has already seen the flags, and approvals are literal.
     fn fill(&mut self, text: &str, origin: &Origin, env: &Environment) -> Result<Filled, Problem> {
-        let mut filled = match origin {
-            Origin::File { .. } => fill(text, env, origin)?,
-            _ => Filled::literal(text),
-        };
+        let mut filled = fill(text, env, origin)?;
         let credentials = url_credentials(&filled.text).into_iter();
         self.secrets.extend(credentials.map(|at| filled.text[at].to_owned()));
         self.secrets.append(&mut filled.secrets);

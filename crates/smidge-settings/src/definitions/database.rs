@@ -12,7 +12,7 @@ use crate::Origin;
 use crate::fill::reads_environment;
 use crate::kinds::{self, Kind};
 use crate::layer::must_be;
-use crate::listing::{MASK, printable};
+use crate::listing::{MASK, spelt_out};
 
 const FIELDS: [&str; 5] = ["url", "password", "write", "max_rows", "timeout"];
 const URL: &str = "sqlite:PATH, postgres://USER@HOST:PORT/NAME or oracle://USER@HOST:PORT/SERVICE, \
@@ -111,7 +111,7 @@ pub(super) fn read(name: String, fields: Value, origin: &Origin) -> Result<Datab
     }
     let mut keys = fields.as_table().into_iter().flatten().map(|(key, _)| key);
     if let Some(key) = keys.find(|key| !FIELDS.contains(&key.as_str())) {
-        let cause = format!("`{:.80}` is not a setting here", printable(key));
+        let cause = format!("`{:.80}` is not a setting here", spelt_out(key));
         return Err(origin.problem(cause, format!("use one of: {}", FIELDS.join(", "))));
     }
     let field = Fields { fields: &fields, origin };

@@ -8,7 +8,7 @@ use super::mcp::FIELDS;
 use super::{Definition, MCP, texts};
 use crate::Origin;
 use crate::layer::{Entry, Layer, Setting, read_text};
-use crate::listing::printable;
+use crate::listing::spelt_out;
 
 pub(crate) const PROJECT_FILE: &str = ".mcp.json";
 /// Each takes a process, or a connection, at the first search.
@@ -17,14 +17,13 @@ const MAX_SERVERS: usize = 200;
 /// The servers in the file, which are for work in `folder`; or why the file is skipped.
 pub(crate) fn read(path: &Path, folder: &Path) -> Result<Layer, String> {
     let unreadable = |cause: &dyn std::fmt::Display| {
-        printable(format!("cannot read the MCP servers in {}: {cause}", path.display()))
+        spelt_out(format!("cannot read the MCP servers in {}: {cause}", path.display()))
     };
     let text = read_text(path).map_err(|error| unreadable(&error))?;
-    let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {
         return Ok(Layer::new());
     }
-    let file: Value = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
+    let file: Value = serde_json::from_str(&text).map_err(|error| unreadable(&error))?;
     let servers = match file.get("mcpServers").or(file.get("servers")) {
         Some(Value::Object(servers)) if servers.len() <= MAX_SERVERS => servers,
         Some(Value::Object(_)) => {

@@ -16,9 +16,9 @@ pub use database::{Database, Engine};
 pub(crate) use mcp::respelt;
 pub use mcp::{MCP_PREFIX, McpServer, McpTransport};
 
-use crate::fill::{Filled, fill};
+use crate::fill::fill;
 use crate::kinds::Secrecy;
-use crate::listing::{MASK, mask, printable};
+use crate::listing::{MASK, mask, spelt_out};
 use crate::{Environment, Listed, Origin};
 
 pub(crate) const MCP: &str = "mcp";
@@ -85,10 +85,7 @@ impl Definitions {
         self.note_name(definition);
         let (mut fields, mut secrets) = (definition.fields.clone(), Vec::new());
         let filled = texts(&mut fields).into_iter().try_for_each(|text| {
-            let filled = match origin {
-                Origin::File { .. } => fill(text, environment, origin)?,
-                _ => Filled::literal(text),
-            };
+            let filled = fill(text, environment, origin)?;
             secrets.extend(filled.secrets);
             *text = filled.text;
             Ok(())
@@ -116,7 +113,7 @@ impl Definitions {
                 self.listed.insert((definition.section, key), listed);
             }
             Err(Problem { cause, hint, .. }) => {
-                let name = printable(&definition.name);
+                let name = spelt_out(&definition.name);
                 let mut text = format!("skipped the {what} `{name:.80}`: {cause}; {hint}");
                 hide(&mut text, &secrets);
                 self.skipped.push(text);
@@ -169,5 +166,5 @@ fn hide(text: &mut String, secrets: &[String]) {
 
 fn malformed(error: &toml::de::Error, origin: &Origin, page: &str) -> Problem {
     let cause = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-    origin.problem(printable(cause), format!("docs/{page}.md lists the fields"))
+    origin.problem(spelt_out(cause), format!("docs/{page}.md lists the fields"))
 }

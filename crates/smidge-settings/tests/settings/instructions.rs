@@ -41,3 +41,15 @@ fn a_long_file_is_cut_at_a_line() {
     assert!(text.ends_with("breve.") && MAX_INSTRUCTION_BYTES - text.len() < 12);
     assert!(instructions.notices[0].contains("longer than 32 KiB"));
 }
+
+#[test]
+fn files_saved_as_utf_16_are_read() {
+    let scratch = Scratch::new(&[(USER, ""), ("repo/AGENTS.md", "")]);
+    for (path, text) in [(USER, "max_turns = 7"), ("repo/AGENTS.md", "Sé breve.")] {
+        let text = format!("\u{feff}{text}\r\n");
+        let bytes = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        std::fs::write(scratch.path(path), bytes).unwrap();
+    }
+    let settings = scratch.load();
+    assert_eq!((settings.max_turns, &*settings.instructions().files[0].text), (7, "Sé breve."));
+}
