@@ -129,8 +129,16 @@ impl Definitions {
         fields: Result<Value, Problem>,
         origin: &Origin,
     ) -> Result<String, Problem> {
-        let name = if *section == MCP { mcp::plain_name(name) } else { name.clone() };
+        let (written, name) =
+            (name, if *section == MCP { mcp::plain_name(name) } else { name.clone() });
         let key = name.to_lowercase();
+        if let Some(Listed { value: Some(other), origin: its, .. }) =
+            self.listed.get(&(*section, key.clone()))
+            && its.is_beside(origin)
+            && other.get(written).is_none()
+        {
+            return Err(origin.problem(format!("its name is too like that at {its}"), "rename one"));
+        }
         self.listed.remove(&(*section, key.clone()));
         if *section == MCP {
             self.servers.remove(&key);

@@ -31,6 +31,17 @@ fn a_projects_server_runs_once_it_is_trusted_or_named_by_the_flag() {
 }
 
 #[test]
+fn of_two_names_that_become_one_the_first_stands_and_the_other_is_named() {
+    let scene = Scene::new();
+    let server = json!({ "command": "python3", "args": [SERVER, "old"] });
+    let servers = json!({ "my.lab": server, "my lab": { "command": "false" } });
+    scene.write(".mcp.json", &json!({ "mcpServers": servers }).to_string());
+    let ran = scene.run(&["--trust", "tool", "mcp_find", r#"{"query": "forecast"}"#]).ok();
+    assert!(ran.stdout.starts_with("mcp__my_lab__weather_forecast: Get the forecast"), "{ran:?}");
+    assert!(ran.stderr.contains("`my lab`") && ran.stderr.contains("Weather/Forecast"), "{ran:?}");
+}
+
+#[test]
 fn a_server_gets_none_of_smidges_keys() {
     let (scene, _) = with_server();
     let mut command = scene.command(&["--trust", "--permissions", "full", "tool", "mcp__lab__env"]);
