@@ -94,6 +94,7 @@ impl App {
             Toolkit::new(&self.cli.options.folder, &self.home, self.settings.clone())?
                 .with_events(self.output.events())
                 .with_registry(self.tools.clone());
+        self.output.set_pack(toolkit.registry().pack());
         if let Some(person) = &self.person {
             toolkit = toolkit.with_approver(Arc::clone(person));
         }

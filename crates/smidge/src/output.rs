@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use console::style;
 use serde::Serialize;
 use smidge_protocol::{Event, Events, Outcome, Problem};
+use smidge_tools::Pack;
 
 pub(crate) use smidge_protocol::printable;
 
@@ -36,6 +37,11 @@ impl Output {
 
     pub(crate) fn divert_events(&mut self, front_end: Events) {
         self.front_end = Some(front_end);
+    }
+
+    /// Has the calls to a pack's tools shown as approvals and rules name them.
+    pub(crate) fn set_pack(&self, pack: Option<&Pack>) {
+        self.progress.lock().unwrap().pack = pack.cloned();
     }
 
     pub(crate) fn events(&self) -> Events {

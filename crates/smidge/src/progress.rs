@@ -7,6 +7,7 @@ use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use smidge_protocol::view::Figures;
 use smidge_protocol::{Activity, Event, Verdict};
+use smidge_tools::Pack;
 
 use crate::output::{eprint, printable};
 
@@ -18,6 +19,7 @@ pub(crate) struct Progress {
     debug: bool,
     /// False for `smidge tool`, whose result is the call itself.
     shows_calls: bool,
+    pub pack: Option<Pack>,
     is_terminal: bool,
     bar: Option<ProgressBar>,
     logged: Option<(Option<Activity>, Instant)>,
@@ -33,6 +35,7 @@ impl Progress {
         Self {
             debug,
             shows_calls,
+            pack: None,
             is_terminal,
             bar: None,
             logged: None,
@@ -69,6 +72,7 @@ impl Progress {
                 self.mid_line = !text.ends_with('\n');
             }
             Event::ToolCall(call) if self.shows_calls => {
+                let call = self.pack.iter().fold(call.clone(), |call, pack| pack.shown(call));
                 self.line(&format!(
                     "{} {:.120}",
                     call.tool,

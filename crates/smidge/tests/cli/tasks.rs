@@ -11,6 +11,15 @@ fn fixed(format: &str) -> Ran {
     scene.run(&[&FIX[..], &["--output", format]].concat()).ok()
 }
 
+#[test]
+fn progress_names_a_packs_call_as_rules_do() {
+    let scene = Scene::new();
+    let input = "*** Begin Patch\n*** Add File: notes.txt\n+Hi\n*** End Patch";
+    scene.script([call("apply_patch", json!({ "input": input })), json!("Done.")]);
+    let ran = scene.run(&["-p", "Add notes.txt", "--pack", "codex"]).ok();
+    assert!(ran.stderr.contains("\nedit notes.txt\n"), "{ran:?}");
+}
+
 const PATCH: &str = "--- a/calc.py\n+++ b/calc.py\n@@ -1,2 +1,2 @@\n def double(x):\n-    return x + 2\n+    return x * 2\n";
 
 #[test]
