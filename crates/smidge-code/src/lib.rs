@@ -11,6 +11,7 @@ pub mod grep;
 pub mod index;
 mod language;
 mod lookup;
+mod names;
 pub mod new_test;
 mod program;
 pub mod project;
@@ -23,6 +24,7 @@ pub use files::{MAX_SOURCE_BYTES, is_hand_written, is_installed, is_test_path, s
 pub use gate::{Unparsable, check_edit, check_syntax};
 pub use language::{Kind, Language, Reference, Symbol, SyntaxError, Token, highlight};
 pub use lookup::{Definition, Lookup, Mention, lookup};
+pub use names::code_names;
 pub use report::{Breakage, Counts, Frame, TestReport, breakage, focused_command};
 pub use suspects::{Suspect, is_unfinished_body, suspects};
 pub use tampering::{renames, silences_checker, special_cases, tampering};

@@ -1,9 +1,6 @@
 //! Whether a passing test run deserves to be believed.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-use smidge_code::{Counts, Language, is_test_path, tampering};
+use smidge_code::{Counts, Language, code_names, is_test_path, tampering};
 use smidge_workspace::Change;
 
 use crate::TestRun;
@@ -27,7 +24,7 @@ impl Baseline {
 
     /// Whether some tests pass, the request names code, and the failures never mention that code.
     pub fn fails_elsewhere(&self) -> bool {
-        let names = code_words(&self.request);
+        let names: Vec<_> = code_names(&self.request).collect();
         self.run.report.counts.is_some_and(|counts| counts.passed > 0)
             && !names.is_empty()
             && !names.iter().any(|name| self.run.output.contains(name))
@@ -100,13 +97,4 @@ pub fn adds_exit(change: &Change) -> bool {
             .map_or(0, |(language, source)| language.leaves_process(source))
     };
     exits(&change.after) > exits(&change.before)
-}
-
-/// The names in `text` that are called, stand in backticks or have an underscore.
-fn code_words(text: &str) -> Vec<&str> {
-    static NAME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(\w+)\(|(\w+)`|(\w+_\w+)").expect("a valid pattern"));
-    NAME.captures_iter(text)
-        .filter_map(|it| Some(it.iter().skip(1).flatten().next()?.as_str()))
-        .collect()
 }

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::TestReport;
+use crate::code_names;
 use crate::suspects::words;
 
 /// A runner or wrapper as it is written in a command, and how to narrow it.
@@ -96,7 +97,9 @@ impl TestReport {
             ["tests", "suite", "all"].contains(&word.trim_matches(|c: char| !c.is_alphabetic()))
         });
         let is_code = |word: &str| {
-            word.contains(['_', '.', '/', '`', '(']) || word.chars().skip(1).any(char::is_uppercase)
+            code_names(word).next().is_some()
+                || word.contains(['.', '/'])
+                || word.chars().skip(1).any(char::is_uppercase)
         };
         let named: Vec<_> = (request.split_whitespace())
             .map(|word| word.trim_matches(['.', ',', ';', ':', '!', '?', '"', '\'']))
