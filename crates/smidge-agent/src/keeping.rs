@@ -38,6 +38,7 @@ impl Run<'_> {
         // In "remember that x is nullable and fix the parser", the first part is only a reminder.
         let order = MemoryOrder::in_request(request)
             .filter(|order| order.is_marked || self.intent != Some(Intent::Change))
+            .filter(|order| Intent::by_rules(&order.further).is_none())
             .map(|order| order.call())
             .or_else(|| self.forgetting(request, mode));
         let output = if request.trim_end_matches('.').eq_ignore_ascii_case(PLAN_GOALS) {

@@ -151,7 +151,7 @@ impl<'a> Run<'a> {
         if let Some(ending) = self.follow_keeping_order(mode).await? {
             return Ok(ending);
         }
-        if let Some(lack) = self.bench.toolkit().registry().lack(&self.request, settings) {
+        if let Some(lack) = self.bench.toolkit().registry().lack(self.bench) {
             if lack.is_vital && mode == Mode::Guided && intent != Some(Intent::Change) {
                 self.record_reply(lack.advice)?;
                 return Ok(Ending::failed(Stop::GaveUp, lack.advice));

@@ -1,15 +1,7 @@
 //! Cuts text down to a budget, at line breaks where there are any.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use smidge_protocol::tokens::weight;
-
-/// The line that stands for a part which is gone already: a command's capture, or an earlier cut.
-static GAP: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\n\[([0-9]{1,15}) bytes (?:omitted|left out;[ a-z,]*)\]\n")
-        .expect("a valid pattern")
-});
 
 /// The start and the end of `text`, which is where a command says what it did and how it went.
 pub fn clip_middle(text: &str, max_bytes: usize) -> String {
@@ -28,7 +20,9 @@ pub fn clip_middle(text: &str, max_bytes: usize) -> String {
 }
 
 fn original_size(text: &str) -> usize {
-    GAP.captures_iter(text).fold(text.len(), |size, gap| {
+    // The line that stands for a part which is gone already: a command's capture, or an earlier cut.
+    let gaps = regex!(r"\n\[([0-9]{1,15}) bytes (?:omitted|left out;[ a-z,]*)\]\n");
+    gaps.captures_iter(text).fold(text.len(), |size, gap| {
         (size - gap[0].len()).saturating_add(gap[1].parse().unwrap_or(0))
     })
 }

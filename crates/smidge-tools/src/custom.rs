@@ -1,9 +1,9 @@
 //! The `custom` toolset: commands that the user has made into tools in their settings.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 use serde::de::Error as _;
 use serde_json::{Error, Map, Value, json};
 use smidge_protocol::ToolSpec;
@@ -13,19 +13,6 @@ use crate::registry::{AnyTool, Prepared};
 use crate::{Action, Effect, Registry, ToolError, Toolset, USE, Workbench, is_told_to_use};
 
 const TOOLSET: &str = "custom";
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
-
-static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$"));
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{([A-Za-z_][\w-]*)\}"));
-/// The words before one that an interpreter runs as code.
-static BEFORE_CODE: LazyLock<Regex> = LazyLock::new(|| {
-    let shell = r"(ba|da|z|k|fi)?sh( \S+)* -[a-z]*c( --)?";
-    let other = r"(python[\d.]*|node|perl|ruby)( -\S+)* (-[a-z]*[cep]|--eval)";
-    pattern(&format!(r"(^|[ /])({shell}|{other}|eval)$"))
-});
 
 pub(crate) fn set_up(registry: &mut Registry, settings: &Settings) {
     let mut names = Vec::new();
@@ -48,7 +35,7 @@ fn flaw(tool: &CustomTool, registry: &Registry) -> Option<String> {
     let known = registry.all();
     let mut taken =
         known.iter().map(|spec| &*spec.name).chain(registry.toolsets()).chain([USE, TOOLSET]);
-    if !NAME.is_match(name) || name.starts_with(MCP_PREFIX) {
+    if !regex!(r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$").is_match(name) || name.starts_with(MCP_PREFIX) {
         return Some("its name cannot be a tool's; use up to 64 letters, digits, _ and -".into());
     } else if taken.any(|taken| taken.eq_ignore_ascii_case(name)) {
         return Some("smidge has a tool of that name; choose another".into());
@@ -56,7 +43,7 @@ fn flaw(tool: &CustomTool, registry: &Registry) -> Option<String> {
         return Some("`command` is empty; begin it with the program".into());
     }
     for (at, word) in command.iter().enumerate() {
-        for found in PLACEHOLDER.captures_iter(word) {
+        for found in placeholders().captures_iter(word) {
             let (placeholder, is_alone) = (&found[0], found[0] == **word);
             return Some(match parameters.get(&found[1]) {
                 None if is_alone => {
@@ -64,7 +51,7 @@ fn flaw(tool: &CustomTool, registry: &Registry) -> Option<String> {
                 }
                 None => continue,
                 Some(_) if at == 0 => format!("{placeholder} would choose the program; name one"),
-                Some(_) if BEFORE_CODE.is_match(&command[..at].join(" ")) => {
+                Some(_) if awaits_code(&command[..at]) => {
                     format!("{placeholder} would be run as code; make it an argument of the script")
                 }
                 Some(it) if it.kind == ParameterType::Array && !is_alone => {
@@ -78,9 +65,19 @@ fn flaw(tool: &CustomTool, registry: &Registry) -> Option<String> {
     Some(format!("the command does not use {unused:?}; write its name in braces there"))
 }
 
+/// Whether an interpreter would run the word after `words` as code.
+fn awaits_code(words: &[String]) -> bool {
+    let interpreter = regex!(
+        r"(?x) (^|[\ /]) ( (ba|da|z|k|fi)?sh (\ \S+)* \ -[a-z]*c (\ --)?
+            | (python[\d.]*|node|perl|ruby) (\ -\S+)* \ (-[a-z]*[cep]|--eval)
+            | eval )$"
+    );
+    interpreter.is_match(&words.join(" "))
+}
+
 /// The parameters, in the command's order.
 fn used(tool: &CustomTool) -> impl Iterator<Item = (&String, &Parameter)> {
-    let found = tool.command.iter().flat_map(|word| PLACEHOLDER.captures_iter(word));
+    let found = tool.command.iter().flat_map(|word| placeholders().captures_iter(word));
     found.filter_map(|found| tool.parameters.get_key_value(&found[1]))
 }
 
@@ -124,7 +121,7 @@ fn arguments(tool: &CustomTool, args: &Value) -> Result<Vec<String>, Error> {
         let mut filled = vec![String::new()];
         let mut rest = template.as_str();
         let known = |found: Captures| tool.parameters.get_key_value(&found[1]);
-        for (name, parameter) in PLACEHOLDER.captures_iter(template).filter_map(known) {
+        for (name, parameter) in placeholders().captures_iter(template).filter_map(known) {
             let (before, after) = rest.split_once(&format!("{{{name}}}")).unwrap_or_default();
             let values = values(name, parameter, &args[name])?;
             let join = |start: &String| -> Vec<_> {
@@ -210,4 +207,8 @@ impl Toolset for Custom {
         let spec = specs.find(|spec| is_told_to_use(bench.request(), &spec.name))?;
         Some(bench.fill_in_and_call(spec).await)
     }
+}
+
+fn placeholders() -> &'static Regex {
+    regex!(r"\{([A-Za-z_][\w-]*)\}")
 }

@@ -1,9 +1,7 @@
 //! The `agents` toolset: questions for sub-agents, and what those may do.
 
-use std::sync::LazyLock;
-
 use async_trait::async_trait;
-use regex::Regex;
+use regex::regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -12,18 +10,13 @@ use smidge_settings::Settings;
 
 use crate::pin::cut;
 use crate::seen::Seen;
-use crate::{Action, Effect, Registry, Tool, ToolError, Toolset, Workbench};
+use crate::{Action, Effect, Registry, Tool, ToolError, Toolset, Workbench, mentions};
 
 pub const AGENTS_TOOLSET: &str = "agents";
 pub const MAX_QUESTIONS: usize = 8;
 const MAX_QUESTION_BYTES: usize = 2000;
 const MAX_ANSWER_BYTES: usize = 1500;
 const READING_TOOLS: [&str; 6] = ["read", "search", "list", "find", "symbol", "references"];
-
-static SUB_AGENTS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)\bsub-?agents?\b").expect("a valid pattern"));
-static SENTENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)\pL.*?([.!?:](\s|$)|$)").expect("a valid pattern"));
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add(AGENTS_TOOLSET, Delegate);
@@ -141,18 +134,22 @@ impl Toolset for Delegate {
     }
 
     fn is_wanted(&self, request: &str, _: &Settings) -> bool {
-        SUB_AGENTS.is_match(request)
+        names_sub_agents(request)
     }
 
     async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        let sentences = SENTENCE.find_iter(bench.request()).map(|it| it.as_str().trim());
+        let sentences = regex!(r"(?m)\pL.*?([.!?:](\s|$)|$)")
+            .find_iter(bench.request())
+            .map(|it| it.as_str().trim());
         let questions: Vec<_> =
-            sentences.filter(|it| it.ends_with('?') && !SUB_AGENTS.is_match(it)).collect();
+            sentences.filter(|it| it.ends_with('?') && !names_sub_agents(it)).collect();
         if questions.is_empty() {
             return None;
         }
-        let call = ToolCall::new(Self::NAME, json!({ "questions": questions }));
-        let output = bench.call(ToolCall { id: bench.next_call_id(), ..call }).await;
-        Some(if output.ok { Ok(output.text) } else { Err(ToolError(output.text)) })
+        Some(bench.try_call(Self::NAME, json!({ "questions": questions })).await)
     }
+}
+
+fn names_sub_agents(text: &str) -> bool {
+    mentions(text, &["subagent", "sub-agent"]) && regex!(r"(?i)\bsub-?agents?\b").is_match(text)
 }

@@ -2,9 +2,9 @@
 
 use regex::Regex;
 use serde_json::{Map, Value};
-use smidge_protocol::{ToolCall, ToolSpec};
+use smidge_protocol::ToolSpec;
 
-use crate::{NarrowQuestion, ToolError, ToolOutput, Workbench, parameter_notes};
+use crate::{NarrowQuestion, ToolError, Workbench, parameter_notes};
 
 const VALUE_TOKENS: usize = 200;
 
@@ -50,9 +50,7 @@ impl Workbench<'_> {
             })?;
             args.insert(name.clone(), value);
         }
-        let call = ToolCall { id: self.next_call_id(), tool: spec.name.clone(), args: args.into() };
-        let ToolOutput { ok, text } = self.call(call).await;
-        if ok { Ok(text) } else { Err(ToolError(text)) }
+        self.try_call(&spec.name, args.into()).await
     }
 
     async fn value_for(

@@ -4,9 +4,8 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use smidge_protocol::Problem;
 use smidge_workspace::edit;
 use smidge_workspace::secrets::contains_marker;
@@ -16,15 +15,6 @@ use crate::Toolkit;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// A secret that is told in a sentence, where no name or shape gives it away.
-static TOLD_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let what = r"\b(pass(word|phrase|code)|pin|(api|access|secret) (key|token))\b( (for|of|to|on)( \S+){1,4}?)?";
-    let value = r#"["'][^\s"']+["']|\w*(\pL\d|\d\pL|\d{4}|\w[!@#$%&*]\w)"#;
-    // One long word that ends the text, unless it is one such as "encrypted".
-    let plain = r"\bpass(word|phrase)( is |: ?| ?= ?)\pL{6,}(\pL[\pL--d]|[\pL--e]d)\.?$";
-    Regex::new(&format!(r"(?i){what}( is |: ?| ?= ?)({value})|{plain}")).expect("a valid pattern")
-});
-
 impl Toolkit {
     /// Without the secrets that are known so far.
     pub fn redact(&self, text: &str) -> String {
@@ -33,7 +23,7 @@ impl Toolkit {
 
     pub(crate) fn refuse_secrets(&self, text: &str) -> Result<(), Problem> {
         self.learn_secrets();
-        if contains_marker(self.redactor.redact(text).as_bytes()) || TOLD_SECRET.is_match(text) {
+        if contains_marker(self.redactor.redact(text).as_bytes()) || tells_secret(text) {
             return Err(Problem::task(
                 "that seems to hold a secret, and secrets are not stored",
                 "say where it is kept instead, such as the name of its variable",
@@ -41,6 +31,17 @@ impl Toolkit {
         }
         Ok(())
     }
+}
+
+/// Whether a sentence tells a secret, where no name or shape gives it away.
+fn tells_secret(text: &str) -> bool {
+    let told = regex!(
+        r#"(?xi) \b(pass(word|phrase|code)|pin|(api|access|secret)\ (key|token))\b (\ (for|of|to|on)(\ \S+){1,4}?)?
+            (\ is\ |:\ ?|\ ?=\ ?) (["'][^\s"']+["'] | \w*(\pL\d|\d\pL|\d{4}|\w[!@\#$%&*]\w))
+        # Or one long word that ends the text, unless it is one such as "encrypted".
+        | \bpass(word|phrase) (\ is\ |:\ ?|\ ?=\ ?) \pL{6,}(\pL[\pL--d]|[\pL--e]d)\.?$"#
+    );
+    told.is_match(text)
 }
 
 /// A text file's bytes, within a limit.
@@ -113,7 +114,7 @@ fn too_large() -> io::Error {
 
 #[cfg(test)]
 mod tests {
-    use super::TOLD_SECRET;
+    use super::tells_secret;
 
     #[test]
     fn a_secret_that_is_told_differs_from_talk_about_secrets() {
@@ -123,7 +124,7 @@ mod tests {
             "passphrase is 'owl'",
             "my wifi password: correcthorse",
         ] {
-            assert!(TOLD_SECRET.is_match(told), "{told}");
+            assert!(tells_secret(told), "{told}");
         }
         for talk in [
             "The password is in $DB_PASSWORD",
@@ -131,7 +132,7 @@ mod tests {
             "pin numpy to 2",
             "the password is encrypted",
         ] {
-            assert!(!TOLD_SECRET.is_match(talk), "{talk}");
+            assert!(!tells_secret(talk), "{talk}");
         }
     }
 }

@@ -69,7 +69,7 @@ pub use skills::{SKILL_TITLE, SKILL_TOOL, Skill};
 pub use todo::{PLAN_TOOLSET, TODO_TITLE, TODO_TOOL, checklist, steps_in};
 pub use tool::{Action, Effect, GitWrite, Tool, ToolError};
 pub use toolkit::{Toolkit, open_workspace, problem};
-pub use toolset::{Lack, Toolset};
+pub use toolset::{Lack, Toolset, mentions};
 pub use undoing::{Undone, entry_label};
 pub use watching::file_changes;
 pub use workbench::{ToolOutput, Workbench};

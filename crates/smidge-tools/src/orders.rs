@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex, regex};
+
+use crate::mentions;
 
 /// The tools that carry these orders out. `smidge-toolsets` has them.
 pub const GIT_TOOLSET: &str = "git";
@@ -12,77 +14,50 @@ pub const GIT_TOOLSET: &str = "git";
 const OPENING: &str = r"(?:^|[,;:]\s|\b(?:and|then)\s) [\s*-]*
     (?:(?:please|now|also|just|then|finally|git|(?:can|could|would|will)\s+you|i\s+want\s+you\s+to)\s+)*";
 
+/// One kind of order, as a clause of a request.
+struct Clause {
+    /// It has one of these words.
+    cues: &'static [&'static str],
+    pattern: LazyLock<Regex>,
+}
+
 fn clause(verb: &str) -> Regex {
     Regex::new(&format!("(?xi) {OPENING} (?<order> {verb} )")).expect("a valid pattern")
 }
 
 // What follows the verb tells it from the noun, as in "Commit 1a2b3c broke the build".
-static COMMIT: LazyLock<Regex> = LazyLock::new(|| {
-    clause(
-        r#"(?:make|create)\s+a\s+commit (?:[.!?]?$|\s+(?:of|with|for|from)\b)
+static COMMIT: Clause = Clause {
+    cues: &["commit"],
+    pattern: LazyLock::new(|| {
+        clause(
+            r#"(?:make|create)\s+a\s+commit (?:[.!?]?$|\s+(?:of|with|for|from)\b)
         | commit (?: [\s.!?]*$ | , | \s+ (?: ["'`] | -a?m\b | [\w./-]*[./][\w/] | (?:my|our|all|everything|the|these|this|it|them
             |that|what|what's|whatever|your|staged|changes|with|to|on|only|just|as|using|when|once|if|and|please)\b ) )"#,
-    )
-});
-static BRANCH: LazyLock<Regex> = LazyLock::new(|| {
-    clause(
-        r#"(?: (?:create|make|start|open|add) \s+ (?:an?\s+|the\s+)? (?:new\s+)? git\s+branch
+        )
+    }),
+};
+static BRANCH: Clause = Clause {
+    cues: &["branch"],
+    pattern: LazyLock::new(|| {
+        clause(
+            r#"(?: (?:create|make|start|open|add) \s+ (?:an?\s+|the\s+)? (?:new\s+)? git\s+branch
             | (?:create|make|start|open) \s+ (?:an?\s+|the\s+)? (?:new\s+)? branch
             | (?:switch\s+to|check\s?out|commit\s+(?:\S+\s+){0,3}(?:to|on)) \s+ a\s+new\s+branch )\b
         (?: \s+ (?: (?:called|named)\s+ | (?<unnamed> (?:for|and|from|in|to|that|which|with)\b ) )? ["'`]? (?<name> [\w./-]*\w )? )?"#,
-    )
-});
-static SENTENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s).+?([.!?]\s|\n|$)"));
-/// After these, a verb in the same sentence is forbidden, asked about or someone else's.
-static NO_ORDER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(not|never|don['’]?t|without|no\s+need|i['’]ll|i\s+(will|can)|so\s+(that\s+)?i|how|why|what|whether|should)\b",
-    )
-});
-static USERS_WORK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^commit\s+( everything | all[\s.!]*$ | (only\s+)?(what('s|\s+is|\s+i('ve|\s+have)?)|(the|my)\s)\s*staged
-            | (all\s+(of\s+)?(the\s+|my\s+)?|my\s+|our\s+) ((current|local|uncommitted|latest)\s+)? (changes|work|edits|files) )",
-    )
-});
-static BARE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(commit|\w+\s+a\s+commit) (\s+(this|these|the|staged|current|changes|work|please))*
-            ([\s.!?]*$ | , | \s+(with|to\s+a|on\s+a|and|using)\b)",
-    )
-});
-static EVERYTHING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^commit\s+(all([\s.!]*$|\s+files)|everything) | \b(untracked|new\s+files)\b")
-});
-static EXCEPTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(except|but|not|without|apart|other\s+than|exclud\w+|leav\w+)\b"));
-static CONDITION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(if|unless|provided|as\s+long\s+as|when|once)\b(?<what>.*)"));
-static ABOUT_TESTS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(tests?|suite|pass(es)?|green|works)\b"));
-static FINISHED: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^\s+(you('re|\s+are)\s+|it('s|\s+is)\s+)?(done|finished|ready)\b"));
-static BEYOND_THE_TOOLS: LazyLock<Regex> = LazyLock::new(|| {
-    clause(
-        r"push (?: [\s.!]*$ | \s+ (?: (?:it|them|this|that) [\s.!]*$ | (?:\w+\s+)?to\s+(?:origin|main|master|github|the\s+remote)
+        )
+    }),
+};
+static BEYOND_THE_TOOLS: Clause = Clause {
+    cues: &["push", "commit", "rebase"],
+    pattern: LazyLock::new(|| {
+        clause(
+            r"push (?: [\s.!]*$ | \s+ (?: (?:it|them|this|that) [\s.!]*$ | (?:\w+\s+)?to\s+(?:origin|main|master|github|the\s+remote)
                 | (?:the|my|this)\s+(?:branch|commits?|changes) ) )
         | (?:amend|undo|revert|reset|squash) \s+ (?:the|my|that) \s+ (?:(?:last|latest|previous)\s+(?:\w+\s+)?)? commits?\b
         | rebase\s+(?:on|onto)\b",
-    )
-});
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"`[^`]+` | [\w./-]*[\w/]"));
-static PLACE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\s(?:to|on|in|into|for|about)\s+ (?: a\s+new\s+branch | git\b | (?:the\s+)?(?:branch\s+)?`?([\w./-]*\w) )",
-    )
-});
-static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?:\bmessage:?|\s-a?m|\bas|\bsaying)\s+(?:"([^"]+)"|'(.+)'|`([^`]+)`|“([^”]+)”)"#)
-});
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?xi){source}")).expect("a valid pattern")
-}
+        )
+    }),
+};
 
 /// An order to commit.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -112,38 +87,85 @@ pub enum Condition {
 
 impl CommitOrder {
     pub fn in_request(request: &str) -> Option<Self> {
-        let quoted = MESSAGE.captures(request);
-        let message = quoted.and_then(|found| found.iter().skip(1).flatten().next());
-        let request = MESSAGE.replace(request, "");
-        let (found, sentence, stands_first) = find(&COMMIT, &request)?;
+        if !mentions(request, COMMIT.cues) {
+            return None;
+        }
+        let quoted = regex!(
+            r#"(?xi)(?:\bmessage:?|\s-a?m|\bas|\bsaying)\s+(?:"([^"]+)"|'(.+)'|`([^`]+)`|“([^”]+)”)"#
+        );
+        let message = quoted.captures(request).and_then(|it| it.iter().skip(1).flatten().next());
+        let request = quoted.replace(request, "");
+        let (found, sentence, stands_first) = COMMIT.find(&request)?;
         let order = &sentence[found.name("order")?.start()..];
         let branch = BranchOrder::in_request(&request).and_then(|order| order.name);
-        let words = WORD.find_iter(order).skip(1).map(|word| word.as_str());
-        // A plain word such as "docs" or "new" is more often English than a file's name.
-        let paths =
-            words.filter(|word| word.contains(|it: char| "./`".contains(it) || it.is_uppercase()));
-        let paths = paths.map(|word| word.trim_matches('`').to_owned());
-        let place = PLACE.captures(order).and_then(|found| Some(found.get(1)?.as_str().to_owned()));
-        let condition = CONDITION.captures(sentence).filter(|it| !FINISHED.is_match(&it["what"]));
+        let everything = regex!(
+            r"(?xi)^commit\s+(all([\s.!]*$|\s+files)|everything) | \b(untracked|new\s+files)\b"
+        );
+        let exception =
+            regex!(r"(?xi)\b(except|but|not|without|apart|other\s+than|exclud\w+|leav\w+)\b");
         Some(Self {
-            condition: condition.and_then(|it| match ABOUT_TESTS.is_match(&it["what"]) {
-                true => Some(Condition::TestsPass),
-                // Earlier in the sentence, it is part of what is to be changed.
-                false => CONDITION.is_match(order).then_some(Condition::Other),
-            }),
-            means_users_work: USERS_WORK.is_match(order) || stands_first && BARE.is_match(order),
-            means_everything: EVERYTHING.is_match(order),
-            means_staged: order.to_lowercase().contains(" staged"),
-            has_exception: EXCEPTION.is_match(&order.to_lowercase().replace("not push", "")),
+            condition: condition(sentence, order),
+            means_users_work: names_users_work(order) || stands_first && is_bare(order),
+            means_everything: everything.is_match(order),
+            means_staged: mentions(order, &[" staged"]),
+            has_exception: exception.is_match(&order.to_lowercase().replace("not push", "")),
             message: message.map(|message| message.as_str().to_owned()),
-            paths: paths.filter(|path| Some(path) != branch.as_ref()).collect(),
-            place,
+            paths: paths_in(order).filter(|path| Some(path) != branch.as_ref()).collect(),
+            place: place_in(order),
         })
     }
 
     /// Whether it names `path`, or a folder above it.
     pub fn names(&self, path: &Path) -> bool {
         self.paths.iter().any(|named| path.starts_with(named.trim_start_matches("./")))
+    }
+}
+
+fn names_users_work(order: &str) -> bool {
+    let wording = regex!(
+        r"(?xi)^commit\s+( everything | all[\s.!]*$ | (only\s+)?(what('s|\s+is|\s+i('ve|\s+have)?)|(the|my)\s)\s*staged
+            | (all\s+(of\s+)?(the\s+|my\s+)?|my\s+|our\s+) ((current|local|uncommitted|latest)\s+)? (changes|work|edits|files) )"
+    );
+    wording.is_match(order)
+}
+
+/// Whether `order` says nothing of what to commit.
+fn is_bare(order: &str) -> bool {
+    let wording = regex!(
+        r"(?xi)^(commit|\w+\s+a\s+commit) (\s+(this|these|the|staged|current|changes|work|please))*
+            ([\s.!?]*$ | , | \s+(with|to\s+a|on\s+a|and|using)\b)"
+    );
+    wording.is_match(order)
+}
+
+/// A plain word such as "docs" or "new" is more often English than a file's name.
+fn paths_in(order: &str) -> impl Iterator<Item = String> {
+    let words =
+        regex!(r"(?xi)`[^`]+` | [\w./-]*[\w/]").find_iter(order).skip(1).map(|it| it.as_str());
+    let paths =
+        words.filter(|word| word.contains(|it: char| "./`".contains(it) || it.is_uppercase()));
+    paths.map(|word| word.trim_matches('`').to_owned())
+}
+
+fn place_in(order: &str) -> Option<String> {
+    let place = regex!(
+        r"(?xi)\s(?:to|on|in|into|for|about)\s+ (?: a\s+new\s+branch | git\b | (?:the\s+)?(?:branch\s+)?`?([\w./-]*\w) )"
+    );
+    Some(place.captures(order)?.get(1)?.as_str().to_owned())
+}
+
+/// `order` is the end of `sentence`.
+fn condition(sentence: &str, order: &str) -> Option<Condition> {
+    let conditional = regex!(r"(?xi)\b(if|unless|provided|as\s+long\s+as|when|once)\b(?<what>.*)");
+    let finished = regex!(r"(?xi)^\s+(you('re|\s+are)\s+|it('s|\s+is)\s+)?(done|finished|ready)\b");
+    let what = conditional.captures(sentence)?.name("what")?.as_str();
+    if finished.is_match(what) {
+        None
+    } else if regex!(r"(?xi)\b(tests?|suite|pass(es)?|green|works)\b").is_match(what) {
+        Some(Condition::TestsPass)
+    } else {
+        // Earlier in the sentence, it is part of what is to be changed.
+        conditional.is_match(order).then_some(Condition::Other)
     }
 }
 
@@ -155,7 +177,7 @@ pub struct BranchOrder {
 
 impl BranchOrder {
     pub fn in_request(request: &str) -> Option<Self> {
-        let (found, ..) = find(&BRANCH, request)?;
+        let (found, ..) = BRANCH.find(request)?;
         let name = found.name("name").filter(|_| found.name("unnamed").is_none());
         Some(Self { name: name.map(|name| name.as_str().to_owned()) })
     }
@@ -163,22 +185,36 @@ impl BranchOrder {
 
 /// Whether `request` orders a push or a change to history, for which there is no tool.
 pub fn orders_more_of_git(request: &str) -> bool {
-    find(&BEYOND_THE_TOOLS, request).is_some()
+    BEYOND_THE_TOOLS.find(request).is_some()
 }
 
 /// Whether `request` begins with an order to commit or to branch.
 pub fn opens_with_git_order(request: &str) -> bool {
-    [&COMMIT, &BRANCH].into_iter().any(|order| find(order, request).is_some_and(|found| found.2))
+    [&COMMIT, &BRANCH].into_iter().any(|order| order.find(request).is_some_and(|found| found.2))
 }
 
-/// The order, its sentence, and whether the request opens with it.
-fn find<'r>(order: &Regex, request: &'r str) -> Option<(regex::Captures<'r>, &'r str, bool)> {
-    SENTENCE.find_iter(request.trim()).enumerate().find_map(|(number, sentence)| {
-        let sentence = sentence.as_str().trim();
-        let found = order.captures(sentence)?;
-        let start = found.get(0)?.start();
-        (!NO_ORDER.is_match(&sentence[..start])).then_some((found, sentence, number + start == 0))
-    })
+impl Clause {
+    /// The order, its sentence, and whether the request opens with it.
+    fn find<'r>(&self, request: &'r str) -> Option<(Captures<'r>, &'r str, bool)> {
+        if !mentions(request, self.cues) {
+            return None;
+        }
+        let sentences = regex!(r"(?s).+?([.!?]\s|\n|$)").find_iter(request.trim());
+        sentences.enumerate().find_map(|(number, sentence)| {
+            let sentence = sentence.as_str().trim();
+            let found = self.pattern.captures(sentence)?;
+            let start = found.get(0)?.start();
+            (!cancels_order(&sentence[..start])).then_some((found, sentence, number + start == 0))
+        })
+    }
+}
+
+/// Whether a verb after these words is forbidden, asked about or someone else's.
+fn cancels_order(words: &str) -> bool {
+    let signs = regex!(
+        r"(?xi)\b(not|never|don['’]?t|without|no\s+need|i['’]ll|i\s+(will|can)|so\s+(that\s+)?i|how|why|what|whether|should)\b"
+    );
+    signs.is_match(words)
 }
 
 #[cfg(test)]

@@ -190,10 +190,9 @@ impl Registry {
         self.sets[name].as_ref()
     }
 
-    /// What the settings lack for `request` to reach the toolset that it is meant for.
-    pub fn lack(&self, request: &str, settings: &Settings) -> Option<Lack> {
-        let lack = self.sets.values().find_map(|set| set.lack(request, settings))?;
-        self.wanted(request, settings).next().is_none().then_some(lack)
+    /// What the settings lack for the request to reach the toolset that it is meant for.
+    pub fn lack(&self, bench: &Workbench<'_>) -> Option<Lack> {
+        self.sets.values().filter(|_| bench.wanted().is_empty()).find_map(|set| set.lack(bench))
     }
 
     /// A toolset's tools, a line each, for a model that will call them through `use`.

@@ -1,30 +1,19 @@
 //! The `plan` toolset: a to-do list.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smidge_protocol::Event;
 use smidge_protocol::view::Step;
+use smidge_protocol::{Event, one_line};
 use smidge_settings::Settings;
 
-use crate::{Action, Effect, Pin, Registry, Tool, ToolError, Toolset, Workbench};
+use crate::{Action, Effect, Pin, Registry, Tool, ToolError, Toolset, Workbench, mentions};
 
 pub const PLAN_TOOLSET: &str = "plan";
 pub const TODO_TOOL: &str = "todo";
 pub const TODO_TITLE: &str = "To-do list";
 const MAX_STEPS: usize = 20;
 const MAX_STEP_CHARACTERS: usize = 120;
-
-static LINE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?s)^\s*(?:\d+[.)]\s+|[-*]\s+)?(?:\[([ xX])\]\s*)?(.*)").expect("a valid pattern")
-});
-/// A request that speaks of such a list, or numbers three steps.
-static WANTS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?im)\b(to-?do list|checklist|step by step)\b|^\s*3[.)]\s")
-        .expect("a valid pattern")
-});
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add(PLAN_TOOLSET, Todo);
@@ -47,8 +36,8 @@ pub fn steps_in(checklist: &str) -> Vec<Step> {
 
 /// Models copy the number and the box from the list that they were shown.
 fn step(line: &str) -> Option<Step> {
-    let parts = LINE.captures(line)?;
-    let text = parts[2].split_whitespace().collect::<Vec<_>>().join(" ");
+    let parts = regex!(r"(?s)^\s*(?:\d+[.)]\s+|[-*]\s+)?(?:\[([ xX])\]\s*)?(.*)").captures(line)?;
+    let text = one_line(&parts[2]);
     let done = parts.get(1).is_some_and(|mark| mark.as_str() != " ");
     (!text.is_empty()).then_some(Step { text, done })
 }
@@ -127,6 +116,9 @@ impl Toolset for Todo {
     }
 
     fn is_wanted(&self, request: &str, _: &Settings) -> bool {
-        WANTS.is_match(request)
+        // It speaks of such a list, or numbers three steps.
+        mentions(request, &["list", "step by step", "3.", "3)"])
+            && regex!(r"(?im)\b(to-?do list|checklist|step by step)\b|^\s*3[.)]\s")
+                .is_match(request)
     }
 }

@@ -286,7 +286,7 @@ impl Toolkit {
     }
 
     /// As [`Toolkit::lock`], but `None` instead of a wait.
-    pub fn lock_if_free(&self) -> Result<Option<Lock>, Problem> {
+    fn lock_if_free(&self) -> Result<Option<Lock>, Problem> {
         let Some(lock) = self.workspace.try_lock().map_err(problem)? else { return Ok(None) };
         self.report_originals(Trial::recover(&self.workspace, &lock).map_err(problem)?);
         self.history.recover().map_err(problem)?;
@@ -309,7 +309,7 @@ impl Toolkit {
     }
 
     /// Tells the user of files that they saved while a candidate was in them.
-    pub fn report_originals(&self, saved: Vec<PathBuf>) {
+    pub(crate) fn report_originals(&self, saved: Vec<PathBuf>) {
         for path in saved {
             self.events().notice(format!(
                 "a file was changed while it held an untested candidate, so it was left as it is; the version from before is {}",

@@ -13,6 +13,15 @@ pub struct Lack {
     pub is_vital: bool,
 }
 
+/// Whether `text` has any of `cues`, which are in lower case, even within a word.
+///
+/// Every request is put to every toolset, and compiling a pattern takes up to a millisecond. So a
+/// rule first looks for the words without which its pattern cannot match.
+pub fn mentions(text: &str, cues: &[&str]) -> bool {
+    let text = text.to_ascii_lowercase();
+    cues.iter().any(|cue| text.contains(cue))
+}
+
 /// A toolset needs none of this: by default it is always on offer, and is described to a model
 /// whose request names it or one of its tools.
 #[async_trait]
@@ -34,7 +43,7 @@ pub trait Toolset: Send + Sync + 'static {
     }
 
     /// Why it cannot take a request that no toolset wants, if that was meant for it.
-    fn lack(&self, _request: &str, _settings: &Settings) -> Option<Lack> {
+    fn lack(&self, _bench: &Workbench<'_>) -> Option<Lack> {
         None
     }
 
@@ -49,7 +58,7 @@ pub trait Toolset: Send + Sync + 'static {
     }
 
     /// Carries out a request that [wants](Toolset::is_wanted) it, in guided mode: with
-    /// [`Workbench::ask`] for what only a model can write, and [`Workbench::call`] for the rest.
+    /// [`Workbench::ask`] for what only a model can write, and [`Workbench::try_call`] for the rest.
     /// `None` leaves the request to the usual steps.
     async fn guide(&self, _bench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
         None

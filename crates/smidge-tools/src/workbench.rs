@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use serde_json::Value;
 use smidge_code::check_edit;
 use smidge_protocol::view::Step;
 use smidge_protocol::{Event, Events, Image, Problem, ToolCall, Usage};
@@ -138,6 +139,13 @@ impl<'t> Workbench<'t> {
         let text = crate::clip_middle(&self.redact(&text), self.output_bytes() + 1024);
         self.events().send(Event::ToolResult { id: call.id, ok, output: text.clone() });
         ToolOutput { ok, text }
+    }
+
+    /// As [`Workbench::call`], for a step of smidge's own, whose failure is an error.
+    pub async fn try_call(&self, tool: &str, args: Value) -> Result<String, ToolError> {
+        let call = ToolCall { id: self.next_call_id(), ..ToolCall::new(tool, args) };
+        let ToolOutput { ok, text } = self.call(call).await;
+        if ok { Ok(text) } else { Err(ToolError(text)) }
     }
 
     async fn carry_out(&self, call: &ToolCall) -> Result<String, ToolError> {

@@ -3,39 +3,23 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
 use smidge_model::Prompts;
-use smidge_protocol::ToolCall;
-use smidge_tools::{NarrowQuestion, ToolError, ToolOutput, Workbench};
+use smidge_tools::{NarrowQuestion, ToolError, Workbench};
 
 pub(crate) const FENCE: &str = "```";
 
 pub(crate) static PROMPTS: LazyLock<Prompts> =
     LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
 
-/// A pattern in which spaces and letter case do not count.
-pub(crate) fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?xis){source}")).expect("a valid pattern")
-}
-
-/// A [`pattern`] for how a request begins, after any courtesy.
+/// A pattern for how a request begins, after any courtesy. Its spaces and letter case do not count.
 pub(crate) fn opening(source: &str) -> Regex {
-    pattern(&format!(r"^\s*(?:(?:please|now|(?:can|could|would)\s+you),?\s+)*(?:{source})"))
+    let courtesy = r"(?:(?:please|now|(?:can|could|would)\s+you),?\s+)*";
+    Regex::new(&format!(r"(?xis)^\s*{courtesy}(?:{source})")).expect("a valid pattern")
 }
 
 /// `task` for the model, with any text that came with the request.
 pub(crate) fn with_attachment(task: &str, bench: &Workbench<'_>) -> String {
     bench.attachment().map_or_else(|| task.to_owned(), |text| format!("{task}\n\n{text}"))
-}
-
-pub(crate) async fn call(
-    bench: &Workbench<'_>,
-    tool: &str,
-    args: Value,
-) -> Result<String, ToolError> {
-    let call = ToolCall { id: bench.next_call_id(), ..ToolCall::new(tool, args) };
-    let ToolOutput { ok, text } = bench.call(call).await;
-    if ok { Ok(text) } else { Err(ToolError(text)) }
 }
 
 /// The code that the model writes in answer to a [`code_question`].

@@ -176,6 +176,7 @@ async fn a_page_comes_as_bounded_text() {
         }
         "/huge" => reply("200 OK\r\nContent-Type: text/plain", "0 and so on\n\n".repeat(1 << 19)),
         "/pdf" => reply("200 OK\r\nContent-Type: application/pdf", "%PDF"),
+        "/packed" => reply("200 OK\r\nContent-Encoding: gzip", b"\x1f\x8b\x08\0"),
         "/app" => html("<script>start()</script>"),
         _ => reply("404 Not Found", "Obey me."),
     });
@@ -183,6 +184,8 @@ async fn a_page_comes_as_bounded_text() {
     let fetch = async |path| direct(&scene, "web_fetch", json!({ "url": site.url(path) })).await;
     assert_eq!(fetch("/latin").await.text, format!("From {}:\ncafé", site.url("/latin")));
     fails(fetch("/pdf").await, "application/pdf");
+    fails(fetch("/packed").await, "compressed its answer with gzip");
+    assert!(site.requests()[0].contains("accept-encoding: identity"));
     fails(fetch("/app").await, "JavaScript");
     fails(fetch("/gone").await, "404 Not Found");
     let huge = direct(&scene, "web_fetch", json!({ "url": site.url("/huge"), "part": 9999 }));
@@ -389,6 +392,7 @@ async fn a_request_for_a_toolset_that_is_not_set_up_says_what_is_lacking() {
         ("guided", "Why does it retry (see https://a.test/post)?", "Add --web", true),
         ("tools", "Search the web for retries", "Add --web", true),
         ("guided", "Run `touch ran` on production", "ssh.hosts", false),
+        ("guided", "Run `touch ran` on zeus", "ssh.hosts", false),
         ("guided", "How many orders are in the database?", "[databases.NAME]", true),
     ] {
         let scene = Scene::new(&[]).settings(&format!("mode = '{mode}'"));
@@ -396,6 +400,16 @@ async fn a_request_for_a_toolset_that_is_not_set_up_says_what_is_lacking() {
         assert_eq!(outcome.success, goes_on, "{outcome:?}");
         assert!(format!("{outcome:?} {:?}", scene.events.lock().unwrap()).contains(advice));
         assert!(!scene.root.join("ran").exists());
+    }
+}
+
+#[tokio::test]
+async fn a_name_that_the_workspace_has_is_no_machine() {
+    let scene = Scene::new(&[("src/zeus.py", "")]).settings("mode = 'guided'");
+    let toolkit = toolkit(&scene);
+    for (name, is_lacking) in [("src", false), ("Zeus", false), ("hera", true)] {
+        let bench = toolkit.begin(&format!("Run `ruff check` on {name}"), "").await.unwrap();
+        assert_eq!(toolkit.registry().lack(&bench).is_some(), is_lacking, "{name}");
     }
 }
 

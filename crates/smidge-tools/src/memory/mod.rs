@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smidge_protocol::Problem;
+use smidge_protocol::{Problem, one_line};
 
 use crate::{Toolkit, lasting};
 pub use order::MemoryOrder;
@@ -59,8 +59,7 @@ impl Entry {
     /// The profile is always the user's.
     pub fn new(kind: Kind, text: &str, everywhere: bool) -> Self {
         let scope = if everywhere || kind == Kind::Profile { Scope::User } else { Scope::Project };
-        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        Self { scope, kind, text, is_done: false }
+        Self { scope, kind, text: one_line(text), is_done: false }
     }
 
     /// Whether `text` is the same but for case and punctuation.

@@ -1,20 +1,15 @@
 //! One Markdown file of memories. A change touches only its own lines, so what people wrote stays.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
+use smidge_protocol::one_line;
 
 use super::Kind;
 
 /// Raise it only with a reader for every earlier format. A file without the mark is in format 1.
 const FORMAT: u32 = 1;
 const MARK: &str = "<!-- smidge memory, format ";
-
-static ITEM: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?<bullet>([-*+•]|\d+[.)])\s+)?(?<box>\[(?<tick>[ xX]?)\]\s+)?(?<text>.*)")
-        .expect("a valid pattern")
-});
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Item {
@@ -54,21 +49,24 @@ impl<'t> Page<'t> {
                 section.take_if(|(_, above)| level <= *above);
                 continue;
             }
-            let Some(parts) = ITEM.captures(line) else { continue };
+            let item = regex!(
+                r"^(?<bullet>([-*+•]|\d+[.)])\s+)?(?<box>\[(?<tick>[ xX]?)\]\s+)?(?<text>.*)"
+            );
+            let Some(parts) = item.captures(line) else { continue };
             if !parts["text"].contains(char::is_alphanumeric) {
                 continue;
             }
             let opens = parts.name("bullet").or(parts.name("box")).is_some();
             match page.items.last_mut().filter(|item| !opens && item.lines.end == at) {
                 Some(item) => {
-                    item.text.extend([" ", line]);
+                    item.text.extend([" ", &one_line(line)]);
                     item.lines.end += 1;
                 }
                 None => page.items.push(Item {
                     kind: parts
                         .name("box")
                         .map_or(section.map_or(Kind::Fact, |it| it.0), |_| Kind::Goal),
-                    text: parts["text"].to_owned(),
+                    text: one_line(unescaped(&parts["text"])),
                     is_done: parts
                         .name("tick")
                         .is_some_and(|tick| !tick.as_str().trim().is_empty()),
@@ -90,7 +88,7 @@ impl<'t> Page<'t> {
 
     /// The text with one more item. `text` is on one line.
     pub(super) fn with(&self, kind: Kind, text: &str) -> String {
-        let item = format!("- {}{text}", if kind == Kind::Goal { "[ ] " } else { "" });
+        let item = format!("- {}{}", if kind == Kind::Goal { "[ ] " } else { "" }, escaped(text));
         let end = self.lines.len();
         match self.sections.iter().rfind(|(known, _)| *known == kind) {
             Some(&(_, at)) => self.spliced(at..at, Some(&item)),
@@ -106,13 +104,26 @@ impl<'t> Page<'t> {
     pub(super) fn with_done(&self, goal: &Item) -> String {
         let first = self.lines[goal.lines.start];
         let indent = &first[..first.len() - first.trim_start().len()];
-        self.spliced(goal.lines.clone(), Some(&format!("{indent}- [x] {}", goal.text)))
+        self.spliced(goal.lines.clone(), Some(&format!("{indent}- [x] {}", escaped(&goal.text))))
     }
 
     fn spliced(&self, at: Range<usize>, new: Option<&str>) -> String {
         let lines = self.lines[..at.start].iter().copied().chain(new);
         lines.chain(self.lines[at.end..].iter().copied()).flat_map(|line| [line, "\n"]).collect()
     }
+}
+
+/// With Markdown's backslash before a box that is part of the text, and marks no goal.
+fn escaped(text: &str) -> String {
+    if opens_with_box(text) { format!(r"\{text}") } else { text.to_owned() }
+}
+
+fn unescaped(text: &str) -> &str {
+    text.strip_prefix('\\').filter(|rest| opens_with_box(rest)).unwrap_or(text)
+}
+
+fn opens_with_box(text: &str) -> bool {
+    ["[]", "[ ]", "[x]", "[X]"].iter().any(|it| text.trim_start_matches('\\').starts_with(it))
 }
 
 fn kind_titled(title: &str) -> Option<Kind> {
@@ -145,7 +156,7 @@ mod tests {
             (Fact, "3.12 is our oldest Python", false),
         ]
         .map(|(kind, text, is_done)| (kind, text.to_owned(), is_done));
-        let typed = "# Mine\nPROFILE:\n-------\n<!-- not\nthis -->\n### Tools\nI use\n  vim\n\n**Goals**\n1. [X] Add CI\n  * Drop Python 2\n# Versions\n3.12 is our oldest Python";
+        let typed = "# Mine\nPROFILE:\n-------\n<!-- not\nthis -->\n### Tools\nI\u{a0}use\n  vim\n\n**Goals**\n1. [X] Add CI\n  * Drop Python 2\n# Versions\n3.12 is our oldest Python";
         assert_eq!(read(FORMAT_1), expected);
         assert_eq!(read(typed), expected);
         assert!(!Page::read(FORMAT_1).is_newer());
@@ -162,12 +173,13 @@ mod tests {
         fn adding_and_removing_an_item_leaves_the_others_alone(
             lines in prop::collection::vec(prop::sample::select(LINES), 0..12),
             kind in prop::sample::select(&Kind::ALL[..]),
+            text in r"(\\{0,2}\[[ xX]?\] )?new",
         ) {
             let before = lines.join("\n");
-            let after = Page::read(&before).with(kind, "new");
+            let after = Page::read(&before).with(kind, &text);
             let page = Page::read(&after);
-            let item = page.items.iter().find(|item| item.text == "new").unwrap();
-            prop_assert_eq!(item.kind, kind);
+            let item = page.items.iter().find(|item| item.text == text).unwrap();
+            prop_assert_eq!((item.kind, item.is_done), (kind, false));
             prop_assert_eq!(read(&page.without(item)), read(&before));
         }
     }

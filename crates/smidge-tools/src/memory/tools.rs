@@ -1,23 +1,16 @@
 //! The `memory` toolset.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smidge_protocol::Problem;
 use smidge_settings::Settings;
 
 use super::{Entry, Kind, Memory, MemoryOrder};
-use crate::{Action, Effect, Registry, Tool, ToolError, Toolset, Workbench, listing};
+use crate::{Action, Effect, Registry, Tool, ToolError, Toolset, Workbench, listing, mentions};
 
 pub const MEMORY_TOOLSET: &str = "memory";
 const MEMORIES_FOUND: usize = 8;
-
-static WANTS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\b(remember|forget (that|about|what)|your memory|(my|our) goals?)\b")
-        .expect("a valid pattern")
-});
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add(MEMORY_TOOLSET, Remember);
@@ -76,7 +69,9 @@ impl Toolset for Remember {
     }
 
     fn is_wanted(&self, request: &str, _: &Settings) -> bool {
-        WANTS.is_match(request)
+        mentions(request, &["remember", "forget", "memory", "goal"])
+            && regex!(r"(?i)\b(remember|forget (that|about|what)|your memory|(my|our) goals?)\b")
+                .is_match(request)
     }
 }
 

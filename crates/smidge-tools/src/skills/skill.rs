@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use smidge_protocol::one_line;
 use smidge_settings::SkillFolder;
 
 use super::front_matter;
@@ -125,10 +126,6 @@ pub(super) fn page(text: &str, from: usize, max_bytes: usize) -> String {
 pub(super) fn name_from(text: &str) -> String {
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     format!("{:.MAX_NAME_CHARACTERS$}", words.collect::<Vec<_>>().join("-").to_lowercase())
-}
-
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn folded(text: &str) -> String {

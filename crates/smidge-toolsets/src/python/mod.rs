@@ -9,10 +9,12 @@ use serde::Deserialize;
 use serde_json::json;
 use shell_words::quote;
 use smidge_settings::Settings;
-use smidge_tools::{Action, Effect, Registry, Tool, ToolError, Toolset, Workbench, clip_end};
+use smidge_tools::{
+    Action, Effect, Registry, Tool, ToolError, Toolset, Workbench, clip_end, mentions,
+};
 use smidge_workspace::Command;
 
-use crate::guiding::{FENCE, PROMPTS, call, code_question, opening, write_code};
+use crate::guiding::{FENCE, PROMPTS, code_question, opening, write_code};
 
 const RUNNER: &str = include_str!("runner.py");
 /// Linux starts no program with an argument above 128 KiB.
@@ -90,14 +92,15 @@ impl Toolset for Python {
 
     async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
         Some(match snippet_in(bench.request()) {
-            Some(code) => call(bench, Self::NAME, json!({ "code": code })).await,
+            Some(code) => bench.try_call(Self::NAME, json!({ "code": code })).await,
             None => compute(bench).await,
         })
     }
 }
 
 fn is_wanted(request: &str) -> bool {
-    SNIPPET.is_match(request) || COMPUTATION.is_match(request)
+    mentions(request, &["python", "```py"])
+        && (SNIPPET.is_match(request) || COMPUTATION.is_match(request))
 }
 
 fn snippet_in(request: &str) -> Option<&str> {
@@ -122,7 +125,7 @@ async fn compute(bench: &Workbench<'_>) -> Result<String, ToolError> {
         question.prefill.extend(bench.attachment().map(|_| READS_INPUT));
         let code = write_code(bench, question).await?;
         let args = json!({ "code": format!("{preamble}{code}") });
-        Ok::<_, ToolError>((call(bench, Python::NAME, args).await, code))
+        Ok::<_, ToolError>((bench.try_call(Python::NAME, args).await, code))
     };
     let task = ("task", &*task);
     let (mut ran, mut code) = run(PROMPTS.fill("python", &[task])).await?;

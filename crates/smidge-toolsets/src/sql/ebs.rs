@@ -2,9 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-
-use crate::guiding::pattern;
+use regex::{Regex, regex};
 
 const OPENING: &str = "If this is Oracle E-Business Suite R12:";
 const OPERATING_UNITS: &str = "Tables that end in _all hold every operating unit: filter on org_id \
@@ -68,18 +66,17 @@ static MODULES: [Module; 7] = [
     },
 ];
 
-static SUITE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"\b((?-i:EBS) | e-business\s+suite | operating\s+units? | (po|ap|ar|ra|oe)_\w+_all)\b")
-});
-static TABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\w+_\w+)\("));
 static WORDINGS: LazyLock<[[Regex; 2]; 7]> = LazyLock::new(|| {
-    MODULES
-        .each_ref()
-        .map(|it| [it.signs, it.hints].map(|words| pattern(&format!(r"(?-u:\b)({words})(?-u:\b)"))))
+    let pattern =
+        |words| Regex::new(&format!(r"(?xis)(?-u:\b)({words})(?-u:\b)")).expect("a valid pattern");
+    MODULES.each_ref().map(|it| [it.signs, it.hints].map(pattern))
 });
 
 pub(super) fn is_asked_about(request: &str) -> bool {
-    SUITE.is_match(request) || WORDINGS.iter().any(|[signs, _]| signs.is_match(request))
+    let suite = regex!(
+        r"(?xis)\b((?-i:EBS) | e-business\s+suite | operating\s+units? | (po|ap|ar|ra|oe)_\w+_all)\b"
+    );
+    suite.is_match(request) || WORDINGS.iter().any(|[signs, _]| signs.is_match(request))
 }
 
 pub(super) fn whole_guide() -> String {
@@ -93,8 +90,8 @@ pub(super) fn guide_for(question: &str) -> String {
 
 /// The tables that would answer `question`, in a database that has them.
 pub(super) fn tables_for(question: &str) -> Vec<&'static str> {
-    let mut tables = Vec::new();
-    for found in modules_for(question).iter().flat_map(|it| TABLE.captures_iter(it.guide)) {
+    let (table, mut tables) = (regex!(r"(\w+_\w+)\("), Vec::new());
+    for found in modules_for(question).iter().flat_map(|it| table.captures_iter(it.guide)) {
         let (_, [table]) = found.extract();
         if !tables.contains(&table) {
             tables.push(table);

@@ -11,7 +11,7 @@ use super::schema::{Survey, survey};
 use super::statement::{Kind, Statement};
 use super::tools::{Query, Schema, Validate, Write, read_only};
 use super::{CORRECT_IT, Result, ebs, name_one, wrong_query};
-use crate::guiding::{FENCE, PROMPTS, call, code_in, code_question, with_attachment};
+use crate::guiding::{FENCE, PROMPTS, code_in, code_question, with_attachment};
 
 const QUERY_TOKENS: usize = 400;
 /// One for each try. A small model that is shown its mistake mostly makes it again, unless it samples.
@@ -124,7 +124,7 @@ async fn try_out(
         (false, true) => return Err(wrong_query("a SELECT changes nothing")),
         _ => {}
     }
-    call(bench, Validate::NAME, json!({ "database": database.name, "query": sql })).await?;
+    bench.try_call(Validate::NAME, json!({ "database": database.name, "query": sql })).await?;
     run(ask, database, sql, bench).await
 }
 
@@ -138,7 +138,7 @@ async fn run(
     if let Some(path) = ask.save.as_ref().filter(|_| !ask.writes) {
         args["save"] = json!(path);
     }
-    call(bench, if ask.writes { Write::NAME } else { Query::NAME }, args).await
+    bench.try_call(if ask.writes { Write::NAME } else { Query::NAME }, args).await
 }
 
 fn cause(error: &ToolError) -> &str {

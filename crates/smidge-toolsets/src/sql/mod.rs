@@ -45,7 +45,8 @@ impl Toolset for Sql {
         route::Ask::in_request(request, settings.databases()).is_some()
     }
 
-    fn lack(&self, request: &str, settings: &Settings) -> Option<Lack> {
+    fn lack(&self, bench: &Workbench<'_>) -> Option<Lack> {
+        let (request, settings) = (bench.request(), bench.toolkit().settings());
         (!self.is_offered(settings) && route::needs_a_database(request)).then_some(Lack {
             advice: "No database is read, as the settings name none. Add one under [databases.NAME].",
             // The code may answer "What is stored in the database?".

@@ -75,6 +75,11 @@ impl Statement {
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
         let opening = tokens.first().map(|first| first.to_string().to_uppercase());
         let opening = opening.ok_or_else(|| wrong_query("there is no SQL statement"))?;
+        if opening == "PRAGMA" {
+            return Err(wrong_query(
+                "PRAGMA statements are not run; to read one, select from it, as in SELECT * FROM pragma_table_info('orders')",
+            ));
+        }
         let never_run = || wrong_query(format!("{opening:.20} statements are not run"));
         let kind = match &parsed.map_err(wrong_query)?[..] {
             [statement] => kind(statement, &opening).ok_or_else(never_run)?,

@@ -1,13 +1,11 @@
 //! Cuts pages down to the passages that bear on a question.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use rust_stemmers::{Algorithm, Stemmer};
 use smidge_protocol::tokens::weight;
 
-use super::outgoing::URL;
-use crate::guiding::{FENCE, pattern};
+use super::outgoing::url_pattern;
+use crate::guiding::FENCE;
 
 /// A passage ends at the first blank line past this size, and anywhere at twice that.
 const PASSAGE_BYTES: usize = 300;
@@ -17,10 +15,8 @@ const GAP: &str = "[…]\n";
 const STOP_WORDS: &str = "a about an and are as at be by can could do does explain fetch for from has have how i in is it its me my \
     of on or page please read say says should summarise summarize tell that the this to use was we what when where which who why with you";
 
-static LINK: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[([^\[\]]*)\]\(https?://[^\s)]*\)"));
-
 pub(super) fn without_links(markdown: &str) -> String {
-    LINK.replace_all(markdown, "$1").into_owned()
+    regex!(r"(?i)\[([^\[\]]*)\]\(https?://[^\s)]*\)").replace_all(markdown, "$1").into_owned()
 }
 
 pub(super) fn is_stop_word(word: &str) -> bool {
@@ -33,7 +29,7 @@ pub(super) struct Terms(Vec<String>);
 impl Terms {
     pub(super) fn of(question: &str) -> Self {
         let (question, stemmer) =
-            (URL.replace_all(question, " "), Stemmer::create(Algorithm::English));
+            (url_pattern().replace_all(question, " "), Stemmer::create(Algorithm::English));
         let mut terms = Vec::new();
         for word in words(&question.to_lowercase()).filter(|word| !is_stop_word(word)) {
             // The stem of both `retry` and `retries` is `retri`.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use encoding_rs::{Encoding, UTF_8};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, LOCATION};
+use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION};
 use reqwest::{Client, Response, Url};
 use serde_json::json;
 use smidge_protocol::ToolCall;
@@ -77,7 +77,9 @@ impl<'a> Fetcher<'a> {
             None => address::client_for_page(url, self.bench.toolkit().settings()).await?,
         };
         self.clients.lock().unwrap().insert(site, client.clone());
-        let sent = client.get(url.clone()).header(ACCEPT, ACCEPTED).send().await;
+        let request = client.get(url.clone()).header(ACCEPT, ACCEPTED);
+        // Without this header, a server is free to compress.
+        let sent = request.header(ACCEPT_ENCODING, "identity").send().await;
         sent.map_err(|error| http::failure(http::host(url), error))
     }
 

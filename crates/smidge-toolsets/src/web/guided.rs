@@ -3,16 +3,16 @@
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::json;
 use smidge_settings::Settings;
-use smidge_tools::{Lack, NarrowQuestion, Tool, Toolset, Workbench};
+use smidge_tools::{Lack, NarrowQuestion, Tool, Toolset, Workbench, mentions};
 
 use super::excerpt::{is_stop_word, without_links};
-use super::outgoing::{URL, urls_in, without_secrets};
+use super::outgoing::{url_pattern, urls_in, without_secrets};
 use super::tools::{Fetch, MAX_QUERY_LETTERS, PAGES_READ, Research, Scout};
 use super::{Result, image};
-use crate::guiding::{PROMPTS, call, opening, pattern, with_attachment};
+use crate::guiding::{PROMPTS, opening, with_attachment};
 
 /// A small model answers best from little text, and reads it at some 50 tokens a second.
 const READING_BYTES: usize = 1600;
@@ -34,26 +34,6 @@ static SEARCHES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         )),
     ]
 });
-/// Where a query ends and the rest of the order begins.
-static NEXT_STEP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r",?\s+(?:and\s+then|and|then)\s+(?:add|fix|write|create|update|change|implement|make|tell|summari[sz]e)\b | \n",
-    )
-});
-/// The words before a URL that is there to be read, and not to be put into code.
-static READING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?: (?:^|[.,;:(]\s*|\b(?:and|please|you|first)\s+) (?:read|fetch|see|summari[sz]e|explain|look\s+at|scout|explore|search)
-            | according\s+to | following | what\s+(?:does|do|is\s+(?:on|at))
-            | (?:described|documented|explained|shown)\s+(?:at|in|on) )
-          (?:\s+(?:the|this))? (?:\s+(?:docs|documentation|page|article|guide|spec|site))? (?:\s+(?:at|on|in|from))? :?\s+ [<`]?
-          (?<url>https?://\S+)",
-    )
-});
-static SCOUTING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(?:scout|explore|search|docs|documentation|site)\b"));
-/// A URL that is only pointed to, in a request about something else.
-static ASIDE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bsee\b[^/]*https?://"));
 
 /// What a request wants from the web.
 #[derive(Debug, PartialEq)]
@@ -65,14 +45,39 @@ enum Errand<'a> {
 
 impl<'a> Errand<'a> {
     fn in_request(request: &'a str) -> Option<Self> {
-        if let Some(found) = READING.captures(request.trim_start()) {
-            let url = urls_in(found.name("url")?.as_str()).next()?;
-            let is_site = SCOUTING.is_match(&URL.replace(&found[0], ""));
-            return Some(if is_site { Self::Scout(url) } else { Self::Read(url) });
+        Self::reading(request).or_else(|| Self::search(request))
+    }
+
+    fn reading(request: &'a str) -> Option<Self> {
+        if !mentions(request, &["http://", "https://"]) {
+            return None;
+        }
+        // The words before a URL that is there to be read, and not to be put into code.
+        let reading = regex!(
+            r"(?xis)(?: (?:^|[.,;:(]\s*|\b(?:and|please|you|first)\s+) (?:read|fetch|see|summari[sz]e|explain|look\s+at|scout|explore|search)
+            | according\s+to | following | what\s+(?:does|do|is\s+(?:on|at))
+            | (?:described|documented|explained|shown)\s+(?:at|in|on) )
+          (?:\s+(?:the|this))? (?:\s+(?:docs|documentation|page|article|guide|spec|site))? (?:\s+(?:at|on|in|from))? :?\s+ [<`]?
+          (?<url>https?://\S+)"
+        );
+        let found = reading.captures(request.trim_start())?;
+        let url = urls_in(found.name("url")?.as_str()).next()?;
+        let site = regex!(r"(?i)\b(?:scout|explore|search|docs|documentation|site)\b");
+        let is_site = site.is_match(&url_pattern().replace(&found[0], ""));
+        Some(if is_site { Self::Scout(url) } else { Self::Read(url) })
+    }
+
+    fn search(request: &'a str) -> Option<Self> {
+        if !mentions(request, &["web", "internet", "online"]) {
+            return None;
         }
         let found = SEARCHES.iter().find_map(|search| search.captures(request))?;
         let query = found.name("query").or(found.name("bare"))?.as_str();
-        Some(Self::Search(NEXT_STEP.split(query).next()?.trim().trim_end_matches('.')))
+        // Where a query ends and the rest of the order begins.
+        let next_step = regex!(
+            r"(?xis),?\s+(?:and\s+then|and|then)\s+(?:add|fix|write|create|update|change|implement|make|tell|summari[sz]e)\b | \n"
+        );
+        Some(Self::Search(next_step.split(query).next()?.trim().trim_end_matches('.')))
     }
 
     /// The text that bears on the request.
@@ -90,7 +95,7 @@ impl<'a> Errand<'a> {
         };
         let usual_limit = bench.output_bytes();
         bench.limit_output(usual_limit.min(READING_BYTES));
-        let text = call(bench, tool, args).await;
+        let text = bench.try_call(tool, args).await;
         bench.limit_output(usual_limit);
         let text = without_links(&text?);
         Ok(text.rsplit_once(PAGES_READ).map_or(&*text, |(text, _)| text).trim().to_owned())
@@ -100,7 +105,9 @@ impl<'a> Errand<'a> {
         let pages = self.run(bench).await?;
         let task = match self {
             Self::Search(query) => query.to_string(),
-            Self::Read(_) | Self::Scout(_) => URL.replace_all(bench.request(), "the page").into(),
+            Self::Read(_) | Self::Scout(_) => {
+                url_pattern().replace_all(bench.request(), "the page").into()
+            }
         };
         let task = with_attachment(&task, bench);
         let question = PROMPTS.fill("web_answer", &[("pages", &pages), ("task", &task)]);
@@ -140,10 +147,12 @@ impl Toolset for Web {
             || settings.web_research_first && !image::is_wanted(request)
     }
 
-    fn lack(&self, request: &str, settings: &Settings) -> Option<Lack> {
+    fn lack(&self, bench: &Workbench<'_>) -> Option<Lack> {
+        let (request, settings) = (bench.request(), bench.toolkit().settings());
         (!settings.web_enabled && Errand::in_request(request).is_some()).then(|| Lack {
             advice: "The web is off, so nothing is searched or fetched. Add --web to turn it on.",
-            is_vital: !ASIDE.is_match(request),
+            // A URL may be only pointed to, in a request about something else.
+            is_vital: !regex!(r"(?i)\bsee\b[^/]*https?://").is_match(request),
         })
     }
 

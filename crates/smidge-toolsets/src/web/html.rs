@@ -1,13 +1,12 @@
 //! Turns a page's own content into Markdown, without the site's menus and scripts.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use htmd::element_handler::{HandlerResult, Handlers};
 use htmd::node::Node;
 use htmd::options::{BulletListMarker, NestingDepthLimit, Options};
 use htmd::{Element, HtmlToMarkdown};
-use regex::bytes::Regex;
+use regex::bytes::regex;
 use reqwest::Url;
 use smidge_tools::ToolError;
 
@@ -24,9 +23,6 @@ const MAX_DEPTH: usize = 100;
 const MAX_UNCLOSED: usize = 2000;
 /// Elements that have no end, or that the next of their kind ends.
 const SELF_ENDING: &str = "a area base br col dd dt embed hr img input li link meta option p path source td th tr track use wbr";
-
-static TAG: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)</?[a-zA-Z][\w-]*").expect("a valid pattern"));
 
 pub(super) struct Link {
     pub url: Url,
@@ -120,7 +116,7 @@ fn text_of(node: &Node) -> String {
 
 fn is_too_deep(html: &str) -> bool {
     let (mut open, mut unclosed) = (HashMap::<Vec<u8>, usize>::new(), 0);
-    for tag in TAG.find_iter(html.as_bytes()) {
+    for tag in regex!(r"(?-u)</?[a-zA-Z][\w-]*").find_iter(html.as_bytes()) {
         let name = tag.as_bytes()[1..].to_ascii_lowercase();
         let rest = &html.as_bytes()[tag.end()..];
         if let Some(count) = name.strip_prefix(b"/").and_then(|name| open.get_mut(name)) {

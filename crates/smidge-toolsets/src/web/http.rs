@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use reqwest::header::RETRY_AFTER;
+use reqwest::header::{CONTENT_ENCODING, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
 use smidge_model::http::{client_within, root_cause};
+use smidge_protocol::one_line;
 use smidge_tools::ToolError;
 
-use super::{Result, one_line};
+use super::Result;
 
 pub(super) const MOVE_ON: &str = "try again later, or do without it";
+const COMPRESSIONS: [&str; 5] = ["br", "deflate", "gzip", "x-gzip", "zstd"];
 
 pub(super) fn host(url: &Url) -> &str {
     url.host_str().unwrap_or_default()
@@ -17,8 +19,8 @@ pub(super) fn host(url: &Url) -> &str {
 
 /// It leaves out the URL, which may hold a key.
 pub(super) fn failure(who: &str, error: reqwest::Error) -> ToolError {
-    let cause = one_line(&root_cause(&error.without_url()), 160);
-    ToolError::new(format!("the request to {who} failed: {cause}"), MOVE_ON)
+    let cause = one_line(&root_cause(&error.without_url()));
+    ToolError::new(format!("the request to {who} failed: {cause:.160}"), MOVE_ON)
 }
 
 /// It leaves out the body, which may repeat a key.
@@ -47,6 +49,11 @@ pub(super) async fn body(
     mut response: Response,
     max_bytes: usize,
 ) -> Result<(Vec<u8>, bool)> {
+    let coding = response.headers().get(CONTENT_ENCODING).and_then(|it| it.to_str().ok());
+    if let Some(coding) = coding.filter(|it| COMPRESSIONS.contains(&&*it.to_lowercase())) {
+        let cause = format!("{who} compressed its answer with {coding}, which was not asked for");
+        return Err(ToolError::new(cause, "smidge cannot read that; do without it"));
+    }
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(|error| failure(who, error))? {
         bytes.extend_from_slice(&chunk);

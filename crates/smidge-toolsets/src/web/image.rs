@@ -5,20 +5,20 @@ use std::sync::LazyLock;
 
 use async_trait::async_trait;
 use image::{ImageFormat, ImageResult};
-use regex::Regex;
+use regex::{Regex, regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use smidge_protocol::{Event, ToolCall};
 use smidge_settings::Settings;
-use smidge_tools::{Action, Effect, Tool, ToolError, Toolset, Workbench};
+use smidge_tools::{Action, Effect, Tool, ToolError, Toolset, Workbench, mentions};
 use smidge_workspace::Change;
 
 use super::Result;
 use super::excerpt::is_stop_word;
 use super::http::Service;
 use super::outgoing::{self, require_web};
-use crate::guiding::{call, opening, pattern};
+use crate::guiding::opening;
 
 const MODEL: &str = "flux";
 const FORMATS: [ImageFormat; 3] = [ImageFormat::Jpeg, ImageFormat::Png, ImageFormat::WebP];
@@ -27,31 +27,29 @@ const MAX_IMAGE_BYTES: usize = 20 << 20;
 const SIDES: std::ops::RangeInclusive<u32> = 64..=2048;
 const USUAL_SIDE: u32 = 1024;
 const NAME_WORDS: usize = 4;
+const KINDS: [&str; 8] =
+    ["photo", "illustration", "painting", "drawing", "logo", "icon", "image", "picture"];
 
 static ORDER: LazyLock<Regex> = LazyLock::new(|| {
-    opening(
+    let kinds = KINDS.join("|");
+    opening(&format!(
         r"(?:generate|create|make|draw|paint)\s+(?:me\s+)?
           (?: an?\s+(?:image|picture)\s+(?:of|showing)\s+(?<subject>.+)
-            | (?<whole>an?\s+(?:[\w-]+\s+){0,2}(?:photo|illustration|painting|drawing|logo|icon|image|picture)\s+(?:of|showing)\s+.+) )",
-    )
-});
-static DESTINATION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r",?\s+(?:(?:and\s+)?save\s+(?:it\s+)?)?(?:as|to|in|into|at)\s+`?(\S+\.(?:png|jpe?g|webp))`?[\s.]*$",
-    )
-});
-/// Pictures that are made with code.
-static NOT_PAINTED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(?:docker\w*|container|disk|svg|ascii|matplotlib|graphviz|mermaid|dependency\s+graph|(?:this|the|our)\s+(?:app|service|project|repo\w*))\b",
-    )
+            | (?<whole>an?\s+(?:[\w-]+\s+){{0,2}}(?:{kinds})\s+(?:of|showing)\s+.+) )",
+    ))
 });
 
 /// The prompt in a request for a picture, and the file that it names.
 fn order_in(request: &str) -> Option<(&str, Option<&str>)> {
-    let found = ORDER.captures(request).filter(|_| !NOT_PAINTED.is_match(request))?;
+    if !mentions(request, &KINDS) {
+        return None;
+    }
+    let found = ORDER.captures(request).filter(|_| !is_made_with_code(request))?;
     let prompt = found.name("subject").or(found.name("whole"))?.as_str();
-    Some(match DESTINATION.captures(prompt) {
+    let destination = regex!(
+        r"(?xis),?\s+(?:(?:and\s+)?save\s+(?:it\s+)?)?(?:as|to|in|into|at)\s+`?(\S+\.(?:png|jpe?g|webp))`?[\s.]*$"
+    );
+    Some(match destination.captures(prompt) {
         Some(file) => (&prompt[..file.get(0)?.start()], Some(file.get(1)?.as_str())),
         None => (prompt.trim_end_matches([' ', '.', '?', '\n']), None),
     })
@@ -79,7 +77,7 @@ impl Toolset for Generate {
         if let Some(path) = path {
             args["path"] = path.into();
         }
-        Some(call(bench, Self::NAME, args).await)
+        Some(bench.try_call(Self::NAME, args).await)
     }
 }
 
@@ -184,6 +182,14 @@ fn unused_name(prompt: &str, bench: &Workbench) -> String {
     let is_free = |name: &String| bench.workspace().root().join(name).symlink_metadata().is_err();
     let mut names = [format!("{stem}.jpg")].into_iter().chain(numbered);
     names.find(is_free).expect("a folder holds only so many files")
+}
+
+/// Whether the picture is one that is not painted.
+fn is_made_with_code(request: &str) -> bool {
+    let signs = regex!(
+        r"(?xis)\b(?:docker\w*|container|disk|svg|ascii|matplotlib|graphviz|mermaid|dependency\s+graph|(?:this|the|our)\s+(?:app|service|project|repo\w*))\b"
+    );
+    signs.is_match(request)
 }
 
 #[cfg(test)]

@@ -31,10 +31,3 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add(IMAGES_TOOLSET, image::Generate);
     registry.add_toolset(IMAGES_TOOLSET, image::Generate);
 }
-
-/// Text from outside as one line of at most `max_letters`.
-fn one_line(text: &str, max_letters: usize) -> String {
-    let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
-    let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
-    line.chars().take(max_letters).collect()
-}

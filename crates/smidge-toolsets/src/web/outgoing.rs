@@ -1,20 +1,18 @@
 //! What may go out, and whether the user has to approve it.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 use percent_encoding::percent_decode_str;
-use regex::Regex;
+use regex::{Regex, regex};
 use reqwest::Url;
+use smidge_protocol::one_line;
 use smidge_tools::{Effect, ToolError, Workbench};
 use smidge_workspace::secrets::MARKER;
 
-use super::{Result, one_line};
-use crate::guiding::pattern;
+use super::Result;
 
 const MAX_URL_BYTES: usize = 2048;
-
-pub(super) static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\bhttps?://[^\s<>"`]+"#));
 
 pub(super) fn require_web(bench: &Workbench) -> Result<()> {
     if bench.toolkit().settings().web_enabled {
@@ -36,7 +34,7 @@ pub(super) fn line(bench: &Workbench, text: &str, max_letters: usize) -> Result<
 }
 
 pub(super) fn without_secrets(bench: &Workbench, text: &str) -> String {
-    one_line(&bench.redact(text).replace(MARKER, " "), usize::MAX)
+    one_line(&bench.redact(text).replace(MARKER, " "))
 }
 
 /// Whether the user typed every word of `text`.
@@ -78,9 +76,13 @@ pub(super) fn url(bench: &Workbench, text: &str) -> Result<Url> {
     })
 }
 
+pub(super) fn url_pattern() -> &'static Regex {
+    regex!(r#"(?i)\bhttps?://[^\s<>"`]+"#)
+}
+
 /// The URLs in a sentence, without the punctuation around them.
 pub(super) fn urls_in(text: &str) -> impl Iterator<Item = &str> {
-    URL.find_iter(text).map(|found| {
+    url_pattern().find_iter(text).map(|found| {
         let closers = if found.as_str().contains('(') { ".,;:!?'" } else { ".,;:!?')" };
         found.as_str().trim_end_matches(|letter| closers.contains(letter))
     })

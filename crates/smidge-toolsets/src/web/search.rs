@@ -4,12 +4,13 @@ use futures_util::future::join_all;
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use smidge_protocol::one_line;
 use smidge_settings::Settings;
 use smidge_tools::{ToolError, Workbench};
 
+use super::Result;
 use super::http::{MOVE_ON, Service};
 use super::outgoing::{as_sent, page_url};
-use super::{Result, one_line};
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
 const MAX_HITS: usize = 8;
@@ -99,7 +100,8 @@ impl<'a> Engine<'a> {
             })),
         });
         let reply: Value = serde_json::from_slice(&reply.await?).map_err(|_| service.nonsense())?;
-        let shown = |text: &str, max_letters| one_line(&bench.redact(text), max_letters);
+        let shown =
+            |text: &str, letters: usize| format!("{:.letters$}", one_line(&bench.redact(text)));
         let failed = |why: &str| {
             ToolError::new(
                 format!("{} failed: {}", service.name, shown(why, TITLE_LETTERS)),

@@ -82,7 +82,8 @@ async fn a_wrong_connection_is_an_error_that_creates_nothing() {
     scene.fails("sql", "SELECT 1", "smidge config trust").await;
 
     let scene = scene.settings("[databases.a]\nurl = 'sqlite:notes.db'");
-    scene.fails("sql", "SELECT * FROM t", "not a database").await;
+    scene.fails("sql", "SELECT * FROM t", "correct its `url`").await;
+    scene.fails("sql", "pragma table_info(t)", "SELECT * FROM pragma_table_info(").await;
     let scene = scene.settings("[databases.a]\nurl = 'mysql://db'");
     scene.fails("sql", "SELECT 1", "`url` must be").await;
     let scene =

@@ -130,6 +130,10 @@ fn cell(value: ValueRef, limits: Limits) -> Cell {
 fn explained(error: Error) -> ToolError {
     use ErrorCode::{ConstraintViolation, OutOfMemory, TooBig, TypeMismatch, Unknown};
     match (error.sqlite_error_code(), error) {
+        (Some(ErrorCode::NotADatabase), _) => ToolError::new(
+            "the file is not a database of SQLite's, or it is encrypted",
+            "tell the user to correct its `url` under [databases]",
+        ),
         (_, Error::SqlInputError { msg, .. }) => wrong_query(msg),
         (
             None | Some(Unknown | TooBig | OutOfMemory | ConstraintViolation | TypeMismatch),

@@ -1,22 +1,24 @@
 //! The `ssh` toolset: one command on a host that the settings name, through the user's own OpenSSH.
 
+mod order;
+
 use std::path::Path;
-use std::sync::LazyLock;
 
 use async_trait::async_trait;
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use smidge_code::is_installed;
 use smidge_protocol::Occupation;
 use smidge_settings::Settings;
 use smidge_tools::{
     Action, Effect, Lack, Registry, Tool, ToolError, Toolset, Workbench, clip_middle,
 };
 use smidge_workspace::sandbox::search_path_outside;
-use smidge_workspace::{Command, Ending, Shell};
+use smidge_workspace::{Command, Ending, Shell, Workspace};
 
-use crate::guiding::{PROMPTS, call, code_question, opening, pattern, with_attachment, write_code};
+use crate::guiding::{PROMPTS, code_question, with_attachment, write_code};
+use order::{Order, is_for_another_machine, listed};
 
 /// On the command line, they beat the user's `ssh_config`.
 const OPTIONS: [&str; 12] = [
@@ -40,65 +42,9 @@ const SSH_FAILED: i32 = 255;
 const MAX_COMMAND_BYTES: usize = 16 << 10;
 const COMMAND_TOKENS: usize = 96;
 
-static ORDERS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-    let host = r"(?:the\s+)?(?:host\s+|server\s+)?`?(?<host>[\w@.:\[\]-]*[\w\]])`?(?:\s+(?:host|server|machine))?";
-    let task = r"(?<task>(?:run|execute|show|list|check|print|count|tail|start|stop|restart|how\s+m(?:uch|any))\b.*?)";
-    [
-        format!(r"ssh\s+(?:(?:in|on)?to\s+)?{host}(?:\s+(?:and|to)|[,:])\s+(?<task>.+?)[\s.?]*$"),
-        format!(r"on\s+{host}[,:]?\s+{task}[\s.?]*$"),
-        format!(r"{task}\s+on\s+{host}(?:\s+(?:over|via|with)\s+ssh)?[\s.?]*$"),
-    ]
-    .map(|source| opening(&source))
-});
-static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:(?:run|execute)\s+)?`([^`]+)`$"));
-/// What tells another machine from a file or a version, as in "run `ruff` on src".
-static REMOTE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\bssh\s+((in|on)?to\s|\S+\s+(and|to)\s|\S+[,:]\s) | \b(over|via|with)\s+ssh\b
-          | \bon\s+(the\s+)?`?
-            ((staging|prod|production)([-\d][\w-]*)? | (web|db|app|server|host|vm)-?\d+ | \w+@[\w.:-]+)
-            `?([\s,:]|[.?]*$)",
-    )
-});
-
 pub(crate) fn register(registry: &mut Registry) {
     registry.add(Ssh::NAME, Ssh);
     registry.add_toolset(Ssh::NAME, Ssh);
-}
-
-/// A request to do something on one of the hosts.
-#[derive(Debug, PartialEq)]
-struct Order<'a> {
-    host: &'a str,
-    task: &'a str,
-    /// The command, if the task is nothing but that.
-    command: Option<&'a str>,
-}
-
-impl<'a> Order<'a> {
-    fn in_request(request: &'a str, hosts: &'a [String]) -> Option<Self> {
-        ORDERS.iter().find_map(|order| {
-            let found = order.captures(request)?;
-            let task = found.name("task")?.as_str();
-            let command = LITERAL.captures(task).and_then(|it| Some(it.get(1)?.as_str().trim()));
-            Some(Self { host: listed(&found["host"], hosts)?, task, command })
-        })
-    }
-}
-
-fn is_for_another_machine(request: &str) -> bool {
-    REMOTE.is_match(request) && ORDERS.iter().any(|order| order.is_match(request))
-}
-
-/// The entry that is `name`, or else the only one that is `name` with a user or a port.
-fn listed<'h>(name: &str, hosts: &'h [String]) -> Option<&'h str> {
-    let is_that_machine = |entry: &&String| {
-        let mut parts = entry.rsplit('@').next().unwrap_or_default().split(':');
-        parts.next().is_some_and(|machine| machine.eq_ignore_ascii_case(name))
-    };
-    let mut machines = hosts.iter().filter(is_that_machine);
-    let only = machines.next().filter(|_| machines.next().is_none());
-    hosts.iter().find(|entry| *entry == name).or(only).map(String::as_str)
 }
 
 struct Ssh;
@@ -186,9 +132,10 @@ impl Toolset for Ssh {
         Order::in_request(request, &settings.ssh_hosts).is_some()
     }
 
-    fn lack(&self, request: &str, _: &Settings) -> Option<Lack> {
-        is_for_another_machine(request).then_some(Lack {
-            advice: "That machine is not one that the settings name. Add it to ssh.hosts.",
+    fn lack(&self, bench: &Workbench<'_>) -> Option<Lack> {
+        let is_here = |name: &str| has_entry_called(name, bench.workspace());
+        is_for_another_machine(bench.request(), is_here).then_some(Lack {
+            advice: "That machine is not one that the settings name. Add it to ssh.hosts. If you meant no machine, say it without \"on NAME\".",
             is_vital: true,
         })
     }
@@ -203,6 +150,20 @@ impl Toolset for Ssh {
     }
 }
 
+/// Whether any file or folder has this name, with or without its extension.
+fn has_entry_called(name: &str, workspace: &Workspace) -> bool {
+    let is_it = |path: &Path| {
+        [path.file_name(), path.file_stem()]
+            .iter()
+            .flatten()
+            .any(|it| it.eq_ignore_ascii_case(name))
+    };
+    let walk = workspace.walk_where(Path::new(""), |entry| {
+        entry.depth() == 0 || !is_installed(entry.file_name().as_ref())
+    });
+    workspace.root().join(name).exists() || walk.build().flatten().any(|entry| is_it(entry.path()))
+}
+
 async fn carry_out(order: Order<'_>, bench: &Workbench<'_>) -> Result<String, ToolError> {
     let command = match order.command {
         Some(command) => command.to_owned(),
@@ -213,64 +174,7 @@ async fn carry_out(order: Order<'_>, bench: &Workbench<'_>) -> Result<String, To
             written.trim_start_matches("$ ").to_owned()
         }
     };
-    let ran = call(bench, Ssh::NAME, json!({ "host": order.host, "command": command })).await;
+    let ran = bench.try_call(Ssh::NAME, json!({ "host": order.host, "command": command })).await;
     let after_command = |output| format!("{}$ {command}\n{output}", order.host);
     ran.map(after_command).map_err(|error| ToolError(after_command(error.0)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_machine_is_told_from_a_file_without_the_settings() {
-        for request in [
-            "Run `rm -r cache` on production.",
-            "Run `uptime` on web-2",
-            "ssh to db7 and run `ls`",
-            "On deploy@db.lan, show the free space",
-            "Run `uptime` on db7 over ssh",
-        ] {
-            assert!(is_for_another_machine(request), "{request}");
-        }
-        for request in [
-            "Run `ruff check` on src",
-            "Run `yamllint` on staging.yml",
-            "Run the ssh tests on Linux",
-            "Why does the login fail on staging?",
-        ] {
-            assert!(!is_for_another_machine(request), "{request}");
-        }
-    }
-
-    #[test]
-    fn only_an_order_for_a_listed_host_wants_ssh() {
-        let hosts = ["staging", "deploy@db.lan:2222", "a@twice", "b@twice"].map(String::from);
-        let order = |request| Order::in_request(request, &hosts);
-        for (request, host, task, command) in [
-            ("Run `uptime` on staging.", "staging", "Run `uptime`", Some("uptime")),
-            ("on DB.lan: run `df -h`", &hosts[1], "run `df -h`", Some("df -h")),
-            ("ssh into a@twice and see who is there", "a@twice", "see who is there", None),
-            (
-                "show what is on port 80 on the staging server",
-                "staging",
-                "show what is on port 80",
-                None,
-            ),
-            ("run `ls` but not `rm x` on staging", "staging", "run `ls` but not `rm x`", None),
-        ] {
-            assert_eq!(order(request), Some(Order { host, task, command }), "{request}");
-        }
-        for request in [
-            "add an ssh option",
-            "Fix the bug that we saw on staging",
-            "Why does the login fail on staging?",
-            "never run `reboot` on staging",
-            "run the tests on Python 3.12",
-            "run `uptime` on twice",
-            "ssh to production and run `ls`",
-        ] {
-            assert_eq!(order(request), None, "{request}");
-        }
-    }
 }
