@@ -37,8 +37,7 @@ impl Instructions {
         let mut instructions = Self::default();
         let mut seen = Vec::new();
         for (folder, confined_to) in team.into_iter().chain([(user, None)]).chain(project) {
-            let mut paths = NAMES.iter().map(|name| folder.join(name));
-            let Some(path) = paths.find(|path| path.is_file()) else { continue };
+            let Some(path) = file_in(folder) else { continue };
             let added = resolve(&path, confined_to).and_then(|real| {
                 if !seen.contains(&real) {
                     instructions.add(&path, &real)?;
@@ -75,6 +74,16 @@ impl Instructions {
     fn notice(&mut self, path: &Path, what: &str) {
         self.notices.push(format!("{} {what}", spelt_out(path.display())));
     }
+}
+
+/// The first of the names that `folder` has. Any letter case will do, as it would on macOS.
+fn file_in(folder: &Path) -> Option<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+    NAMES.iter().find_map(|wanted| {
+        let fitting = names.iter().filter(|name| name.eq_ignore_ascii_case(wanted));
+        fitting.map(|name| folder.join(name)).filter(|path| path.is_file()).min()
+    })
 }
 
 /// Where `path` leads, unless a clone could use that to send the user's files to a model.

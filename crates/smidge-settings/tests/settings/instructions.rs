@@ -9,7 +9,7 @@ fn instructions_run_from_the_team_down_to_the_workspace() {
     let scratch = Scratch::new(&[
         (USER, "extends = '../team'"),
         ("AGENTS.md", "above the repository"),
-        ("team/AGENTS.md", "team"),
+        ("team/agents.md", "team"),
         ("home/CLAUDE.md", "user"),
         ("repo/AGENTS.md", "\u{feff}the\r\nroot\r\n"),
         ("repo/CLAUDE.md", "passed over"),
