@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use smidge_agent::{Agent, Task, mended};
+use smidge_chat::slash_command;
 use smidge_protocol::{Problem, ToolCall};
 use smidge_session::Session;
 use smidge_tools::{ToolOutput, Toolkit};
@@ -20,6 +21,7 @@ const MAX_INPUT_BYTES: u64 = 16 << 20;
 const INPUT_NOTICE_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(mut app: App, text: String) -> Status {
+    refuse_slash_command(&text)?;
     let cancel = app.cancel.clone();
     let prepared = cancel.run_until_cancelled(async {
         config::settle_trust(&mut app).await?;
@@ -36,6 +38,22 @@ pub(super) async fn run(mut app: App, text: String) -> Status {
     let (test, plan) = (test.clone(), *plan);
     let task = Task { attachment, test, plan, as_patch, cancel, ..Task::new(text) };
     Ok(agent.run(task).await.exit_status())
+}
+
+/// A model would only pretend to carry one out. The words "/skill NAME" work in any request.
+fn refuse_slash_command(text: &str) -> Result<(), Problem> {
+    let mut words = text.split_whitespace();
+    let command = words.next().and_then(|word| slash_command(word.strip_prefix('/')?));
+    let has_arguments = words.next().is_some();
+    // "/stats returns 500" is about a web page.
+    match command.filter(|it| !has_arguments || !(it.arguments.is_empty() || it.name == "skill")) {
+        None => Ok(()),
+        Some(command) => Err(Problem::usage(
+            format!("/{} works only in a conversation", command.name),
+            "run `smidge` and type it there, or see `smidge --help` for a flag or command that \
+             does the same; to send this to the model, put a word before it",
+        )),
+    }
 }
 
 fn session(app: &App, toolkit: &Toolkit) -> Result<Option<Session>, Problem> {

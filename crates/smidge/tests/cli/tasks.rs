@@ -141,3 +141,14 @@ fn a_planted_key_is_in_nothing_that_smidge_prints_or_keeps() {
     );
     assert!(KEYS.iter().all(|key| !everything.contains(key)));
 }
+
+#[test]
+fn a_slash_command_is_no_task_but_a_path_or_a_skill_is() {
+    let scene = Scene::new();
+    scene.script([json!("Noted.")]);
+    scene.run(&["-p", "/memory"]).fails(2, "/memory works only in a conversation");
+    scene.run(&["-p", " /Plan fix double"]).fails(2, "/plan works only");
+    for task in ["/stats is slow", "/usr is full", "/skill deploy"] {
+        assert!(scene.run(&["-p", task]).ok().stdout.starts_with("Noted."));
+    }
+}
