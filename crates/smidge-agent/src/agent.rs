@@ -149,7 +149,8 @@ impl Agent {
         }
         let (ending, plan) = (run.settle_attempts().and(ending), run.plan.take());
         // With a test command, success always means that it passes.
-        let has_no_failure = !run.has_test() || run.last_test.as_ref().is_some_and(TestRun::passed);
+        let has_no_failure =
+            run.users_test().is_none() || run.last_test.as_ref().is_some_and(TestRun::passed);
         let mut outcome = run.conclude(ending);
         if outcome.stop == Stop::Planned {
             let advice = plan::how_to_accept(!self.conversation.id().is_empty());

@@ -24,7 +24,7 @@ impl Run<'_> {
         for path in files {
             let tool = if bench.workspace().root().join(path).is_dir() { "list" } else { "read" };
             let call = ToolCall::new(tool, json!({ "path": path }));
-            let text = bench.call(ToolCall { id: bench.next_call_id(), ..call }).await.text;
+            let text = bench.call_own(call).await.text;
             parts.push(PROMPTS.fill("attached", &[("path", path), ("text", text.trim_end())]));
         }
         bench.limit_output(usual);

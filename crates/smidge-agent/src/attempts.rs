@@ -2,12 +2,13 @@
 
 use std::sync::atomic::Ordering;
 
-use smidge_guided::{Finding, Intent};
+use smidge_guided::Finding;
 use smidge_protocol::{Mode, Permissions, Problem, Stop};
 use smidge_tools::{Baseline, TestRun, problem};
 use smidge_workspace::history::Aside;
 
-use crate::run::{Chosen, Ending, Run};
+use crate::route::{Chosen, Route};
+use crate::run::{Ending, Run};
 use crate::tool_loop;
 
 /// What earlier tries leave to be settled, however the work ends.
@@ -22,11 +23,10 @@ impl Run<'_> {
     /// Works on the task until an attempt passes or none is left. The last one's changes stay.
     pub(crate) async fn make_attempts(
         &mut self,
-        chosen: &Chosen,
-        mode: Mode,
+        route: &Route,
         task: &str,
-        intent: Option<Intent>,
     ) -> Result<Ending, Problem> {
+        let &Route { ref chosen, mode, intent } = route;
         let (settings, events) = (self.bench.toolkit().settings(), self.bench.events());
         let mut attempts = settings.attempts;
         if attempts > 1 && self.baseline.is_none() {
@@ -134,9 +134,8 @@ impl Run<'_> {
 /// More tests pass and none has begun to fail, or tests that could not even be loaded now run.
 fn gets_further(before: &TestRun, now: &TestRun) -> bool {
     let [old, new] = [before, now].map(|run| run.report.counts.unwrap_or_default());
-    let breaks_none = now.report.failing.iter().all(|test| before.report.failing.contains(test));
     match old.passed {
         0 => new.passed > 0 || new.failed > old.failed.max(1),
-        passed => new.passed > passed && breaks_none,
+        passed => new.passed > passed && !now.has_broken(before),
     }
 }

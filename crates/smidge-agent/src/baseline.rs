@@ -1,19 +1,77 @@
-//! The test run before the work, which a broken environment does not get past.
+//! The test command, and its run before the work, which a broken environment does not get past.
 
+use std::path::Path;
 use std::time::Duration;
 
-use smidge_code::{Breakage, breakage};
-use smidge_protocol::{Mode, Problem};
-use smidge_tools::{BEYOND_UNDO, Baseline, TestRun};
+use smidge_code::{Breakage, breakage, usual_test_command};
+use smidge_guided::Intent;
+use smidge_protocol::{Mode, Problem, ToolCall};
+use smidge_tools::{BEYOND_UNDO, Baseline, Effect, TestRun};
 use smidge_workspace::sandbox::{Denial, Grant};
 
+use crate::route;
 use crate::run::Run;
 
 /// A first test run that is silent for this long may be in an endless loop. Guided mode looks into
 /// that at once instead of waiting for the time limit.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Files at the root, one for each language that has a checker.
+const SOME_FILES: [&str; 4] = ["*.rs", "*.go", "*.ts", "*.py"];
 
 impl Run<'_> {
+    /// The test command that the user has named, for this task or in the settings.
+    pub(crate) fn users_test(&self) -> Option<&String> {
+        self.task.test.as_ref().or(self.bench.toolkit().settings().test.as_ref())
+    }
+
+    /// The command that is to decide the task.
+    pub(crate) async fn test_command(&self) -> Option<String> {
+        match self.users_test() {
+            Some(command) => Some(command.clone()),
+            None => self.propose_test().await,
+        }
+    }
+
+    /// Names the package's usual test command, and takes it up if the request is about failing tests.
+    async fn propose_test(&self) -> Option<String> {
+        if self.intent != Some(Intent::Change) {
+            return None;
+        }
+        if let Some(checker) = self.checker_as_test().await {
+            return Some(checker);
+        }
+        if self.own_test_command(self.intent, None).await.is_some() {
+            return None;
+        }
+        let command = self.bench.toolkit().blocking(usual_test_command).await?;
+        // smidge chose it and not the user, so it passes the gate like any command of the model's.
+        let call = ToolCall::new("shell", serde_json::json!({ "command": command }));
+        if route::is_about_failing_tests(&self.request)
+            && self.bench.permit(&call, &Effect::Command(command.clone())).await.is_ok()
+        {
+            self.bench.events().notice(format!("no --test was given, so `{command}` decides"));
+            return Some(command);
+        }
+        self.bench.events().notice(format!("to have the result checked, add --test '{command}'"));
+        None
+    }
+
+    /// The project's checker, if its errors are what the request is about.
+    async fn checker_as_test(&self) -> Option<String> {
+        if !route::is_about_type_errors(&self.request) {
+            return None;
+        }
+        let line = self.bench.checkers(SOME_FILES.map(Path::new)).into_iter().next()?.line;
+        self.bench.may_run(&line).await.then(|| {
+            self.bench.events().notice(format!("no --test was given, so `{line}` decides"));
+            line
+        })
+    }
+
+    pub(crate) fn has_failing_baseline(&self) -> bool {
+        self.baseline.as_ref().is_some_and(|baseline| !baseline.run.passed())
+    }
+
     /// Sets the baseline, unless the tests have to wait for a plan to be accepted.
     pub(crate) async fn take_baseline(
         &mut self,

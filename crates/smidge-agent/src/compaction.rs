@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use smidge_protocol::{Message, ToolCall};
+use smidge_tools::{Registry, USE};
 
 use crate::conversation::{NOTE, calls_of};
 use crate::pins;
@@ -28,7 +29,8 @@ const MAX_STEPS: usize = 40;
 const MIN_STEPS: usize = 6;
 
 /// What is true now, whatever the conversation says.
-pub(crate) struct Facts {
+pub(crate) struct Facts<'a> {
+    pub registry: &'a Registry,
     pub changed_files: Vec<String>,
     pub last_test: Option<String>,
     /// The to-do list, and whatever else still holds.
@@ -133,25 +135,22 @@ fn summary(removed: &[Message], facts: &Facts, max_steps: usize) -> String {
                 plan = Some(&reply.text)
             }
             Message::Assistant(reply) if !reply.text.trim().is_empty() => {
-                steps.push(format!("- you said: {}", one_line(&reply.text)))
-            }
-            Message::Tool { output, tool, .. }
-                if ["write", "edit", "replace"].contains(&tool.as_str()) =>
-            {
-                files.extend(
-                    one_line(output)
-                        .strip_prefix("Changed ")
-                        .or(one_line(output).strip_prefix("Created ")),
-                );
+                steps.push(format!("- you said: {}", opening(&reply.text)))
             }
             _ => {}
         }
-        steps.extend(
-            calls_of(message)
-                .iter()
-                .zip(&removed[at + 1..])
-                .map(|(call, result)| step(call, result)),
-        );
+        for (call, result) in calls_of(message).iter().zip(&removed[at + 1..]) {
+            let Message::Tool { output, .. } = result else { continue };
+            let core = in_core_terms(call, facts.registry);
+            if ["write", "edit", "replace"].contains(&core.tool.as_str()) {
+                files.extend(output.lines().map_while(changed_file));
+            }
+            let last_line = output.lines().last().filter(|_| core.tool != "read");
+            let outcome = last_line.map(|line| format!(": {}", opening(line))).unwrap_or_default();
+            // The model knows a tool by the name that it was offered.
+            let name = if call.tool == USE { &core.tool } else { &call.tool };
+            steps.push(format!("- {name} {}{outcome}", opening(core.subject())));
+        }
     }
 
     if let Some(plan) = plan {
@@ -187,22 +186,26 @@ fn is_plan(text: &str, has_one: bool) -> bool {
     let is_item = |line: &&str| {
         line.trim_start().trim_start_matches(char::is_numeric).starts_with(['.', ')', '-', '*'])
     };
-    let opening = one_line(text).to_lowercase();
+    let opening = opening(text).to_lowercase();
     opening.starts_with("plan")
         || (text.lines().filter(is_item).count() >= 2 && (!has_one || opening.contains("plan")))
 }
 
-fn step(call: &ToolCall, result: &Message) -> String {
-    let outcome = match result {
-        Message::Tool { output, .. } if call.tool != "read" => {
-            format!(": {}", one_line(output.lines().last().unwrap_or_default()))
-        }
-        _ => String::new(),
-    };
-    format!("- {} {}{outcome}", call.tool, one_line(call.subject()))
+/// The call that one through `use`, or to a pack's tool, stands for.
+fn in_core_terms(call: &ToolCall, registry: &Registry) -> ToolCall {
+    let call = registry.unwrap(call.clone());
+    match registry.pack() {
+        Some(pack) => pack.shown(call),
+        None => call,
+    }
 }
 
-fn one_line(text: &str) -> &str {
+fn changed_file(line: &str) -> Option<&str> {
+    ["Changed ", "Created ", "Deleted "].iter().find_map(|done| line.strip_prefix(done))
+}
+
+/// The start of a text's first line.
+fn opening(text: &str) -> &str {
     let line = text.trim().lines().next().unwrap_or_default();
     &line[..line.floor_char_boundary(STEP_BYTES)]
 }

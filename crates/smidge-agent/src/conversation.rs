@@ -199,6 +199,20 @@ impl Conversation {
     }
 }
 
+/// The latest request that has a reply, and the last of what was replied.
+pub(crate) fn last_exchange(messages: &[Message]) -> Option<(&str, &str)> {
+    let mut backwards = messages.iter().rev();
+    let reply = backwards.find_map(|message| match message {
+        Message::Assistant(reply) => Some(&reply.text),
+        _ => None,
+    })?;
+    let request = backwards.find_map(|message| match message {
+        Message::User { text } if !text.starts_with(NOTE) => Some(text),
+        _ => None,
+    })?;
+    Some((request, reply))
+}
+
 pub(crate) fn calls_of(message: &Message) -> &[ToolCall] {
     match message {
         Message::Assistant(reply) => &reply.calls,

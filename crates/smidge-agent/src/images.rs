@@ -1,17 +1,20 @@
 //! The images that a request is about. They are looked at before any model works on it, since a
 //! model that was only told their names would make up what they show.
 
+mod wording;
+
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use serde_json::json;
 use smidge_guided::Intent;
-use smidge_protocol::{Image, Problem, Stop, ToolCall};
+use smidge_protocol::{Image, Mode, Stop, ToolCall};
 use smidge_tools::{IMAGE_ASK, IMAGES_TOOLSET, ToolOutput};
 use smidge_workspace::Workspace;
 
+use self::wording::Wording;
 use crate::PROMPTS;
 use crate::run::{Ending, Run};
 
@@ -20,44 +23,6 @@ const MAX_IMAGES: usize = 8;
 const MAX_NAMES: usize = 50;
 /// How far a name with spaces in it may reach back.
 const NAME_BYTES: usize = 255;
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?xi){source}")).expect("a valid pattern")
-}
-
-static NAME_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w)](\.\w+)+"));
-// In the patterns below, `§` stands where an image was named.
-static INTRODUCED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"(\b(the|this|my)\s+)? (\b(image|picture|screenshot|photo|file)\s+)? (?<at>@)? ["'`]? § ["'`]?"#,
-    )
-});
-static POINTS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"@§ | \b(in|on|describe|transcribe|read|explain|summari[sz]e|see|look\s+at|like|match(es)?)\s+§
-          | §\s+(shows?|depicts?|says?|looks?)\b",
-    )
-});
-static ONLY_SEEMS_TO_POINT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"§\s+shows?\s+up\b | \b(save|write|store|put)\b[^.]*\s(in|on)\s+§"));
-static ASKS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\? | ^\W*(please\s+)?(transcribe|read|look|count|list|describe|wh(at|o|ich))\b | ^\W*$",
-    )
-});
-/// Words of a question that the picture alone cannot answer.
-static BEYOND_THE_PICTURE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b( code | functions? | methods? | class | modules? | scripts? | tests? | files? | folders? | repo\w* | project
-            | git | commit\w* | (load|import|referenc|generat|creat|chang|exist|fail|caus|convert|resiz|compress)\w*
-            | use[sd]? | serve[sd]? | size | bytes | big | large | delete | remove | rename | fix | bug | why
-            | how\s+(do|can|to|would) | should )\b
-          | where(\s+is|'s)\s+§ | \bshows?\s+up\b | \w\w\.[a-z]{1,4}\b",
-    )
-});
-/// An image that is set beside a question, and is no part of its sentence.
-static SET_BESIDE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^\s*@?§[\s:,]* | (?<stop>[.?!:\n])\s*@?§\s*$"));
 
 #[derive(Debug, Default)]
 pub(crate) struct Images {
@@ -77,15 +42,13 @@ impl Images {
         if paths.is_empty() && names.is_empty() {
             return Self::default();
         }
-        let mut wording = request.to_owned();
-        names.iter().rev().for_each(|name| wording.replace_range(name.clone(), "§"));
-        let wording = INTRODUCED.replace_all(&wording, "$at§");
+        let wording = Wording::of(request, &names);
 
         let intent = Intent::by_rules(request);
-        let asks = intent == Some(Intent::Question)
-            || intent != Some(Intent::Change) && ASKS.is_match(&wording);
-        let asks_only_that = asks && !BEYOND_THE_PICTURE.is_match(&wording);
-        let points = POINTS.is_match(&ONLY_SEEMS_TO_POINT.replace_all(&wording, ""));
+        let asks =
+            intent == Some(Intent::Question) || intent != Some(Intent::Change) && wording.asks();
+        let asks_only_that = asks && !wording.goes_beyond_the_picture();
+        let points = wording.points();
         for name in names.into_iter().filter(|_| points || asks_only_that) {
             let name = &request[name];
             if files.iter().any(|file| Path::new(file).ends_with(name)) {
@@ -96,10 +59,7 @@ impl Images {
             paths.extend(path.filter(|path| !paths.contains(path)));
         }
         let stands_alone = asks_only_that && paths.len() == 1 && files.len() <= 1;
-        let question = stands_alone.then(|| {
-            let question = SET_BESIDE.replace_all(&wording, "$stop");
-            question.replace("@§", "§").replace('§', "the image").trim().to_owned()
-        });
+        let question = stands_alone.then(|| wording.question());
         Self { are_needed: asks && !paths.is_empty(), paths, question }
     }
 
@@ -120,7 +80,8 @@ impl Images {
 /// Where `request` names an image. A name has spaces only if there is such a file in `root`.
 fn names_in(request: &str, root: &Path) -> Vec<Range<usize>> {
     let mut names: Vec<Range<usize>> = Vec::new();
-    let ends = NAME_END.find_iter(request).filter(|end| Image::is_named_by(end.as_str()));
+    let ends = regex!(r"[[:word:][:^ascii:])](\.[[:word:]]+)+").find_iter(request);
+    let ends = ends.filter(|end| Image::is_named_by(end.as_str()));
     for end in ends.map(|found| found.end()).take(MAX_NAMES) {
         let earliest = request.ceil_char_boundary(end.saturating_sub(NAME_BYTES));
         let earliest = earliest.max(names.last().map_or(0, |name| name.end));
@@ -166,31 +127,28 @@ impl Run<'_> {
         }
     }
 
-    /// Has the vision model answer the request alone.
-    pub(crate) async fn answer_from_image(&mut self) -> Result<Ending, Problem> {
-        let ToolOutput { ok, text } = self.look_at(&self.images.paths[0]).await;
-        self.record_reply(&text)?;
-        Ok(if ok { Ending::done(text) } else { Ending::failed(Stop::GaveUp, text) })
-    }
-
-    /// What the images show, for the model that does the work. The error is why the request fails.
-    pub(crate) async fn seen_in_images(&self) -> Result<Option<String>, Ending> {
+    /// What the images show, for the model that does the work. The request ends here if the vision
+    /// model answers it alone, or if it cannot be done unseen.
+    pub(crate) async fn look_at_images(&self, mode: Mode) -> ControlFlow<Ending, Vec<String>> {
         let Images { paths, are_needed, .. } = &self.images;
+        if mode == Mode::Guided && self.images.are_all_it_asks_about() {
+            return Break(self.look_at(&paths[0]).await.into());
+        }
         if paths.len() > MAX_IMAGES {
             let reason =
                 format!("A request can be about {MAX_IMAGES} images at most. Split it up.");
-            return Err(Ending::failed(Stop::GaveUp, reason));
+            return Break(Ending::failed(Stop::GaveUp, reason));
         }
         let mut parts = Vec::new();
         for path in paths {
             let ToolOutput { ok, text } = self.look_at(path).await;
             if !ok && *are_needed {
-                return Err(Ending::failed(Stop::GaveUp, text));
+                return Break(Ending::failed(Stop::GaveUp, text));
             }
             let prompt = if ok { "image_seen" } else { "image_unseen" };
             parts.push(PROMPTS.fill(prompt, &[("path", path), ("text", &text)]));
         }
-        Ok(parts.into_iter().reduce(|all, more| all + "\n\n" + &more))
+        Continue(parts)
     }
 
     async fn look_at(&self, path: &str) -> ToolOutput {
@@ -198,7 +156,7 @@ impl Run<'_> {
         if let Some(question) = &self.images.question {
             call.args["question"] = question.as_str().into();
         }
-        self.bench.call(ToolCall { id: self.bench.next_call_id(), ..call }).await
+        self.bench.call_own(call).await
     }
 }
 

@@ -1,29 +1,20 @@
 //! Requests about what is kept between conversations, which rules can carry out.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde_json::json;
 use smidge_guided::Intent;
 use smidge_protocol::view::Step;
-use smidge_protocol::{Message, Mode, Problem, Stop, ToolCall};
-use smidge_tools::{Entry, Kind, MAX_QUESTIONS, MemoryOrder, ToolOutput, checklist, listing};
+use smidge_protocol::{Mode, Problem, ToolCall};
+use smidge_tools::{
+    Entry, Kind, MAX_QUESTIONS, MemoryOrder, ToolOutput, checklist, listing, mentions,
+};
 
 use crate::PROMPTS;
-use crate::conversation::NOTE;
+use crate::conversation::last_exchange;
 use crate::run::{Ending, Run};
 
 /// The request that merges the saved goals into the to-do list, and researches the open ones.
 pub const PLAN_GOALS: &str = "Plan my goals";
-
-static WHAT_IS_REMEMBERED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)^what do you remember( about (me|this project))?\??$")
-        .expect("a valid pattern")
-});
-static SAVE_SKILL: LazyLock<Regex> = LazyLock::new(|| {
-    let order = r"(?i)^(?:please\s+)?save\s+(?:that|this|it)\s+as\s+(?:a|the)\s+skill,?(?:\s+(?:called|named))?\s+\W?([\w-]+)\W*$";
-    Regex::new(order).expect("a valid pattern")
-});
 
 impl Run<'_> {
     /// `None` if the request is about anything else.
@@ -47,21 +38,19 @@ impl Run<'_> {
             let text = "No memory changes while smidge only plans. Say it again without a plan.";
             ToolOutput { ok: false, text: text.into() }
         } else if let Some(order) = order {
-            self.call(order).await
-        } else if WHAT_IS_REMEMBERED.is_match(request) {
+            self.bench.call_own(order).await
+        } else if asks_what_is_remembered(request) {
             self.list_memories()
-        } else if let Some(order) = SAVE_SKILL.captures(request).filter(|_| mode == Mode::Guided) {
-            self.save_last_request(&order[1]).await
+        } else if mode == Mode::Guided
+            && let Some(name) = skill_to_save(request)
+        {
+            self.save_last_request(name).await
         } else {
             return Ok(None);
         };
         // Like small talk, none of this is for a test to check.
         self.intent = Some(Intent::Chat);
-        self.record_reply(&output.text)?;
-        Ok(Some(Ending {
-            stop: if output.ok { Stop::Done } else { Stop::GaveUp },
-            summary: output.text,
-        }))
+        self.reply(output.into()).map(Some)
     }
 
     async fn plan_goals(&mut self) -> Result<ToolOutput, Problem> {
@@ -104,7 +93,7 @@ impl Run<'_> {
         };
         let questions: Vec<_> = goals.iter().take(MAX_QUESTIONS).map(question).collect();
         let mut found =
-            self.call(ToolCall::new("delegate", json!({ "questions": questions }))).await;
+            self.bench.call_own(ToolCall::new("delegate", json!({ "questions": questions }))).await;
         if goals.len() > MAX_QUESTIONS {
             let open = goals.len();
             found.text += &format!("\n\nThese are the first {MAX_QUESTIONS} of {open} open goals.");
@@ -133,25 +122,26 @@ impl Run<'_> {
 
     /// A small model cannot sum up a procedure, so the skill is the last request with what was done for it.
     async fn save_last_request(&self, name: &str) -> ToolOutput {
-        let mut earlier = self.conversation.messages().iter().rev();
-        let reply = earlier.find_map(|message| match message {
-            Message::Assistant(reply) => Some(&reply.text),
-            _ => None,
-        });
-        let request = earlier.find_map(|message| match message {
-            Message::User { text } if !text.starts_with(NOTE) => text.lines().next(),
-            _ => None,
-        });
-        let Some((request, reply)) = request.zip(reply) else {
+        let Some((request, reply)) = last_exchange(self.conversation.messages()) else {
             let text = "There is no earlier request in this conversation to make a skill of.";
             return ToolOutput { ok: false, text: text.into() };
         };
+        let request = request.lines().next().unwrap_or_default();
         let text = PROMPTS.fill("recorded_skill", &[("request", request), ("reply", reply)]);
         let args = json!({ "name": name, "description": format!("{request:.200}"), "text": text });
-        self.call(ToolCall::new("save_skill", args)).await
+        self.bench.call_own(ToolCall::new("save_skill", args)).await
     }
+}
 
-    async fn call(&self, call: ToolCall) -> ToolOutput {
-        self.bench.call(ToolCall { id: self.bench.next_call_id(), ..call }).await
-    }
+fn asks_what_is_remembered(request: &str) -> bool {
+    mentions(request, &["remember"])
+        && regex!(r"(?i)^what do you remember( about (me|this project))?\??$").is_match(request)
+}
+
+/// The name in "save that as a skill called NAME".
+fn skill_to_save(request: &str) -> Option<&str> {
+    let order = regex!(
+        r"(?i)^(?:please\s+)?save\s+(?:that|this|it)\s+as\s+(?:a|the)\s+skill,?(?:\s+(?:called|named))?\s+\W?([\w-]+)\W*$"
+    );
+    Some(order.captures(request)?.get(1)?.as_str())
 }

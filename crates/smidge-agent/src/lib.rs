@@ -22,6 +22,7 @@ mod compaction;
 mod complete;
 mod conversation;
 mod follow_up;
+mod guided;
 mod images;
 mod keeping;
 mod live;

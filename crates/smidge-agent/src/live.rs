@@ -70,8 +70,9 @@ impl Agent {
         let conversation = &mut self.conversation;
         let before = conversation.tokens(&[]);
         let window = before.max(SMALL_WINDOW);
-        let pins = pins::to_keep(conversation.messages(), self.toolkit.registry(), window);
-        let facts = Facts { changed_files: Vec::new(), last_test: None, pins };
+        let registry = self.toolkit.registry();
+        let pins = pins::to_keep(conversation.messages(), registry, window);
+        let facts = Facts { registry, changed_files: Vec::new(), last_test: None, pins };
         let fits = |messages: &[Message]| conversation.tokens_of(messages, &[]) <= before / 3;
         let compacted = compaction::compact(conversation.messages(), &facts, fits);
         let after = conversation.tokens_of(&compacted, &[]);

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use smidge_model::{Constraint, Meter, Model, Request};
-use smidge_protocol::{Event, Events, Message, Problem, Role, Usage};
+use smidge_protocol::{Events, Message, Problem, Role, Usage};
 use smidge_tools::{Embedder, Host, NarrowQuestion, Reader, Toolkit};
 
 use crate::sub_agents;
@@ -85,11 +85,7 @@ impl Host for Models {
                 events.notice(format!("the image goes to {host}"));
             }
             // The answer is a tool's result, and is shown as that once it is redacted.
-            events = Events::new(move |event| {
-                if !matches!(event, Event::Text { .. } | Event::Thinking { .. }) {
-                    events.send(event);
-                }
-            });
+            events = events.without_text();
         }
         let request = Request {
             image,
@@ -101,7 +97,7 @@ impl Host for Models {
                 Constraint::Choice(choices)
             },
             max_tokens,
-            temperature: temperature.or(model.capabilities().prefill.then_some(0.0)),
+            temperature: temperature.or(model.capabilities().greedy_temperature()),
             ..Request::new(vec![Message::user(text)])
         };
         let response = Meter::new(events).ask(&model, request).await?;

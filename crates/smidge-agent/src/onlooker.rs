@@ -27,7 +27,7 @@ impl Onlooker {
     pub async fn ask(&self, question: &str, events: Events) -> Result<String, Problem> {
         let model = self.models.get(Role::Main).await?;
         let request = Request {
-            temperature: model.capabilities().prefill.then_some(0.0),
+            temperature: model.capabilities().greedy_temperature(),
             ..question_about_shells(&self.shells, question)
         };
         match Meter::new(events).ask(&model, request).await?.reply.text.trim() {

@@ -6,7 +6,8 @@ use smidge_tools::{CommitOrder, GIT_TOOLSET, orders_more_of_git};
 use smidge_workspace::Phase;
 
 use crate::review;
-use crate::run::{Chosen, Ending, Run};
+use crate::route::Chosen;
+use crate::run::{Ending, Run};
 
 impl Run<'_> {
     /// In guided mode, makes the commit of "fix it and commit", once the change is done.
@@ -31,6 +32,9 @@ impl Run<'_> {
 
     /// A model's "done" counts for nothing while something that was ordered is plainly missing.
     pub(crate) fn unless_an_order_is_unmet(&self, ending: Ending) -> Ending {
+        if ending.stop != Stop::Done {
+            return ending;
+        }
         let toolkit = self.bench.toolkit();
         let is_to_commit = CommitOrder::in_request(&self.request).is_some()
             && toolkit.registry().toolsets().contains(&GIT_TOOLSET);
@@ -40,7 +44,6 @@ impl Run<'_> {
             _ => shells.iter().all(|it| matches!(it.status.phase, Phase::Exited(1..))),
         };
         let unmet = match () {
-            () if ending.stop != Stop::Done => return ending,
             () if is_to_commit && !self.bench.has_committed() => "Nothing was committed.",
             () if is_to_commit && self.bench.has_changed_since_commit() => {
                 "Files changed again after the commit, and that is not committed."

@@ -4,7 +4,8 @@ use smidge_guided::Intent;
 use smidge_protocol::{Answer, Event, Mode, Plan, Problem, Stop};
 use smidge_tools::Baseline;
 
-use crate::run::{Chosen, Ending, Run};
+use crate::route::{Chosen, Route};
+use crate::run::{Ending, Run};
 use crate::{PROMPTS, Task, tool_loop};
 
 const SUSPECTS_NAMED: usize = 5;
@@ -83,13 +84,8 @@ impl Run<'_> {
     }
 
     /// Works out what would be done. A question needs no plan, and is answered.
-    pub(crate) async fn make_plan(
-        &mut self,
-        chosen: &Chosen,
-        mode: Mode,
-        task: &str,
-        intent: Option<Intent>,
-    ) -> Result<Ending, Problem> {
+    pub(crate) async fn make_plan(&mut self, route: &Route, task: &str) -> Result<Ending, Problem> {
+        let &Route { ref chosen, mode, intent } = route;
         // Nothing is to pass or to change yet, so the tool loop must not hold out for that.
         let baseline = self.baseline.take();
         let failing = baseline.as_ref().filter(|baseline| !baseline.run.passed());
@@ -130,11 +126,6 @@ impl Run<'_> {
         Ok(Ending { stop: Stop::Planned, ..ending })
     }
 
-    /// Whether the user has named a test command.
-    pub(crate) fn has_test(&self) -> bool {
-        self.task.test.is_some() || self.bench.toolkit().settings().test.is_some()
-    }
-
     async fn guided_plan(
         &self,
         chosen: &Chosen,
@@ -164,7 +155,7 @@ impl Run<'_> {
                     "Try each candidate with `{command}`, and keep one that passes."
                 ));
             }
-            None if self.last_test.is_some() || self.has_test() => {
+            None if self.last_test.is_some() || self.users_test().is_some() => {
                 steps.push("Run the tests, which had to wait.".into());
                 steps.push("If they fail, have the model rewrite the code that they point to; if not, the code that the task names.".into());
                 steps.push("Keep a candidate with which they pass.".into());

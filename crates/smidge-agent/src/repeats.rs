@@ -2,19 +2,14 @@
 
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use smidge_protocol::ToolCall;
 
 /// The longest cycle that is noticed, in calls.
 const MEMORY: usize = 8;
 const WARN_AT: usize = 2;
 const STOP_AT: usize = 4;
-
-/// A test run's duration differs each time and means nothing.
-static DURATION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\d+\.\d+ ?m?s\b|\d+ ?ms\b").expect("a valid pattern"));
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Repetition {
@@ -29,8 +24,10 @@ pub(crate) struct Repeats(VecDeque<(u64, usize)>);
 
 impl Repeats {
     pub(crate) fn observe(&mut self, call: &ToolCall, output: &str) -> Repetition {
+        // A test run's duration differs each time and means nothing.
+        let output = regex!(r"(?-u)\d+\.\d+ ?m?s\b|\d+ ?ms\b").replace_all(output, "");
         let mut hasher = DefaultHasher::new();
-        (&call.tool, call.args.to_string(), DURATION.replace_all(output, "")).hash(&mut hasher);
+        (&call.tool, call.args.to_string(), output).hash(&mut hasher);
         let step = hasher.finish();
         let Some((_, repeats)) = self.0.iter_mut().find(|(known, _)| *known == step) else {
             // Running the tests again after a new edit is not a repeat.

@@ -1,19 +1,15 @@
 //! Whether a task is done, by its tests and its diff, and what the user is told of it.
 
-use std::path::Path;
-
 use smidge_code::silences_checker;
 use smidge_guided::Intent;
 use smidge_protocol::{Event, Outcome, Problem, Stop};
 use smidge_tools::{Baseline, TestRun, clip_end, clip_middle, list_errors};
 use smidge_workspace::Change;
 
+use crate::PROMPTS;
 use crate::run::{Ending, Run};
-use crate::{PROMPTS, route};
 
 const TEST_OUTPUT_BYTES: usize = 4096;
-/// Files at the root, one for each language that has a checker.
-const SOME_FILES: [&str; 4] = ["*.rs", "*.go", "*.ts", "*.py"];
 
 impl Run<'_> {
     /// Why the task cannot be called done as things stand, if it cannot.
@@ -59,18 +55,6 @@ impl Run<'_> {
             );
         }
         self.judge_by_suite().await
-    }
-
-    /// The project's checker, if its errors are what the request is about.
-    pub(crate) async fn checker_as_test(&self) -> Option<String> {
-        if self.intent != Some(Intent::Change) || !route::is_about_type_errors(&self.request) {
-            return None;
-        }
-        let line = self.bench.checkers(SOME_FILES.map(Path::new)).into_iter().next()?.line;
-        self.bench.may_run(&line).await.then(|| {
-            self.bench.events().notice(format!("no --test was given, so `{line}` decides"));
-            line
-        })
     }
 
     /// What the project's checker newly objects to, if anything.

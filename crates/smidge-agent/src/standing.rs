@@ -8,7 +8,8 @@ use smidge_model::BYTES_PER_TOKEN;
 use smidge_protocol::Problem;
 use smidge_tools::{Entry, Pin, SKILL_TITLE, Skill};
 
-use crate::run::{Chosen, Run};
+use crate::route::Chosen;
+use crate::run::Run;
 use crate::{PROMPTS, follow_up};
 
 const PROFILE: &str = "The user says of themselves";
@@ -90,7 +91,7 @@ impl Run<'_> {
         let (skills, entries) = (toolkit.skills(), toolkit.memory().entries());
         let mut picked: Vec<_> = self.invoked(&skills).into_iter().cloned().collect();
         // The search for a fix does without all this, so the model is not kept from it by a question.
-        if self.baseline.as_ref().is_some_and(|it| !it.run.passed()) {
+        if self.has_failing_baseline() {
             for Skill { name, .. } in &picked {
                 bench.events().notice(format!(
                     "the search for a fix does not use the skill {name}; tools mode does"

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use smidge_guided::{Finding, Guide, Standing};
 use smidge_model::{BYTES_PER_TOKEN, Capabilities, Meter, Model, Request, Sink};
-use smidge_protocol::{Event, Events, Message, Mode, Problem, Usage};
+use smidge_protocol::{Message, Mode, Problem, Usage};
 use smidge_tools::Reader;
 
 use crate::conversation::Conversation;
@@ -29,14 +29,10 @@ pub(crate) async fn investigate(
     reader: &Reader<'_>,
 ) -> (Vec<Result<String, Problem>>, Usage) {
     let (bench, capabilities) = (reader.bench(), model.capabilities().clone());
-    let mode = route::mode(bench.toolkit().settings().mode, &capabilities);
-    let events = bench.events().clone();
+    // A pack does not rename a sub-agent's tools.
+    let mode = route::mode(bench.toolkit().settings().mode, &capabilities, false);
     // Several replies at once would be a jumble.
-    let meter = Meter::new(Events::new(move |event| {
-        if !matches!(event, Event::Text { .. } | Event::Thinking { .. }) {
-            events.send(event);
-        }
-    }));
+    let meter = Meter::new(bench.events().without_text());
     let agent = SubAgent { model: Arc::new(Aside(model)), meter, reader, mode };
     // Tool loops come back to their prompts, so each needs a place in the cache beside the parent's.
     let places = capabilities.conversations.filter(|_| mode == Mode::Tools);

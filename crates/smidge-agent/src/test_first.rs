@@ -11,8 +11,9 @@ use smidge_workspace::Change;
 
 use crate::baseline::cause_and_remedy;
 use crate::result::Shortfall;
-use crate::run::{Chosen, Ending, Run};
-use crate::{PROMPTS, route, suite};
+use crate::route::{self, Chosen};
+use crate::run::{Ending, Run};
+use crate::{PROMPTS, suite};
 
 #[derive(Default)]
 pub(crate) struct TestFirst {
@@ -278,10 +279,10 @@ impl Run<'_> {
         &mut self,
         ending: Ending,
     ) -> Result<Ending, Problem> {
-        let is_users = self.task.test.is_some() || self.bench.toolkit().settings().test.is_some();
         let failed_before = self.test_first.suite.as_ref().filter(|suite| !suite.run.passed());
-        let is_set_aside =
-            is_users && self.test_first.written.is_some() && ending.stop == Stop::Done;
+        let is_set_aside = self.users_test().is_some()
+            && self.test_first.written.is_some()
+            && ending.stop == Stop::Done;
         let Some(suite) = failed_before.filter(|_| is_set_aside) else { return Ok(ending) };
         let run = self.bench.tester(&suite.command).await?.run(None).await?;
         if run.passed() {

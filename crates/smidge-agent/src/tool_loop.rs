@@ -1,10 +1,9 @@
 //! Tools mode: sample, dispatch, append, until the model finishes and has earned it.
 
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use regex::Regex;
+use regex::regex;
 use smidge_model::{Finish, Request, Response, dialect};
 use smidge_protocol::{Message, Problem, Reply, Stop, ToolCall};
 use smidge_tools::{IMAGES_TOOLSET, Registry, USE};
@@ -12,9 +11,10 @@ use smidge_workspace::Change;
 
 use crate::repeats::{Repeats, Repetition};
 use crate::result::Shortfall;
-use crate::run::{Chosen, Ending, Run};
+use crate::route::{self, Chosen};
+use crate::run::{Ending, Run};
 use crate::window::ask;
-use crate::{PROMPTS, route, suite};
+use crate::{PROMPTS, suite};
 
 /// Replies in a row without a call that are sent back, before the run ends.
 const MAX_PUSHBACKS: usize = 2;
@@ -23,16 +23,6 @@ const MIN_RESULT_BYTES: usize = 400;
 const MAP_READING_TIME: f64 = 4.0;
 const MAP_BUILDING_TIME: Duration = Duration::from_secs(3);
 const MAP_TOKENS: std::ops::RangeInclusive<usize> = 60..=1000;
-
-/// A reply that ends by saying what comes next.
-static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
-    let intent = r"(i['’]ll|i will|i['’]m going to|i am going to|let me|let['’]s|i need to)";
-    let verb = r"(start|begin|look|check|read|open|search|run|fix|edit|write|create|add|update|examine|take a look|investigate|inspect|explore|find|list|use|call|try)";
-    Regex::new(&format!(r"(?i)(^|[.!\n]\s*)((first|now|next|ok|okay|sure)[,!]?\s+)*{intent}\s+(now\s+|first\s+)?{verb}\b[^\n?]*(\s*```[^`]*```)?$")).expect("a valid pattern")
-});
-static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\bI(['’]ve| have)? (now |just |successfully )?(saved|written|wrote|created|edited|updated|fixed|changed|added|removed)\b").expect("a valid pattern")
-});
 
 pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Problem> {
     run.update_pins().await?;
@@ -90,7 +80,7 @@ pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Pr
     }
 
     // The last call may have finished the work, which only a test that failed before can show.
-    let can_tell = run.baseline.as_ref().is_some_and(|baseline| !baseline.run.passed());
+    let can_tell = run.has_failing_baseline();
     let stopped = format!("Stopped at the turn limit of {max_turns}.");
     Ok(if can_tell && run.judge().await?.is_none() {
         Ending::done(stopped)
@@ -238,17 +228,16 @@ async fn object_to(
         }
         () if text.is_empty() => shortfall("The model gave an empty reply.", "empty"),
         // A plan is nothing but announcements.
-        () if ANNOUNCEMENT.is_match(text) && !(run.bench.is_planning() && text.contains("1.")) => {
+        () if announces_a_step(text) && !(run.bench.is_planning() && text.contains("1.")) => {
             shortfall("The model announced a step and did not take it.", "announced")
         }
-        () if run.intent.is_none() && CLAIM.is_match(text) && run.bench.changes()?.is_empty() => {
+        () if run.intent.is_none() && claims_a_change(text) && run.bench.changes()?.is_empty() => {
             shortfall("The model claimed a change that it did not make.", "no_change")
         }
         () => None,
     };
     // A test that failed before says more than any wording.
-    let tests_decide =
-        has_called && run.baseline.as_ref().is_some_and(|baseline| !baseline.run.passed());
+    let tests_decide = has_called && run.has_failing_baseline();
     if by_wording.is_some() && !tests_decide {
         return Ok(by_wording);
     }
@@ -256,4 +245,23 @@ async fn object_to(
         .judge()
         .await?
         .map(|by_facts| by_wording.filter(|_| finish == Finish::Length).unwrap_or(by_facts)))
+}
+
+/// Whether a reply ends by saying what comes next.
+fn announces_a_step(reply: &str) -> bool {
+    let wording = regex!(
+        r"(?x) (^|[.!\n]\s*) ((first|now|next|ok|okay|sure)[,!]?\s+)*
+            (i['’]ll | i\ will | i['’]m\ going\ to | i\ am\ going\ to | let\ me | let['’]s | i\ need\ to) \s+ (now\s+|first\s+)?
+            ( start|begin|look|check|read|open|search|run|fix|edit|write|create|add|update|examine|take\ a\ look
+            | investigate|inspect|explore|find|list|use|call|try )\b
+            [^\n?]* (\s*```[^`]*```)? $"
+    );
+    wording.is_match(&reply.to_lowercase())
+}
+
+fn claims_a_change(reply: &str) -> bool {
+    let wording = regex!(
+        r"(?i)\bI(['’]ve| have)? (now |just |successfully )?(saved|written|wrote|created|edited|updated|fixed|changed|added|removed)\b"
+    );
+    wording.is_match(reply)
 }

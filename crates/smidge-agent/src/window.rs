@@ -6,7 +6,8 @@ use smidge_tools::clip_end;
 
 use crate::compaction::{self, Facts};
 use crate::pins;
-use crate::run::{Chosen, Run};
+use crate::route::Chosen;
+use crate::run::Run;
 
 const MAX_REPLY_TOKENS: usize = 8192;
 const MIN_REPLY_TOKENS: usize = 128;
@@ -62,12 +63,13 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
             clip_end(test.output.trim(), window / 12)
         )
     });
-    let pins = pins::to_keep(run.conversation.messages(), run.bench.toolkit().registry(), window);
+    let registry = run.bench.toolkit().registry();
+    let pins = pins::to_keep(run.conversation.messages(), registry, window);
     let conversation = &mut *run.conversation;
     let fits = |messages: &[Message]| conversation.tokens_of(messages, tools) <= window / 3;
     let compacted = compaction::compact(
         conversation.messages(),
-        &Facts { changed_files, last_test, pins },
+        &Facts { registry, changed_files, last_test, pins },
         fits,
     );
     let (before, after) = (conversation.tokens(tools), conversation.tokens_of(&compacted, tools));
@@ -78,7 +80,7 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
                 "the instructions and tools alone take {after} of the window's {window} tokens"
             ),
             format!(
-                "use a window of {} tokens or more, or start a new session with a shorter task",
+                "use a window of {} tokens or more, or start a new session with a shorter task or AGENTS.md",
                 after * 3
             ),
         ));

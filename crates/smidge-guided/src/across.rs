@@ -10,6 +10,7 @@ use smidge_protocol::{Event, Location, Problem, Verdict};
 use smidge_tools::{Baseline, TestRun, clip_middle, list_errors, problem};
 use smidge_workspace::{Change, edit};
 
+use crate::drafts::on_top_of;
 use crate::edit::{Batch, Wanted};
 use crate::piece::Piece;
 use crate::route::Step;
@@ -198,11 +199,7 @@ impl<'a> Work<'a> {
     }
 
     async fn state_with(&self, piece: &Piece, change: &Change) -> Result<State, Problem> {
-        let (bench, mut changes) = (self.guide.bench, self.state.changes.clone());
-        match changes.iter_mut().find(|earlier| earlier.path == change.path) {
-            Some(earlier) => earlier.after.clone_from(&change.after),
-            None => changes.push(change.clone()),
-        }
+        let (bench, changes) = (self.guide.bench, on_top_of(&self.state.changes, change.clone()));
         let is_checked = self.may_check && changes.iter().all(|it| bench.allows_trial(&it.path));
         let errors = if is_checked { bench.new_errors(&changes).await? } else { Vec::new() };
         Ok(State {

@@ -1,43 +1,45 @@
 //! Which requests are about behaviour that a test could show, as far as their wording tells.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use crate::Intent;
-use crate::intent::pattern;
 use crate::piece::new_function_name;
-
-static BEHAVIOUR: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(returns|gives|raises|throws|crashes|panics|ignores|drops|accepts|rejects|instead\s+of|expected|wrong(ly)?|incorrect(ly)?
-            | (should|must)(n't|\s+not)?\s+(return|give|be|raise|throw|accept|reject|keep|ignore|handle|support)
-            | fails\s+(with|on|when|for|to))\b",
-    )
-});
-static FEATURE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(implement|support|(make|let)\s+\S+\s+(return|accept|raise|throw|reject|handle|ignore))\b",
-    )
-});
-static NEEDS_NONE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(rename|refactor|reformat|annotate|signature|callers)\b | ^\W*document\b | \s--\w
-          | \b(add|write|create|update|fix)\s+(\S+\s+){0,3}(docstrings?|comments?|docs|documentation|readme|changelog|typos?|script|flag|type\s+hints?)\b
-          | ^\W*(\w+\s+){1,4}tests?\b | \b(failing|failed|broken)\s+(\w+\s+)?tests?\b | \btests?\s+(is\s+|are\s+)?(fail|broken|pass)
-          | \b(no|without(\s+\w+)?|not?\s+(add|write)|n't\s+(add|write))\s+(a\s+|any\s+|new\s+)*tests?\b",
-    )
-});
 
 /// Whether a request reports a bug or asks for behaviour, which a test could show.
 pub fn calls_for_test(request: &str, intent: Option<Intent>) -> bool {
-    let is_feature = FEATURE.is_match(request) || new_function_name(request).is_some();
+    let request = &request.to_lowercase();
     let is_wanted = match intent {
-        Some(Intent::Change) => is_feature || BEHAVIOUR.is_match(request),
-        None => BEHAVIOUR.is_match(request) && !request.trim_end().ends_with('?'),
+        Some(Intent::Change) => describes_behaviour(request) || asks_for_feature(request),
+        None => describes_behaviour(request) && !request.trim_end().ends_with('?'),
         Some(_) => false,
     };
-    is_wanted && !NEEDS_NONE.is_match(request)
+    is_wanted && !needs_no_test(request)
+}
+
+fn describes_behaviour(request: &str) -> bool {
+    let wording = regex!(
+        r"(?x)\b(returns|gives|raises|throws|crashes|panics|ignores|drops|accepts|rejects|instead\s+of|expected|wrong(ly)?|incorrect(ly)?
+            | (should|must)(n't|\s+not)?\s+(return|give|be|raise|throw|accept|reject|keep|ignore|handle|support)
+            | fails\s+(with|on|when|for|to))\b"
+    );
+    wording.is_match(request)
+}
+
+fn asks_for_feature(request: &str) -> bool {
+    let wording = regex!(
+        r"(?x)\b(implement|support|(make|let)\s+\S+\s+(return|accept|raise|throw|reject|handle|ignore))\b"
+    );
+    wording.is_match(request) || new_function_name(request).is_some()
+}
+
+fn needs_no_test(request: &str) -> bool {
+    let wording = regex!(
+        r"(?x)\b(rename|refactor|reformat|annotate|signature|callers)\b | ^\W*document\b | \s--\w
+          | \b(add|write|create|update|fix)\s+(\S+\s+){0,3}(docstrings?|comments?|docs|documentation|readme|changelog|typos?|script|flag|type\s+hints?)\b
+          | ^\W*(\w+\s+){1,4}tests?\b | \b(failing|failed|broken)\s+(\w+\s+)?tests?\b | \btests?\s+(is\s+|are\s+)?(fail|broken|pass)
+          | \b(no|without(\s+\w+)?|not?\s+(add|write)|n't\s+(add|write))\s+(a\s+|any\s+|new\s+)*tests?\b"
+    );
+    wording.is_match(request)
 }
 
 #[cfg(test)]

@@ -1,16 +1,12 @@
 //! Samples candidates for one unit, and stops each as soon as the unit has ended.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
-use futures_util::{Stream, TryStreamExt};
-use smidge_model::{BYTES_PER_TOKEN, Delta, Finish, Meter, Request, Samples};
+use futures_util::TryStreamExt;
+use smidge_model::{BYTES_PER_TOKEN, Background, Delta, Finish, Meter, Request, Samples};
 use smidge_protocol::{Message, Problem, Verdict};
 use smidge_workspace::Change;
 use smidge_workspace::secrets::contains_marker;
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
 
 use crate::unit::{FENCE, Unit, until_fence};
 use crate::{Guide, PROMPTS};
@@ -27,15 +23,6 @@ pub(crate) struct Draft {
     /// The unit's new text; `None` if the reply was cut off or does not hold the unit.
     pub text: Option<String>,
 }
-
-/// What a task of its own sends, so that sampling goes on while the caller tests. Dropping it stops
-/// the task.
-pub(crate) struct Background<T> {
-    items: mpsc::UnboundedReceiver<Result<T, Problem>>,
-    task: JoinHandle<()>,
-}
-
-pub(crate) struct Sender<T>(mpsc::UnboundedSender<Result<T, Problem>>);
 
 impl Draft {
     /// The change that it makes, or why it is not worth trying.
@@ -58,6 +45,16 @@ pub(crate) fn essence(content: &Option<Vec<u8>>) -> Vec<u8> {
         .split(|&byte| byte == b'\n')
         .map(<[u8]>::trim_ascii_end);
     lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(&b'\n')
+}
+
+/// `earlier`, and then `change`.
+pub(crate) fn on_top_of(earlier: &[Change], change: Change) -> Vec<Change> {
+    let mut changes = earlier.to_vec();
+    match changes.iter_mut().find(|earlier| earlier.path == change.path) {
+        Some(earlier) => earlier.after = change.after,
+        None => changes.push(change),
+    }
+    changes
 }
 
 impl Guide<'_> {
@@ -144,40 +141,4 @@ fn is_stuck(body: &str, unit: &Unit) -> bool {
     let mut lines = body.rsplit('\n').skip(1).map(str::trim);
     let Some(last) = lines.next().filter(|last| last.len() > SHORT_LINE) else { return false };
     lines.filter(|line| *line == last).count() >= 2 + unit.body().matches(last).count()
-}
-
-impl<T: Send + 'static> Background<T> {
-    pub(crate) fn start<Work>(work: impl FnOnce(Sender<T>) -> Work) -> Self
-    where
-        Work: Future<Output = Result<(), Problem>> + Send + 'static,
-    {
-        let (sender, items) = mpsc::unbounded_channel();
-        let work = work(Sender(sender.clone()));
-        let task = tokio::spawn(async move {
-            if let Err(problem) = work.await {
-                drop(sender.send(Err(problem)));
-            }
-        });
-        Self { items, task }
-    }
-}
-
-impl<T> Sender<T> {
-    pub(crate) fn send(&self, item: T) {
-        drop(self.0.send(Ok(item)));
-    }
-}
-
-impl<T> Stream for Background<T> {
-    type Item = Result<T, Problem>;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.items.poll_recv(cx)
-    }
-}
-
-impl<T> Drop for Background<T> {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
 }

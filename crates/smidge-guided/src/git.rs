@@ -2,13 +2,12 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::{Value, json};
 use smidge_code::lookup;
 use smidge_protocol::Problem;
-use smidge_tools::{BranchOrder, CommitOrder, GIT_TOOLSET, opens_with_git_order};
+use smidge_tools::{BranchOrder, CommitOrder, GIT_TOOLSET, mentions, opens_with_git_order};
 
-use crate::intent::pattern;
 use crate::{Finding, Guide};
 
 /// What a request wants to know of git.
@@ -22,8 +21,12 @@ pub enum GitQuestion {
     Changes,
 }
 
+/// Every wording has one of these.
+const CUES: [&str; 10] =
+    ["who", "when", "blame", "commit", "git", "branch", "chang", "modified", "staged", "diff"];
 /// The first that matches decides.
 static WORDINGS: LazyLock<[(GitQuestion, Regex); 6]> = LazyLock::new(|| {
+    let pattern = |source: &str| Regex::new(&format!("(?xi){source}")).expect("a valid pattern");
     let show = r"^(please\s+)?(show|list|print|display|run|give|what\s+(is|are|were)|what's)(\s+(me|the|my|our|all))*\s+";
     let end = r"(\s+(of|for|to|in|on|since)\s.*)?[\s.?!]*$";
     let shown = |what: &str| pattern(&format!(r"({show}|^)({what}){end}"));
@@ -59,17 +62,12 @@ static WORDINGS: LazyLock<[(GitQuestion, Regex); 6]> = LazyLock::new(|| {
         ),
     ]
 });
-static SINCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bsince\s+`?([\w./~^-]*\w)"));
-static COUNT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(\d{1,4})\s+commits"));
-static LINES: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?:\blines?\s+|\w:)(\d{1,9})(?:\s*(?:-|to)\s*(\d{1,9}))?"));
-/// A word that is written like code, or else the one after the verb.
-static NAMES: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    [r"`([\w.]+)", r"^(?:who\s+(?:last\s+)?\w+|(?:git\s+)?blame|when\s+was)\s+(?:the\s+)?(?:(?:function|method|class)\s+)?([\w.]*\w)"].map(pattern)
-});
 
 impl GitQuestion {
     pub fn in_request(request: &str) -> Option<Self> {
+        if !mentions(request, &CUES) {
+            return None;
+        }
         WORDINGS.iter().find(|(_, wording)| wording.is_match(request.trim())).map(|(it, _)| *it)
     }
 }
@@ -87,10 +85,11 @@ impl Guide<'_> {
         let number = |wording: &Regex, group| {
             wording.captures(request)?.get(group)?.as_str().parse::<usize>().ok()
         };
+        let lines = regex!(r"(?xi)(?:\blines?\s+|\w:)(\d{1,9})(?:\s*(?:-|to)\s*(\d{1,9}))?");
         let (tool, args) = match question {
-            GitQuestion::Who => match (number(&LINES, 1), &path) {
+            GitQuestion::Who => match (number(lines, 1), &path) {
                 (Some(start), Some(_)) => {
-                    let end = number(&LINES, 2).unwrap_or(start);
+                    let end = number(lines, 2).unwrap_or(start);
                     ("git_blame", json!({ "path": path, "start": start, "end": end }))
                 }
                 _ => match self.definition_in(request, path.as_deref()).await? {
@@ -103,11 +102,15 @@ impl Guide<'_> {
                 },
             },
             GitQuestion::LastCommit => ("git_diff", json!({ "commit": "HEAD", "path": path })),
-            GitQuestion::Log => ("git_log", json!({ "path": path, "count": number(&COUNT, 1) })),
+            GitQuestion::Log => {
+                let count = number(regex!(r"(?xi)\b(\d{1,4})\s+commits"), 1);
+                ("git_log", json!({ "path": path, "count": count }))
+            }
             GitQuestion::Branches => ("git_branch", json!({})),
             GitQuestion::Status => ("git_status", json!({})),
             GitQuestion::Changes => {
-                let since = SINCE.captures(request).map(|found| found[1].to_owned());
+                let since = regex!(r"(?xi)\bsince\s+`?([\w./~^-]*\w)").captures(request);
+                let since = since.map(|found| found[1].to_owned());
                 let staged =
                     request.to_lowercase().split_whitespace().any(|it| it.starts_with("staged"));
                 ("git_diff", json!({ "path": path, "since": since, "staged": staged }))
@@ -173,10 +176,8 @@ impl Guide<'_> {
         file: Option<&std::path::Path>,
     ) -> Result<Option<Value>, Problem> {
         let toolkit = self.bench.toolkit();
-        let name =
-            NAMES.iter().find_map(|name| name.captures(request)).map(|found| found[1].to_owned());
-        let found =
-            toolkit.blocking(move |workspace| lookup(workspace, &name.unwrap_or_default())).await;
+        let name = name_in(request).unwrap_or_default().to_owned();
+        let found = toolkit.blocking(move |workspace| lookup(workspace, &name)).await;
         let mut definitions =
             found.definitions.into_iter().filter(|it| file.is_none_or(|file| it.path == file));
         let place = match definitions.next() {
@@ -186,6 +187,16 @@ impl Guide<'_> {
         };
         Ok(place.map(|(path, start, end)| json!({ "path": path.to_string_lossy(), "start": start, "end": end })))
     }
+}
+
+/// A word that is written like code, or else the one after the verb.
+fn name_in(request: &str) -> Option<&str> {
+    let after_verb = regex!(
+        r"(?xi) ^(?:who\s+(?:last\s+)?\w+ | (?:git\s+)?blame | when\s+was)\s+
+            (?:the\s+)? (?:(?:function|method|class)\s+)? ([\w.]*\w)"
+    );
+    let found = regex!(r"`([\w.]+)").captures(request).or_else(|| after_verb.captures(request))?;
+    Some(found.get(1)?.as_str())
 }
 
 #[cfg(test)]

@@ -1,9 +1,7 @@
 //! What a request asks for, as far as its wording tells.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-use smidge_tools::opens_with_git_order;
+use regex::regex;
+use smidge_tools::{mentions, opens_with_git_order};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -15,89 +13,107 @@ pub enum Intent {
     Command,
 }
 
-pub(crate) fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?xi){source}")).expect("a valid pattern")
-}
-
-static CHAT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^( ( (hi|hello|hey|howdy)(\s+(there|smidge))? | good\s+(morning|afternoon|evening) | thanks | thank\s+you
-             | how\s+are\s+you(\s+(doing|today))? | who\s+are\s+you | what\s+can\s+you\s+do ) [\s,.!?]* )+$",
-    )
-});
-static SENTENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s).+?([.!?:;]\s|\n|$)"));
-static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| pattern(r",\s | \s(and|then|so)\s"));
-static LEAD_IN: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^([\s*-] | \d+[.)] | (please|kindly|now|also|just|and|then|so|let'?s|(can|could|would|will)\s+you
-            | (i|we)(\s+(want|need|would\s+like)|'d\s+like)(\s+you)?\s+to)\b)*",
-    )
-});
-static QUESTION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(where|what|why|how|which|who|is|are|does|should|explain|describe|summari[sz]e|review|tell\s+me
-            | (show(\s+me)?|find(\s+out)?)\s+(where|how|why|what|the\s+(code|function|place)))\b",
-    )
-});
-static CHANGE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(add|allow|annotate|append|bump|change|clean\s+up|convert|correct|create|delete|disable|document|drop|edit
-            |enable|extend|extract|finish|fix|generate|handle|speed\s+up|tidy
-            |implement|improve|insert|make|migrate|modify|move|optimi[sz]e|patch|port|refactor|remove|rename|repair
-            |replace|rewrite|set|simplify|split|support|update|upgrade|write)(\s|$)",
-    )
-});
-/// Verbs of change that ask for words, or for nothing.
-static NO_CHANGE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(make\s+(sure|no)|change\s+nothing|update\s+me|\w+\s+(me\s+)?an?\s+(\w+\s+)?(summary|explanation|plan|list|overview|poem|haiku|commit\s+message))\b",
-    )
-});
-/// A wish in place of an order.
-static WISH: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(i|we)\s+(need|want)\s+an?\s+(\S+\s+){0,2}(function|method|class|flag|option|script|test|file)\b | ^([\w.()`'-]+\s+){1,4}should\s+(not\s+)?(accept|return|raise|support|handle|print|take|ignore|reject)\b",
-    )
-});
-static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(show|list|run|count|print|display|check|install|build|start|restart|launch)\b")
-});
-
 impl Intent {
     /// `None` if the rules are unsure.
     pub fn by_rules(request: &str) -> Option<Self> {
-        let request = request.trim();
-        if CHAT.is_match(request) {
+        // Patterns that ignore letter case take longer to compile, and every request meets these.
+        let request = request.trim().to_lowercase();
+        if is_small_talk(&request) {
             return Some(Self::Chat);
         }
-        let mut found = None;
-        for sentence in SENTENCE.find_iter(request).map(|sentence| sentence.as_str().trim()) {
-            let opening = LEAD_IN.replace(sentence, "");
-            // In "how does it parse and update X?" the verbs are not orders.
-            let only_asks = QUESTION.is_match(&opening) && sentence.ends_with('?');
-            let forbids = ["do not", "don't", "never"]
-                .iter()
-                .any(|word| opening.to_lowercase().starts_with(word));
-            let orders_change = |clause| {
-                let clause = LEAD_IN.replace(clause, "");
-                CHANGE.is_match(&clause)
-                    && !NO_CHANGE.is_match(&clause)
-                    && !opens_with_git_order(&clause)
-            };
-            if !only_asks && !forbids && CLAUSE_BREAK.split(sentence).any(orders_change) {
-                return Some(Self::Change);
-            }
-            found = found.or(match () {
-                () if QUESTION.is_match(&opening) => Some(Self::Question),
-                () if WISH.is_match(sentence) && !sentence.ends_with('?') => Some(Self::Change),
-                () if COMMAND.is_match(&opening) || opens_with_git_order(request) => {
-                    Some(Self::Command)
-                }
-                () => None,
-            });
+        if sentences(&request).any(orders_change) {
+            return Some(Self::Change);
         }
-        found
+        let orders_git = opens_with_git_order(&request);
+        sentences(&request).find_map(|sentence| match () {
+            () if is_question(sentence) => Some(Self::Question),
+            () if is_wish(sentence) => Some(Self::Change),
+            () if orders_git || is_command(sentence) => Some(Self::Command),
+            () => None,
+        })
     }
+}
+
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    let mut follows_stop = false;
+    let is_end = move |letter: char| {
+        let was_stop = std::mem::replace(&mut follows_stop, ".!?:;".contains(letter));
+        letter == '\n' || was_stop && letter.is_whitespace()
+    };
+    text.split_inclusive(is_end).map(str::trim)
+}
+
+/// `clause` from its verb on, without any bullet or courtesy.
+fn opening(clause: &str) -> &str {
+    let lead_in = regex!(
+        r"(?x)^([\s*-] | \d+[.)] | (please|kindly|now|also|just|and|then|so|let'?s|(can|could|would|will)\s+you
+            | (i|we)(\s+(want|need|would\s+like)|'d\s+like)(\s+you)?\s+to)\b)*"
+    );
+    &clause[lead_in.find(clause).map_or(0, |found| found.end())..]
+}
+
+fn is_small_talk(request: &str) -> bool {
+    let wording = regex!(
+        r"(?x)^( ( (hi|hello|hey|howdy)(\s+(there|smidge))? | good\s+(morning|afternoon|evening) | thanks | thank\s+you
+             | how\s+are\s+you(\s+(doing|today))? | who\s+are\s+you | what\s+can\s+you\s+do ) [\s,.!?]* )+$"
+    );
+    wording.is_match(request)
+}
+
+fn orders_change(sentence: &str) -> bool {
+    // In "how does it parse and update X?" the verbs are not orders.
+    let only_asks = sentence.ends_with('?') && is_question(sentence);
+    let forbids = ["do not", "don't", "never"].iter().any(|ban| opening(sentence).starts_with(ban));
+    let mut clauses = regex!(r"(?x),\s | \s(and|then|so)\s").split(sentence).map(opening);
+    let is_order = |clause| {
+        has_verb_of_change(clause) && !asks_for_words(clause) && !opens_with_git_order(clause)
+    };
+    !only_asks && !forbids && clauses.any(is_order)
+}
+
+fn has_verb_of_change(clause: &str) -> bool {
+    let wording = regex!(
+        r"(?x)^(add|allow|annotate|append|bump|change|clean\s+up|convert|correct|create|delete|disable|document|drop|edit
+            |enable|extend|extract|finish|fix|generate|handle|speed\s+up|tidy
+            |implement|improve|insert|make|migrate|modify|move|optimi[sz]e|patch|port|refactor|remove|rename|repair
+            |replace|rewrite|set|simplify|split|support|update|upgrade|write)(\s|$)"
+    );
+    wording.is_match(clause)
+}
+
+/// Whether a verb of change asks only for words, or for nothing.
+fn asks_for_words(clause: &str) -> bool {
+    let wording = regex!(
+        r"(?x)^( make\s+(sure|no) | change\s+nothing | update\s+me
+            | [a-z]+\s+(me\s+)?an?\s+([[:word:][:^ascii:]]+\s+)?(summary|explanation|plan|list|overview|poem|haiku|commit\s+message) )\b"
+    );
+    wording.is_match(clause)
+}
+
+fn is_question(sentence: &str) -> bool {
+    let wording = regex!(
+        r"(?x)^(where|what|why|how|which|who|is|are|does|should|explain|describe|summari[sz]e|review|tell\s+me
+            | (show(\s+me)?|find(\s+out)?)\s+(where|how|why|what|the\s+(code|function|place)))\b"
+    );
+    wording.is_match(opening(sentence))
+}
+
+/// A wish in place of an order.
+fn is_wish(sentence: &str) -> bool {
+    mentions(sentence, &["need", "want", "should"])
+        && !sentence.ends_with('?')
+        && regex!(
+            r"(?x) ^(i|we)\s+(need|want)\s+an?\s+(\S+\s+){0,2}(function|method|class|flag|option|script|test|file)\b
+                | ^([\w.()`'-]+\s+){1,4}should\s+(not\s+)?(accept|return|raise|support|handle|print|take|ignore|reject)\b"
+        )
+        .is_match(sentence)
+}
+
+fn is_command(sentence: &str) -> bool {
+    let wording = regex!(
+        r"(?x)^(show|list|run|count|print|display|check|install|build|start|restart|launch)\b"
+    );
+    wording.is_match(opening(sentence))
 }
 
 #[cfg(test)]
@@ -130,6 +146,9 @@ mod tests {
             ("Create a branch called wip", Some(Command)),
             ("Fix the parser and commit it", Some(Change)),
             ("The login page is slow. Commit when done.", None),
+            ("FIX THE PARSER", Some(Change)),
+            ("größe() should accept strings", Some(Change)),
+            ("Write a naïve summary", None),
             ("make sure the tests pass", None),
             ("write a short summary of this repository", None),
             ("the login page is slow", None),

@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use regex::Regex;
-use smidge_code::{Kind, Language, Symbol, renames};
+use regex::regex;
+use smidge_code::{Kind, Symbol, renames};
 use smidge_protocol::{Location, Verdict};
+use smidge_tools::mentions;
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
 
 use crate::drafts::Draft;
 use crate::target::words;
-use crate::unit::Unit;
+use crate::unit::{Unit, indentation};
 
 /// A file up to this size is rewritten whole; of a larger one, a single definition is.
 pub(crate) const SMALL_FILE_BYTES: usize = 700;
@@ -23,13 +24,6 @@ const SHORT_BYTES: usize = 400;
 /// Of lines that are no definition, at most this many on each side are taken in.
 const NEARBY_LINES: usize = 12;
 
-static NEW_FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
-    let (name, kind) = (r"`?(?:\w+(?:\.|::))?(\w+)", "(?:function|method|helper)");
-    let named_last = format!(r"{kind} (?:called |named )?{name}");
-    let named_first = format!(r"{name}(?:\(|`? {kind})");
-    let verb = r"(?i)\b(?:add|write|create|implement|need|want) (?:(?:an?|the|new|public|small) )*";
-    Regex::new(&format!("{verb}(?:{named_last}|{named_first})")).expect("a valid pattern")
-});
 const NO_NAMES: [&str; 11] =
     ["a", "an", "the", "new", "to", "that", "which", "for", "in", "helper", "function"];
 
@@ -166,17 +160,12 @@ impl Piece {
             Some(name) => self.addition(name, draft).ok_or(Verdict::Malformed)?,
         };
         let after = change.after.as_deref().unwrap_or_default();
-        let breaks = |language: &Language| {
-            language.syntax_error(after).is_some()
-                && language.syntax_error(&self.shown.source).is_none()
-        };
-        if self.shown.language.is_some_and(breaks) { Err(Verdict::Malformed) } else { Ok(change) }
+        if self.shown.is_broken_by(after) { Err(Verdict::Malformed) } else { Ok(change) }
     }
 
     /// Lines as deep as those that they replace.
     fn at_margin(&self, draft: &Draft) -> Draft {
-        let margin =
-            |text: &str| text[..text.len() - text.trim_start_matches([' ', '\t']).len()].to_owned();
+        let margin = |text: &str| text[..indentation(text)].to_owned();
         let text = draft.text.as_deref().map(|text| {
             let (ours, theirs) =
                 (margin(&self.shown.code()), margin(text.trim_start_matches('\n')));
@@ -210,8 +199,15 @@ impl Piece {
 
 /// The name in "add a function `median`", "add median(xs)" and "write a median helper".
 pub(crate) fn new_function_name(request: &str) -> Option<&str> {
-    let names =
-        NEW_FUNCTION.captures_iter(request).filter_map(|found| found.get(1).or(found.get(2)));
+    if !mentions(request, &["function", "method", "helper", "("]) {
+        return None;
+    }
+    let order = regex!(
+        r"(?xi) \b(?:add|write|create|implement|need|want)\  (?:(?:an?|the|new|public|small)\ )*
+            (?: (?:function|method|helper)\  (?:called\ |named\ )? `?(?:\w+(?:\.|::))?(\w+)
+              | `?(?:\w+(?:\.|::))?(\w+) (?:\( | `?\ (?:function|method|helper)) )"
+    );
+    let names = order.captures_iter(request).filter_map(|found| found.get(1).or(found.get(2)));
     names.map(|name| name.as_str()).find(|name| !NO_NAMES.contains(&name.to_lowercase().as_str()))
 }
 

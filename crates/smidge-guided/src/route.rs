@@ -1,45 +1,14 @@
 //! The steps of a change: the files that the request orders changed, then the users of what it alters.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use smidge_code::{Language, Lookup, is_test_path, lookup, renames, source_paths};
 use smidge_protocol::{Location, Problem};
 
 use crate::piece::Piece;
 use crate::target::{paths_in, words};
 use crate::{Guide, Intent};
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?i){source}")).expect("a valid pattern")
-}
-
-static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| pattern(r"[.,;:]\s|\n|\s(and|then)\s"));
-/// A clause that states, forbids or points at something. Any other begins with a verb that orders.
-static NO_ORDER: LazyLock<Regex> = LazyLock::new(|| {
-    let start = r"the|an?|it|this|these|there|i|we|my|our|which|where|when|if|because|since|but|so|as|like|unlike|see|look|read|check|compare|run|keep|leave|do|don't|never|no|not|without|at|\S+\.\w+\W*|\w+(ed|ing)";
-    let verb =
-        r"is|are|was|has|does|calls|uses|needs|shows|fails|imports|defines|stays|alone|unchanged";
-    pattern(&format!(r"^\W*((and|then|also)\s+)*({start})(\s|$)|\b({verb})\b"))
-});
-/// What comes before a file that is only an example or a source.
-static EXAMPLE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(like|as|see|per|for|from|using|based on|according to|similar to|not|without)\s+(in\s+|the\s+)?\W*$",
-    )
-});
-static CREATION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(?:create|new (?:file|module))\s+`?([\w./-]+)"));
-static USERS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"\b(callers?|call.?sites?|its (calls|uses|users)|usages|everywhere)\b")
-});
-/// An order about a file itself, and not about the code that uses it.
-static ON_A_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^\W*(?:please\s+)?(?:delete|remove|rename|move|convert|optimi[sz]e)\s+`?([\w./-]*\w)`?(?:\s+to\s+\S+)?\W*$",
-    )
-});
 
 pub(crate) enum Step {
     /// A file that the request is about, with its likeliest units.
@@ -66,9 +35,9 @@ impl Guide<'_> {
 
     pub(crate) async fn route(&self, task: &str) -> Result<Vec<Step>, Problem> {
         let (toolkit, request) = (self.bench.toolkit(), self.bench.request());
-        if let Some(found) = ON_A_FILE.captures(request).filter(|it| self.is_binary(&it[1])) {
+        if let Some(file) = file_as_object(request).filter(|file| self.is_binary(file)) {
             return Err(Problem::task(
-                format!("{} is not text, and guided mode edits only text", &found[1]),
+                format!("{file} is not text, and guided mode edits only text"),
                 "give a command for it, as in: Run `COMMAND`",
             ));
         }
@@ -118,7 +87,9 @@ impl Guide<'_> {
     async fn altered(&self, request: &str) -> Vec<Lookup> {
         let mut names: Vec<_> = renames(request).iter().map(|(old, _)| old.to_string()).collect();
         let is_rename = !names.is_empty();
-        if !is_rename && USERS.is_match(request) {
+        let users =
+            regex!(r"(?i)\b(callers?|call.?sites?|its (calls|uses|users)|usages|everywhere)\b");
+        if !is_rename && users.is_match(request) {
             let is_marked = |word: &&str| {
                 word.contains('_')
                     || word.contains(char::is_lowercase)
@@ -173,13 +144,7 @@ impl Guide<'_> {
             let is_source = Language::of(Path::new(word)).is_some();
             match workspace.resolve(word) {
                 Ok(path) if workspace.root().join(&path).is_file() => files.push(path),
-                Ok(path)
-                    if CREATION
-                        .captures_iter(request)
-                        .any(|found| found[1].trim_end_matches('.') == word) =>
-                {
-                    files.push(path)
-                }
+                Ok(path) if orders_created(request, word) => files.push(path),
                 Ok(name) if is_source => {
                     let mut paths = self.bench.toolkit().blocking(source_paths).await;
                     paths.retain(|path| path.ends_with(&name));
@@ -206,7 +171,7 @@ fn ordered_paths<'r>(
     is_path: impl Fn(&str) -> bool,
 ) -> Vec<&'r str> {
     let (mut paths, mut in_list) = (Vec::new(), false);
-    for clause in CLAUSE_BREAK.split(request) {
+    for clause in regex!(r"(?i)[.,;:]\s|\n|\s(and|then)\s").split(request) {
         let named: Vec<_> = paths_in(clause).filter(|word| is_path(word)).collect();
         let before = |path: &str| &clause[..clause.find(path).unwrap_or_default()];
         let is_listed = in_list
@@ -214,18 +179,49 @@ fn ordered_paths<'r>(
             && clause.split_whitespace().count() <= 2
             && words(before(named[0])).all(|word| word == "and");
         let moves = words(clause).next().is_some_and(|verb| verb.eq_ignore_ascii_case("move"));
-        let is_order =
-            !NO_ORDER.is_match(clause) || Intent::by_rules(clause) == Some(Intent::Change);
+        let is_order = !is_no_order(clause) || Intent::by_rules(clause) == Some(Intent::Change);
         let creates = new.is_some_and(|new| named.iter().any(|path| new.ends_with(path)));
         let count = paths.len();
         if is_listed || moves {
             paths.extend(&named);
         } else if is_order && !creates && !describes_new_code(clause, &named) {
-            paths.extend(named.iter().find(|path| !EXAMPLE.is_match(before(path))));
+            paths.extend(named.iter().find(|path| !introduces_example(before(path))));
         }
         in_list = paths.len() > count && paths.last() == named.last();
     }
     paths
+}
+
+/// Whether a clause states, forbids or points at something. Any other begins with a verb that orders.
+fn is_no_order(clause: &str) -> bool {
+    let wording = regex!(
+        r"(?xi) ^\W*((and|then|also)\s+)*
+            ( the|an?|it|this|these|there|i|we|my|our|which|where|when|if|because|since|but|so|as|like|unlike
+            | see|look|read|check|compare|run|keep|leave|do|don't|never|no|not|without|at|\S+\.\w+\W*|\w+(ed|ing) )(\s|$)
+            | \b(is|are|was|has|does|calls|uses|needs|shows|fails|imports|defines|stays|alone|unchanged)\b"
+    );
+    wording.is_match(clause)
+}
+
+/// Whether the file that follows `text` is only an example or a source.
+fn introduces_example(text: &str) -> bool {
+    let wording = regex!(
+        r"(?i)\b(like|as|see|per|for|from|using|based on|according to|similar to|not|without)\s+(in\s+|the\s+)?\W*$"
+    );
+    wording.is_match(text)
+}
+
+fn orders_created(request: &str, path: &str) -> bool {
+    let order = regex!(r"(?i)\b(?:create|new (?:file|module))\s+`?([\w./-]+)");
+    order.captures_iter(request).any(|found| found[1].trim_end_matches('.') == path)
+}
+
+/// The file, if `request` is an order about that itself, and not about the code that uses it.
+fn file_as_object(request: &str) -> Option<&str> {
+    let order = regex!(
+        r"(?i)^\W*(?:please\s+)?(?:delete|remove|rename|move|convert|optimi[sz]e)\s+`?([\w./-]*\w)`?(?:\s+to\s+\S+)?\W*$"
+    );
+    Some(order.captures(request)?.get(1)?.as_str())
 }
 
 /// In "write a script that reads a.py", the file belongs to what the new code does.

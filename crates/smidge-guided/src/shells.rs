@@ -1,69 +1,32 @@
 //! Guided work with lasting shells: start something, use it, ask about it and stop it.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde_json::json;
 use smidge_model::Request;
 use smidge_protocol::{Message, Problem};
-use smidge_tools::{Baseline, Shells};
+use smidge_tools::{Baseline, Shells, mentions};
 use smidge_workspace::Phase;
 
-use crate::intent::pattern;
 use crate::{Finding, Guide, Intent, PROMPTS};
 
 /// A model on a CPU reads this in a few seconds.
 const DIGEST_BYTES: usize = 1600;
 const ANSWER_TOKENS: usize = 120;
 
-/// Quoted text, in which a request is never split, or what splits it.
-static CLAUSE_BREAK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"`[^`]*` | "[^"]*" | (?<break> (?:[,.;]?\s+(?:and\s+then|and|then) | [,.;])\s+ )
-        (?:please\s+|now\s+)? (?:start|launch|stop|kill|send|type|run|fetch|get|request|curl|check|show|tell|see|what|which|is|add|fix|change|make)\b"#,
-    )
-});
-static START: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(please\s+|now\s+)?( (start|launch)\s+` | (start|launch|restart|run|bring\s+up|spin\s+up)\s+(\S+\s+){0,3}(server|watcher)([\s.!]*$|\s+(on|in|with|using|at|for|again)\b)
-            | (start|launch)\s+(the\s+|a\s+)?(\w+\s+)?(app|build)\b | (start|launch|run)\s.*\bin\s+(the\s+background|a\s+shell)\b )",
-    )
-});
-static STOP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(please\s+|now\s+)?(stop|kill|shut\s+down)\s+(the\s+)?(\S+\s*){1,2}$")
-});
-static SEND: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"^(?:please\s+|now\s+)?(?:send|type)\s+(?:it\s+)?(?:`([^`]*)`|"([^"]*)")"#)
-});
-static FETCH: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(please\s+|now\s+)?(fetch|curl|request|get\s+/)"));
-static PAGE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\s`?(/([\w./?=&%-]*[\w/])?) | \b(?:front|home|index)\s?page\b"));
-static ADDRESS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(\d+)"));
-static ABOUT_OUTPUT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\b(server|watcher|build|shells?|output|logs?|logged|running|finished|port|print(ed)?|so\s+far|it)\b",
-    )
-});
-
-static NAMES_A_SHELL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"\b(server|watcher|build|shells?|output|logs?|logged|running|port|printed)\b")
-});
-static POLITE_ORDER: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(can|could|would|will)\s+(you|we)\b"));
-
 /// Whether `text` plainly asks what a shell is doing, and wants nothing done.
 pub fn is_question_about_shells(text: &str) -> bool {
+    let shell =
+        regex!(r"(?xi)\b(server|watcher|build|shells?|output|logs?|logged|running|port|printed)\b");
     asks_about_output(text.trim())
-        && NAMES_A_SHELL.is_match(text)
-        && !POLITE_ORDER.is_match(text)
+        && shell.is_match(text)
+        && !regex!(r"(?xi)\b(can|could|would|will)\s+(you|we)\b").is_match(text)
         && matches!(Intent::by_rules(text), None | Some(Intent::Question))
 }
 
 /// Whether `request` asks for something that runs on while other work is done.
 pub fn starts_something_lasting(request: &str) -> bool {
-    clauses(request).into_iter().any(|clause| START.is_match(clause))
+    mentions(request, &["start", "launch", "run", "bring", "spin"])
+        && clauses(request).into_iter().any(orders_start)
 }
 
 /// The request for an answer to `question` from what the shells have printed.
@@ -78,7 +41,12 @@ pub fn question_about_shells(shells: &Shells, question: &str) -> Request {
 
 fn clauses(request: &str) -> Vec<&str> {
     let (mut clauses, mut start) = (Vec::new(), 0);
-    for gap in CLAUSE_BREAK.captures_iter(request).filter_map(|found| found.name("break")) {
+    // Quoted text, in which a request is never split, or what splits it.
+    let quote_or_break = regex!(
+        r#"(?xi)`[^`]*` | "[^"]*" | (?<break> (?:[,.;]?\s+(?:and\s+then|and|then) | [,.;])\s+ )
+        (?:please\s+|now\s+)? (?:start|launch|stop|kill|send|type|run|fetch|get|request|curl|check|show|tell|see|what|which|is|add|fix|change|make)\b"#
+    );
+    for gap in quote_or_break.captures_iter(request).filter_map(|found| found.name("break")) {
         clauses.push(request[start..gap.start()].trim());
         start = gap.end();
     }
@@ -95,7 +63,9 @@ impl Guide<'_> {
     ) -> Result<Option<Finding>, Problem> {
         let (shells, clauses) = (self.bench.toolkit().shells(), clauses(request));
         let is_about_open_shell = |clause: &&str| {
-            [&STOP, &SEND, &FETCH].iter().any(|wording| wording.is_match(clause))
+            orders_stop(clause)
+                || text_to_send(clause).is_some()
+                || orders_fetch(clause)
                 || asks_about_output(clause)
         };
         if !(starts_something_lasting(request)
@@ -120,17 +90,15 @@ impl Guide<'_> {
 
     async fn clause(&self, clause: &str, guard: Option<&Baseline>) -> Result<Finding, Problem> {
         let shells = self.bench.toolkit().shells();
-        if START.is_match(clause) {
+        if orders_start(clause) {
             return self.start(clause).await;
         }
         if let Some(name) = self.shell_meant_by(clause) {
-            if STOP.is_match(clause) {
+            if orders_stop(clause) {
                 return Ok(self.call("shell_stop", json!({ "name": name })).await.into());
             }
-            if let Some(text) =
-                SEND.captures(clause).and_then(|found| found.get(1).or(found.get(2)))
-            {
-                let args = json!({ "name": name, "text": text.as_str() });
+            if let Some(text) = text_to_send(clause) {
+                let args = json!({ "name": name, "text": text });
                 return Ok(self.call("shell_input", args).await.into());
             }
             let printed = shells.output(&name, 0, usize::MAX).unwrap_or_default();
@@ -191,17 +159,47 @@ impl Guide<'_> {
     }
 }
 
+fn orders_start(clause: &str) -> bool {
+    let wording = regex!(
+        r"(?xi)^(please\s+|now\s+)?( (start|launch)\s+` | (start|launch|restart|run|bring\s+up|spin\s+up)\s+(\S+\s+){0,3}(server|watcher)([\s.!]*$|\s+(on|in|with|using|at|for|again)\b)
+            | (start|launch)\s+(the\s+|a\s+)?(\w+\s+)?(app|build)\b | (start|launch|run)\s.*\bin\s+(the\s+background|a\s+shell)\b )"
+    );
+    wording.is_match(clause)
+}
+
+fn orders_stop(clause: &str) -> bool {
+    let wording =
+        regex!(r"(?xi)^(please\s+|now\s+)?(stop|kill|shut\s+down)\s+(the\s+)?(\S+\s*){1,2}$");
+    wording.is_match(clause)
+}
+
+fn text_to_send(clause: &str) -> Option<&str> {
+    let order =
+        regex!(r#"(?xi)^(?:please\s+|now\s+)?(?:send|type)\s+(?:it\s+)?(?:`([^`]*)`|"([^"]*)")"#);
+    let found = order.captures(clause)?;
+    Some(found.get(1).or(found.get(2))?.as_str())
+}
+
+fn orders_fetch(clause: &str) -> bool {
+    regex!(r"(?xi)^(please\s+|now\s+)?(fetch|curl|request|get\s+/)").is_match(clause)
+}
+
 /// The command for "fetch /path", if the server has said where it listens.
 fn fetching_command(clause: &str, printed: &str) -> Option<String> {
-    let page = PAGE.captures(clause).filter(|_| FETCH.is_match(clause))?;
-    let port = ADDRESS.captures_iter(printed).last()?[1].to_owned();
+    let page = regex!(r"(?xi)\s`?(/([\w./?=&%-]*[\w/])?) | \b(?:front|home|index)\s?page\b");
+    let address = regex!(r"(?xi)http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(\d+)");
+    let page = page.captures(clause).filter(|_| orders_fetch(clause))?;
+    let port = address.captures_iter(printed).last()?[1].to_owned();
     let path = page.get(1).map_or("/", |path| path.as_str());
     Some(format!("curl -sS --fail-with-body 'http://localhost:{port}{path}'"))
 }
 
 fn asks_about_output(clause: &str) -> bool {
     let asks = clause.ends_with('?') || Intent::by_rules(clause) == Some(Intent::Question);
-    asks && ABOUT_OUTPUT.is_match(clause) && !clause.to_lowercase().starts_with("where")
+    let output = regex!(
+        r"(?xi)\b(server|watcher|build|shells?|output|logs?|logged|running|finished|port|print(ed)?|so\s+far|it)\b"
+    );
+    asks && output.is_match(clause) && !clause.to_lowercase().starts_with("where")
 }
 
 #[cfg(test)]

@@ -1,26 +1,16 @@
 //! Which command starts a project's server, or its build.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use serde_json::{Value, json};
 use smidge_protocol::Problem;
 
-use crate::intent::pattern;
 use crate::unit::FENCE;
 use crate::{Guide, PROMPTS};
 
 const MAX_FILES: usize = 40;
 const MAX_COMMANDS: usize = 5;
-
-static LITERAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(?:start|launch|run|with|using)\s+`([^`]+)`"));
-static STARTS_SOMETHING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^[\w./][^(){}]{0,60}(\b(run|start|dev|build|watch)\b|serve|icorn\b)[^(){}]{0,60}$")
-});
-static OTHER_WORK: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"test|lint|build|install|deploy|publish|migrat|release"));
 
 impl Guide<'_> {
     /// The project's own way where it has one. A small model that writes a command leaves out
@@ -45,7 +35,8 @@ impl Guide<'_> {
         });
         let readme = readme.and_then(|file| self.bench.read_text(file).ok()).unwrap_or_default();
         let mut commands: Vec<_> = commands_in(&readme).into_iter().map(String::from).collect();
-        commands.retain(|command| !(is_server && OTHER_WORK.is_match(command)));
+        let other_work = regex!(r"(?xi)test|lint|build|install|deploy|publish|migrat|release");
+        commands.retain(|command| !(is_server && other_work.is_match(command)));
         let clues = if commands.is_empty() {
             let files: Vec<_> = listing.lines().take(MAX_FILES).collect();
             PROMPTS.fill("files", &[("files", &files.join(" "))])
@@ -81,12 +72,16 @@ fn commands_in(readme: &str) -> Vec<&str> {
         is_fenced || line.starts_with("    ") || line.starts_with("$ ")
     });
     let commands = code.map(|line| line.trim().trim_start_matches("$ "));
-    commands.filter(|line| STARTS_SOMETHING.is_match(line)).take(MAX_COMMANDS).collect()
+    let starts = regex!(
+        r"(?xi)^[\w./][^(){}]{0,60}(\b(run|start|dev|build|watch)\b|serve|icorn\b)[^(){}]{0,60}$"
+    );
+    commands.filter(|line| starts.is_match(line)).take(MAX_COMMANDS).collect()
 }
 
 /// The command that `request` spells out.
 pub(crate) fn literal_command(request: &str) -> Option<String> {
-    LITERAL.captures(request).map(|found| found[1].to_owned())
+    let order = regex!(r"(?xi)\b(?:start|launch|run|with|using)\s+`([^`]+)`");
+    order.captures(request).map(|found| found[1].to_owned())
 }
 
 #[cfg(test)]

@@ -94,7 +94,7 @@ impl Guide<'_> {
 
     /// A question with one best answer, so the likeliest is taken.
     pub(crate) fn plain_request(&self, question: &str) -> Request {
-        let temperature = self.temperature.or(self.model.capabilities().prefill.then_some(0.0));
+        let temperature = self.temperature.or(self.model.capabilities().greedy_temperature());
         Request {
             temperature,
             ..Request::new(vec![
@@ -214,9 +214,7 @@ impl Guide<'_> {
 
     pub(crate) async fn call(&self, tool: &str, mut args: Value) -> ToolOutput {
         args.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
-        self.bench
-            .call(ToolCall { id: self.bench.next_call_id(), ..ToolCall::new(tool, args) })
-            .await
+        self.bench.call_own(ToolCall::new(tool, args)).await
     }
 }
 

@@ -4,17 +4,16 @@
 //! among the fixes that pass the chosen one, by how they do on the others.
 
 use std::cmp::Reverse;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use regex::Regex;
+use regex::regex;
 use smidge_code::new_test::{Reason, TestSite};
 use smidge_protocol::{Location, Problem, Verdict};
 use smidge_tools::{Baseline, FailingTest, Flaw, alters_tests, problem};
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
 
-use crate::intent::pattern;
 use crate::piece::{Piece, new_function_name};
 use crate::route::Step;
 use crate::target::words;
@@ -26,12 +25,6 @@ const MAX_BATCHES: usize = 2;
 const TEST_TOKENS: usize = 160;
 const SUBJECT_BYTES: usize = 600;
 const FIXES_COMPARED: usize = 3;
-
-static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"-?\b[0-9]+(?:\.[0-9]+)?\b | "[^"\n]*" | \B'[^'\n]*' | \b\w+(?:Error|Exception)\b | \b(?:None|True|False|null)\b"#,
-    )
-});
 
 /// The test that was chosen, not yet in the files.
 pub struct Reproduction {
@@ -282,9 +275,6 @@ impl Guide<'_> {
 /// The usable tests, best first: those that have the task's own values, then those that most samples
 /// agree with on how the code fails, then the shortest, which has the least room for a wrong claim.
 fn by_agreement(task: &str, samples: Vec<Sample>) -> Vec<(FailingTest, Change, String)> {
-    let literals = |text: &str| -> Vec<String> {
-        LITERAL.find_iter(text).map(|it| it.as_str().trim_matches(['"', '\'']).to_owned()).collect()
-    };
     let claim = |sample: &Sample| {
         let FailingTest { reason, failure, test, .. } = sample.failing.as_ref()?;
         let mut values =
@@ -309,6 +299,13 @@ fn by_agreement(task: &str, samples: Vec<Sample>) -> Vec<(FailingTest, Change, S
     }
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked.into_iter().map(|(_, test)| test).collect()
+}
+
+fn literals(text: &str) -> Vec<String> {
+    let literal = regex!(
+        r#"(?xi)-?\b[0-9]+(?:\.[0-9]+)?\b | "[^"\n]*" | \B'[^'\n]*' | \b\w+(?:Error|Exception)\b | \b(?:None|True|False|null)\b"#
+    );
+    literal.find_iter(text).map(|it| it.as_str().trim_matches(['"', '\'']).to_owned()).collect()
 }
 
 fn take_whole_lines(text: &str, max_bytes: usize) -> &str {

@@ -5,6 +5,7 @@
 //! the provider's [`Capabilities`] lack, so that every model behaves alike.
 
 mod adapter;
+mod background;
 pub mod dialect;
 mod discover;
 pub mod http;
@@ -22,6 +23,7 @@ mod samples;
 use async_trait::async_trait;
 use smidge_protocol::Problem;
 
+pub use background::{Background, Sender};
 pub use discover::{Found, LocalServer, discover, discover_at};
 pub use infill::Infill;
 pub use meter::{Meter, Response};
@@ -107,6 +109,12 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    /// The temperature for a question with one best answer. A model that takes no prefill is
+    /// mostly a hosted one, which may refuse any but its own.
+    pub fn greedy_temperature(&self) -> Option<f32> {
+        self.prefill.then_some(0.0)
+    }
+
     /// A chat model of which nothing else is known.
     pub fn basic(name: impl Into<String>, window: usize) -> Self {
         Self {

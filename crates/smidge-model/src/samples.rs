@@ -7,11 +7,9 @@ use std::task::{Context, Poll};
 use futures_util::Stream;
 use serde::{Deserialize, Serialize};
 use smidge_protocol::{Problem, Reply, Usage};
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Doubt, Infill, Model, Request, adapter};
+use crate::{Background, Doubt, Infill, Model, Request, Sender, adapter};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Delta {
@@ -79,9 +77,8 @@ impl Sink {
 
 /// The deltas of a running request. Dropping it stops the model.
 pub struct Samples {
-    deltas: mpsc::UnboundedReceiver<Result<Delta, Problem>>,
+    deltas: Background<Delta>,
     cancelled: Vec<CancellationToken>,
-    task: JoinHandle<()>,
 }
 
 impl Samples {
@@ -108,20 +105,13 @@ impl Samples {
 
     fn spawn<Work>(
         candidates: usize,
-        work: impl FnOnce(Vec<CancellationToken>, Sender) -> Work,
+        work: impl FnOnce(Vec<CancellationToken>, Sender<Delta>) -> Work,
     ) -> Self
     where
         Work: Future<Output = Result<(), Problem>> + Send + 'static,
     {
-        let (sender, deltas) = mpsc::unbounded_channel();
         let cancelled: Vec<_> = (0..candidates).map(|_| CancellationToken::new()).collect();
-        let work = work(cancelled.clone(), sender.clone());
-        let task = tokio::spawn(async move {
-            if let Err(problem) = work.await {
-                drop(sender.send(Err(problem)));
-            }
-        });
-        Self { deltas, cancelled, task }
+        Self { deltas: Background::start(|sender| work(cancelled.clone(), sender)), cancelled }
     }
 
     /// Stops one candidate. Deltas that were already on their way still arrive.
@@ -134,18 +124,10 @@ impl Stream for Samples {
     type Item = Result<Delta, Problem>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.deltas.poll_recv(cx)
+        Pin::new(&mut self.deltas).poll_next(cx)
     }
 }
 
-impl Drop for Samples {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
-type Sender = mpsc::UnboundedSender<Result<Delta, Problem>>;
-
-fn forward_to(sender: Sender) -> impl Fn(Delta) + Clone + Send + Sync {
-    move |delta| drop(sender.send(Ok(delta)))
+fn forward_to(sender: Sender<Delta>) -> impl Fn(Delta) + Clone + Send + Sync {
+    move |delta| sender.send(delta)
 }

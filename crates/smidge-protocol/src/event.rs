@@ -297,6 +297,16 @@ impl Events {
         (self.0)(event);
     }
 
+    /// The same, without what a model thinks and says.
+    pub fn without_text(&self) -> Self {
+        let events = self.clone();
+        Self::new(move |event| {
+            if !matches!(event, Event::Text { .. } | Event::Thinking { .. }) {
+                events.send(event);
+            }
+        })
+    }
+
     pub fn notice(&self, text: impl Into<String>) {
         self.send(Event::Notice { text: text.into() });
     }

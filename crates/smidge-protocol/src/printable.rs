@@ -23,3 +23,11 @@ pub fn one_line(text: &str) -> String {
     let words = text.split(|letter: char| letter.is_whitespace() || letter.is_control());
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn nothing_in_one_line_can_break_it() {
+        assert_eq!(super::one_line(" a\r\n\tb\u{2028}c\u{1b}é\0"), "a b c é");
+    }
+}

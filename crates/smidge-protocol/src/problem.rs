@@ -46,7 +46,7 @@ impl Problem {
         Self::new(
             Fault::Overflow,
             format!("the prompt takes {tokens} tokens, but the model's window holds {window}"),
-            "shorten the task or its piped input, raise --context, or use a model with a larger window",
+            "shorten the task, its piped input or AGENTS.md, raise --context, or use a model with a larger window",
         )
     }
 

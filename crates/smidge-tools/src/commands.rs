@@ -51,6 +51,13 @@ impl TestRun {
         matches!(self.ending, Ending::Exited(_))
     }
 
+    /// Whether a test fails that did not `before`. A run that stopped before any test passed says
+    /// nothing of the tests that it did not name.
+    pub fn has_broken(&self, before: &Self) -> bool {
+        before.report.counts.is_some_and(|counts| counts.passed > 0)
+            && self.report.failing.iter().any(|test| !before.report.failing.contains(test))
+    }
+
     /// The word of `command` that the run could not find, and the line that says so.
     fn missing<'a>(&'a self, command: &'a str) -> Option<(&'a str, &'a str)> {
         let complains_of = |word: &str, line: &str| {

@@ -141,10 +141,14 @@ impl<'t> Workbench<'t> {
         ToolOutput { ok, text }
     }
 
-    /// As [`Workbench::call`], for a step of smidge's own, whose failure is an error.
+    /// As [`Workbench::call`], for a step of smidge's own, which has no id yet.
+    pub async fn call_own(&self, call: ToolCall) -> ToolOutput {
+        self.call(ToolCall { id: self.next_call_id(), ..call }).await
+    }
+
+    /// The same, where its failure is an error.
     pub async fn try_call(&self, tool: &str, args: Value) -> Result<String, ToolError> {
-        let call = ToolCall { id: self.next_call_id(), ..ToolCall::new(tool, args) };
-        let ToolOutput { ok, text } = self.call(call).await;
+        let ToolOutput { ok, text } = self.call_own(ToolCall::new(tool, args)).await;
         if ok { Ok(text) } else { Err(ToolError(text)) }
     }
 

@@ -19,6 +19,7 @@ fn a_question_about_a_picture_goes_to_the_vision_model_as_it_was_asked() {
     for (request, attached, path, question) in [
         ("what does shot.png show?", &[][..], "shot.png", "what does the image show?"),
         ("Is the picture `logo.png` blue?", &[], "logo.png", "Is the image blue?"),
+        ("What is in größe.gif?", &[], "größe.gif", "What is in the image?"),
         ("Transcribe shot.png", &[], "shot.png", "Transcribe the image"),
         ("@shot.png", &["shot.png"], "shot.png", ""),
         ("@shot.png what is this", &[], "shot.png", "what is this"),

@@ -3,17 +3,17 @@
 mod parts;
 
 use std::path::Path;
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 
-use regex::Regex;
+use regex::regex;
 use smidge_guided::Intent;
 use smidge_model::{BYTES_PER_TOKEN, Finish, Request};
 use smidge_protocol::{Message, Mode, Problem, Stop};
 
 use self::parts::{Company, Piece, pack, pieces, title};
 use crate::PROMPTS;
-use crate::run::{Chosen, Ending, Run};
+use crate::route::{Chosen, Route};
+use crate::run::{Ending, Run};
 
 /// A small model misses less in a part of this size.
 const NARROW_BYTES: usize = 2400;
@@ -22,13 +22,19 @@ pub(crate) const NOTHING: &str =
 const REPLY_TOKENS: usize = 120;
 const LOCK_FILES: [&str; 5] = [".lock", "-lock.json", "-lock.yaml", "go.sum", ".min.js"];
 
-static REVIEW: LazyLock<Regex> = LazyLock::new(|| {
-    let wordings = r"(?i)\b(review|critique|audit|proofread|look over|(any|for) (\w+ )?(bugs|mistakes|problems))\b";
-    Regex::new(wordings).expect("a valid pattern")
-});
+/// How the text that came with a request is reviewed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Review {
+    /// In the tool loop, which can look around.
+    Whole,
+    InParts,
+}
 
-pub(crate) fn is_asked(request: &str) -> bool {
-    REVIEW.is_match(request) && Intent::by_rules(request) != Some(Intent::Change)
+fn is_asked(request: &str) -> bool {
+    let wording = regex!(
+        r"(?i)\b(review|critique|audit|proofread|look over|(any|for) (\w+ )?(bugs|mistakes|problems))\b"
+    );
+    wording.is_match(request) && Intent::by_rules(request) != Some(Intent::Change)
 }
 
 /// Whether `request` names nothing to review but what should have come with it.
@@ -37,7 +43,7 @@ fn needs_attachment(request: &str) -> bool {
         let word = word.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
         "please review this these the my diff patch change changes".split(' ').any(|it| it == word)
     };
-    is_asked(request) && request.split_whitespace().all(names_nothing)
+    request.split_whitespace().all(names_nothing) && is_asked(request)
 }
 
 impl Run<'_> {
@@ -45,15 +51,21 @@ impl Run<'_> {
         self.task.attachment.is_none() && needs_attachment(&self.request)
     }
 
-    pub(crate) async fn review(
-        &mut self,
-        chosen: &Chosen,
-        mode: Mode,
-        text: &str,
-    ) -> Result<Ending, Problem> {
+    /// `None` unless the request is to review its attachment.
+    pub(crate) fn review_asked(&self, route: &Route) -> Option<Review> {
+        let text = self.bench.attachment()?;
+        // The tool loop needs room to look around, and guided mode has no loop.
+        let room = route.chosen.model.capabilities().window * BYTES_PER_TOKEN / 4;
+        let is_whole = route.mode == Mode::Tools && text.len() <= room;
+        let review = if is_whole { Review::Whole } else { Review::InParts };
+        (self.task.test.is_none() && is_asked(&self.request)).then_some(review)
+    }
+
+    pub(crate) async fn review_in_parts(&mut self, route: &Route) -> Result<Ending, Problem> {
+        let &Route { ref chosen, mode, .. } = route;
         let (bench, window) = (self.bench, chosen.model.capabilities().window);
         let max_parts = bench.toolkit().settings().max_turns;
-        let (mut pieces, mut left_out) = pieces(text);
+        let (mut pieces, mut left_out) = pieces(bench.attachment().unwrap_or_default());
         pieces.retain(|Piece { path, .. }| {
             let is_left_out = LOCK_FILES.iter().any(|name| path.ends_with(name))
                 || !path.is_empty() && bench.hides(Path::new(path));
@@ -109,7 +121,7 @@ impl Run<'_> {
             prefill: if capabilities.prefill { prefill } else { String::new() },
             max_tokens: chosen.max_tokens.unwrap_or(usual).min(capabilities.window / 4),
             thinking_tokens: chosen.thinking_tokens,
-            temperature: chosen.temperature.or(capabilities.prefill.then_some(0.0)),
+            temperature: chosen.temperature.or(capabilities.greedy_temperature()),
             ..Request::new(vec![
                 Message::system(PROMPTS.fill("reviewer", &[])),
                 Message::user(question),

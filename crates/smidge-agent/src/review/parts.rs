@@ -1,12 +1,6 @@
 //! Cuts a diff, or other text, into parts that can be reviewed one by one.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-static HUNK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^@@ -[0-9]+(?:,([0-9]+))? \+([0-9]+)(?:,([0-9]+))? @@").expect("a valid pattern")
-});
+use regex::regex;
 
 /// A hunk of a diff, or a stretch of other text.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,6 +33,7 @@ pub(super) fn pieces(text: &str) -> (Vec<Piece>, Vec<String>) {
     let (mut path, mut old, mut new) = ("", 0_usize, 0_usize);
     // The file whose header has come, and no hunk yet.
     let mut awaited = None;
+    let header = regex!(r"^@@ -[0-9]+(?:,([0-9]+))? \+([0-9]+)(?:,([0-9]+))? @@");
     for line in text.lines() {
         let named = |prefix| {
             let name = line.strip_prefix(prefix)?.split('\t').next()?.trim_matches('"');
@@ -49,7 +44,7 @@ pub(super) fn pieces(text: &str) -> (Vec<Piece>, Vec<String>) {
             old = old.saturating_sub(usize::from(!line.starts_with(['+', '\\'])));
             new = new.saturating_sub(usize::from(!line.starts_with(['-', '\\'])));
             piece.text.extend([line, "\n"]);
-        } else if let Some(hunk) = HUNK.captures(line).filter(|_| !path.is_empty()) {
+        } else if let Some(hunk) = header.captures(line).filter(|_| !path.is_empty()) {
             let number = |group| hunk.get(group).and_then(|it| it.as_str().parse::<u32>().ok());
             let [removed, start, added] =
                 [1, 2, 3].map(|group| number(group).unwrap_or(1) as usize);

@@ -2,6 +2,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
+use smidge_agent::Task;
 use smidge_protocol::Message;
 use smidge_tools::Pack;
 
@@ -184,4 +185,22 @@ async fn a_moved_file_keeps_its_permissions() {
     assert!(scene.call("apply_patch", patch(&moves.join("\n"))).await.ok);
     let mode = |path| scene.root.join(path).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(["bin/go", "mine"].map(mode), [0o755, 0o600]);
+}
+
+#[tokio::test]
+async fn a_summary_of_earlier_turns_understands_a_packs_calls() {
+    let scene = packed("claude", &[("a.txt", &"some words\n".repeat(300))]);
+    let path = format!("{}notes.txt", "deep/".repeat(16));
+    let write = call("Write", json!({ "content": "text", "file_path": path }));
+    let reads =
+        (1..5).map(|offset| call("Read", json!({ "file_path": "a.txt", "offset": offset })));
+    let model = mock([write].into_iter().chain(reads).chain([json!("Done."), json!("Hm.")]));
+    let mut agent = scene.agent(&model);
+    agent.run(Task::new("Look around")).await;
+    assert!(agent.compact().unwrap());
+    agent.run(Task::new("Go on")).await;
+    let sent = prompt(&model, 6);
+    for kept in [&format!("Changed files: {path}"), "- Write deep/deep/", "- Read a.txt\n"] {
+        assert!(sent.contains(kept), "{kept} is missing from {sent}");
+    }
 }

@@ -63,7 +63,7 @@ impl Guide<'_> {
 
     /// Up to `wanted` different changes that make the failing `baseline` pass, smallest first. None
     /// is applied, and the caller must have had the search permitted.
-    pub async fn passing(
+    pub(crate) async fn passing(
         &self,
         baseline: &Baseline,
         wanted: usize,

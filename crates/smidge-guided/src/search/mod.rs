@@ -23,7 +23,7 @@ use smidge_tools::{Baseline, TestRun, adds_exit};
 use smidge_workspace::{Change, Ending};
 
 use crate::Guide;
-use crate::drafts::{Draft, essence};
+use crate::drafts::{Draft, essence, on_top_of};
 use crate::unit::Unit;
 use plan::Plan;
 use source::Lead;
@@ -341,14 +341,4 @@ impl Candidate {
         };
         self.changes.iter().map(size).sum()
     }
-}
-
-/// `earlier`, and then `change`.
-fn on_top_of(earlier: &[Change], change: Change) -> Vec<Change> {
-    let mut changes = earlier.to_vec();
-    match changes.iter_mut().find(|earlier| earlier.path == change.path) {
-        Some(earlier) => earlier.after = change.after,
-        None => changes.push(change),
-    }
-    changes
 }

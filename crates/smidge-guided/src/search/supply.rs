@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
 use smidge_code::Language;
-use smidge_model::{Delta, Request, Samples};
+use smidge_model::{Background, Delta, Request, Samples};
 use smidge_protocol::Location;
 use smidge_tools::TestRun;
 use smidge_workspace::{Change, edit};
 
-use super::{Arrival, Arrivals, Candidate, on_top_of};
-use crate::drafts::Background;
+use super::{Arrival, Arrivals, Candidate};
+use crate::drafts::on_top_of;
 use crate::imports::{end_of_imports, is_import};
+use crate::target::words;
 use crate::unit::{FENCE, Unit, after_fence, until_fence};
 use crate::{Guide, PROMPTS};
 
@@ -161,8 +162,7 @@ impl Guide<'_> {
 /// The import or definition of `name` in a reply, once all of it is there.
 fn snippet_in(language: &Language, name: &str, reply: &str) -> Option<String> {
     let code = after_fence(reply);
-    let names_it =
-        |line: &&str| line.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == name);
+    let names_it = |line: &&str| words(line).any(|word| word == name);
     let finished = code.rsplit_once('\n')?.0;
     if let Some(import) = finished.lines().filter(names_it).find(|line| is_import(line)) {
         return Some(import.trim_end().to_owned());

@@ -165,7 +165,7 @@ impl<'a> Trials<'a> {
         };
         let standing = Standing { mended, reached: reached(run) };
         let is_better = mended > 0 || before.finished() && standing.reached > reached(before);
-        (is_better && !breaks_tests(before, run)).then_some(standing)
+        (is_better && !run.has_broken(before)).then_some(standing)
     }
 
     /// Decides on a candidate that has passed once. It may be given its comments back, and shrunk.
@@ -193,7 +193,7 @@ impl<'a> Trials<'a> {
                 (self.focused, self.start) = (None, self.baseline.run.clone());
                 self.usual_time = self.start.elapsed;
             }
-            return Ok(match breaks_tests(&self.baseline.run, &run) {
+            return Ok(match run.has_broken(&self.baseline.run) {
                 true => Confirmation::Rejected(Verdict::Failed),
                 false => Confirmation::Incomplete(run),
             });
@@ -273,12 +273,6 @@ impl<'a> Trials<'a> {
         let changes = changes.iter().filter(|change| change.before != change.after).cloned();
         self.guide.bench.with_trial(changes.collect(), Box::pin(work)).await
     }
-}
-
-/// A run that stopped before any test passed says nothing of the tests that it did not name.
-fn breaks_tests(before: &TestRun, now: &TestRun) -> bool {
-    before.report.counts.is_some_and(|counts| counts.passed > 0)
-        && now.report.failing.iter().any(|test| !before.report.failing.contains(test))
 }
 
 fn restore_comments(change: &mut Change) {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
-use smidge_model::{Delta, Doubt, Meter, Model, Request, Samples};
+use smidge_model::{Background, Delta, Doubt, Meter, Model, Request, Samples};
 use smidge_protocol::Problem;
 use tokio::sync::OnceCell;
 
@@ -14,7 +14,7 @@ use super::source::Lead;
 use super::splice::splices;
 use super::{Arrival, Arrivals, BATCH};
 use crate::Guide;
-use crate::drafts::{Background, Draft};
+use crate::drafts::Draft;
 use crate::unit::{FENCE, Unit};
 
 const MAX_DEPARTURES: usize = 12 * BATCH;

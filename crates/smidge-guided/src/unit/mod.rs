@@ -5,22 +5,20 @@ mod reply;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use smidge_code::{Kind, Language, Symbol, is_unfinished_body};
 use smidge_protocol::Location;
 use smidge_workspace::{Change, edit};
 
 use crate::imports::is_import;
+use crate::target::words;
 pub(crate) use reply::{after_fence, until_fence};
 
 pub(crate) const FENCE: &str = "```";
 /// Up to this size, all that precedes a unit in its file is shown with it.
 const CONTEXT_BYTES: usize = 900;
 const MAX_CONSTANTS: usize = 8;
-static LITERAL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"["'/]|\b([0-9]|[Tt]rue|[Ff]alse)"#).expect("a valid pattern"));
 
 #[derive(Debug, Clone)]
 pub(crate) struct Unit {
@@ -65,13 +63,13 @@ impl Unit {
             .collect();
         let (mut used, mut bodies) = (Vec::new(), vec![self.body()]);
         while let Some(body) = bodies.pop().filter(|_| used.len() < MAX_CONSTANTS) {
-            let words: HashSet<_> =
-                body.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+            let words: HashSet<_> = words(&body).collect();
             for symbol in unused.extract_if(.., |symbol| words.contains(symbol.short_name())) {
                 let constant = Self::new(&self.path, self.source.clone(), Some(symbol));
                 if constant.keeps_opening && !is_import(&constant.code()) {
                     let value = constant.body();
-                    used.extend(LITERAL.is_match(&value).then_some(constant));
+                    let literal = regex!(r#"["'/]|\b([0-9]|[Tt]rue|[Ff]alse)"#);
+                    used.extend(literal.is_match(&value).then_some(constant));
                     bodies.push(value);
                 }
             }
@@ -198,6 +196,13 @@ impl Unit {
         edit::decode(&self.source[range]).replace("\r\n", "\n")
     }
 
+    /// Whether its file parses, and would not as `source`.
+    pub(crate) fn is_broken_by(&self, source: &[u8]) -> bool {
+        self.language.is_some_and(|language| {
+            language.syntax_error(source).is_some() && language.syntax_error(&self.source).is_none()
+        })
+    }
+
     /// The file with `text` in place of the unit, unless that would not parse.
     pub(crate) fn change(&self, text: &str) -> Option<Change> {
         let range = self.range();
@@ -212,10 +217,7 @@ impl Unit {
         let new =
             edit::overwrite(Some(old), &edit::in_line_endings_of(&self.source, &text)).ok()?;
         let after = [&self.source[..range.start], &new, &self.source[range.end..]].concat();
-        let breaks = |language: &Language| {
-            language.syntax_error(&after).is_some() && language.syntax_error(&self.source).is_none()
-        };
-        (!self.language.is_some_and(breaks)).then(|| Change {
+        (!self.is_broken_by(&after)).then(|| Change {
             path: self.path.clone(),
             before: Some(self.source.clone()),
             after: Some(after),
