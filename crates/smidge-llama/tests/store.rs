@@ -139,6 +139,15 @@ async fn a_server_that_ignores_the_range_starts_the_file_again() {
 }
 
 #[tokio::test]
+async fn two_who_want_one_file_get_it_whole() {
+    let (scene, events) = (scene("me/tiny", &["tiny.gguf"], Quirk::Flaky), Events::default());
+    let fetch = async || scene.store.hub.fetch("me/tiny", "tiny.gguf", &events).await.ok();
+    let (one, other) = tokio::join!(fetch(), fetch());
+    assert_eq!(one, other);
+    assert_eq!(std::fs::read(one.unwrap()).unwrap(), content());
+}
+
+#[tokio::test]
 async fn a_wrong_checksum_leaves_no_model() {
     let scene = scene("me/tiny", &["tiny-Q4_K_M.gguf"], Quirk::Corrupts);
     let problem = scene.store.obtain("hf:me/tiny", &Events::default()).await.unwrap_err();

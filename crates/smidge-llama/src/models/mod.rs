@@ -5,10 +5,9 @@ mod projector;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use bytesize::ByteSize;
-use smidge_hub::{Failure, Hub, unwritable};
+use smidge_hub::{Failure, Hub, take_turn, unwritable};
 use smidge_protocol::{Events, Problem};
 
 use crate::import::{self, Quantisation};
@@ -168,7 +167,7 @@ impl Store {
     }
 
     async fn pull(&self, source: &Source, events: &Events) -> Result<LocalModel, Failure> {
-        let _one_at_a_time = self.lock(events).await?;
+        let _one_at_a_time = take_turn(&self.imports, events).await?;
         if let Some(model) = self.on_disk(source) {
             return Ok(model);
         }
@@ -226,19 +225,6 @@ impl Store {
             remove_with_blob(path)?;
         }
         Ok(())
-    }
-
-    async fn lock(&self, events: &Events) -> Result<File, Problem> {
-        let folder = fs::create_dir_all(&self.imports).and_then(|()| File::open(&self.imports));
-        let folder = folder.map_err(|error| unwritable(&self.imports, error))?;
-        let is_held = || matches!(folder.try_lock(), Err(fs::TryLockError::WouldBlock));
-        if is_held() {
-            events.notice("waiting for another smidge to finish its download");
-            while is_held() {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-        }
-        Ok(folder)
     }
 }
 

@@ -41,7 +41,7 @@ impl Projector {
         if let Some(name) = choose(&model.path, cached.iter().map(|(name, _)| name), true) {
             return Ok(cached.iter().find(|(it, _)| it == name).map(|(_, path)| path.clone()));
         }
-        let _one_at_a_time = store.lock(events).await?;
+        let _one_at_a_time = smidge_hub::take_turn(&store.imports, events).await?;
         match choose(&model.path, &store.hub.list(&source.repo).await?, true) {
             Some(name) => Ok(Some(store.hub.fetch(&source.repo, name, events).await?)),
             None => Ok(None),
