@@ -1,12 +1,7 @@
 //! Grades replies in words.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::{Regex, regex};
 use smidge_protocol::Outcome;
-
-static MARKED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)final answer\**:[\s*]*(.*)").expect("a valid pattern"));
 
 /// Without success, the summary is only smidge's account of why there is no reply.
 pub(crate) fn reply(outcome: &Outcome) -> &str {
@@ -20,7 +15,10 @@ pub(crate) fn reply(outcome: &Outcome) -> &str {
 
 /// What follows the last "FINAL ANSWER:", or else the first line.
 pub(crate) fn in_reply(reply: &str) -> &str {
-    let marked = MARKED.captures_iter(reply).last().and_then(|found| found.get(1));
+    let marked = regex!(r"(?i)final answer\**:[\s*]*(.*)")
+        .captures_iter(reply)
+        .last()
+        .and_then(|found| found.get(1));
     let line = marked.map(|found| found.as_str()).or(reply.trim().lines().next());
     line.unwrap_or_default().trim_matches(|c: char| c.is_whitespace() || "*`".contains(c))
 }

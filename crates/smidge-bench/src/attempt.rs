@@ -11,7 +11,7 @@ use smidge_workspace::Workspace;
 
 use crate::scratch::Project;
 use crate::tally::Tally;
-use crate::{Bench, Grade, Grader, Record, Solution, Task, Verdict, answer, git};
+use crate::{Bench, Grader, Record, Solution, Task, Verdict, answer, git};
 
 /// The smallest budget that every provider accepts.
 const PROBE_TOKENS: usize = 16;
@@ -47,7 +47,7 @@ impl Bench {
         had_its_chance(&outcome, &model).await?;
         let solution = as_left(task, &workspace, &outcome).await?;
         let mut verdict = self.judge(task, &solution).await?;
-        let first_try = has_second_try.then(|| Grade::from(&verdict).solved);
+        let first_try = has_second_try.then(|| verdict.is_solved());
 
         if matches!(verdict, Verdict::Failed { .. })
             && let Some(why) = self.failing_reference(task).await?
@@ -63,13 +63,13 @@ impl Bench {
             outcome = both(outcome, second);
         }
 
-        let Grade { solved, withheld } = (&verdict).into();
         Ok(Record {
             id: task.id.clone(),
-            solved,
+            task: Some(task.digest()),
+            solved: verdict.is_solved(),
             seconds: outcome.seconds,
             exit: Some(outcome.exit_status().into()),
-            withheld,
+            withheld: if let Verdict::Solved { withheld } = verdict { withheld } else { None },
             first_try,
             ungraded: if let Verdict::Ungraded { why } = verdict { Some(why) } else { None },
             prediction: match task.grader {

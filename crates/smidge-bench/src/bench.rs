@@ -92,7 +92,8 @@ impl Bench {
         let (tasks, models, began) = (selection.of(set)?, models.into(), Instant::now());
         let conditions = self.conditions(&models).await?;
         let mut loading = began.elapsed().as_secs_f64();
-        let (mut journal, earlier) = Journal::open(results, set.digest(), &conditions)?;
+        let digest = set.digest();
+        let (mut journal, earlier) = Journal::open(results, digest.clone(), &conditions)?;
 
         let mut records: HashMap<_, _> =
             earlier.into_iter().map(|record| (record.id.clone(), record)).collect();
@@ -116,8 +117,9 @@ impl Bench {
             records.insert(task.id.clone(), record);
         }
         Ok(Run {
-            name: results.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            name: Run::name_of(results),
             conditions: Some(conditions),
+            task_sets: [digest].into(),
             records: tasks.iter().filter_map(|task| records.remove(&task.id)).collect(),
         })
     }

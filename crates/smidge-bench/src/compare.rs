@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use smidge_protocol::Problem;
 
-use crate::{Run, Summary, page};
+use crate::{Record, Run, Summary, page};
 
 #[derive(Debug, Clone)]
 pub struct Comparison {
@@ -21,22 +21,31 @@ impl Comparison {
                 "let it finish a task, or leave it out",
             ));
         }
-        // For each task, its place in the results and how many runs have it.
-        let mut tasks = HashMap::<String, (usize, usize)>::new();
-        for (place, record) in runs.iter().flat_map(|run| &run.records).enumerate() {
-            tasks.entry(record.id.clone()).or_insert((place, 0)).1 += 1;
+        let mut results = HashMap::<&str, Vec<(&Run, &Record)>>::new();
+        for run in &runs {
+            for record in &run.records {
+                results.entry(&record.id).or_default().push((run, record));
+            }
         }
-        tasks.retain(|_, (_, count)| *count == runs.len());
-        if tasks.is_empty() {
-            return Err(Problem::usage(
-                "no task is in all of the runs",
-                "compare runs of the same tasks; to merge shards into one, write each as NAME=FILE",
-            ));
+        results.retain(|_, all| all.len() == runs.len());
+        let shared_ids = results.len();
+        results.retain(|_, all| all.iter().all(|one| all.iter().all(|it| is_same_task(*one, *it))));
+        if results.is_empty() {
+            let cause = match shared_ids {
+                0 => "no task is in all of the runs",
+                _ => "the runs have other tasks under the same ids",
+            };
+            let hint =
+                "compare runs of the same tasks; to merge shards into one, write each as NAME=FILE";
+            return Err(Problem::usage(cause, hint));
         }
-        let left_out = runs.iter().map(|run| run.records.len() - tasks.len()).collect();
+        let ids = runs[0].records.iter().map(|record| &record.id);
+        let places: HashMap<_, _> =
+            ids.filter(|id| results.contains_key(id.as_str())).cloned().zip(0..).collect();
+        let left_out = runs.iter().map(|run| run.records.len() - places.len()).collect();
         for run in &mut runs {
-            run.records.retain(|record| tasks.contains_key(&record.id));
-            run.records.sort_by_key(|record| tasks[&record.id]);
+            run.records.retain(|record| places.contains_key(&record.id));
+            run.records.sort_by_key(|record| places[&record.id]);
         }
         Ok(Self { runs, left_out })
     }
@@ -67,5 +76,15 @@ impl Comparison {
     /// One page that has no script and loads nothing.
     pub fn html(&self) -> String {
         page::render(self)
+    }
+}
+
+/// A result that does not say which task it is for goes by its run's task sets, and another
+/// agent's by its id alone.
+fn is_same_task((run, record): (&Run, &Record), (other_run, other): (&Run, &Record)) -> bool {
+    match (&record.task, &other.task) {
+        (Some(task), Some(other)) => task == other,
+        _ if run.task_sets.is_empty() || other_run.task_sets.is_empty() => true,
+        _ => !run.task_sets.is_disjoint(&other_run.task_sets),
     }
 }

@@ -46,16 +46,10 @@ pub struct Solution {
     pub text: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Grade {
-    pub solved: bool,
-    /// As in [`Record::withheld`](crate::Record::withheld).
-    pub withheld: Option<bool>,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
     Solved {
+        /// As in [`Record::withheld`](crate::Record::withheld).
         withheld: Option<bool>,
     },
     /// With what any tests printed.
@@ -98,6 +92,10 @@ impl Solution {
 }
 
 impl Verdict {
+    pub fn is_solved(&self) -> bool {
+        matches!(self, Self::Solved { .. })
+    }
+
     pub(crate) fn of(is_right: bool) -> Self {
         match is_right {
             true => Self::Solved { withheld: None },
@@ -106,21 +104,8 @@ impl Verdict {
     }
 }
 
-impl From<&Verdict> for Grade {
-    fn from(verdict: &Verdict) -> Self {
-        match *verdict {
-            Verdict::Solved { withheld } => Self { solved: true, withheld },
-            _ => Self { solved: false, withheld: None },
-        }
-    }
-}
-
 impl Bench {
-    /// Tests `files`, which stand in place of the task's own, beside its untouched tests.
-    pub async fn grade(&self, task: &Task, files: &Files) -> Result<Grade, Problem> {
-        Ok((&self.judge(task, &Solution::of_files(files.clone())).await?).into())
-    }
-
+    /// Tests are run on the solution's files, beside the task's untouched tests.
     pub async fn judge(&self, task: &Task, solution: &Solution) -> Result<Verdict, Problem> {
         let Solution { files, text } = solution;
         Ok(match &task.grader {

@@ -1,11 +1,14 @@
-//! Reads files of one JSON value a line, and says where a fault is.
+//! Reads files of JSON objects, and says where a fault is.
 
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
 use smidge_protocol::Problem;
 
 const MAX_BYTES: u64 = 512 << 20;
@@ -29,36 +32,68 @@ pub(crate) fn read_unpacked<R: Read>(
         let why = format!("it is larger than {} MiB", MAX_BYTES >> 20);
         return Err(unreadable(&why, "split it into several files"));
     }
-    Ok(smidge_workspace::edit::decode(&bytes).into_owned())
+    // Where files were joined, each may begin with a BOM.
+    Ok(smidge_workspace::edit::decode(&bytes).replace("\n\u{feff}", "\n"))
 }
 
-pub(crate) struct Line<'a> {
+/// One of a file's JSON values.
+pub(crate) struct Entry<'a> {
     path: &'a Path,
-    pub number: usize,
+    /// All of the file that comes before it.
+    before: &'a str,
     text: &'a str,
 }
 
-/// The lines that are not blank. Where files were joined, any of them may begin with a BOM.
-pub(crate) fn lines<'a>(path: &'a Path, text: &'a str) -> impl Iterator<Item = Line<'a>> {
-    let line = |(number, text): (_, &'a str)| Line {
-        path,
-        number,
-        text: text.trim_start_matches('\u{feff}'),
-    };
-    (1..).zip(text.lines()).map(line).filter(|line| !line.text.trim().is_empty())
+/// The values that follow one another in `text`, however they are laid out. An array stands for its
+/// items.
+pub(crate) fn entries<'a>(
+    path: &'a Path,
+    text: &'a str,
+    hint: &str,
+) -> Result<Vec<Entry<'a>>, Problem> {
+    let mut entries = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let value = value.map_err(|error| {
+            let cause = format!("{}, at column {}", cause(&error), error.column());
+            problem_at(path, error.line(), cause, hint)
+        })?;
+        let items = serde_json::from_str(value.get()).unwrap_or(vec![value]);
+        entries.extend(items.into_iter().map(|item| {
+            let start = item.get().as_ptr().addr() - text.as_ptr().addr();
+            Entry { path, before: &text[..start], text: item.get() }
+        }));
+    }
+    Ok(entries)
 }
 
-impl Line<'_> {
+impl Entry<'_> {
     pub(crate) fn parse<T: DeserializeOwned>(&self, hint: &str) -> Result<T, Problem> {
-        serde_json::from_str(self.text).map_err(|error| {
-            let message = error.to_string();
-            // The parser saw only this line, and its message may quote all of it.
-            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            self.problem(format!("{cause:.200}, at column {}", error.column()), hint)
-        })
+        serde_json::from_str(self.text).map_err(|error| self.problem(cause(&error), hint))
+    }
+
+    pub(crate) fn line(&self) -> usize {
+        self.before.matches('\n').count() + 1
     }
 
     pub(crate) fn problem(&self, cause: impl Display, hint: impl Display) -> Problem {
-        Problem::usage(format!("{}:{}: {cause}", self.path.display(), self.number), hint)
+        problem_at(self.path, self.line(), cause, hint)
     }
+}
+
+/// Reads a task's id, which people also write as a number.
+pub(crate) fn id<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    match Value::deserialize(from)? {
+        Value::Number(number) => Ok(number.to_string()),
+        other => String::deserialize(other).map_err(serde::de::Error::custom),
+    }
+}
+
+fn problem_at(path: &Path, line: usize, cause: impl Display, hint: impl Display) -> Problem {
+    Problem::usage(format!("{}:{line}: {cause}", path.display()), hint)
+}
+
+/// Without its place, and cut short, since it may quote a whole file of a task.
+fn cause(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    format!("{:.200}", message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause))
 }

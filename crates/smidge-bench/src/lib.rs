@@ -44,7 +44,7 @@ mod task_folder;
 
 pub use bench::{Bench, Graded};
 pub use compare::Comparison;
-pub use grading::{Grade, Grader, Solution, Verdict};
+pub use grading::{Grader, Solution, Verdict};
 pub use predictions::write_predictions;
 pub use record::{Conditions, Record, Time, Work};
 pub use results::Run;
@@ -52,4 +52,3 @@ pub use selection::{Selection, Shard};
 pub use suites::Suite;
 pub use summary::Summary;
 pub use task::{Files, Task, TaskSet, Withheld};
-pub use task_folder::read_files;

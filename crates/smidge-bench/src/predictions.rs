@@ -15,8 +15,7 @@ pub(crate) fn of_patch(id: &str, model: &str, patch: &str) -> Value {
 
 /// `NAME.predictions.jsonl`, for `NAME.results.jsonl`.
 fn path_beside(results: &Path) -> PathBuf {
-    let name = results.file_stem().unwrap_or_default().to_string_lossy();
-    results.with_file_name(format!("{}.predictions.jsonl", name.trim_end_matches(".results")))
+    results.with_file_name(format!("{}.predictions.jsonl", Run::name_of(results)))
 }
 
 /// Writes all that the file at `results` holds beside it, and returns where, if it holds any.

@@ -22,10 +22,14 @@ pub struct Conditions {
     pub settings: BTreeMap<String, Value>,
 }
 
-/// One graded task. Another agent's has no `withheld` and no `work`.
+/// One graded task. Another agent's has no `task`, `withheld` or `work`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
+    #[serde(deserialize_with = "crate::input::id")]
     pub id: String,
+    /// A digest of the task, since another set may have another under this id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
     pub solved: bool,
     /// The agent's time, without the grading.
     pub seconds: f64,

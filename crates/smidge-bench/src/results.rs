@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use smidge_protocol::Problem;
 
-use crate::input::{self, Line};
+use crate::input::{self, Entry};
 use crate::{Conditions, Record, Summary};
 
 const VERSION: u64 = 1;
 const FORMAT: &str = r#"name a results file of `smidge bench run`, or one with lines such as {"id": "a", "solved": true, "seconds": 1.5, "exit": 0}"#;
+const ELSEWHERE: &str = "name another file with --results";
 const START_AFRESH: &str = "name another file with --results, or delete this one to start afresh";
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +34,8 @@ pub struct Run {
     pub name: String,
     /// `None` for another agent.
     pub conditions: Option<Conditions>,
+    /// The digests of the sets that its tasks are from; none for another agent.
+    pub task_sets: HashSet<String>,
     pub records: Vec<Record>,
 }
 
@@ -45,6 +48,12 @@ impl Run {
             reader.add(&path, without_torn_line(&input::read_text(&path)?))?;
         }
         Ok(Self { name: name.to_owned(), ..reader.run })
+    }
+
+    /// `NAME`, for `NAME.results.jsonl` or `NAME.jsonl`.
+    pub fn name_of(results: &Path) -> String {
+        let stem = results.file_stem().unwrap_or(results.as_os_str()).to_string_lossy();
+        stem.strip_suffix(".results").unwrap_or(&stem).to_owned()
     }
 
     pub fn summary(&self) -> Summary {
@@ -71,45 +80,44 @@ fn without_torn_line(text: &str) -> &str {
 struct Reader {
     run: Run,
     ids: HashSet<String>,
-    task_sets: HashSet<String>,
 }
 
 impl Reader {
     fn add(&mut self, path: &Path, text: &str) -> Result<(), Problem> {
-        for line in input::lines(path, text) {
-            let fields: Map<String, Value> = line.parse(FORMAT)?;
+        for entry in input::entries(path, text, FORMAT)? {
+            let fields: Map<String, Value> = entry.parse(FORMAT)?;
             match fields.get("smidge_bench") {
-                Some(version) if *version == VERSION => self.add_header(&line)?,
-                Some(_) => {
-                    return Err(line.problem("a newer smidge wrote this", "upgrade smidge"));
+                Some(version) if version.as_u64() > Some(VERSION) => {
+                    return Err(entry.problem("a newer smidge wrote this", "upgrade smidge"));
                 }
+                Some(_) => self.add_header(&entry)?,
                 // A summary, which can be worked out again.
                 None if fields.contains_key("tasks") && !fields.contains_key("id") => {}
-                None => self.add_record(&line)?,
+                None => self.add_record(&entry)?,
             }
         }
         Ok(())
     }
 
-    fn add_header(&mut self, line: &Line) -> Result<(), Problem> {
-        let Header { tasks, conditions, .. } = line.parse(FORMAT)?;
-        self.task_sets.insert(tasks);
+    fn add_header(&mut self, entry: &Entry) -> Result<(), Problem> {
+        let Header { tasks, conditions, .. } = entry.parse(FORMAT)?;
+        self.run.task_sets.insert(tasks);
         match conditions.difference(self.run.conditions.get_or_insert_with(|| conditions.clone())) {
             None => Ok(()),
-            Some(difference) => Err(line.problem(
+            Some(difference) => Err(entry.problem(
                 format!("the results from here on are of {difference}"),
                 "keep them apart from the earlier ones, and compare the two",
             )),
         }
     }
 
-    fn add_record(&mut self, line: &Line) -> Result<(), Problem> {
-        let record: Record = line.parse(FORMAT)?;
+    fn add_record(&mut self, entry: &Entry) -> Result<(), Problem> {
+        let record: Record = entry.parse(FORMAT)?;
         if record.seconds < 0.0 {
-            return Err(line.problem("`seconds` is below 0", FORMAT));
+            return Err(entry.problem("`seconds` is below 0", FORMAT));
         }
         if !self.ids.insert(record.id.clone()) {
-            return Err(line.problem(
+            return Err(entry.problem(
                 format!("`{:.80}` has a result already", record.id),
                 "a run has one result for each task; remove one, or compare them as two runs",
             ));
@@ -155,7 +163,7 @@ impl Journal {
         let text = input::read_text(path)?;
         let whole = without_torn_line(&text);
         let mut reader = Reader::default();
-        reader.add(path, whole).map_err(|problem| Problem::usage(problem.cause, START_AFRESH))?;
+        reader.add(path, whole).map_err(|problem| Problem::usage(problem.cause, ELSEWHERE))?;
         let mut preamble =
             String::from(if whole.is_empty() || whole.ends_with('\n') { "" } else { "\n" });
         match &reader.run.conditions {
@@ -163,8 +171,11 @@ impl Journal {
                 let conditions = conditions.clone();
                 preamble += &as_line(&Header { smidge_bench: VERSION, tasks, conditions });
             }
-            None => return Err(refuse("was not written by `smidge bench run`")),
-            Some(_) if reader.task_sets != HashSet::from([tasks]) => {
+            None => {
+                let cause = format!("{} was not written by `smidge bench run`", path.display());
+                return Err(Problem::usage(cause, ELSEWHERE));
+            }
+            Some(_) if reader.run.task_sets != HashSet::from([tasks]) => {
                 return Err(refuse("holds results of other tasks"));
             }
             Some(recorded) => {

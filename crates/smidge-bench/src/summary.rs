@@ -37,7 +37,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(Run { name, conditions, records }: &Run) -> Self {
+    pub(crate) fn of(Run { name, conditions, records, .. }: &Run) -> Self {
         let count = |counts: fn(&Record) -> bool| records.iter().filter(|it| counts(it)).count();
         let solved = count(|record| record.solved);
         let seconds = records.iter().fold(0.0, |sum, record| sum + record.seconds);

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use smidge_protocol::Problem;
 use smidge_workspace::MAX_FILE_BYTES;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::{Grader, Solution, input, task_folder};
 
@@ -17,6 +18,7 @@ pub type Files = BTreeMap<PathBuf, String>;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
+    #[serde(deserialize_with = "input::id")]
     pub id: String,
     pub prompt: String,
     /// The command that exits 0 once the task is solved.
@@ -46,9 +48,9 @@ pub struct Withheld {
 pub struct TaskSet(Vec<Task>);
 
 impl TaskSet {
-    /// Reads a file of one task a line, or a folder of task folders.
+    /// Reads a file of one task a line, a task's folder, or a folder of those.
     pub fn read(path: &Path) -> Result<Self, Problem> {
-        let tasks = if path.is_dir() { task_folder::read_all(path)? } else { read_lines(path)? };
+        let tasks = if path.is_dir() { task_folder::read_all(path)? } else { read_file(path)? };
         if tasks.is_empty() {
             return Err(Problem::usage(
                 format!("{} holds no tasks", path.display()),
@@ -82,22 +84,32 @@ impl TaskSet {
     /// The same for the same tasks, however they were saved or ordered.
     pub(crate) fn digest(&self) -> String {
         let mut digest = Xxh3::new();
-        for task in self.0.iter().map(|task| (&task.id, task)).collect::<BTreeMap<_, _>>().values()
-        {
-            digest.update(&serde_json::to_vec(task).expect("checked paths are Unicode"));
-        }
+        let by_id: BTreeMap<_, _> = self.0.iter().map(|task| (&task.id, task)).collect();
+        by_id.values().for_each(|task| digest.update(&task.to_json()));
         format!("{:016x}", digest.digest())
     }
 }
 
-fn read_lines(path: &Path) -> Result<Vec<Task>, Problem> {
-    let (mut tasks, mut first_lines) = (Vec::new(), HashMap::new());
-    for line in input::lines(path, &input::read_text(path)?) {
-        let task: Task = line.parse(FORMAT)?;
-        task.check().map_err(|problem| line.problem(problem.cause, problem.hint))?;
-        if let Some(first) = first_lines.insert(task.id.clone(), line.number) {
-            return Err(line.problem(
-                format!("the id `{:.80}` is on line {first} too", task.id),
+#[derive(Deserialize)]
+struct Written {
+    #[serde(flatten)]
+    task: Task,
+    /// Task sets from elsewhere may have something else than files under this name.
+    #[serde(default)]
+    fix: Value,
+}
+
+fn read_file(path: &Path) -> Result<Vec<Task>, Problem> {
+    let text = input::read_text(path)?;
+    let entries = input::entries(path, &text, FORMAT)?;
+    let (mut tasks, mut firsts) = (Vec::new(), HashMap::new());
+    for entry in &entries {
+        let Written { task, fix } = entry.parse(FORMAT)?;
+        let task = task.with_fix(Files::deserialize(fix).unwrap_or_default());
+        task.check().map_err(|problem| entry.problem(problem.cause, problem.hint))?;
+        if let Some(first) = firsts.insert(task.id.clone(), entry) {
+            return Err(entry.problem(
+                format!("the id `{:.80}` is on line {} too", task.id, first.line()),
                 "give each task an id of its own",
             ));
         }
@@ -107,6 +119,22 @@ fn read_lines(path: &Path) -> Result<Vec<Task>, Problem> {
 }
 
 impl Task {
+    /// With a reference solution that has `fix` in place of some of its files.
+    pub(crate) fn with_fix(self, fix: Files) -> Self {
+        let reference = (!fix.is_empty())
+            .then(|| Solution::of_files(self.files.clone().into_iter().chain(fix).collect()));
+        Self { reference, ..self }
+    }
+
+    /// The same for the same task in any set.
+    pub(crate) fn digest(&self) -> String {
+        format!("{:016x}", xxh3_64(&self.to_json()))
+    }
+
+    fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("checked paths are Unicode")
+    }
+
     /// Those of the files that the agent may change, for a request.
     pub(crate) fn file_names(&self) -> String {
         self.files.keys().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(" and ")
@@ -124,7 +152,7 @@ impl Task {
 
         let groups = [&self.files, &self.tests].into_iter().chain(withheld.map(|it| &it.tests));
         let mut paths = BTreeSet::new();
-        for (path, text) in groups.flatten() {
+        for (path, text) in groups.chain(self.reference.iter().map(|it| &it.files)).flatten() {
             paths.insert(confined(path)?);
             if text.len() as u64 > MAX_FILE_BYTES {
                 return Err(Problem::usage(

@@ -6,11 +6,13 @@ use std::path::Path;
 
 use serde::Deserialize;
 use smidge_protocol::Problem;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
-use crate::{Files, Grader, Solution, Task, Withheld, input};
+use crate::{Files, Grader, Task, Withheld, input};
 
 pub(crate) const MANIFEST: &str = "task.toml";
+/// What a run of the tests, git or a file manager leaves among a task's files.
+const LITTER: [&str; 4] = ["__pycache__", ".pytest_cache", ".git", ".DS_Store"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +25,11 @@ struct Manifest {
 }
 
 pub(crate) fn read_all(parent: &Path) -> Result<Vec<Task>, Problem> {
+    if parent.join(MANIFEST).exists() {
+        // Its name is its id, which `.` does not give.
+        let folder = parent.canonicalize().map_err(|error| unreadable(parent, error))?;
+        return Ok(vec![read(&folder)?]);
+    }
     let mut tasks = Vec::new();
     for entry in WalkDir::new(parent).min_depth(1).max_depth(1).sort_by_file_name() {
         let folder = entry.map_err(|error| unreadable(parent, error))?.into_path();
@@ -51,7 +58,7 @@ pub(crate) fn assemble(
                 "it holds the texts `prompt` and `test`, and may hold `withheld_test` and `hidden`",
             )
         })?;
-    let (files, withheld, fix) = (part("files")?, part("withheld")?, part("fix")?);
+    let withheld = part("withheld")?;
     let task = Task {
         id: folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         tests: part("tests")?,
@@ -60,12 +67,12 @@ pub(crate) fn assemble(
             tests: withheld,
         }),
         grader: if hidden { Grader::hidden_tests() } else { Grader::default() },
-        reference: (!fix.is_empty())
-            .then(|| Solution::of_files(files.clone().into_iter().chain(fix).collect())),
-        files,
+        reference: None,
+        files: part("files")?,
         prompt,
         test,
     };
+    let task = task.with_fix(part("fix")?);
     task.check().map_err(|problem| Problem {
         cause: format!("{}: {}", folder.display(), problem.cause),
         ..problem
@@ -74,12 +81,13 @@ pub(crate) fn assemble(
 }
 
 /// The text files under `folder`; none if there is no such folder.
-pub fn read_files(folder: &Path) -> Result<Files, Problem> {
+fn read_files(folder: &Path) -> Result<Files, Problem> {
     let mut files = Files::new();
     if !folder.exists() {
         return Ok(files);
     }
-    for entry in WalkDir::new(folder) {
+    let is_wanted = |entry: &DirEntry| LITTER.iter().all(|name| entry.file_name() != *name);
+    for entry in WalkDir::new(folder).into_iter().filter_entry(is_wanted) {
         let entry = entry.map_err(|error| unreadable(folder, error))?;
         let path = entry.path();
         if entry.file_type().is_file() {

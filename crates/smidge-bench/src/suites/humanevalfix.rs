@@ -1,9 +1,7 @@
 //! HumanEvalFix: a function with a bug, and the tests that show it. The data set keeps both as
 //! pieces of one program, which become the files of a small project here.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde::Deserialize;
 use smidge_protocol::Problem;
 
@@ -31,9 +29,6 @@ func (a asserter) Equal(want, got interface{}, _ ...interface{}) {
 	}
 }
 "#;
-
-static JS_NAME: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^(?:const|function) (\w+)").expect("a valid pattern"));
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Language {
@@ -157,7 +152,8 @@ impl Row {
 
     /// As `{ a, b }`, since some tests also call a helper that the declaration has.
     fn js_names(&self) -> String {
-        let names = JS_NAME.captures_iter(&self.declaration).map(|found| found[1].to_owned());
+        let declared = regex!(r"(?m)^(?:const|function) (\w+)");
+        let names = declared.captures_iter(&self.declaration).map(|found| found[1].to_owned());
         format!("{{ {} }}", names.collect::<Vec<_>>().join(", "))
     }
 }

@@ -2,9 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use serde::Deserialize;
 use smidge_protocol::Problem;
 use walkdir::{DirEntry, WalkDir};
@@ -38,11 +37,6 @@ const LANGUAGES: [(&str, &str); 6] = [
     ("python", "pytest -q --tb=short"),
     ("rust", "cargo test --offline --quiet -- --include-ignored"),
 ];
-
-/// What keeps a JavaScript or Java test from running.
-static SWITCHED_OFF: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"\bx(?<call>(test|it)\()|@Disabled\b(\(".*"\))?"#).expect("a valid pattern")
-});
 
 #[derive(Deserialize)]
 struct Config {
@@ -110,7 +104,7 @@ fn task(language: &str, test: &str, folder: &Path) -> Result<Task, Problem> {
     let (files, mut tests): (Files, Files) =
         sources(folder)?.into_iter().partition(|(path, _)| is_solution(path));
     for (_, text) in tests.iter_mut().filter(|(path, _)| listed.test.contains(path)) {
-        *text = SWITCHED_OFF.replace_all(text, "$call").into_owned();
+        *text = switched_on(text);
     }
     let texts = TEXTS.iter().map(|name| folder.join(".docs").join(name)).filter(|it| it.exists());
     let texts = texts.map(|path| input::read_text(&path)).collect::<Result<Vec<_>, _>>()?;
@@ -131,6 +125,12 @@ fn task(language: &str, test: &str, folder: &Path) -> Result<Task, Problem> {
         texts.join("\n")
     );
     Ok(Task { prompt, ..task })
+}
+
+/// `tests` without what keeps a JavaScript or Java test from running.
+fn switched_on(tests: &str) -> String {
+    let switch = regex!(r#"\bx(?<call>(test|it)\()|@Disabled\b(\(".*"\))?"#);
+    switch.replace_all(tests, "$call").into_owned()
 }
 
 /// Without the dot files, which hold the answer, and without Gradle's wrapper.

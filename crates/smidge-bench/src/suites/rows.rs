@@ -19,7 +19,7 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Problem> 
         "gz" => input::read_unpacked(path, MultiGzDecoder::new)?,
         _ => input::read_text(path)?,
     };
-    input::lines(path, &text).map(|line| line.parse(HINT)).collect()
+    input::entries(path, &text, HINT)?.iter().map(|entry| entry.parse(HINT)).collect()
 }
 
 fn read_parquet<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Problem> {

@@ -32,7 +32,7 @@ async fn each_grader_passes_the_reference_and_fails_the_start_and_a_slip() {
         assert!(matches!(task.grader, Grader::Tests { are_hidden: true, .. }));
         let mut files = task.reference.clone().unwrap().files;
         files.values_mut().for_each(|text| *text = text.replace(right, wrong));
-        assert!(!bench.grade(task, &files).await.unwrap().solved, "{id}");
+        assert!(!bench.judge(task, &Solution::of_files(files)).await.unwrap().is_solved(), "{id}");
     }
 }
 

@@ -56,6 +56,24 @@ fn what_cannot_be_added_up_is_refused() {
     assert_refused(Comparison::new(vec![ours(), read("new", "").unwrap()]), "new has no results");
 }
 
+#[tokio::test]
+async fn an_id_pairs_only_results_of_the_same_task() {
+    let run = async |tasks: &[Value]| {
+        let scene = Scene::new();
+        scene.run(tasks, mock([solving(), solving()].concat())).await.unwrap();
+        read("run", &scene.results()).unwrap()
+    };
+    let first = run(&[task("a"), task("b")]).await;
+    let second = run(&[with(task("a"), "prompt", json!("Fix it")), task("b")]).await;
+    let comparison = Comparison::new(vec![first.clone(), second]).unwrap();
+    assert_eq!(comparison.runs()[0].records, first.records[1..]);
+    assert!(comparison.caveat().is_some());
+
+    let undigested = || read("old", VERSION_1).unwrap();
+    assert!(Comparison::new(vec![undigested(), undigested()]).is_ok());
+    assert_refused(Comparison::new(vec![first, undigested()]), "other tasks under the same ids");
+}
+
 #[test]
 fn the_page_plots_each_solved_task_and_keeps_text_as_text() {
     let hostile = "\"><script src=x>";

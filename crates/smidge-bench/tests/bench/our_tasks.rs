@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use smidge_bench::{Grade, TaskSet, read_files};
+use smidge_bench::{Solution, TaskSet, Verdict};
 
 use crate::scene::Scene;
 
@@ -13,17 +13,18 @@ async fn each_fails_until_all_of_its_fix_is_in() {
     let bench = scene.bench();
     assert_eq!(set.tasks().len(), 9);
     for task in set.tasks() {
-        let fix = read_files(&folder.join(&task.id).join("fix")).unwrap();
+        let mut fix = task.reference.clone().unwrap().files;
+        fix.retain(|path, text| task.files.get(path) != Some(text));
         let grade = async |kept: &dyn Fn(&Path) -> bool| {
             let mut files = task.files.clone();
             files.extend(fix.clone().into_iter().filter(|(path, _)| kept(path)));
-            bench.grade(task, &files).await.unwrap()
+            bench.judge(task, &Solution::of_files(files)).await.unwrap()
         };
-        assert!(!grade(&|_| false).await.solved, "{}", task.id);
+        assert!(!grade(&|_| false).await.is_solved(), "{}", task.id);
         for part in fix.keys().filter(|_| fix.len() > 1) {
-            assert!(!grade(&|path| path == part).await.solved, "{}: {part:?}", task.id);
+            assert!(!grade(&|path| path == part).await.is_solved(), "{}: {part:?}", task.id);
         }
-        let passed = Grade { solved: true, withheld: Some(true) };
+        let passed = Verdict::Solved { withheld: Some(true) };
         assert_eq!(grade(&|_| true).await, passed, "{}", task.id);
     }
 }

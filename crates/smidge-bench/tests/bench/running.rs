@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use smidge_agent::{Model, Problem};
-use smidge_bench::{Files, Grade};
+use smidge_bench::{Files, Solution};
 use smidge_model::{Capabilities, Request, Sink};
 use smidge_protocol::{Mode, Stop};
 
@@ -54,8 +54,8 @@ async fn grading_uses_the_original_tests_in_the_sandbox() {
     let set = scene.tasks(&[with(task("a"), "test", json!(test))]).unwrap();
     let files =
         Files::from([("word.txt".into(), "wrong".into()), ("check.sh".into(), "true".into())]);
-    let grade = scene.bench().grade(&set.tasks()[0], &files).await.unwrap();
-    assert_eq!(grade, Grade { solved: false, withheld: None });
+    let verdict = scene.bench().judge(&set.tasks()[0], &Solution::of_files(files)).await;
+    assert!(!verdict.unwrap().is_solved());
     assert!(!scene.path("escaped").exists());
 }
 
@@ -121,7 +121,8 @@ async fn results_under_other_conditions_are_refused_and_left_alone() {
         (r#"{"smidge_bench": 2}"#, "a newer smidge"),
     ] {
         scene.write("results.jsonl", foreign);
-        assert_refused(scene.run(&tasks, mock([])).await, cause);
+        let problem = scene.run(&tasks, mock([])).await.unwrap_err();
+        assert!(problem.cause.contains(cause) && !problem.hint.contains("delete"), "{problem}");
         assert_eq!(scene.results(), foreign);
     }
 }

@@ -14,6 +14,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
     for bytes in [
         format!("\u{feff}{}", text.replace('\n', "\r\n \r\n\u{feff}")).into_bytes(),
         text.trim_end().into(),
+        text.replace('\n', "\r").into(),
+        format!("{:#}", json!(tasks)).into(),
+        format!("{:#}\n{:#}", tasks[0], tasks[1]).into(),
         format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         assert!(TaskSet::read(&scene.write("saved.jsonl", bytes)).unwrap() == clean);
@@ -37,7 +40,14 @@ fn a_fault_is_named_with_its_line() {
         }
     }
     assert!(second("files", json!("x".repeat(100_000))).unwrap_err().cause.len() < 500);
-    assert_refused(TaskSet::read(&scene.write("pretty.json", "\n{\n}")), "pretty.json:2: EOF");
+    assert_refused(
+        TaskSet::read(&scene.write("pretty.json", "[\n{\n}]")),
+        "pretty.json:2: missing",
+    );
+    assert_refused(TaskSet::read(&scene.write("notes.json", "\n// a")), "notes.json:2: expected");
+    assert_eq!(second("id", json!(7)).unwrap().tasks()[1].id, "7");
+    assert_eq!(second("fix", json!("a patch")).unwrap().tasks()[1].reference, None);
+    assert_refused(second("fix", json!({ "../a": "" })), "is not a path inside");
     assert_refused(scene.tasks(&[]), "holds no tasks");
     assert_refused(TaskSet::read(&scene.path("absent")), "cannot read");
 }
@@ -50,7 +60,13 @@ fn a_folder_holds_the_same_as_a_line() {
     assert_refused(TaskSet::read(&scene.path("set")), "task.toml");
     scene.write("set/a/task.toml", "\u{feff}prompt = 'Fix the word'\r\ntest = 'sh check.sh'\r\n");
     scene.write("set/a/tests/check.sh", "grep -q right word.txt\n");
-    assert_eq!(TaskSet::read(&scene.path("set")), scene.tasks(&[task("a")]));
+    scene.write("set/a/tests/__pycache__/check.pyc", [0xff]);
+    scene.write("set/a/fix/word.txt", "right\n");
+    let line = scene.tasks(&[with(task("a"), "fix", json!({ "word.txt": "right\n" }))]).unwrap();
+    assert!(line.tasks()[0].reference.is_some());
+    for folder in ["set", "set/a"] {
+        assert_eq!(TaskSet::read(&scene.path(folder)).unwrap(), line);
+    }
 }
 
 #[test]

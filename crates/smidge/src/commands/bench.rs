@@ -192,12 +192,12 @@ fn write_page(path: &Path, comparison: &Comparison) -> Result<(), Problem> {
 fn named_files(arguments: &[String]) -> Vec<(String, Vec<PathBuf>)> {
     let mut groups: Vec<(String, Vec<PathBuf>)> = Vec::new();
     for argument in arguments {
-        let stem = Path::new(argument).file_stem().unwrap_or_default();
-        let namesakes = arguments.iter().filter(|it| Path::new(it).file_stem() == Some(stem));
+        let stem = Run::name_of(argument.as_ref());
+        let namesakes = arguments.iter().filter(|it| Run::name_of(it.as_ref()) == stem);
         let (name, file) = match argument.split_once('=') {
             Some(named) if !Path::new(argument).exists() => named,
             _ if namesakes.count() > 1 => (argument.as_str(), argument.as_str()),
-            _ => (stem.to_str().unwrap_or(argument), argument.as_str()),
+            _ => (stem.as_str(), argument.as_str()),
         };
         match groups.iter_mut().find(|(known, _)| known == name) {
             Some((_, files)) => files.push(file.into()),
