@@ -72,8 +72,12 @@ impl Scribe {
     pub(crate) fn finish(&mut self, board: &mut Board) {
         self.stop_writing(board);
         self.stop_searching(board);
-        for (_, item) in self.calls.drain(..) {
-            board.edit(item, |item| end_call(item, false, "Stopped.".into()));
+        while !self.calls.is_empty() {
+            let stopped = |so_far: &str| format!("{so_far}\nStopped.").trim_start().to_owned();
+            self.edit_call(board, |call| {
+                (call.ok, call.output) = (Some(false), stopped(&call.output))
+            });
+            self.calls.pop().inspect(|(_, item)| board.settle(*item));
         }
         self.figures = self.figures();
         self.began = None;
@@ -118,14 +122,8 @@ impl Scribe {
                 let (id, call) = (call.id.clone(), running(call, self.pack.as_ref()));
                 self.calls.push((id, board.open(Body::Call(call))));
             }
-            Event::Changed { files } => {
-                let Some((_, item)) = self.calls.last() else { return };
-                board.edit(*item, |item| {
-                    if let Body::Call(call) = &mut item.body {
-                        call.files.extend(files);
-                    }
-                });
-            }
+            Event::Changed { files } => self.edit_call(board, |call| call.files.extend(files)),
+            Event::Printed { latest } => self.edit_call(board, |call| call.output = latest),
             Event::ToolResult { id, ok, output } => {
                 if let Some(call) = self.quiet_call.take_if(|call| call.id == id) {
                     if !ok {
@@ -239,6 +237,16 @@ impl Scribe {
         if verdict == Verdict::Passed {
             self.stop_searching(board);
         }
+    }
+
+    /// Changes the innermost call that runs.
+    fn edit_call(&self, board: &mut Board, change: impl FnOnce(&mut Call)) {
+        let Some((_, item)) = self.calls.last() else { return };
+        board.edit(*item, |item| {
+            if let Body::Call(call) = &mut item.body {
+                change(call);
+            }
+        });
     }
 
     fn stop_writing(&mut self, board: &mut Board) {

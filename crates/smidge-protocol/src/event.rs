@@ -59,6 +59,10 @@ pub enum Event {
         ok: bool,
         output: String,
     },
+    /// The latest lines of a tool's command that is still running. `stream-json` leaves it out.
+    Printed {
+        latest: String,
+    },
     /// A tool has just changed these text files. `stream-json` leaves it out.
     Changed {
         files: Vec<FileChange>,

@@ -8,14 +8,16 @@ use smidge_code::{Suspect, TestReport, suspects};
 use smidge_protocol::{Event, Occupation, Permissions, Problem, ToolCall};
 use smidge_workspace::history::{Author, Watch};
 use smidge_workspace::sandbox::Denial;
-use smidge_workspace::{Command, Ending, Ran};
+use smidge_workspace::{Command, Ending, Ran, Viewer};
 
-use crate::{Effect, ToolError, Workbench, clip_middle, estimate, problem};
+use crate::{Effect, ToolError, Workbench, clip_end, clip_middle, estimate, problem};
 
 /// The name under which rules speak of a guided search.
 pub(crate) const SEARCH_TOOL: &str = "guided";
 /// A test command that keeps meeting new denials is run at most this often.
 const MAX_RERUNS: usize = 8;
+/// How much of a running command's output is shown.
+const VIEW_BYTES: usize = 4000;
 
 /// A slower suite is not run whole more often than it must be.
 pub const SLOW_SUITE: Duration = Duration::from_secs(8);
@@ -236,7 +238,7 @@ impl Workbench<'_> {
     /// Runs a command that is part of an effect which the gate has allowed.
     pub async fn run_permitted(&self, command: Command) -> Result<String, ToolError> {
         let (watch, limit) = (self.watch_for_model(&command.line).await?, command.limit);
-        let mut ran = self.run(command, &watch).await?;
+        let mut ran = self.run(Command { viewer: Some(self.viewer()), ..command }, &watch).await?;
         self.explain_denials_to_model(&mut ran).await;
         watch.finish()?;
 
@@ -254,6 +256,14 @@ impl Workbench<'_> {
             }
         };
         Err(ToolError(format!("{output}\n{failure}").trim_start().to_owned()))
+    }
+
+    fn viewer(&self) -> Viewer {
+        let (events, redactor) = (self.events().clone(), Arc::clone(&self.toolkit.redactor));
+        Arc::new(move |lines| {
+            let latest = clip_end(&redactor.redact(lines), VIEW_BYTES).to_owned();
+            events.send(Event::Printed { latest });
+        })
     }
 
     pub(crate) async fn explain_denials_to_model(&self, ran: &mut Ran) {

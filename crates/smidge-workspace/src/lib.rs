@@ -18,7 +18,9 @@ mod workspace;
 
 pub use change::{Change, Moves};
 pub use error::{Error, Result};
-pub use process::{Command, Companion, Console, Ending, Phase, Printed, Ran, Shell, Status};
+pub use process::{
+    Command, Companion, Console, Ending, Phase, Printed, Ran, Shell, Status, Viewer,
+};
 pub use touch::{Touch, Witness};
 pub use trial::Trial;
 pub use workspace::{Lock, MAX_FILE_BYTES, Workspace, hex_digest};

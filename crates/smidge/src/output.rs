@@ -95,7 +95,13 @@ impl Output {
         }
         match (self.format, event) {
             // The end of work that was stopped can come after the result, which must be last.
-            (_, Event::Busy { .. } | Event::Spent(_) | Event::Changed { .. }) => {}
+            (
+                _,
+                Event::Busy { .. }
+                | Event::Spent(_)
+                | Event::Changed { .. }
+                | Event::Printed { .. },
+            ) => {}
             (Format::StreamJson, _) | (Format::Json, Event::Result(_)) => {
                 print(&format!("{}\n", serde_json::json!(event)))
             }

@@ -129,6 +129,22 @@ async fn a_commands_output_goes_with_the_next_request_unless_it_is_private() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_command_shows_its_lines_while_it_runs_and_keeps_them_when_stopped() {
+    let scene = Scene::new(FREE, []).await;
+    scene.write(".env", "API_TOKEN=q7Lw92mzX41pTb\n");
+    scene.write("parts", "q7Lw92m\nzX41pTb\n");
+    scene.submit(r"!seq 20000; tr -d '\n' < parts; echo ' so far'; head -c 7 parts; sleep 600");
+    let output = || match &scene.items().last()?.body {
+        Body::Call(call) => Some(call.output.clone()),
+        _ => None,
+    };
+    let live = scene.until(|_| output().filter(|it| it.ends_with(" so far"))).await;
+    assert!(live.len() < 5000 && live.contains("\n20000\n") && !live.contains("q7Lw"), "{live}");
+    scene.command(Command::Stop).await;
+    assert_eq!(output(), Some(live + "\nStopped."));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_flood_leaves_a_small_item() {
     let scene = Scene::new(FREE, []).await;
     scene.say("!yes | head -c 100000000").await;

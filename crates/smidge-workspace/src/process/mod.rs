@@ -11,7 +11,7 @@ mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -29,6 +29,11 @@ use crate::{Result, Touch, Witness};
 
 /// How long an interrupted command gets to say where it was.
 const LAST_WORDS: Duration = Duration::from_millis(300);
+/// How long after it has printed something a command's [`Viewer`] is called.
+const VIEW_AFTER: Duration = Duration::from_millis(200);
+
+/// Gets the latest whole lines of a command that is still running.
+pub type Viewer = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Command {
@@ -44,6 +49,7 @@ pub struct Command {
     /// Files, relative to the root, that a sandbox keeps from being changed, removed or replaced.
     pub protected: Vec<PathBuf>,
     pub witness: Option<Witness>,
+    pub viewer: Option<Viewer>,
 }
 
 impl Command {
@@ -56,6 +62,7 @@ impl Command {
             grants: Vec::new(),
             protected: Vec::new(),
             witness: None,
+            viewer: None,
         }
     }
 
@@ -187,11 +194,19 @@ impl Shell {
         })?;
         let mut output = Output::new(reader.into())?;
 
+        let mut view_at = None;
         let ending = loop {
             let impatient = command.patience.map(|patience| Instant::now() + patience);
             tokio::select! {
                 code = job.wait() => break Ending::Exited(code?),
-                more = output.read() => more?,
+                more = output.read() => {
+                    more?;
+                    view_at = view_at.or(command.viewer.as_ref().map(|_| Instant::now() + VIEW_AFTER));
+                }
+                () = sleep_until(view_at.unwrap_or(started)), if view_at.is_some() => {
+                    view_at = None;
+                    command.viewer.iter().for_each(|view| view(&output.latest_lines()));
+                }
                 () = sleep_until(started + command.limit) => break Ending::TimedOut,
                 () = sleep_until(impatient.unwrap_or(started)), if impatient.is_some() => break Ending::Stalled,
             }

@@ -6,6 +6,8 @@ use tokio::net::unix::pipe;
 
 /// Of longer output, this much of the start and of the end is kept.
 const KEPT_BYTES: usize = 1 << 20;
+/// Far more than is shown, so that a secret which reaches into that part is there whole.
+const LATEST_BYTES: usize = 32 << 10;
 
 /// The start and the end of what a command prints.
 pub(super) struct Output {
@@ -55,6 +57,15 @@ impl Output {
         let excess = self.tail.len().saturating_sub(KEPT_BYTES);
         self.tail.drain(..excess);
         self.omitted += excess;
+    }
+
+    /// An unfinished line is left out, since it may end in half a secret.
+    pub(super) fn latest_lines(&self) -> String {
+        let earlier = (self.head.len() + self.tail.len()).saturating_sub(LATEST_BYTES);
+        let bytes: Vec<_> = self.head.iter().chain(&self.tail).skip(earlier).copied().collect();
+        let text = String::from_utf8_lossy(&bytes);
+        let first = if earlier == 0 { Some(0) } else { text.find('\n') };
+        first.zip(text.rfind('\n')).map_or("", |(first, last)| &text[first..last]).to_owned()
     }
 
     pub(super) fn text(&mut self) -> String {
