@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Stylize;
+use smidge_protocol::Answer;
 use smidge_protocol::view::Asking;
-use smidge_protocol::{Answer, Command};
 
 use crate::canvas::{Frame, Size};
 use crate::composer::Composer;
@@ -14,6 +14,9 @@ use crate::{diff, list};
 
 /// A key that comes sooner after the question, or after other typing, was not meant for it.
 const REACTION: Duration = Duration::from_millis(400);
+const YES: &str = "yes";
+const ALWAYS: &str = "always";
+const NO: &str = "no";
 
 pub(crate) struct Question {
     pub asking: Asking,
@@ -21,21 +24,20 @@ pub(crate) struct Question {
     body: (Vec<Row>, usize),
     top: usize,
     page: usize,
-    /// When it was first drawn, or a key last went elsewhere.
+    /// When it was first drawn, or a letter was last typed.
     quiet_since: Option<Instant>,
     has_keys: bool,
-    /// `a` is down. It may begin a word such as "also", and its answer lasts, so Enter must follow.
-    is_always_pending: bool,
+    /// As much of an answer's word as is typed. It may yet become another, as "you" or "also".
+    word: String,
     /// Why the answer is no.
     reason: Option<Composer>,
 }
 
 pub(crate) enum Pressed {
-    Answered(Command),
+    Answered(Answer),
     Used,
-    Unused,
-    /// Nor was this earlier key meant for the question.
-    UnusedAfter(KeyEvent),
+    /// Nor were these earlier letters meant for the question.
+    Unused(String),
 }
 
 impl Question {
@@ -48,20 +50,20 @@ impl Question {
             page: 1,
             quiet_since: None,
             has_keys: false,
-            is_always_pending: false,
+            word: String::new(),
             reason: None,
         }
     }
 
     /// Takes the keys once it has been seen for a moment, unless the user is writing something.
     pub(crate) fn watch(&mut self, is_writing: bool) {
-        let is_quiet = self.quiet_since.get_or_insert_with(Instant::now).elapsed() >= REACTION;
-        self.has_keys |= is_quiet && !is_writing;
+        self.quiet_since.get_or_insert_with(Instant::now);
+        self.has_keys |= self.is_quiet() && !is_writing;
     }
 
     /// Notes that the user is busy with something else.
     pub(crate) fn stand_back(&mut self) {
-        (self.quiet_since, self.has_keys, self.is_always_pending) = (None, false, false);
+        (self.quiet_since, self.has_keys, self.word) = (None, false, String::new());
     }
 
     pub(crate) fn has_keys(&self) -> bool {
@@ -72,51 +74,72 @@ impl Question {
         self.reason.as_mut().filter(|_| self.has_keys)
     }
 
-    fn answer(&self, answer: Answer) -> Command {
-        Command::Answer { id: self.asking.id, answer }
+    /// A `y` or an `n` that no other key follows is an answer. An `a` lasts, so it needs Enter.
+    pub(crate) fn settle(&mut self) -> Option<Answer> {
+        if self.word.len() != 1 || !self.is_quiet() {
+            return None;
+        }
+        match self.meaning(&self.word)? {
+            ALWAYS => None,
+            NO if self.asking.takes_reason => {
+                (self.word, self.reason) = (String::new(), Some(Composer::default()));
+                None
+            }
+            word => Some(answer(word)),
+        }
     }
 
     pub(crate) fn press(&mut self, key: KeyEvent) -> Pressed {
         if !self.has_keys {
-            self.has_keys = key.code == KeyCode::Tab
-                && self.quiet_since.is_some_and(|since| since.elapsed() >= REACTION);
-            return if self.has_keys { Pressed::Used } else { Pressed::Unused };
-        }
-        if std::mem::take(&mut self.is_always_pending) {
-            return match key.code {
-                KeyCode::Enter => Pressed::Answered(self.answer(Answer::Always)),
-                KeyCode::Char(_) => Pressed::UnusedAfter(KeyCode::Char('a').into()),
-                _ => Pressed::Used,
-            };
+            self.has_keys = key.code == KeyCode::Tab && self.is_quiet();
+            return if self.has_keys { Pressed::Used } else { Pressed::Unused(String::new()) };
         }
         if let Some(by) = list::motion(key, self.page) {
             self.top = self.top.saturating_add_signed(by).min(self.last_top());
             return Pressed::Used;
         }
-        let is_plain = key.modifiers == KeyModifiers::NONE;
         match (&mut self.reason, key.code) {
             (Some(reason), KeyCode::Enter) => {
                 let reason = reason.text().trim().to_owned();
-                return Pressed::Answered(self.answer(Answer::No { reason }));
+                return Pressed::Answered(Answer::No { reason });
             }
             (Some(_), KeyCode::Esc) => self.reason = None,
             (Some(reason), _) => reason.edit(key),
-            (None, KeyCode::Char('y')) if is_plain => {
-                return Pressed::Answered(self.answer(Answer::Once));
-            }
-            (None, KeyCode::Char('a')) if is_plain && !self.asking.question.kind.is_empty() => {
-                self.is_always_pending = true;
-            }
-            (None, KeyCode::Char('n')) if is_plain && self.asking.takes_reason => {
-                self.reason = Some(Composer::default())
-            }
-            (None, KeyCode::Char('n')) if is_plain => {
-                return Pressed::Answered(self.answer(Answer::No { reason: String::new() }));
-            }
-            (None, KeyCode::Enter) => {}
-            (None, _) => return Pressed::Unused,
+            (None, _) => return self.spell(key),
         }
         Pressed::Used
+    }
+
+    fn spell(&mut self, key: KeyEvent) -> Pressed {
+        let word = std::mem::take(&mut self.word);
+        let meant = self.meaning(&word);
+        match key.code {
+            KeyCode::Enter => return meant.map(answer).map_or(Pressed::Used, Pressed::Answered),
+            KeyCode::Char(letter) if KeyModifiers::SHIFT.contains(key.modifiers) => {
+                let longer = format!("{word}{letter}");
+                if self.meaning(&longer).is_some() {
+                    (self.word, self.quiet_since) = (longer, Some(Instant::now()));
+                } else if meant == Some(NO) && self.asking.takes_reason {
+                    self.reason.insert(Composer::default()).set(&longer);
+                } else {
+                    return Pressed::Unused(word);
+                }
+            }
+            _ if word.is_empty() => return Pressed::Unused(word),
+            _ => {}
+        }
+        Pressed::Used
+    }
+
+    /// The answer's word that begins with `typed`.
+    fn meaning(&self, typed: &str) -> Option<&'static str> {
+        let always = (!self.asking.question.kind.is_empty()).then_some(ALWAYS);
+        let mut words = [YES, NO].into_iter().chain(always);
+        words.find(|word| !typed.is_empty() && word.starts_with(&typed.to_lowercase()))
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.quiet_since.is_some_and(|since| since.elapsed() >= REACTION)
     }
 
     fn last_top(&self) -> usize {
@@ -164,11 +187,12 @@ impl Question {
             return Passage::new(is_writing.then(|| "Tab to answer; your text stays".yellow()));
         }
         let kind = &self.asking.question.kind;
-        if self.is_always_pending {
-            return Passage::new([
-                "Enter".yellow().bold(),
-                format!(" to always allow {kind}").into(),
-            ]);
+        if let Some(word) = self.meaning(&self.word) {
+            let effect = match word {
+                ALWAYS => format!(" to always allow {kind}"),
+                _ => format!(" for {word}"),
+            };
+            return Passage::new(["Enter".yellow().bold(), effect.into()]);
         }
         let mut spans = vec!["y".yellow().bold(), " yes   ".into()];
         if !kind.is_empty() {
@@ -177,4 +201,17 @@ impl Question {
         spans.extend(["n".yellow().bold(), " no".into()]);
         Passage::new(spans)
     }
+}
+
+fn answer(word: &str) -> Answer {
+    match word {
+        YES => Answer::Once,
+        ALWAYS => Answer::Always,
+        _ => Answer::No { reason: String::new() },
+    }
+}
+
+/// What a slow typist has left of "yes" or "no" when its first letter has given `answer`.
+pub(crate) fn rest_of_word(answer: &Answer) -> &'static str {
+    if matches!(answer, Answer::No { .. }) { &NO[1..] } else { &YES[1..] }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use rustix::process::{Signal, kill_current_process_group};
-use smidge_protocol::{Command, Permissions};
+use smidge_protocol::{Answer, Command, Permissions};
 
 use super::{Replay, Ui};
 use crate::choices::{self, Action, Then};
@@ -14,7 +14,7 @@ use crate::editor;
 use crate::list::{self, LIST_ROWS};
 use crate::menu::Menu;
 use crate::pager::Pager;
-use crate::question::{Pressed, Question};
+use crate::question::{Pressed, Question, rest_of_word};
 use crate::shells::ShellView;
 
 const QUIT_HINT: &str = "Ctrl+C again quits";
@@ -91,24 +91,33 @@ impl Ui {
 
     fn question_takes(&mut self, key: KeyEvent) -> bool {
         let Some(question) = &mut self.question else { return false };
-        let pressed = if self.menu.is_open() { Pressed::Unused } else { question.press(key) };
-        match pressed {
-            Pressed::Answered(answer) => {
-                question.stand_back();
-                self.chat.send(answer);
-            }
+        let is_for_menu = self.menu.is_open();
+        match if is_for_menu { Pressed::Unused(String::new()) } else { question.press(key) } {
+            Pressed::Answered(answer) => self.answer(answer),
             Pressed::Used => {}
-            Pressed::UnusedAfter(earlier) => {
+            Pressed::Unused(earlier) => {
                 question.stand_back();
-                self.composer.edit(earlier);
-                return false;
-            }
-            Pressed::Unused => {
-                question.stand_back();
+                earlier.chars().for_each(|letter| self.composer.edit(KeyCode::Char(letter).into()));
                 return false;
             }
         }
         true
+    }
+
+    /// Takes a lone letter as the answer, once it is clear that no word follows.
+    pub(super) fn settle_question(&mut self) {
+        let question = self.question.as_mut().filter(|_| self.terminal.events.is_empty());
+        if let Some(answer) = question.and_then(Question::settle) {
+            self.rest_of_answer = rest_of_word(&answer);
+            self.answer(answer);
+        }
+    }
+
+    fn answer(&mut self, answer: Answer) {
+        if let Some(question) = &mut self.question {
+            question.stand_back();
+            self.chat.send(Command::Answer { id: question.asking.id, answer });
+        }
     }
 
     fn shell_takes(&mut self, key: KeyEvent, control: Option<char>) -> bool {
@@ -157,7 +166,7 @@ impl Ui {
     fn submit(&mut self, queue: bool) -> io::Result<()> {
         self.menu = Menu::default();
         let text = self.composer.take();
-        if text.trim().is_empty() {
+        if text.trim().is_empty() || text == std::mem::take(&mut self.rest_of_answer) {
             return Ok(());
         }
         if let Err(error) = self.history.store(&text, &self.chat) {

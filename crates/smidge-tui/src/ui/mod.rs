@@ -44,6 +44,8 @@ pub(crate) struct Ui {
     /// The item whose request the composer's text is to replace, and the draft that made room.
     editing: Option<(u64, String)>,
     question: Option<Question>,
+    /// The next message is dropped if it is this.
+    rest_of_answer: &'static str,
     picker: Option<Picker>,
     shell: Option<ShellView>,
     pager: Option<Pager>,
@@ -74,6 +76,7 @@ impl Ui {
             menu: Menu::default(),
             editing: None,
             question: None,
+            rest_of_answer: "",
             picker: None,
             shell: None,
             pager: None,
@@ -86,6 +89,7 @@ impl Ui {
         self.greet()?;
         let (mut follower, mut next_frame) = (self.chat.follow(), Instant::now());
         while !self.is_leaving {
+            self.settle_question();
             let began = Instant::now();
             self.draw()?;
             // However slow the drawing or the line, half of the time is left for keys.

@@ -59,6 +59,25 @@ fn a_word_that_begins_with_a_allows_nothing() {
 }
 
 #[test]
+fn an_answer_can_be_spelled_out_and_another_word_is_none() {
+    let scene = Scene::new();
+    let writes = ["a", "b", "c", "d"].map(|name| write(&format!("{name}.txt"), "made\n"));
+    scene.script(writes.into_iter().chain(["Over.".into()]));
+    let tty = Tty::start(&scene, &[]);
+    let asked = |name| tty.wait_for(&format!("? write {name}.txt")).wait_for(KEYS);
+    tty.press("Write four files\r");
+    asked("a").press("you").wait_for("› you\n").press("\x15");
+    assert_eq!(scene.read("a.txt"), "(missing)");
+    asked("a").press("Yes\r");
+    asked("b").press("y").wait_for("? write c.txt").press("es\r");
+    asked("c").press("no\r");
+    asked("d").press("no, not d").wait_for("✗ no, not d\n").press("\r").wait_for("Over.");
+    let made = ["a", "b", "c", "d"].map(|name| scene.read(&format!("{name}.txt")) == "made\n");
+    assert_eq!(made, [true, true, false, false]);
+    assert!(!(tty.scrollback() + &tty.screen()).contains("› es"));
+}
+
+#[test]
 fn a_long_diff_scrolls_and_a_no_takes_a_reason() {
     let scene = Scene::new();
     let text: String = (1..=100).map(|number| format!("line {number}\n")).collect();
@@ -66,7 +85,7 @@ fn a_long_diff_scrolls_and_a_no_takes_a_reason() {
     let tty = Tty::start(&scene, &[]);
     tty.press("Write long.txt\r").wait_for(KEYS).wait_for("  rows 1 to ");
     tty.press(&"\x1b[6~".repeat(9)).wait_for(" 100 + line 100\n");
-    tty.press("ntoo long\r").wait_for("As you wish.");
+    tty.press("n").wait_for("Why not?").press("too long\r").wait_for("As you wish.");
     assert!((tty.scrollback() + &tty.screen()).contains("too long"));
     assert_eq!(scene.read("long.txt"), "(missing)");
 }
