@@ -37,13 +37,8 @@ impl Editor for Buffers {
     async fn text_of(&self, path: &Path) -> Option<String> {
         let request =
             acp::ReadTextFileRequest::new(self.session.get()?.clone(), self.folder.join(path));
-        Some(
-            timeout(PATIENCE, self.peer.send_request(request).block_task())
-                .await
-                .ok()?
-                .ok()?
-                .content,
-        )
+        let answered = timeout(PATIENCE, self.peer.send_request(request).block_task()).await;
+        Some(answered.ok()?.ok()?.content)
     }
 
     async fn write(&self, path: &Path, text: &str) {

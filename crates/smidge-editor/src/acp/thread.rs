@@ -1,7 +1,8 @@
 //! One of the editor's sessions: its prompts, its questions and its mode.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use agent_client_protocol::Error;
 use agent_client_protocol::v1::schema::{
@@ -29,6 +30,8 @@ pub(super) struct Thread {
     feed: tokio::sync::Mutex<(Follower, Teller)>,
     cancelled: Mutex<CancellationToken>,
     mode: Mutex<Mode>,
+    /// The latest question that got a yes.
+    allowed: Arc<AtomicU64>,
 }
 
 struct Mode {
@@ -51,6 +54,7 @@ impl Thread {
             feed: (chat.follow(), Teller::new(folder.clone())).into(),
             mode: Mutex::new(Mode { shown, is_pending: false }),
             cancelled: Mutex::default(),
+            allowed: Arc::default(),
             id,
             chat,
             peer,
@@ -168,7 +172,7 @@ impl Thread {
         // The editor shows the user's words itself.
         let mut items = items.iter().filter(|item| !matches!(item.body, Body::User { .. }));
         items.try_for_each(|item| self.send(teller.tell(item)))?;
-        self.send(teller.tell_status(&status, is_over))?;
+        self.send(teller.tell_status(&status, self.allowed.load(Ordering::SeqCst), is_over))?;
         if let Some(asking) = status.asking
             && let Some((announcement, call)) = teller.put(&asking)
         {
@@ -197,6 +201,7 @@ impl Thread {
             options.into_iter().flatten().collect(),
         );
         let (sent, chat) = (self.peer.send_request(request), self.chat.clone());
+        let allowed = Arc::clone(&self.allowed);
         self.peer.spawn(async move {
             let chosen = match sent.block_task().await.map(|response| response.outcome) {
                 Ok(acp::RequestPermissionOutcome::Selected(it)) => it.option_id.to_string(),
@@ -207,6 +212,9 @@ impl Thread {
                 "always" => Answer::Always,
                 _ => Answer::No { reason: String::new() },
             };
+            if !matches!(answer, Answer::No { .. }) {
+                allowed.fetch_max(id, Ordering::SeqCst);
+            }
             chat.send(Command::Answer { id, answer });
             Ok(())
         })

@@ -85,14 +85,20 @@ impl Teller {
             .map(SessionUpdate::AgentMessageChunk)
     }
 
-    pub(super) fn tell_status(&mut self, status: &Status, is_over: bool) -> Vec<SessionUpdate> {
+    /// `allowed` is the latest question that got a yes.
+    pub(super) fn tell_status(
+        &mut self,
+        status: &Status,
+        allowed: u64,
+        is_over: bool,
+    ) -> Vec<SessionUpdate> {
         let mut updates = Vec::new();
         let is_due = self.progress_told.elapsed() >= PROGRESS_EVERY;
         if status.asking.as_ref().is_none_or(|asking| asking.id != self.last_question) {
-            updates.extend(self.question.take().map(completed));
+            updates.extend(self.question.take().map(|id| ended(id, allowed == self.last_question)));
         }
         match status.doing.as_ref().filter(|doing| doing.activity.is_some() && !is_over) {
-            None => updates.extend(self.wait.take().map(completed)),
+            None => updates.extend(self.wait.take().map(|id| ended(id, true))),
             Some(doing) if is_due => {
                 let is_new = self.wait.is_none();
                 self.waits += u64::from(is_new);
@@ -199,8 +205,9 @@ fn chunk(item: &Item, text: String) -> Option<acp::ContentChunk> {
     (!text.is_empty()).then(|| acp::ContentChunk::new(text.into()).message_id(id))
 }
 
-fn completed(id: String) -> SessionUpdate {
-    let fields = acp::ToolCallUpdateFields::new().status(ToolCallStatus::Completed);
+fn ended(id: String, is_ok: bool) -> SessionUpdate {
+    let status = if is_ok { ToolCallStatus::Completed } else { ToolCallStatus::Failed };
+    let fields = acp::ToolCallUpdateFields::new().status(status);
     SessionUpdate::ToolCallUpdate(acp::ToolCallUpdate::new(id, fields))
 }
 

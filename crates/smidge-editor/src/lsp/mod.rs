@@ -72,10 +72,8 @@ impl Server {
             "initialize" => {
                 let capabilities = json!({ "inlineCompletionProvider": true, "textDocumentSync": { "openClose": true, "change": 1 } });
                 let server = json!({ "name": "smidge", "version": env!("CARGO_PKG_VERSION") });
-                send(Response::new_ok(
-                    id,
-                    json!({ "capabilities": capabilities, "serverInfo": server }),
-                ));
+                let result = json!({ "capabilities": capabilities, "serverInfo": server });
+                send(Response::new_ok(id, result));
             }
             "shutdown" => {
                 self.drop_pending(&send);
@@ -86,16 +84,16 @@ impl Server {
                 self.drop_pending(&send);
                 self.pending = self.start(id.clone(), &params);
                 if self.pending.is_none() {
-                    send(Response::new_err(
+                    send(error(
                         id,
-                        ErrorCode::InvalidParams as i32,
-                        "give a position in an open document".into(),
+                        ErrorCode::InvalidParams,
+                        "give a position in an open document",
                     ));
                 }
             }
-            _ => send(Response::new_err(
+            _ => send(error(
                 id,
-                ErrorCode::MethodNotFound as i32,
+                ErrorCode::MethodNotFound,
                 format!("smidge does not serve {method}"),
             )),
         }
@@ -111,22 +109,15 @@ impl Server {
         let work = tokio::spawn(async move {
             let (before, after) = text.split_at(cursor);
             // Only the file's name matters, and a URI ends in it as a path does.
-            match async {
-                complete(&models.get(role).await?, Path::new(&path), before, after).await
-            }
-            .await
-            {
-                Ok(text) if text.is_empty() => Response::new_ok(answer_id, json!({ "items": [] })),
-                Ok(text) => Response::new_ok(
-                    answer_id,
-                    json!({ "items": [{ "insertText": text, "range": range }] }),
-                ),
-                Err(problem) => Response::new_err(
-                    answer_id,
-                    ErrorCode::RequestFailed as i32,
-                    problem.to_string(),
-                ),
-            }
+            let path = Path::new(&path);
+            let completion =
+                async { complete(&models.get(role).await?, path, before, after).await };
+            let items = match completion.await {
+                Ok(text) if text.is_empty() => json!([]),
+                Ok(text) => json!([{ "insertText": text, "range": range }]),
+                Err(problem) => return error(answer_id, ErrorCode::RequestFailed, problem),
+            };
+            Response::new_ok(answer_id, json!({ "items": items }))
         });
         Some(Pending { id, uri, work })
     }
@@ -165,11 +156,7 @@ impl Server {
     fn drop_pending(&mut self, send: impl Fn(Response)) {
         if let Some(Pending { id, work, .. }) = self.pending.take() {
             work.abort();
-            send(Response::new_err(
-                id,
-                ErrorCode::RequestCanceled as i32,
-                "no longer wanted".into(),
-            ));
+            send(error(id, ErrorCode::RequestCanceled, "no longer wanted"));
         }
     }
 }
@@ -177,9 +164,11 @@ impl Server {
 async fn finished(pending: &mut Option<Pending>) -> Option<Response> {
     let response = (&mut pending.as_mut()?.work).await;
     let id = pending.take()?.id;
-    Some(response.unwrap_or_else(|panic| {
-        Response::new_err(id, ErrorCode::InternalError as i32, panic.to_string())
-    }))
+    Some(response.unwrap_or_else(|panic| error(id, ErrorCode::InternalError, panic)))
+}
+
+fn error(id: RequestId, code: ErrorCode, why: impl ToString) -> Response {
+    Response::new_err(id, code as i32, why.to_string())
 }
 
 /// A position past the end of its line, or of the text, means that end.

@@ -171,6 +171,15 @@ test("a project's own settings wait for trust", async (context) => {
   await editor.prompt("hi");
   assert.match(editor.questions[0].toolCall.content[0].content.text, /permissions/);
   assert.equal(editor.all("current_mode_update")[0].currentModeId, "workspace");
+  assert.equal(editor.calls()[0].status, "completed");
+});
+
+test("a question of smidge's own that is refused has failed", async (context) => {
+  const project = { ".smidge/settings.toml": 'permissions = "workspace"\n' };
+  const { editor } = await scene(context, ["Hello."], { project });
+  editor.decide = () => "no";
+  await editor.prompt("hi");
+  assert.deepEqual(editor.calls().map((it) => it.status), ["failed"]);
 });
 
 test("a wrong request gets an error that says why", async (context) => {
