@@ -66,7 +66,7 @@ async fn limits() -> Json<Value> {
 }
 
 async fn follow(State(chat): State<Chat>, upgrade: WebSocketUpgrade) -> Response {
-    upgrade.protocols(["smidge"]).on_upgrade(move |socket| feed::run(socket, chat.follow()))
+    upgrade.protocols(["smidge"]).on_upgrade(move |socket| feed::run(socket, chat))
 }
 
 async fn command(State(chat): State<Chat>, Json(command): Json<Command>) -> StatusCode {

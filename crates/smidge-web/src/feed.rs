@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket};
 use serde::{Deserialize, Serialize};
-use smidge_chat::Follower;
+use smidge_chat::Chat;
 use smidge_protocol::view::{Item, Status, Update};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::blocking;
 use crate::render::{self, Drawn};
@@ -60,12 +60,14 @@ struct Feed {
     question: Option<u64>,
 }
 
-pub(crate) async fn run(mut socket: WebSocket, mut follower: Follower) {
-    let mut feed = Feed::default();
+pub(crate) async fn run(mut socket: WebSocket, chat: Chat) {
+    let (mut feed, mut follower) = (Feed::default(), chat.follow());
     let mut pause = Duration::ZERO;
     loop {
         let paced = async {
-            tokio::time::sleep(pause).await;
+            sleep(pause.min(SHORTEST_PAUSE)).await;
+            // Once the work is over, there is nobody to leave the cores to.
+            drop(timeout(pause.saturating_sub(SHORTEST_PAUSE), chat.idle()).await);
             follower.next().await
         };
         let news = tokio::select! {
@@ -85,7 +87,7 @@ pub(crate) async fn run(mut socket: WebSocket, mut follower: Follower) {
                 Some(Ok(_)) => continue,
                 Some(Err(_)) | None => return,
             },
-            () = tokio::time::sleep(HEARTBEAT) => vec![News::Heartbeat],
+            () = sleep(HEARTBEAT) => vec![News::Heartbeat],
         };
         let text = serde_json::to_string(&news).expect("news is plain data");
         if socket.send(Message::text(text)).await.is_err() {
