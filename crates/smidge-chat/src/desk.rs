@@ -235,7 +235,6 @@ impl Desk {
 
     /// Has the agent work on `text`, with the files of the present turn.
     pub(crate) async fn request(&mut self, text: &str, plans: bool) -> Result<(), Problem> {
-        self.forget_failed_load();
         self.prepare_model().await?;
         if let Some(word) = files::mistyped(&self.shared.workspace, text) {
             let word = self.shared.read().redact(word);

@@ -57,7 +57,7 @@ fn mentions<'t>(
 }
 
 /// Whether what comes after `before` begins a word, as the `@` of an address does not.
-pub(crate) fn starts_word(before: &str) -> bool {
+fn starts_word(before: &str) -> bool {
     before.chars().next_back().is_none_or(|last| last.is_whitespace() || last == '(')
 }
 

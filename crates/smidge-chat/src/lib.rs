@@ -9,6 +9,7 @@
 mod board;
 mod complete;
 mod desk;
+pub mod diff;
 mod files;
 mod inbox;
 mod model;

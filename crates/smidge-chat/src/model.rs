@@ -43,8 +43,12 @@ impl Desk {
         });
     }
 
-    /// Has the model load in the background, after any download that the user agrees to.
+    /// Has the model load in the background, after any download that the user agrees to. One that
+    /// could not be opened is tried again.
     pub(crate) async fn prepare_model(&mut self) -> Result<(), Problem> {
+        if self.agent().models().has_failed() {
+            self.renew_models();
+        }
         if self.loading.is_some() {
             return Ok(());
         }
@@ -66,13 +70,6 @@ impl Desk {
         Ok(())
     }
 
-    /// Makes the next request try again, if the model could not be opened.
-    pub(crate) fn forget_failed_load(&mut self) {
-        if self.agent().models().has_failed() {
-            self.renew_models();
-        }
-    }
-
     /// Opens the model as a job that can be stopped.
     pub(crate) async fn load_now(&mut self) -> Result<(), Problem> {
         self.shared.change(|state| state.desk = Occupation::Working);
@@ -81,7 +78,7 @@ impl Desk {
         loaded.unwrap_or_else(|| Err(stopped())).inspect_err(|_| self.renew_models())
     }
 
-    pub(crate) fn model_name(&mut self) -> String {
+    fn model_name(&mut self) -> String {
         self.agent().toolkit().settings().model.clone().unwrap_or("auto".into())
     }
 

@@ -3,7 +3,7 @@
 use smidge_protocol::{Outcome, Stop};
 
 /// The engine's advice names flags and subcommands. Each has its like here.
-const ADVICE: [(&str, &str); 10] = [
+const ADVICE: [(&str, &str); 11] = [
     ("`smidge undo`", "`/undo`"),
     ("add --test", "use /test"),
     ("check --test", "check /test"),
@@ -15,6 +15,7 @@ const ADVICE: [(&str, &str); 10] = [
         "`smidge --continue -p yes` accepts this plan, and `-p no` drops it",
         "\"yes\" accepts this plan, and \"no\" drops it",
     ),
+    ("`smidge bench list` names", "/bench names"),
     ("see `smidge models`", "see /model"),
     ("hint: fetch the file again", "hint: choose another with /model, or fetch the file again"),
 ];

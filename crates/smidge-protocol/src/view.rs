@@ -82,11 +82,21 @@ pub struct Call {
     pub args: serde_json::Value,
     /// `None` while it runs.
     pub ok: Option<bool>,
-    /// Capped in size.
+    /// Capped in size. While a command runs, its latest lines.
     pub output: String,
     /// The text files that it edited.
     #[serde(skip)]
     pub files: Vec<FileChange>,
+}
+
+impl Call {
+    /// Its arguments as texts, without the one that is its subject.
+    pub fn other_arguments(&self) -> impl Iterator<Item = (&str, String)> {
+        let arguments = self.args.as_object().into_iter().flatten();
+        arguments
+            .map(|(name, it)| (&**name, it.as_str().map_or_else(|| it.to_string(), String::from)))
+            .filter(|(_, text)| *text != self.subject)
+    }
 }
 
 /// Guided search, as far as it has come.

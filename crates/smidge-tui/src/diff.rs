@@ -2,107 +2,41 @@
 
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Span;
+use smidge_chat::diff::{File, Row, parse};
 
 use crate::text::{Fit, Passage};
 
 pub(crate) fn render(patch: &str) -> Vec<Passage> {
-    let (mut passages, mut lines) = (Vec::new(), patch.lines().peekable());
-    let mut follows_hunk = false;
-    while let Some(line) = lines.next() {
-        if let Some(hunk) = Hunk::starting(line) {
-            passages.extend(follows_hunk.then(|| Passage::new(["   ⋮".dim()])));
-            passages.extend(hunk.render(&mut lines));
-            follows_hunk = true;
-        } else if let Some(old) = line.strip_prefix("--- ")
-            && let Some(new) = lines.next_if(|next| next.starts_with("+++ "))
-        {
-            passages.push(heading(old, &new["+++ ".len()..]));
-            follows_hunk = false;
-        } else if !(line.starts_with("diff --git ")
-            && lines.peek().is_some_and(|next| next.starts_with("--- ")))
-        {
-            passages.push(Passage::new([line.to_owned().dim()]));
+    let mut passages = Vec::new();
+    for File { path, remark, rows } in parse(patch) {
+        if !path.is_empty() {
+            let remark = remark.map(|remark| format!(" ({remark})").dim());
+            passages.push(Passage::new([path.to_owned().bold()].into_iter().chain(remark)));
         }
+        let starts_hunk = rows.first().is_some_and(Row::starts_hunk);
+        passages.extend(rows.iter().skip(usize::from(starts_hunk)).map(passage));
     }
     passages
 }
 
-fn heading(old: &str, new: &str) -> Passage {
-    let (path, remark) = match (old, new) {
-        ("/dev/null", _) => (new.strip_prefix("b/").unwrap_or(new), " (new)"),
-        (_, "/dev/null") => (old.strip_prefix("a/").unwrap_or(old), " (deleted)"),
-        _ => (new.strip_prefix("b/").unwrap_or(new), ""),
+fn passage(row: &Row) -> Passage {
+    let Row { text, changed, .. } = row;
+    let (number, sign, style) = match (row.old, row.new) {
+        (Some(_), Some(number)) => (number, "  ", Style::new()),
+        (Some(number), None) => (number, "- ", Style::new().red()),
+        (None, Some(number)) => (number, "+ ", Style::new().green()),
+        (None, None) if row.starts_hunk() => return Passage::new(["   ⋮".dim()]),
+        (None, None) => return Passage::new([(*text).to_owned().dim()]),
     };
-    Passage::new([path.to_owned().bold(), remark.dim()])
-}
-
-/// The line numbers that are still to come on each side. Only they tell a line from a heading.
-struct Hunk {
-    old: std::ops::Range<usize>,
-    new: std::ops::Range<usize>,
-}
-
-impl Hunk {
-    fn starting(line: &str) -> Option<Self> {
-        let (old, new) = line.strip_prefix("@@ -")?.split_once(" @@")?.0.split_once(" +")?;
-        let numbers = |side: &str| {
-            let (first, count) = side.split_once(',').unwrap_or((side, "1"));
-            let first: usize = first.parse().ok()?;
-            Some(first..first.checked_add(count.parse().ok()?)?)
-        };
-        Some(Self { old: numbers(old)?, new: numbers(new)? })
-    }
-
-    fn render<'a>(mut self, lines: &mut impl Iterator<Item = &'a str>) -> Vec<Passage> {
-        let mut numbered = Vec::new();
-        while !(self.old.is_empty() && self.new.is_empty())
-            && let Some(line) = lines.next()
-        {
-            let (sign, text) = line.split_at(line.ceil_char_boundary(1));
-            let number = match sign {
-                "-" => self.old.next(),
-                "+" => self.new.next(),
-                "\\" => None,
-                _ => self.old.next().and(self.new.next()),
-            };
-            numbered.push((number, sign, text));
-        }
-        let signs = |at: usize| {
-            [2, 1, 0].map(|back| (at + 1).checked_sub(back).and_then(|at| numbered.get(at)))
-        };
-        // A line that replaces exactly one other is compared with it.
-        let is_pair = |at: usize| {
-            let [before, removed, added] = signs(at).map(|line| line.map(|line| line.1));
-            let after = numbered.get(at + 2).map(|line| line.1);
-            (removed, added) == (Some("-"), Some("+")) && before != removed && after != added
-        };
-        let passage = |(at, &(number, sign, text)): (usize, &(Option<usize>, &str, &str))| {
-            let (style, other) = match sign {
-                "-" => (Style::new().red(), is_pair(at).then(|| numbered[at + 1].2)),
-                "+" => {
-                    (Style::new().green(), (at > 0 && is_pair(at - 1)).then(|| numbered[at - 1].2))
-                }
-                _ => (Style::new(), None),
-            };
-            let number = number.map(|number| number.to_string()).unwrap_or_default();
-            Passage::new(emphasised(text, other.unwrap_or(text), style))
-                .fit(Fit::BreakAnywhere)
-                .marked(Span::styled(format!("{sign} "), style))
-                .marked(format!("{number:>4} ").dim())
-        };
-        numbered.iter().enumerate().map(passage).collect()
-    }
-}
-
-/// `text`, in bold where it differs from `other`.
-fn emphasised(text: &str, other: &str, style: Style) -> [Span<'static>; 3] {
-    fn shared(pairs: impl Iterator<Item = (char, char)>) -> usize {
-        pairs.take_while(|(one, other)| one == other).map(|(one, _)| one.len_utf8()).sum()
-    }
-    let start = shared(text.chars().zip(other.chars()));
-    let end = text.len() - shared(text[start..].chars().rev().zip(other[start..].chars().rev()));
-    [(&text[..start], style), (&text[start..end], style.bold()), (&text[end..], style)]
-        .map(|(part, style)| Span::styled(part.to_owned(), style))
+    let parts = [
+        (&text[..changed.start], style),
+        (&text[changed.clone()], style.bold()),
+        (&text[changed.end..], style),
+    ];
+    Passage::new(parts.map(|(part, style)| Span::styled(part.to_owned(), style)))
+        .fit(Fit::BreakAnywhere)
+        .marked(Span::styled(sign, style))
+        .marked(format!("{number:>4} ").dim())
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@ use ratatui::style::Stylize;
 use ratatui::text::Span;
 use smidge_protocol::view::{Body, Call, Figures, FileChange, Item, Search, Step, Tone};
 use smidge_protocol::{Outcome, Stop};
-use smidge_workspace::Change;
 
 use crate::text::{Fit, Passage, counted, lines, marked};
 use crate::{diff, markdown};
@@ -128,7 +127,9 @@ fn call(call: &Call, detail: Detail) -> Vec<Passage> {
         }
         (Detail::Folded, _) => passages.extend(detail.tail(output, OUTPUT_LINES)),
         (Detail::Whole, _) => {
-            passages.extend(arguments(call));
+            for (name, value) in call.other_arguments() {
+                passages.extend(marked(format!("{name}: ").cyan(), lines(&value, |it| it)));
+            }
             passages.extend(detail.tail(output, OUTPUT_LINES));
         }
     }
@@ -141,22 +142,9 @@ fn call(call: &Call, detail: Detail) -> Vec<Passage> {
 }
 
 fn edits(files: &[FileChange]) -> Vec<Passage> {
-    let edit = |FileChange { path, before, after }: &FileChange| {
-        let [before, after] = [before, after].map(|side| side.clone().map(String::into_bytes));
-        diff::render(&Change { path: path.into(), before, after }.diff())
-    };
+    let passages = diff::render(&smidge_chat::diff::patch(files)).into_iter();
     // The heading names a single file already.
-    files.iter().flat_map(edit).skip(usize::from(files.len() == 1)).collect()
-}
-
-/// Those that the heading does not show.
-fn arguments(call: &Call) -> Vec<Passage> {
-    let arguments = call.args.as_object().into_iter().flatten();
-    arguments
-        .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), String::from)))
-        .filter(|(_, value)| *value != call.subject)
-        .flat_map(|(name, value)| marked(format!("{name}: ").cyan(), lines(&value, |it| it)))
-        .collect()
+    passages.skip(usize::from(files.len() == 1)).collect()
 }
 
 fn search(search: &Search, detail: Detail) -> Vec<Passage> {

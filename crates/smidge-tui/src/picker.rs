@@ -2,13 +2,14 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::style::Stylize;
+use smidge_protocol::one_line;
 
 use crate::canvas::{Frame, Size};
 use crate::choices::Action;
 use crate::list::{self, LIST_ROWS};
 use crate::text::Row;
 
-const MAX_LABEL_LETTERS: usize = 300;
+const MAX_LABEL_BYTES: usize = 300;
 
 pub(crate) struct Choice {
     label: String,
@@ -20,8 +21,7 @@ pub(crate) struct Choice {
 
 impl Choice {
     pub(crate) fn new(text: &str, remark: impl Into<String>, action: Action) -> Self {
-        let start = &text[..text.floor_char_boundary(MAX_LABEL_LETTERS)];
-        let label = start.split_whitespace().collect::<Vec<_>>().join(" ");
+        let label = one_line(&text[..text.floor_char_boundary(MAX_LABEL_BYTES)]);
         Self { label, remark: remark.into(), action, removal: None }
     }
 

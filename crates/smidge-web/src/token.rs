@@ -8,6 +8,7 @@ use std::path::Path;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use smidge_protocol::Problem;
+use smidge_workspace::edit::decode;
 use subtle::ConstantTimeEq;
 
 const RANDOM_BYTES: usize = 24;
@@ -26,9 +27,9 @@ impl Token {
     /// The token in a file. If there is no such file, it is made with a new one.
     pub fn kept_in(path: &Path) -> Result<Self, Problem> {
         let shown = path.display();
-        let text = match fs::read_to_string(path) {
+        let text = match fs::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => create(path),
-            read => read,
+            read => read.map(|bytes| decode(&bytes).into_owned()),
         };
         let text = text.map_err(|error| {
             Problem::usage(
@@ -36,7 +37,7 @@ impl Token {
                 "give --token-file a path in a folder that exists and that you can write to",
             )
         })?;
-        let token = text.trim_start_matches('\u{feff}').trim();
+        let token = text.trim();
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         if token.len() < SHORTEST || !token.bytes().all(is_plain) {
             return Err(Problem::usage(

@@ -33,7 +33,6 @@ async fn measure(desk: &mut Desk, name: &str, first: Option<usize>) -> Result<St
     let events = only_news(desk.shared.events());
     let set =
         TaskSet::open(desk.shared.workspace.root(), name.as_ref(), &desk.home, &events).await?;
-    desk.forget_failed_load();
     desk.prepare_model().await?;
     let models = desk.agent().models().clone();
 

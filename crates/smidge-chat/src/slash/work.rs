@@ -81,7 +81,6 @@ pub(super) async fn commit(desk: &mut Desk, message: &str) -> Done {
         }
     }
     if message.is_empty() {
-        desk.forget_failed_load();
         desk.prepare_model().await?;
     }
     let commit = async |bench: &Workbench<'_>| {

@@ -6,14 +6,11 @@ mod markdown;
 
 use maud::{Markup, html};
 use serde::Serialize;
-use serde_json::Value;
 use smidge_protocol::view::{Asking, Body, Call, Figures, Item, Search, Step, Tone};
-use smidge_protocol::{Outcome, Stop, Verdict, printable};
+use smidge_protocol::{Image, Outcome, Stop, Verdict, printable};
 
 use code::Highlighted;
 use markdown::markdown;
-
-const IMAGE_ENDINGS: [&str; 5] = [".png", ".jpg", ".jpeg", ".gif", ".webp"];
 
 #[derive(Serialize)]
 pub(crate) struct Drawn {
@@ -102,13 +99,12 @@ fn actions(is_editable: bool) -> Markup {
 }
 
 fn user(text: &str, files: &[String]) -> Markup {
-    let is_image = |path: &str| IMAGE_ENDINGS.iter().any(|end| path.to_lowercase().ends_with(end));
     html! {
         h2.spoken { "You" }
         @if !files.is_empty() {
             div.files {
                 @for path in files {
-                    @if is_image(path) { (picture(path)) }
+                    @if Image::is_named_by(path) { (picture(path)) }
                     @else { span.chip { (icon("file")) (path) } }
                 }
             }
@@ -149,22 +145,17 @@ fn state(ok: Option<bool>) -> Markup {
     }
 }
 
-fn call(Call { tool, subject, args, ok, output, files }: &Call) -> Markup {
+fn call(call: &Call) -> Markup {
+    let Call { tool, subject, args, ok, output, files } = call;
     let path = args["path"].as_str().unwrap_or_default();
-    let arguments: Vec<_> = (args.as_object().into_iter().flatten())
-        .map(|(name, value)| match value {
-            Value::String(text) => (name, text.clone()),
-            other => (name, other.to_string()),
-        })
-        .filter(|(_, text)| text != subject)
-        .collect();
+    let arguments: Vec<_> = call.other_arguments().collect();
     // What a command prints, and why a call failed, is worth seeing without a click.
     let is_telling = *ok == Some(false) || args["command"].is_string();
     html! {
         details.card open[is_telling && !output.is_empty()] {
             summary { (state(*ok)) b { (tool) } code.subject { (subject) } }
             @if !files.is_empty() {
-                div.edits { (diff::diff(&diff::patch(files), files)) }
+                div.edits { (diff::diff(&smidge_chat::diff::patch(files), files)) }
             } @else if !arguments.is_empty() {
                 dl.arguments {
                     @for (name, text) in &arguments {
