@@ -25,8 +25,7 @@ impl Template {
             jiff::fmt::strtime::format(format, &loaded).unwrap_or_default()
         });
         // These tags mark the assistant's text for training, and change nothing in the output.
-        let tags =
-            regex::Regex::new(r"\{%(-?)\s*(end)?generation\s*(-?)%\}").expect("a valid pattern");
+        let tags = regex::regex!(r"\{%(-?)\s*(end)?generation\s*(-?)%\}");
         let source = tags.replace_all(source, "{%$1 set _ = none $3%}").into_owned();
         environment.add_template_owned("chat", source)?;
         Ok(Self { environment })

@@ -1,17 +1,13 @@
 //! Finds a model's projector: the second file, often called `mmproj`, through which it sees.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use smidge_protocol::{Events, Problem};
 
-use super::{LocalModel, Source, Store, without_part};
+use super::source::{Source, without_part};
+use super::{LocalModel, Store};
 use crate::import;
-
-/// A quantisation or number type, which ends the part of a file's name that says what model it is.
-static PRECISION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^([it]?q\d+|b?fp?(16|32)|mxfp\d|ud)$").expect("a valid pattern"));
 
 pub enum Projector {
     At(PathBuf),
@@ -91,7 +87,9 @@ fn choose<'n>(
 fn family(path: impl AsRef<Path>) -> Vec<String> {
     let name = path.as_ref().file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let words = without_part(&name).split(['-', '_', '.', ' ']);
-    let words = words.take_while(|word| !PRECISION.is_match(word));
+    // A quantisation or number type ends them.
+    let precision = regex!(r"^([it]?q[0-9]+|b?fp?(16|32)|mxfp[0-9]|ud)$");
+    let words = words.take_while(|word| !precision.is_match(word));
     words.filter(|word| !["", "mmproj", "model"].contains(word)).map(String::from).collect()
 }
 
