@@ -1,25 +1,16 @@
 //! A checker's errors, and which of them a change brought in.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::{fmt, fs};
 
-use regex::Regex;
+use regex::{Captures, regex};
+use smidge_workspace::edit;
 
-use super::{Checker, Project, relative, text_of};
+use super::{Checker, Project, relative};
+use crate::report::without_colour;
 
 const MAX_MESSAGE_BYTES: usize = 400;
-
-/// `a.rs:1:2: text` of cargo, go and mypy, `a.ts(1,2): text` of tsc, and `a.py:1:2 - text` of pyright.
-static PLACED: LazyLock<Regex> = LazyLock::new(|| {
-    let place = r"(?::(?<line>[0-9]+)(?::[0-9]+)*(?::| -)|\((?<row>[0-9]+),[0-9]+\):)";
-    Regex::new(&format!(r"^ *(?:vet: )?(?<path>[^:]+?\.[a-zA-Z]+){place} (?<message>.+)$")).unwrap()
-});
-static NO_ERROR: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(?:warning|note|help|information)(?:[:\[ ])").unwrap());
-static OTHER_PLACE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"line [0-9]+|:[0-9]+(?::[0-9]+)*").unwrap());
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Diagnostic {
@@ -59,17 +50,17 @@ impl fmt::Display for Diagnostic {
 impl Project<'_> {
     /// The errors in a checker's output. The files must be as they were when it ran.
     pub fn diagnostics(&self, checker: &Checker, output: &str) -> Vec<Diagnostic> {
+        let output = without_colour(output);
         let mut files = HashMap::<PathBuf, Vec<String>>::new();
         // cargo checks a library twice, with its tests and without.
         let mut seen = HashSet::new();
         let read = |line: &str| {
-            let found =
-                PLACED.captures(line).filter(|found| !NO_ERROR.is_match(&found["message"]))?;
+            let found = placed_error(line)?;
             let file = located(&checker.folder, Path::new(&found["path"]))?;
             let line: usize = found.name("line").or(found.name("row"))?.as_str().parse().ok()?;
             let lines = files.entry(file.clone()).or_insert_with(|| {
-                let text = text_of(&file).unwrap_or_default();
-                text.lines().map(|line| line.trim().to_owned()).collect()
+                let bytes = fs::read(&file).unwrap_or_default();
+                edit::decode(&bytes).lines().map(|line| line.trim().to_owned()).collect()
             });
             let message = found["message"].trim_end();
             Some(Diagnostic {
@@ -83,6 +74,20 @@ impl Project<'_> {
     }
 }
 
+/// `a.rs:1:2: text` of cargo, go and mypy, `a.ts(1,2): text` of tsc, and `a.py:1:2 - text` of pyright.
+fn placed_error(line: &str) -> Option<Captures<'_>> {
+    let placed = regex!(
+        r"(?x) ^\ * (?:vet:\ )? (?<path>[^:]+?\.[a-zA-Z]+)
+        (?: :(?<line>[0-9]+) (?::[0-9]+)* (?::|\ -) | \((?<row>[0-9]+),[0-9]+\): )
+        \ (?<message>.+)$"
+    );
+    let is_remark = |message: &str| {
+        let kind = message.split_once([':', '[', ' ']).map(|(kind, _)| kind);
+        matches!(kind, Some("warning" | "note" | "help" | "information"))
+    };
+    placed.captures(line).filter(|found| !is_remark(&found["message"]))
+}
+
 fn located(folder: &Path, printed: &Path) -> Option<PathBuf> {
     let mut files = folder.ancestors().map(|folder| folder.join(printed));
     files.find(|file| file.is_file())?.canonicalize().ok()
@@ -94,7 +99,8 @@ pub fn new_diagnostics(before: &[Diagnostic], mut now: Vec<Diagnostic>) -> Vec<D
     let mut before = before.to_vec();
     for (by_path, by_code) in [(true, true), (true, false), (false, true)] {
         let key = |error: &Diagnostic| {
-            let message = OTHER_PLACE.replace_all(&error.message, "").into_owned();
+            let message =
+                regex!("line [0-9]+|(?::[0-9]+)+").replace_all(&error.message, "").into_owned();
             (message, by_path.then(|| error.path.clone()), by_code.then(|| error.code.clone()))
         };
         let mut unmatched = HashMap::<_, Vec<_>>::new();

@@ -1,7 +1,6 @@
 //! What a failure tells a search: how far the tests got, and which name they missed.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use smidge_workspace::Workspace;
 
@@ -9,17 +8,15 @@ use super::{Failure, Patterns, TestReport};
 use crate::command;
 use crate::files::{Locator, is_test_path};
 
-static UNDEFINED: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"NameError: name '(?<name>\w+)' is not defined",
-        r"(?:ReferenceError: |^error: ')(?<name>[\w$]+) is not defined",
-        r"Cannot find name '(?<name>[\w$]+)'",
-        r"(?:cannot find [a-z ,]+|use of (?:undeclared|unresolved) [a-z ]+) `(?<name>\w+)`",
-        r"^undefined: (?<name>\w+)$",
-        r"^symbol: +(?:class|variable) (?<name>\w+)",
-        r"uninitialized constant (?:\w+::)*(?<name>\w+)",
-    ])
-});
+static UNDEFINED: Patterns = Patterns::new(&[
+    r"NameError: name '(?<name>\w+)' is not defined",
+    r"(?:ReferenceError: |^error: ')(?<name>[\w$]+) is not defined",
+    r"Cannot find name '(?<name>[\w$]+)'",
+    r"(?:cannot find [a-z ,]+|use of (?:undeclared|unresolved) [a-z ]+) `(?<name>\w+)`",
+    r"^undefined: (?<name>\w+)$",
+    r"^symbol: +(?:class|variable) (?<name>\w+)",
+    r"uninitialized constant (?:\w+::)*(?<name>\w+)",
+]);
 
 impl TestReport {
     /// The name that the first failure says is not defined, and the file of code that uses it.

@@ -1,8 +1,6 @@
 //! How many tests passed, failed and were skipped.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde::Serialize;
 
 use super::Patterns;
@@ -17,35 +15,25 @@ pub struct Counts {
 }
 
 /// Lines of totals, whose numbers come before their words.
-static NUMBER_FIRST: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^(?:=+ )?(?:\d+ [a-z ]+,? )+in [\d.]+ ?s", // pytest
-        r"^(?:=+ )?no tests ran in ",
-        r"^test result: ",                                            // cargo
-        r"^ +Summary \[.*\] \S+ tests? run: ",                        // nextest
-        r"^Tests: +\d+ [a-z]",                                        // jest
-        r"^ +Tests  \d+ [a-z]",                                       // vitest
-        r"^ +\d+ (?:passing \(|failing$|pending$)",                   // mocha
-        r"^\[ +\d+ tests (?:successful|failed|skipped|aborted) +\]$", // JUnit 5
-        r"^OK \(\d+ tests?\)$",                                       // JUnit 4
-        r"^Ran \d+ tests? in ",                                       // unittest
-    ])
-});
+static NUMBER_FIRST: Patterns = Patterns::new(&[
+    r"^(?:=+ )?(?:\d+ [a-z ]+,? )+in [\d.]+ ?s", // pytest
+    r"^(?:=+ )?no tests ran in ",
+    r"^test result: ",                                            // cargo
+    r"^ +Summary \[.*\] \S+ tests? run: ",                        // nextest
+    r"^Tests: +\d+ [a-z]",                                        // jest
+    r"^ +Tests  \d+ [a-z]",                                       // vitest
+    r"^ +\d+ (?:passing \(|failing$|pending$)",                   // mocha
+    r"^\[ +\d+ tests (?:successful|failed|skipped|aborted) +\]$", // JUnit 5
+    r"^OK \(\d+ tests?\)$",                                       // JUnit 4
+    r"^Ran \d+ tests? in ",                                       // unittest
+]);
 
 /// Lines of totals, whose numbers come after their words.
-static WORD_FIRST: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^(?:OK|FAILED) \([a-z ]+=\d+",                    // unittest
-        r"^[#ℹ] (?:pass|fail|cancelled|skipped|todo) \d+$", // node
-        r"^(?:\[\w+\] )?Tests run: \d+(?:, +\w+: \d+)+$",   // Maven, JUnit 4
-    ])
-});
-
-static NUMBER_AND_WORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?<number>[0-9]+) (?:tests )?(?<word>[a-z]+(?: run)?)").unwrap());
-static WORD_AND_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?<word>[A-Za-z]+(?: [a-z]+)?)(?:=|:? )(?<number>[0-9]+)").unwrap()
-});
+static WORD_FIRST: Patterns = Patterns::new(&[
+    r"^(?:OK|FAILED) \([a-z ]+=\d+",                    // unittest
+    r"^[#ℹ] (?:pass|fail|cancelled|skipped|todo) \d+$", // node
+    r"^(?:\[\w+\] )?Tests run: \d+(?:, +\w+: \d+)+$",   // Maven, JUnit 4
+]);
 
 pub(super) fn read(lines: &[&str]) -> Option<Counts> {
     // Without `-v`, go names only the tests that fail.
@@ -58,8 +46,12 @@ pub(super) fn read(lines: &[&str]) -> Option<Counts> {
                 counts.get_or_insert_default().add(word, 1, false);
                 continue;
             }
-            _ if NUMBER_FIRST.is_match(line) => &NUMBER_AND_WORD,
-            _ if WORD_FIRST.is_match(line) => &WORD_AND_NUMBER,
+            _ if NUMBER_FIRST.is_match(line) => {
+                regex!("(?<number>[0-9]+) (?:tests )?(?<word>[a-z]+(?: run)?)")
+            }
+            _ if WORD_FIRST.is_match(line) => {
+                regex!("(?<word>[A-Za-z]+(?: [a-z]+)?)(?:=|:? )(?<number>[0-9]+)")
+            }
             _ => continue,
         };
         // These give the number that ran, of which the others are a part.

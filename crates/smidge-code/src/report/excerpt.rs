@@ -1,10 +1,9 @@
 //! The few lines that tell a small model what went wrong.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::Regex;
+use regex::regex;
 use smidge_workspace::{Change, Workspace};
 
 use super::frames::FRAMES;
@@ -15,28 +14,20 @@ const MAX_MESSAGE_LINES: usize = 12;
 const MAX_STATEMENT_LINES: usize = 6;
 const MAX_LINE_BYTES: usize = 240;
 
-static NOISE: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^[-=_~^|⎯ .{}]*$|^⎯.*⎯$|^\? |^\[\.\.\.\]$",
-        r"^(?:Traceback \(|During handling|The above exception|\[Previous line)",
-        r"^(?:Use -v to|Full diff:|\.\.\.Full output|\+   +(?:where|and) |Aborted)",
-        r"^(?:note: [Rr]un with|note: Some details|stack backtrace:|\d+: [\w<].*::|\d+: \w+$|For more information)",
-        r"^(?:at |node:|throw |Node\.js v|\.\.\. \d+ |test at |✖ failing tests)",
-        r"^(?:generatedMessage|code|operator|diff|duration_ms|location|failureType|type|name|stack):",
-        r"^(?:error: \|-|error: '\d+ subtests? failed'|exitCode: |signal: )",
-        r"^(?:[\w.<>]+ \((?:node:|<anonymous>)|new Promise |MethodSource \[)",
-        r"^>? *\d* *\||\((?:Native Method|Unknown Source)\)$",
-        r"^(?:goroutine \d+ |created by |exit status \d|\[signal |[\w./*()]+\((?:.*0x.*|\.\.\.)?\)$)",
-        r"^expect\(.*received.*\)\.",
-        r"^(?:make(?:\[\d+\])?: |npm |\[INFO\]|Found \d+ errors?)",
-    ])
-});
-
-/// Addresses, a module's file and node's error codes. Of a function, its name is kept.
-static CLUTTER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"<function ([^ ]+) at 0x[0-9a-f]+>| at 0x[0-9a-f]+| \([^ ()]+\.py\)| \[ERR_\w+\]")
-        .unwrap()
-});
+static NOISE: Patterns = Patterns::new(&[
+    r"^[-=_~^|⎯ .{}]*$|^⎯.*⎯$|^\? |^\[\.\.\.\]$",
+    r"^(?:Traceback \(|During handling|The above exception|\[Previous line)",
+    r"^(?:Use -v to|Full diff:|\.\.\.Full output|\+   +(?:where|and) |Aborted)",
+    r"^(?:note: [Rr]un with|note: Some details|stack backtrace:|\d+: [\w<].*::|\d+: \w+$|For more information)",
+    r"^(?:at |node:|throw |Node\.js v|\.\.\. \d+ |test at |✖ failing tests)",
+    r"^(?:generatedMessage|code|operator|diff|duration_ms|location|failureType|type|name|stack):",
+    r"^(?:error: \|-|error: '\d+ subtests? failed'|exitCode: |signal: )",
+    r"^(?:[\w.<>]+ \((?:node:|<anonymous>)|new Promise |MethodSource \[)",
+    r"^>? *\d* *\||\((?:Native Method|Unknown Source)\)$",
+    r"^(?:goroutine \d+ |created by |exit status \d|\[signal |[\w./*()]+\((?:.*0x.*|\.\.\.)?\)$)",
+    r"^expect\(.*received.*\)\.",
+    r"^(?:make(?:\[\d+\])?: |npm |\[INFO\]|Found \d+ errors?)",
+]);
 
 impl TestReport {
     /// The first failure in at most `max_bytes`: the test's failing statement, the statement that
@@ -72,9 +63,7 @@ impl TestReport {
         let code = lines.clone();
         let said =
             failure.message.iter().filter(|line| !code.iter().any(|it| it.trim() == line.trim()));
-        let said: Vec<_> = said
-            .map(|line| CLUTTER.replace_all(&line.replace(&root, ""), "$1").into_owned())
-            .collect();
+        let said: Vec<_> = said.map(|line| without_clutter(&line.replace(&root, ""))).collect();
         // The code may take only half of the room when there is a message to show as well.
         let share = if said.is_empty() { max_bytes } else { max_bytes / 2 };
         lines = fit(lines, share.max(max_bytes.saturating_sub(said.join("\n").len() + 1)));
@@ -136,6 +125,14 @@ pub(super) fn message(lines: &[&str]) -> Vec<String> {
     message.dedup();
     message.truncate(MAX_MESSAGE_LINES);
     message
+}
+
+/// Drops addresses, a module's file and node's error codes. Of a function, its name is kept.
+fn without_clutter(line: &str) -> String {
+    let clutter = regex!(
+        r"<function ([^ ]+) at 0x[0-9a-f]+>| at 0x[0-9a-f]+| \([^ ()]+\.py\)| \[ERR_[0-9A-Z_]+\]"
+    );
+    clutter.replace_all(line, "$1").into_owned()
 }
 
 fn is_exception(line: &str) -> bool {

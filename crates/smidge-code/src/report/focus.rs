@@ -1,26 +1,10 @@
 //! Narrows a test command to some of its tests, and tells which tests a request is about.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use super::TestReport;
 use crate::code_names;
 use crate::suspects::words;
-
-/// A runner or wrapper as it is written in a command, and how to narrow it.
-static RUNNERS: LazyLock<[(Regex, Runner); 7]> = LazyLock::new(|| {
-    [
-        (r"\bpy\.?test\b", Runner::Pytest),
-        (r"-m unittest\b|\bmanage\.py test\b|-m django test\b", Runner::Unittest),
-        (r"\bcargo (\+\S+ )?test\b", Runner::Cargo),
-        (r"\bgo test\b", Runner::Go),
-        (r"\bnode\b[^;&|]* --test\b", Runner::Node),
-        (r"\b(jest|vitest)\b|\b(pnpm|yarn) (run )?test\b", Runner::Jest("-t")),
-        (r"\bnpm (run )?test\b", Runner::Jest("-- -t")),
-    ]
-    .map(|(pattern, runner)| (Regex::new(pattern).expect("a valid pattern"), runner))
-});
 
 #[derive(Clone, Copy)]
 enum Runner {
@@ -40,7 +24,7 @@ pub fn focused_command(command: &str, tests: &[String]) -> Option<String> {
         tests.iter().map(|test| name(test)).collect::<Option<Vec<_>>>().filter(|it| !it.is_empty())
     };
     let quoted = |text: &str| shell_words::quote(text).into_owned();
-    let found = RUNNERS.iter().find_map(|(pattern, it)| Some((pattern.find(command)?.end(), *it)));
+    let found = runner_in(command);
     let (after_runner, runner) = found.unwrap_or((0, Runner::Pytest));
     let length = command[after_runner..].find([';', '&', '|', '>', '\n', ')']);
     let arguments = &command[after_runner..length.map_or(command.len(), |it| after_runner + it)];
@@ -80,6 +64,20 @@ pub fn focused_command(command: &str, tests: &[String]) -> Option<String> {
         Runner::Node => insert(after_runner, &format!("--test-name-pattern={}", any_title()?)),
         Runner::Jest(option) => append(&format!("{option} {}", any_title()?)),
     }
+}
+
+/// The runner or wrapper that `command` calls, and where its arguments begin.
+fn runner_in(command: &str) -> Option<(usize, Runner)> {
+    let runners = [
+        (regex!(r"\bpy\.?test\b"), Runner::Pytest),
+        (regex!(r"-m unittest\b|\bmanage\.py test\b|-m django test\b"), Runner::Unittest),
+        (regex!(r"\bcargo (\+\S+ )?test\b"), Runner::Cargo),
+        (regex!(r"\bgo test\b"), Runner::Go),
+        (regex!(r"\bnode\b[^;&|]* --test\b"), Runner::Node),
+        (regex!(r"\b(jest|vitest)\b|\b(pnpm|yarn) (run )?test\b"), Runner::Jest("-t")),
+        (regex!(r"\bnpm (run )?test\b"), Runner::Jest("-- -t")),
+    ];
+    runners.into_iter().find_map(|(pattern, runner)| Some((pattern.find(command)?.end(), runner)))
 }
 
 fn names_paths(arguments: &str, tests: &[String]) -> bool {

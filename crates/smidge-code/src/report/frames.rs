@@ -1,7 +1,6 @@
 //! Places in the code that a failure points at.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use super::Patterns;
 
@@ -17,23 +16,21 @@ pub struct Frame {
 }
 
 /// `rest` is what the line says besides the place.
-pub(super) static FRAMES: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r#"^(?:E )?[ |]*File "(?<path>[^"]+)", line (?<line>\d+)(?:,? in (?<function>.+))?"#,
-        r"^(?<path>[^ :][^:]*\.py):(?<line>\d+):(?: in (?<function>.+)| \w+)?$", // pytest
-        r"^thread '.*panicked at (?<path>.+?):(?<line>\d+):\d+:$",               // Rust
-        r"^ *--> (?<path>.+?):(?<line>\d+):\d+$",                                // rustc
-        r"^\s+(?:at )?(?:\S*/)?(?<class>[\w.$]+)\.(?<function>[\w$<>]+)\((?<path>\w+\.java):(?<line>\d+)\)",
-        r"^ +(?:at )?(?:async |new )?(?<function>[^ (]+)(?: \[as \w+\])? \((?<path>.+?):(?<line>\d+):\d+\)(?: \{)?$", // node
-        r"^ +at (?:async )?(?<path>.+?):(?<line>\d+):\d+(?: \{)?$", // node, Rust
-        r"^ +❯ (?:(?<function>\S+) )?(?<path>\S+?):(?<line>\d+):\d+$", // vitest
-        r"^\t(?<path>.+\.go):(?<line>\d+)(?: \+0x\w+)?$",           // go
-        r"^(?<path>\S+)\((?<line>\d+),\d+\): (?<rest>error .*)",    // tsc
-        r"^\[ERROR\] (?<path>\S+):\[(?<line>\d+),\d+\] (?<rest>.*)", // javac under Maven
-        r"^\S+: (?<path>\S+):(?<line>\d+): (?<function>.+?): (?<rest>Assertion .*)", // C
-        r"^ *(?<path>(?:file://)?[^ :'(]+\.[a-z]+):(?<line>\d+)(?::\d+)?(?:(?::| -) (?<rest>.*)|:)?$", // gcc, go, node
-    ])
-});
+pub(super) static FRAMES: Patterns = Patterns::new(&[
+    r#"^(?:E )?[ |]*File "(?<path>[^"]+)", line (?<line>\d+)(?:,? in (?<function>.+))?"#,
+    r"^(?<path>[^ :][^:]*\.py):(?<line>\d+):(?: in (?<function>.+)| \w+)?$", // pytest
+    r"^thread '.*panicked at (?<path>.+?):(?<line>\d+):\d+:$",               // Rust
+    r"^ *--> (?<path>.+?):(?<line>\d+):\d+$",                                // rustc
+    r"^\s+(?:at )?(?:\S*/)?(?<class>[\w.$]+)\.(?<function>[\w$<>]+)\((?<path>\w+\.java):(?<line>\d+)\)",
+    r"^ +(?:at )?(?:async |new )?(?<function>[^ (]+)(?: \[as \w+\])? \((?<path>.+?):(?<line>\d+):\d+\)(?: \{)?$", // node
+    r"^ +at (?:async )?(?<path>.+?):(?<line>\d+):\d+(?: \{)?$", // node, Rust
+    r"^ +❯ (?:(?<function>\S+) )?(?<path>\S+?):(?<line>\d+):\d+$", // vitest
+    r"^\t(?<path>.+\.go):(?<line>\d+)(?: \+0x\w+)?$",           // go
+    r"^(?<path>\S+)\((?<line>\d+),\d+\): (?<rest>error .*)",    // tsc
+    r"^\[ERROR\] (?<path>\S+):\[(?<line>\d+),\d+\] (?<rest>.*)", // javac under Maven
+    r"^\S+: (?<path>\S+):(?<line>\d+): (?<function>.+?): (?<rest>Assertion .*)", // C
+    r"^ *(?<path>(?:file://)?[^ :'(]+\.[a-z]+):(?<line>\d+)(?::\d+)?(?:(?::| -) (?<rest>.*)|:)?$", // gcc, go, node
+]);
 
 /// Innermost first.
 pub(super) fn read(lines: &[&str]) -> Vec<Frame> {

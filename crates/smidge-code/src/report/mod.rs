@@ -9,17 +9,19 @@ mod counts;
 mod excerpt;
 mod focus;
 mod frames;
+mod patterns;
 mod trace;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 pub use breakage::{Breakage, breakage};
 pub use counts::Counts;
 pub use focus::focused_command;
 pub use frames::Frame;
+use patterns::Patterns;
 
 /// Longer lines are cut before they are matched.
 const MAX_LINE_BYTES: usize = 2000;
@@ -44,96 +46,55 @@ pub(crate) struct Failure {
     pub(crate) message: Vec<String>,
 }
 
-/// Patterns that are tried in turn on each line.
-struct Patterns {
-    any: Regex,
-    each: Vec<Regex>,
-}
-
-impl Patterns {
-    fn new(patterns: &[&str]) -> Self {
-        // Unicode classes take far longer to compile, and no runner's own words need them.
-        let compile = |pattern: &str| {
-            let ascii = pattern.replace(r"\d", "[0-9]").replace(r"\w", "[[:word:]]");
-            Regex::new(&ascii).unwrap()
-        };
-        let unnamed: Vec<_> =
-            patterns.iter().map(|it| NAMED_GROUP.replace_all(it, "(?:")).collect();
-        Self {
-            any: compile(&unnamed.join("|")),
-            each: patterns.iter().map(|pattern| compile(pattern)).collect(),
-        }
-    }
-
-    fn is_match(&self, line: &str) -> bool {
-        self.any.is_match(line)
-    }
-
-    fn captures<'l>(&self, line: &'l str) -> Option<regex::Captures<'l>> {
-        self.is_match(line).then(|| self.each.iter().find_map(|pattern| pattern.captures(line)))?
-    }
-}
-
-static NAMED_GROUP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\(\?<[a-z]+>").unwrap());
-static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[a-zA-Z]").unwrap());
-
 /// Lines that name a failing test and begin its account.
-static HEADINGS: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^_+ (?:ERROR (?:at \w+ of|collecting) )?(?<name>.*[^_ ].*?) _+$", // pytest
-        r"^(?:FAIL|ERROR): (?<name>\w+) \((?<scope>[\w.]+)\)",              // unittest
-        r"^---- (?<name>.+) stdout ----$",                                  // cargo
-        r"^ *--- FAIL: (?<name>\S+)",                                       // go
-        r"^ *not ok \d+ - (?<name>[^#]+)$",                                 // node, as TAP
-        r"^ *✖ (?<name>.+) \([\d.]+ms\)$",                                  // node
-        r"^  ● (?<name>.+)$",                                               // jest
-        r"^ FAIL  (?:\|\S+\| )?(?<name>\S+ > .+)$",                         // vitest
-        r"^(?:\[ERROR\] )?(?<name>[\w.$]+)(?:\((?<scope>[\w.$]+)\)|[(\[].*)?[ -]+Time elapsed.*<<< ", // Maven
-        r"^\d+\) (?<name>\w+)(?:\[.*\])?\((?<scope>[\w.$]+)\)$", // JUnit 4
-        r"^  JUnit \w+:(?<name>.+)$",                            // JUnit 5
-        r"^(?<scope>[\w.]+) > (?<name>.+) FAILED$",              // Gradle
-    ])
-});
+static HEADINGS: Patterns = Patterns::new(&[
+    r"^_+ (?:ERROR (?:at \w+ of|collecting) )?(?<name>.*[^_ ].*?) _+$", // pytest
+    r"^(?:FAIL|ERROR): (?<name>\w+) \((?<scope>[\w.]+)\)",              // unittest
+    r"^---- (?<name>.+) stdout ----$",                                  // cargo
+    r"^ *--- FAIL: (?<name>\S+)",                                       // go
+    r"^ *not ok \d+ - (?<name>[^#]+)$",                                 // node, as TAP
+    r"^ *✖ (?<name>.+) \([\d.]+ms\)$",                                  // node
+    r"^  ● (?<name>.+)$",                                               // jest
+    r"^ FAIL  (?:\|\S+\| )?(?<name>\S+ > .+)$",                         // vitest
+    r"^(?:\[ERROR\] )?(?<name>[\w.$]+)(?:\((?<scope>[\w.$]+)\)|[(\[].*)?[ -]+Time elapsed.*<<< ", // Maven
+    r"^\d+\) (?<name>\w+)(?:\[.*\])?\((?<scope>[\w.$]+)\)$", // JUnit 4
+    r"^  JUnit \w+:(?<name>.+)$",                            // JUnit 5
+    r"^(?<scope>[\w.]+) > (?<name>.+) FAILED$",              // Gradle
+]);
 
 /// Lines that only name a failing test.
-static SUMMARIES: LazyLock<Patterns> =
-    LazyLock::new(|| Patterns::new(&[r"^(?:FAILED|ERROR) (?<name>\S+\.py(?:::.+?)?)(?: - .*)?$"]));
+static SUMMARIES: Patterns =
+    Patterns::new(&[r"^(?:FAILED|ERROR) (?<name>\S+\.py(?:::.+?)?)(?: - .*)?$"]);
 
 /// Lines that begin a failure of no particular test, and are part of its account.
-static ERRORS: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^Traceback \(most recent call last\)",
-        r"^thread '.*panicked at",
-        r"^error(?:\[E\d+\])?: ",
-        r"^panic: ",
-        r"^\S+:\d+(?::\d+)?: (?:fatal )?error: ",
-        r"^\S+(?:\(\d+,\d+\):|:\d+:\d+ -) error TS\d+",
-        r"^\[ERROR\] \S+:\[\d+,\d+\] ",
-    ])
-});
+static ERRORS: Patterns = Patterns::new(&[
+    r"^Traceback \(most recent call last\)",
+    r"^thread '.*panicked at",
+    r"^error(?:\[E\d+\])?: ",
+    r"^panic: ",
+    r"^\S+:\d+(?::\d+)?: (?:fatal )?error: ",
+    r"^\S+(?:\(\d+,\d+\):|:\d+:\d+ -) error TS\d+",
+    r"^\[ERROR\] \S+:\[\d+,\d+\] ",
+]);
 
 /// Lines after which the output is no longer about a failure.
-static ENDINGS: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^=+ (?:short test summary|warnings summary|slowest|PASSES|tests coverage)",
-        r"^-+ (?:Captured|coverage:) ",
-        r"^Ran \d+ tests? in ",
-        r"^(?:failures:$|test result: |running \d+ tests?$|warning(?:\[\w+\])?: )",
-        r"^error: (?:aborting|could not compile|test failed|doctest failed|\d+ targets? failed)",
-        r"^\S+:\d+:\d+: (?:warning|note): ",
-        r"^(?:FAIL|PASS|ok)(?:\s|$)",
-        r"^ *(?:--- (?:PASS|SKIP): |ok \d+ |# Subtest: |1\.\.\d+$|[✔▶ℹ﹣] )",
-        r"^(?:Test Suites:| Test Files |  ● Console$)",
-        r"^(?:\[\w+\] )?(?:Results ?:|Tests run: |FAILURES!!!|Test run finished|BUILD FAIL)",
-    ])
-});
+static ENDINGS: Patterns = Patterns::new(&[
+    r"^=+ (?:short test summary|warnings summary|slowest|PASSES|tests coverage)",
+    r"^-+ (?:Captured|coverage:) ",
+    r"^Ran \d+ tests? in ",
+    r"^(?:failures:$|test result: |running \d+ tests?$|warning(?:\[\w+\])?: )",
+    r"^error: (?:aborting|could not compile|test failed|doctest failed|\d+ targets? failed)",
+    r"^\S+:\d+:\d+: (?:warning|note): ",
+    r"^(?:FAIL|PASS|ok)(?:\s|$)",
+    r"^ *(?:--- (?:PASS|SKIP): |ok \d+ |# Subtest: |1\.\.\d+$|[✔▶ℹ﹣] )",
+    r"^(?:Test Suites:| Test Files |  ● Console$)",
+    r"^(?:\[\w+\] )?(?:Results ?:|Tests run: |FAILURES!!!|Test run finished|BUILD FAIL)",
+]);
 
 impl TestReport {
     pub fn parse(output: &str) -> Self {
-        let output = ESCAPE.replace_all(output, "");
-        let lines: Vec<_> = (output.lines())
-            .map(|line| line[..line.floor_char_boundary(MAX_LINE_BYTES)].trim_end())
-            .collect();
+        let output = without_colour(output);
+        let lines = lines(&output);
         let failures: Vec<_> = sections(&lines).into_iter().filter_map(Failure::read).collect();
         Self {
             counts: counts::read(&lines),
@@ -150,6 +111,17 @@ impl Failure {
         let failure = Self { frames: frames::read(lines), message: excerpt::message(lines) };
         (!failure.frames.is_empty() || !failure.message.is_empty()).then_some(failure)
     }
+}
+
+pub(crate) fn without_colour(output: &str) -> Cow<'_, str> {
+    if !output.contains('\x1b') {
+        return output.into();
+    }
+    regex!(r"\x1b\[[0-9;?]*[a-zA-Z]").replace_all(output, "")
+}
+
+fn lines(output: &str) -> Vec<&str> {
+    output.lines().map(|line| line[..line.floor_char_boundary(MAX_LINE_BYTES)].trim_end()).collect()
 }
 
 fn failing(lines: &[&str]) -> Vec<String> {

@@ -43,6 +43,23 @@ fn traceback(file: &str, error: &str) -> String {
     )
 }
 
+#[test]
+fn a_name_from_the_output_is_one_word_of_the_command_to_install_it() {
+    let output = "Error: Cannot find module 'left pad;x'";
+    assert_eq!(verdict(&FILES, FIX, output, &[]), "left pad;x: npm add 'left pad;x'");
+}
+
+#[test]
+fn requirements_are_read_as_powershell_saves_them() {
+    let (workspace, _folder) = project(&[]);
+    let utf_16: Vec<_> = "\u{feff}acme==1\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    fs::write(workspace.root().join("requirements.txt"), utf_16).unwrap();
+    let output = traceback("a.py", "ModuleNotFoundError: No module named 'acme'");
+    let install = "pip install -r requirements.txt".to_owned();
+    let expected = Breakage::Missing { name: "acme".into(), install };
+    assert_eq!(breakage(&workspace, FIX, &output, &[]), Some(expected));
+}
+
 const REFUSALS: [&str; 8] = [
     "pytest-refused",
     "pytest-refused-line",

@@ -107,6 +107,13 @@ gone.x:1: error: no such file
 }
 
 #[test]
+fn colour_and_a_bom_do_not_make_an_error_another() {
+    let coloured = errors("\u{feff}old()\r\n", "\x1b[1ma.x:1:5: \x1b[31merror\x1b[0m: bad\r\n");
+    assert_eq!(coloured.len(), 1);
+    assert_eq!(coloured, errors("old()\n", "a.x:1:5: error: bad\n"));
+}
+
+#[test]
 fn an_error_that_moved_is_old_and_its_twin_is_new() {
     let before = errors("old()\n", "a.x:1: bad call\na.x:1: clashes with line 7");
     let new = |source, output| -> Vec<_> {

@@ -207,6 +207,16 @@ fn suites_are_summed() {
 }
 
 #[test]
+fn a_tests_name_may_be_in_any_script() {
+    for (output, name) in [
+        ("FAIL: test_größe (t.Maße.test_größe)", "t.Maße.test_größe"),
+        ("1) 合計(shop.CartTest)", "shop.CartTest.合計"),
+    ] {
+        assert_eq!(TestReport::parse(output).failing, [name]);
+    }
+}
+
+#[test]
 fn unknown_output_is_shown_from_its_end() {
     let output: String = (1..=100).map(|step| format!("step {step}\n")).collect();
     let excerpt = TestReport::parse(&output).excerpt(&project(&[]).0, 600);

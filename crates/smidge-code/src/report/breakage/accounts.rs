@@ -1,7 +1,5 @@
 //! What a runner says of each failure, apart from source code and from what the tests print.
 
-use std::sync::LazyLock;
-
 use crate::report::{ENDINGS, HEADINGS, Patterns, SUMMARIES, counts};
 
 #[derive(Default)]
@@ -17,14 +15,12 @@ pub(super) struct Account<'a> {
     pub last_word: Option<usize>,
 }
 
-static QUOTED_SOURCE: LazyLock<Patterns> = LazyLock::new(|| Patterns::new(&[r"^ *>? *\d* *\|"]));
+static QUOTED_SOURCE: Patterns = Patterns::new(&[r"^ *>? *\d* *\|"]);
 /// What follows a program's own last words.
-static AFTERWORD: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^[^[:alnum:]]|^$",
-        r"^(?:make|npm|pnpm|error Command|note: |stack backtrace|exit status|Require stack|FAIL(?:\t|$))",
-    ])
-});
+static AFTERWORD: Patterns = Patterns::new(&[
+    r"^[^[:alnum:]]|^$",
+    r"^(?:make|npm|pnpm|error Command|note: |stack backtrace|exit status|Require stack|FAIL(?:\t|$))",
+]);
 
 /// Empty if some failure has no account.
 pub(super) fn read<'a>(lines: &'a [&'a str]) -> Vec<Account<'a>> {

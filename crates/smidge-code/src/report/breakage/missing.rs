@@ -1,47 +1,40 @@
 //! Whether a module that was not found is a dependency, or the project's own to write or correct.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use bstr::ByteSlice;
-use smidge_workspace::Workspace;
+use shell_words::quote;
+use smidge_workspace::{Workspace, edit};
 
 use super::Breakage;
 use crate::files::{Locator, is_test_path};
 use crate::report::{Patterns, frames};
 
-static NOT_FOUND: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"ModuleNotFoundError: No module named '(?<python>[\w.]+)'",
-        r"Cannot find (?:module|package) '(?<node>[^']+)'",
-        r"Failed to load url (?<node>\S+) \(resolved id",
-        r"^sh: (?:\d+: |line \d+: )?(?<program>[\w-]+): (?:command )?not found$",
-        r"(?:ClassNotFoundException|NoClassDefFoundError): (?<java>[\w./]+)[./][\w$]+$",
-    ])
-});
+static NOT_FOUND: Patterns = Patterns::new(&[
+    r"ModuleNotFoundError: No module named '(?<python>[[:word:].]+)'",
+    r"Cannot find (?:module|package) '(?<node>[^']+)'",
+    r"Failed to load url (?<node>\S+) \(resolved id",
+    r"^sh: (?:\d+: |line \d+: )?(?<program>[\w-]+): (?:command )?not found$",
+    r"(?:ClassNotFoundException|NoClassDefFoundError): (?<java>[\w./]+)[./][\w$]+$",
+]);
 /// With these, a build tool gives up before any test runs.
-static UNRESOLVED: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^error: (?:no matching package named|failed to (?:get|download)) `(?<rust>[^` ]+)",
-        r"missing go\.sum entry for module providing package (?<go>[^ ;]+)",
-        r"no required module provides package (?<unlisted>[^ ;]+)",
-        r"^go: (?<go>\S+)@v\S+: (?:missing go\.sum entry|module lookup disabled|Get )",
-        r"^go: downloading (?<download>\S+) v",
-        r"^\[ERROR\] .*(?:not resolve dependencies|not be resolved).*?artifacts? (?:could not be resolved: )?(?<maven>[\w.-]+:[\w.-]+):",
-        r"^ *> (?:Could not resolve|No cached version of) (?<gradle>[\w.-]+:[\w.-]+):",
-        r"\.java:.* package (?<java>[\w.]+) does not exist",
-    ])
-});
+static UNRESOLVED: Patterns = Patterns::new(&[
+    r"^error: (?:no matching package named|failed to (?:get|download)) `(?<rust>[^` ]+)",
+    r"missing go\.sum entry for module providing package (?<go>[^ ;]+)",
+    r"no required module provides package (?<unlisted>[^ ;]+)",
+    r"^go: (?<go>\S+)@v\S+: (?:missing go\.sum entry|module lookup disabled|Get )",
+    r"^go: downloading (?<download>\S+) v",
+    r"^\[ERROR\] .*(?:not resolve dependencies|not be resolved).*?artifacts? (?:could not be resolved: )?(?<maven>[\w.-]+:[\w.-]+):",
+    r"^ *> (?:Could not resolve|No cached version of) (?<gradle>[\w.-]+:[\w.-]+):",
+    r"\.java:.* package (?<java>[\w.]+) does not exist",
+]);
 /// A request to do without a package.
-static DISPENSES: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[r"(?i-u:optional|remov|replac|drop|without|fall ?back|instead|rid of|vendor)"])
-});
+static DISPENSES: Patterns =
+    Patterns::new(&[r"(?i-u:optional|remov|replac|drop|without|fall ?back|instead|rid of|vendor)"]);
 /// Lines of a Python manifest that name the project's own modules.
-static OWN_NAMES: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^[ \t]*(?:#|(?:name|description|keywords|packages|py.modules|source\w*|module|include|known.\w+.\w+|testpaths)[ \t]*[=:])",
-    ])
-});
+static OWN_NAMES: Patterns = Patterns::new(&[
+    r"^[ \t]*(?:#|(?:name|description|keywords|packages|py.modules|source\w*|module|include|known.\w+.\w+|testpaths)[ \t]*[=:])",
+]);
 
 const PYTHON_MANIFESTS: [&str; 6] =
     ["pyproject.toml", "setup.cfg", "setup.py", "Pipfile", "tox.ini", "environment.yml"];
@@ -76,7 +69,7 @@ pub(super) struct Project<'a> {
 impl Project<'_> {
     /// The dependency that `line` reports missing. `account` is the failure that it is part of.
     pub(super) fn dependency(&self, line: &str, account: &[&str]) -> Option<Breakage> {
-        let (kind, name) = named(&NOT_FOUND, line)?;
+        let (kind, name) = NOT_FOUND.named(line)?;
         let (name, install) = match kind {
             "python" => (name, self.python(name, account)?),
             "node" => self.node(name)?,
@@ -94,16 +87,17 @@ impl Project<'_> {
     pub(super) fn unbuilt(&self, lines: &[&str]) -> Option<Breakage> {
         let says =
             |words: &[&str]| lines.iter().any(|it| words.iter().any(|word| it.contains(word)));
+        let is_offline =
+            LazyCell::new(|| says(&["offline", "resolve host", "network", "Read-only", "denied"]));
+        let setup_failed = LazyCell::new(|| says(&["[setup failed]"]));
         lines.iter().find_map(|line| {
-            let (kind, name) = named(&UNRESOLVED, line)?;
+            let (kind, name) = UNRESOLVED.named(line)?;
             let install = match kind {
                 // With the registry in reach, the fault is a wrong name or path in Cargo.toml.
-                "rust" if says(&["offline", "resolve host", "network", "Read-only", "denied"]) => {
-                    "cargo fetch".to_owned()
-                }
+                "rust" if *is_offline => "cargo fetch".to_owned(),
                 "go" => "go mod tidy".to_owned(),
-                "download" if says(&["[setup failed]"]) => "go mod download".to_owned(),
-                "unlisted" if !self.is_own_go_package(name) => format!("go get {name}"),
+                "download" if *setup_failed => "go mod download".to_owned(),
+                "unlisted" if !self.is_own_go_package(name) => format!("go get {}", quote(name)),
                 "maven" => "mvn dependency:go-offline test".to_owned(),
                 "gradle" => "gradle testClasses".to_owned(),
                 "java" => self.java(name)?,
@@ -140,7 +134,7 @@ impl Project<'_> {
         if let Some(manifest) = self.python_manifest_with(known.unwrap_or(module)) {
             return Some(match manifest.extension() {
                 Some(extension) if extension == "txt" => {
-                    format!("pip install -r {}", manifest.display())
+                    format!("pip install -r {}", quote(&manifest.to_string_lossy()))
                 }
                 _ => format!("pip install {}", known.unwrap_or(module)),
             });
@@ -211,7 +205,7 @@ impl Project<'_> {
         let is_foreign = !self.has_module(first.trim_end_matches(".js"))
             && !self.is_requested(package)
             && !self.is_slip(package, known);
-        is_foreign.then(|| (package, format!("{} add {package}", self.node_installer())))
+        is_foreign.then(|| (package, format!("{} add {}", self.node_installer(), quote(package))))
     }
 
     fn node_dependencies(&self) -> Vec<String> {
@@ -277,15 +271,6 @@ impl Project<'_> {
     }
 
     fn read(&self, path: impl AsRef<Path>) -> Option<String> {
-        let bytes = self.workspace.read(path.as_ref()).ok()?;
-        Some(bytes.to_str_lossy().trim_start_matches('\u{feff}').to_owned())
+        Some(edit::decode(&self.workspace.read(path.as_ref()).ok()?).into_owned())
     }
-}
-
-/// The name of the group that matched in `line`, and its text.
-fn named<'l>(patterns: &'static Patterns, line: &'l str) -> Option<(&'static str, &'l str)> {
-    patterns.each.iter().filter(|_| patterns.is_match(line)).find_map(|pattern| {
-        let kind = pattern.capture_names().flatten().next()?;
-        Some((kind, pattern.captures(line)?.name(kind)?.as_str()))
-    })
 }

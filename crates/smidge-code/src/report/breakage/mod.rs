@@ -7,7 +7,6 @@ mod accounts;
 mod missing;
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 use smidge_workspace::Workspace;
@@ -15,7 +14,7 @@ use smidge_workspace::sandbox::{Denial, Grant};
 
 use self::accounts::Account;
 use self::missing::Project;
-use super::{ESCAPE, MAX_LINE_BYTES, Patterns, frames};
+use super::{Patterns, frames, lines, without_colour};
 use crate::files::Locator;
 
 /// The source of this many failing tests is read, to see whether they provoke the error.
@@ -34,68 +33,48 @@ pub enum Breakage {
     },
 }
 
-static REFUSED: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"[Cc]onnection refused|ECONNREFUSED|ConnectionRefused(?:Error: \[|,)|Connect call failed",
-        r"Connection to \S+ refused|Can't connect to (?:local )?(?:MySQL )?server",
-        r"connection to server on socket .* failed: No such file",
-        r"^(?:TypeError.*: |error: ')fetch failed",
-    ])
-});
-static UNREACHABLE: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"[Nn]etwork is unreachable|ENETUNREACH|EAI_AGAIN|ENOTFOUND|UnknownHostException",
-        r"failure in name resolution|not translate host name|dial tcp: lookup|n't resolve host",
-    ])
-});
-static FORBIDDEN: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[r"(?i-u:permission denied|not permitted|read-only file)|EACCES|EPERM|EROFS"])
-});
-static ADDRESS: LazyLock<Patterns> =
-    LazyLock::new(|| Patterns::new(&[r"(?:\d\.\d+|localhost|::1\]?):\d\d|port[ =]\d"]));
-static ABSENT: LazyLock<Patterns> =
-    LazyLock::new(|| Patterns::new(&[r"[Nn]o such file|ENOENT|NoSuchFileException"]));
+static REFUSED: Patterns = Patterns::new(&[
+    r"[Cc]onnection refused|ECONNREFUSED|ConnectionRefused(?:Error: \[|,)|Connect call failed",
+    r"Connection to \S+ refused|Can't connect to (?:local )?(?:MySQL )?server",
+    r"connection to server on socket .* failed: No such file",
+    r"^(?:TypeError.*: |error: ')fetch failed",
+]);
+static UNREACHABLE: Patterns = Patterns::new(&[
+    r"[Nn]etwork is unreachable|ENETUNREACH|EAI_AGAIN|ENOTFOUND|UnknownHostException",
+    r"failure in name resolution|not translate host name|dial tcp: lookup|n't resolve host",
+]);
+static FORBIDDEN: Patterns =
+    Patterns::new(&[r"(?i-u:permission denied|not permitted|read-only file)|EACCES|EPERM|EROFS"]);
+static ADDRESS: Patterns = Patterns::new(&[r"(?:\d\.\d+|localhost|::1\]?):\d\d|port[ =]\d"]);
+static ABSENT: Patterns = Patterns::new(&[r"[Nn]o such file|ENOENT|NoSuchFileException"]);
 
-static ASSERTION: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"Assertion(?:Failed)?Error|ComparisonFailure|ERR_ASSERTION|DID NOT RAISE|Error: +Not equal",
-        r"^(?:assert |assertion .*failed|expect\(|Expected[ :])",
-    ])
-});
-static COMPARISON: LazyLock<Patterns> =
-    LazyLock::new(|| Patterns::new(&[r"(?-u:\b)(?:want|wanted|expected)[ :]"]));
+static ASSERTION: Patterns = Patterns::new(&[
+    r"Assertion(?:Failed)?Error|ComparisonFailure|ERR_ASSERTION|DID NOT RAISE|Error: +Not equal",
+    r"^(?:assert |assertion .*failed|expect\(|Expected[ :])",
+]);
+static COMPARISON: Patterns = Patterns::new(&[r"(?-u:\b)(?:want|wanted|expected)[ :]"]);
 /// After a sign of breakage, these show that the code went on and then failed by itself.
-static LATER_FAULT: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"^(?:Name|Type|Attribute|Key|Value|Index|Syntax|UnboundLocal|ZeroDivision|Reference|Range|)Error: ",
-        r"^\S+_test\.go:\d+: |^panic: runtime error|^thread '.*panicked at",
-    ])
-});
+static LATER_FAULT: Patterns = Patterns::new(&[
+    r"^(?:Name|Type|Attribute|Key|Value|Index|Syntax|UnboundLocal|ZeroDivision|Reference|Range|)Error: ",
+    r"^\S+_test\.go:\d+: |^panic: runtime error|^thread '.*panicked at",
+]);
 
 /// What a test is called, or a request says, when the error is the very subject.
-static PROVOKED: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"(?i-u:unreach|offline|unavailable|(?:is|server|db|service)[ _]?down|retr(?:y|ies)|falls?[ _]?back|graceful)",
-        r"(?i-u:(?:no|without(?:[ _](?:a|the))?)[ _]?(?:server|connection|network|database)|not[ _]?installed)",
-    ])
-});
-static PROVOKING_NAME: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[r"(?i-u:refus|connect(?:ion)?[ _]?(?:error|fail)|closed[ _]?port|unwritable)"])
-});
-static HANDLING_REQUEST: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"(?i-u:\b(?:mock|stub|fake)\b|wrong (?:port|host|address|url|path|folder|directory))",
-        r"(?i-u:\b(?:handle|catch|survive|tolerate)\b[ -~]{0,40}(?:connect|refus|permission|missing))",
-    ])
-});
-static EXPECTS_ERROR: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[r"[rR]aises\w*\(|[.]rejects|[tT]hrows\w*\(|toThrow|should_panic"])
-});
-static STARTS_SERVER: LazyLock<Patterns> = LazyLock::new(|| {
-    Patterns::new(&[
-        r"[.][lL]isten\(|serve_forever|Popen\(|spawn\(|fork\(|httptest[.]|TcpListener|ServerSocket|HTTPServer\(|start_server\(",
-    ])
-});
+static PROVOKED: Patterns = Patterns::new(&[
+    r"(?i-u:unreach|offline|unavailable|(?:is|server|db|service)[ _]?down|retr(?:y|ies)|falls?[ _]?back|graceful)",
+    r"(?i-u:(?:no|without(?:[ _](?:a|the))?)[ _]?(?:server|connection|network|database)|not[ _]?installed)",
+]);
+static PROVOKING_NAME: Patterns =
+    Patterns::new(&[r"(?i-u:refus|connect(?:ion)?[ _]?(?:error|fail)|closed[ _]?port|unwritable)"]);
+static HANDLING_REQUEST: Patterns = Patterns::new(&[
+    r"(?i-u:\b(?:mock|stub|fake)\b|wrong (?:port|host|address|url|path|folder|directory))",
+    r"(?i-u:\b(?:handle|catch|survive|tolerate)\b[ -~]{0,40}(?:connect|refus|permission|missing))",
+]);
+static EXPECTS_ERROR: Patterns =
+    Patterns::new(&[r"[rR]aises\w*\(|[.]rejects|[tT]hrows\w*\(|toThrow|should_panic"]);
+static STARTS_SERVER: Patterns = Patterns::new(&[
+    r"[.][lL]isten\(|serve_forever|Popen\(|spawn\(|fork\(|httptest[.]|TcpListener|ServerSocket|HTTPServer\(|start_server\(",
+]);
 
 /// What is wrong with the environment, if that is why a test run with this `output` failed.
 pub fn breakage(
@@ -104,10 +83,8 @@ pub fn breakage(
     output: &str,
     denials: &[Denial],
 ) -> Option<Breakage> {
-    let output = ESCAPE.replace_all(output, "");
-    let lines: Vec<_> = (output.lines())
-        .map(|line| line[..line.floor_char_boundary(MAX_LINE_BYTES)].trim_end())
-        .collect();
+    let output = without_colour(output);
+    let lines = lines(&output);
     let locator = Locator::new(workspace);
     let project = Project { workspace, locator: &locator, request };
     let accounts = accounts::read(&lines);
