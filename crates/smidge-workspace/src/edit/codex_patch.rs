@@ -11,6 +11,7 @@
 
 use std::borrow::Cow;
 
+use super::locate::plain;
 use super::{Encoding, Refusal, nearest, placeholder, with_lf};
 
 pub const BEGIN: &str = "*** Begin Patch";
@@ -199,22 +200,12 @@ fn seek(lines: &[&str], sought: &[&str], from: usize) -> Option<usize> {
         |a, b| a == b,
         |a, b| a.trim_end() == b.trim_end(),
         |a, b| a.trim() == b.trim(),
-        |a, b| a.trim().chars().map(as_typed).eq(b.trim().chars().map(as_typed)),
+        |a, b| a.trim().chars().map(plain).eq(b.trim().chars().map(plain)),
     ];
     comparisons.into_iter().find_map(|agree| {
         let mut places = lines[from..].windows(sought.len());
         Some(from + places.position(|place| place.iter().zip(sought).all(|(a, b)| agree(a, b)))?)
     })
-}
-
-fn as_typed(letter: char) -> char {
-    match letter {
-        '\u{2010}'..='\u{2015}' | '\u{2212}' => '-',
-        '\u{2018}'..='\u{201b}' => '\'',
-        '\u{201c}'..='\u{201f}' => '"',
-        space if space.is_whitespace() => ' ',
-        other => other,
-    }
 }
 
 fn no_match(text: &str, sought: &[&str]) -> Error {

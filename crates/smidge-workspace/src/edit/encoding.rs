@@ -25,6 +25,12 @@ impl<'a> Encoding<'a> {
         }
     }
 
+    /// For a text that keeps none of the bytes which contradicted the BOM.
+    pub(super) fn following_bom(self) -> Self {
+        let declared = encoding_rs::Encoding::for_bom(self.bom);
+        Self { kind: declared.map_or(self.kind, |(kind, _)| kind), ..self }
+    }
+
     pub(super) fn encode(&self, text: &str) -> Result<Vec<u8>, Refusal> {
         if self.kind == UTF_16LE || self.kind == UTF_16BE {
             // The library only decodes these.

@@ -124,9 +124,9 @@ fn unfold(text: &str, folded: &str, at: usize) -> Range<usize> {
 /// What is typed for a typographic character.
 pub(super) fn plain(character: char) -> char {
     match character {
-        '‘' | '’' => '\'',
-        '“' | '”' | '„' => '"',
-        '‑' | '–' | '—' => '-',
+        '‘'..='‛' => '\'',
+        '“'..='‟' => '"',
+        '‐'..='―' | '−' => '-',
         _ if character.is_whitespace() => ' ',
         _ => character,
     }

@@ -91,7 +91,7 @@ pub fn replace_all(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Refu
 pub fn overwrite(existing: Option<&[u8]>, content: &str) -> Result<Vec<u8>, Refusal> {
     let Some(existing) = existing else { return Ok(content.into()) };
     let (encoding, original) = Encoding::decode(existing);
-    let content = without_bom(content);
+    let (encoding, content) = (encoding.following_bom(), without_bom(content));
     placeholder::check(&original, content)?;
     if !original.contains('\n') {
         return encoding.encode(content);

@@ -50,3 +50,9 @@ fn overwriting_keeps_the_style_of_an_existing_file() {
     assert_eq!(overwrite(Some(b""), "d\r\n").unwrap(), b"d\r\n");
     assert_eq!(overwrite(None, "# rest unchanged\r\n").unwrap(), b"# rest unchanged\r\n");
 }
+
+#[test]
+fn overwriting_a_damaged_file_follows_its_bom() {
+    assert_eq!(overwrite(Some(b"\xff\xfea\0b"), "hi").unwrap(), b"\xff\xfeh\0i\0");
+    assert_eq!(overwrite(Some(b"\xef\xbb\xbf\xe9"), "é").unwrap(), "\u{feff}é".as_bytes());
+}
