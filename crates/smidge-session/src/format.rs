@@ -60,7 +60,7 @@ impl Header {
     }
 
     pub(crate) fn parse(line: &[u8], path: &Path) -> Result<Self, Problem> {
-        let json: serde_json::Value = parse_first_line(line).unwrap_or_default();
+        let json: serde_json::Value = parse_line(line).unwrap_or_default();
         if let Some(version) = json["version"].as_u64().filter(|version| *version > VERSION) {
             return Err(Problem::usage(
                 format!(
@@ -70,18 +70,19 @@ impl Header {
                 "upgrade smidge to open it",
             ));
         }
-        serde_json::from_value(json).map_err(|_| {
+        Self::parse_any_version(line).ok_or_else(|| {
             let cause = format!("{} does not begin with a session's header", path.display());
             Problem::task(cause, "start a new session, and delete this one")
         })
     }
 
     pub(crate) fn parse_any_version(line: &[u8]) -> Option<Self> {
-        parse_first_line(line)
+        parse_line(line)
     }
 }
 
-fn parse_first_line<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
+/// An editor may have put a BOM before the first line.
+pub(crate) fn parse_line<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
     serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)).ok()
 }
 

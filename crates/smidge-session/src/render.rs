@@ -1,7 +1,7 @@
 //! The current branch as Markdown or JSON, to show or to pass on.
 
 use serde_json::{Value, json};
-use smidge_protocol::{Message, Outcome};
+use smidge_protocol::{Message, Outcome, one_line};
 
 use crate::Transcript;
 use crate::format::Body;
@@ -92,9 +92,5 @@ fn labelled(label: &str, text: &str) -> String {
 }
 
 fn code(text: &str) -> String {
-    format!("`{}`", one_line(text).collect::<String>().replace('`', "'"))
-}
-
-pub(crate) fn one_line(text: &str) -> impl Iterator<Item = char> {
-    text.trim().chars().map(|letter| if letter.is_control() { ' ' } else { letter })
+    format!("`{}`", one_line(text).replace('`', "'"))
 }

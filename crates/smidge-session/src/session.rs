@@ -129,8 +129,7 @@ impl Session {
     }
 
     fn queue(&mut self, parent: Option<u64>, body: Body) -> Result<(), Problem> {
-        let earlier = parent.map_or(0, |parent| self.entries[&parent].requests);
-        let requests = earlier + usize::from(matches!(body, Body::Request { .. }));
+        let requests = self.requests_through(parent, &body);
         let id = self.head_id().map_or(1, |head| head + 1);
         let entry = Entry { id, parent, time: Timestamp::now(), requests, body };
         // A line that could not be read back would orphan every later one.

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use smidge_protocol::one_line;
 
 use crate::format::{Body, Entry, Header, VERSION};
-use crate::render::one_line;
 
 const PREVIEW_LETTERS: usize = 200;
 
@@ -38,7 +38,7 @@ impl Summary {
 
 fn first_request(lines: BufReader<File>) -> Option<String> {
     lines.split(b'\n').map_while(Result::ok).find_map(|line| match Entry::parse(&line)?.body {
-        Body::Request { text, .. } => Some(one_line(&text).take(PREVIEW_LETTERS).collect()),
+        Body::Request { text, .. } => Some(one_line(&text).chars().take(PREVIEW_LETTERS).collect()),
         _ => None,
     })
 }

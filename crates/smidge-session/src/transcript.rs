@@ -9,6 +9,9 @@ use smidge_protocol::{Message, Outcome, Problem, ToolCall};
 
 use crate::format::{Body, Entry, Header};
 
+/// It leaves room for any number of further entries.
+const HIGHEST_ID: u64 = u64::MAX / 2;
+
 #[derive(Debug, Clone)]
 pub struct Transcript {
     pub(crate) header: Header,
@@ -43,14 +46,16 @@ impl Transcript {
         let mut transcript = Self { header, entries: BTreeMap::new() };
         for (number, line) in (2..).zip(lines) {
             // Nothing builds on a line that was cut off, so an orphan means real damage.
-            let Some(entry) = Entry::parse(line) else { continue };
+            let Some(mut entry) = Entry::parse(line) else { continue };
             let is_orphan = entry.parent.is_some_and(|id| !transcript.entries.contains_key(&id));
-            if is_orphan || transcript.head().is_some_and(|head| entry.id <= head.id) {
+            let is_in_order = transcript.head().is_none_or(|head| head.id < entry.id);
+            if is_orphan || !is_in_order || entry.id > HIGHEST_ID {
                 return Err(Problem::task(
                     format!("{}:{number}: the entries before this one are damaged", path.display()),
                     "remove this line and those after it, to resume from the part that is whole",
                 ));
             }
+            entry.requests = transcript.requests_through(entry.parent, &entry.body);
             transcript.entries.insert(entry.id, entry);
         }
         Ok(transcript)
@@ -119,6 +124,12 @@ impl Transcript {
             format!("session {} belongs to {folder}", self.id()),
             format!("add -C {folder}"),
         ))
+    }
+
+    /// The requests on the branch that ends with `body`, as a child of `parent`.
+    pub(crate) fn requests_through(&self, parent: Option<u64>, body: &Body) -> usize {
+        let earlier = parent.map_or(0, |parent| self.entries[&parent].requests);
+        earlier + usize::from(matches!(body, Body::Request { .. }))
     }
 
     pub(crate) fn head(&self) -> Option<&Entry> {

@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::appender::Appender;
+use crate::format::parse_line;
+
 const VERSION: u32 = 1;
 /// At this size the file becomes the older of two.
 const MAX_FILE_BYTES: u64 = 512 << 10;
@@ -42,10 +45,11 @@ impl TypedHistory {
         if fs::metadata(path).is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
             fs::rename(path, self.older())?;
         }
-        let line = serde_json::to_string(&Entry { version: VERSION, text, session })? + "\n";
-        let mut file = File::options().append(true).create(true).mode(0o600).open(path)?;
+        let file = File::options().append(true).create(true).mode(0o600).open(path)?;
         file.lock()?;
-        file.write_all(line.as_bytes())
+        let mut appender = Appender::new(file, &fs::read(path)?);
+        appender.queue(&serde_json::to_vec(&Entry { version: VERSION, text, session })?);
+        appender.flush()
     }
 
     /// Removes what was typed in `session`. An error comes with the file that it is about.
@@ -82,7 +86,7 @@ fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn parse(line: &[u8]) -> Option<Entry> {
-    serde_json::from_slice(line).ok()
+    parse_line(line)
 }
 
 #[test]
@@ -100,4 +104,13 @@ fn the_files_stay_small_and_lose_only_a_damaged_line_or_a_forgotten_session() {
     assert_eq!(history.read().last().unwrap().trim(), "199");
     history.forget("false").unwrap();
     assert_eq!(history.read().concat().trim(), "150");
+}
+
+#[test]
+fn a_file_with_a_bom_and_no_final_newline_loses_nothing() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "\u{feff}{\"version\":1,\"text\":\"a\"}").unwrap();
+    let history = TypedHistory::new(file.path());
+    history.add("b".into(), String::new()).unwrap();
+    assert_eq!(history.read(), ["a", "b"]);
 }

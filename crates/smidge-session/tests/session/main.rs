@@ -187,6 +187,7 @@ fn a_newer_or_damaged_file_is_explained_and_left_alone() {
         (r#""version":1"#, r#""version":2"#, "has format version 2"),
         (r#"{"id":3,"#, "{", ".jsonl:5: the entries before this one are damaged"),
         (r#"{"id":3,"parent":2"#, r#"{"id":2,"parent":2"#, ".jsonl:4: "),
+        (r#"{"id":10,"#, r#"{"id":18446744073709551615,"#, ".jsonl:12: "),
     ] {
         let text = VERSION_1.replace(from, to);
         let scratch = Scratch::holding(&text);
@@ -194,6 +195,22 @@ fn a_newer_or_damaged_file_is_explained_and_left_alone() {
         assert!(scratch.store.open(&newest).unwrap_err().cause.contains(expected), "{to}");
         assert_eq!(fs::read_to_string(scratch.file(ID)).unwrap(), text);
     }
+}
+
+#[test]
+fn a_header_that_is_not_listed_does_not_open_either() {
+    let scratch = Scratch::holding(VERSION_1.replacen(r#""id":"#, r#""id":"twice","id":"#, 1));
+    assert_eq!(scratch.store.list(None).unwrap(), []);
+    assert!(scratch.store.open(ID).unwrap_err().cause.ends_with("a session's header"));
+}
+
+#[test]
+fn requests_are_counted_and_not_taken_on_trust() {
+    let text = VERSION_1.replace(r#""requests":2"#, r#""requests":18446744073709551615"#);
+    let mut session = Scratch::holding(text).store.open(ID).unwrap();
+    session.push_request("three", "three", None).unwrap();
+    assert_eq!(session.request_count(), 3);
+    assert_eq!(session.go_back(2).unwrap(), ["c3"]);
 }
 
 #[test]
