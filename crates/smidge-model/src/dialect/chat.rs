@@ -72,8 +72,7 @@ fn describe(tools: &[ToolSpec]) -> String {
         let parameters: Vec<_> = tool.properties().map(parameter).collect();
         format!("{}({}): {}\n", tool.name, parameters.join(", "), tool.description)
     };
-    let example =
-        ToolCall { id: String::new(), tool: "NAME".into(), args: json!({ "KEY": "VALUE" }) };
+    let example = ToolCall::new("NAME", json!({ "KEY": "VALUE" }));
     format!(
         "Tools:\n{}\nTo use one, write:\n{}",
         tools.iter().map(line).collect::<String>(),

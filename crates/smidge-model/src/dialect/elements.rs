@@ -4,7 +4,7 @@ use serde_json::Map;
 use smidge_protocol::{ToolCall, ToolSpec};
 
 use super::names;
-use super::parse::{Fault, new_call, word};
+use super::parse::{Fault, word};
 
 /// `text` starts with a tool's tag and then that of one of its parameters.
 pub(super) fn starts(text: &str, tools: &[ToolSpec]) -> bool {
@@ -29,7 +29,11 @@ pub(super) fn call(rest: &mut &str) -> Result<ToolCall, Fault> {
         args.insert(key.to_owned(), set_off.unwrap_or(value).into());
         body = tail;
     }
-    if body.trim().is_empty() { Ok(new_call(tool, args.into())) } else { Err(Fault::Malformed) }
+    if body.trim().is_empty() {
+        Ok(ToolCall::new(tool, args.into()))
+    } else {
+        Err(Fault::Malformed)
+    }
 }
 
 /// The name in the tag that starts `text`, and what follows the tag.

@@ -136,7 +136,7 @@ impl<'a> Parser<'a> {
                 self.eat(close);
             }
         }
-        let call = new_call(tool, args);
+        let call = ToolCall::new(tool, args);
         (is_marked || mend::is_complete(&call, self.tools)).then_some(call).ok_or(Fault::NotACall)
     }
 
@@ -184,7 +184,7 @@ impl<'a> Parser<'a> {
             None => !fields.is_empty() && fields.keys().all(|key| has_parameter(key)),
         };
         let is_bare = fields.is_empty();
-        let call = new_call(tool.as_str()?, args.unwrap_or(fields.into()));
+        let call = ToolCall::new(tool.as_str()?, args.unwrap_or(fields.into()));
         let is_call =
             || spec.is_some() && is_plain && (is_bare || mend::is_complete(&call, self.tools));
         (is_marked || is_call()).then(|| vec![call])
@@ -216,10 +216,6 @@ impl<'a> Parser<'a> {
             tail.len() < HEAD_BYTES && tail.starts_with(['<', '[']) && !tail.contains(['>', ']']);
         if tail.is_empty() || is_partial_tag { Fault::Unfinished } else { fault }
     }
-}
-
-pub(super) fn new_call(tool: &str, args: Value) -> ToolCall {
-    ToolCall { id: String::new(), tool: tool.to_owned(), args }
 }
 
 fn take_first(

@@ -241,7 +241,7 @@ impl<'a> Scanner<'a> {
                 self.parser.rest = std::iter::successors(closed, |rest| parse::after_closer(rest))
                     .last()
                     .unwrap_or("");
-                (vec![parse::new_call(tool, UNREADABLE.into())], false)
+                (vec![ToolCall::new(tool, UNREADABLE.into())], false)
             }
             Err(_) => return None,
         };

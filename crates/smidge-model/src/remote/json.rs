@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 pub(crate) trait Lenient {
     fn text(&self) -> &str;
     fn items(&self) -> &[Value];
-    /// A number above zero. Cohere writes its counts as floats.
+    /// A number above zero, and small enough to add up. Cohere writes its counts as floats.
     fn size(&self) -> Option<usize>;
     /// Adds to a string.
     fn append(&mut self, piece: &str);
@@ -34,7 +34,7 @@ impl Lenient for Value {
     }
 
     fn size(&self) -> Option<usize> {
-        self.as_f64().map(|number| number as usize).filter(|&number| number > 0)
+        self.as_f64().map(|number| number as u32 as usize).filter(|&number| number > 0)
     }
 
     fn append(&mut self, piece: &str) {

@@ -1,9 +1,9 @@
 //! The connection to one server: requests, retries, and errors put into words.
 
+use std::future::ready;
 use std::io;
 use std::time::Duration;
 
-use eventsource_stream::Eventsource;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -32,6 +32,8 @@ pub(super) enum Framing {
     /// One JSON value a line.
     Lines,
 }
+
+type Frames = BoxStream<'static, Result<String, Failure>>;
 
 pub(super) struct Server {
     client: Client,
@@ -206,10 +208,7 @@ pub(super) async fn json(request: RequestBuilder) -> Result<Value, Failure> {
 }
 
 /// The pieces of a streamed answer. Dropping them hangs up.
-pub(super) async fn frames(
-    request: RequestBuilder,
-    framing: Framing,
-) -> Result<BoxStream<'static, Result<String, Failure>>, Failure> {
+pub(super) async fn frames(request: RequestBuilder, framing: Framing) -> Result<Frames, Failure> {
     let response = send(request).await?;
     let content_type = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
     Ok(match (framing, content_type.unwrap_or_default()) {
@@ -220,15 +219,28 @@ pub(super) async fn frames(
         (Framing::Events, json) if json.starts_with(b"application/json") => {
             stream::once(whole(response)).boxed()
         }
-        (Framing::Events, _) => {
-            let events = chunks(response).eventsource().map_ok(|event| event.data);
-            events.map_err(|error| Failure::broken(&error)).boxed()
-        }
-        (Framing::Lines, _) => {
-            let lines = FramedRead::new(StreamReader::new(chunks(response)), LinesCodec::new());
-            lines.map_err(|error| Failure::broken(&error)).boxed()
-        }
+        (Framing::Events, _) => event_data(lines(response)),
+        (Framing::Lines, _) => lines(response),
     })
+}
+
+fn lines(response: Response) -> Frames {
+    let lines = FramedRead::new(StreamReader::new(chunks(response)), LinesCodec::new());
+    let lines = lines.map_ok(|line| line.trim_start_matches('\u{feff}').to_owned());
+    lines.map_err(|error| Failure::broken(&error)).boxed()
+}
+
+/// The data of each server-sent event, which is all that the APIs need. Of the crates for this,
+/// `eventsource-stream` panics at a BOM and `sse-stream` fails at a field that it does not know.
+fn event_data(lines: Frames) -> Frames {
+    let mut data = String::new();
+    let events = lines.try_filter_map(move |line| {
+        if let Some(more) = line.strip_prefix("data:") {
+            data.extend([more, "\n"]);
+        }
+        ready(Ok(line.is_empty().then(|| std::mem::take(&mut data))))
+    });
+    events.boxed()
 }
 
 async fn whole(response: Response) -> Result<String, Failure> {

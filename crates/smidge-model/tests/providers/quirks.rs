@@ -33,6 +33,23 @@ async fn a_plain_server_gets_only_the_common_fields_and_may_answer_in_one_piece(
 }
 
 #[tokio::test]
+async fn events_may_follow_a_bom_span_lines_and_have_other_fields() {
+    let body = "\u{feff}data:{\"choices\": [{\"delta\":\r\nnew: 1\ndata: {\"content\": \"Hi\"}}]}\n\n\
+        event: ping\n\ndata: [DONE]\n\n";
+    let (_server, model) = Scripted::chat([Answer::new(200, "text/event-stream", body)]).await;
+    assert_eq!(Run::of(&model, ask("Hi")).await.reply().text, "Hi");
+}
+
+#[tokio::test]
+async fn absurd_counts_of_tokens_still_add_up() {
+    let usage = json!({ "prompt_tokens": 1e30, "completion_tokens": 1e30 });
+    let answer = Answer::deltas(&[json!({ "content": "Hi" })], "stop", usage);
+    let (_server, model) = Scripted::chat([answer]).await;
+    let usage = Run::of(&model, ask("Hi")).await.usage;
+    assert_eq!(usage.prompt_tokens + usage.output_tokens, 2 * u32::MAX as usize);
+}
+
+#[tokio::test]
 async fn an_address_works_however_much_of_it_is_typed() {
     for (provider, typed, route) in [
         ("openai", "/v1/", "/v1/chat/completions"),
