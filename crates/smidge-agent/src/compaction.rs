@@ -3,13 +3,14 @@
 //! The summary is a list of the steps taken, which smidge writes itself: asking the model for one
 //! would cost minutes on a CPU, and a small model would get it wrong.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
 
 use serde_json::Value;
 use smidge_protocol::{Message, ToolCall};
 use smidge_tools::{Registry, USE};
 
-use crate::conversation::{NOTE, calls_of};
+use crate::conversation::{Conversation, NOTE, calls_of};
 use crate::pins;
 
 const HEADING: &str = "Earlier turns were removed to make room.";
@@ -27,6 +28,8 @@ const MAX_FILES: usize = 30;
 const MAX_STEPS: usize = 40;
 /// These many steps are listed even at the cost of a recent turn.
 const MIN_STEPS: usize = 6;
+/// Earlier requests take at most the window divided by this.
+const EARLIER_REQUESTS_SHARE: usize = 6;
 
 /// What is true now, whatever the conversation says.
 pub(crate) struct Facts<'a> {
@@ -35,19 +38,21 @@ pub(crate) struct Facts<'a> {
     pub last_test: Option<String>,
     /// The to-do list, and whatever else still holds.
     pub pins: Vec<Message>,
+    pub window: usize,
 }
 
 /// The system prompt, the user's words, a summary, the pins, and as many of the latest turns as
 /// `fits` allows.
 pub(crate) fn compact(
-    messages: &[Message],
+    conversation: &Conversation,
     facts: &Facts,
     fits: impl Fn(&[Message]) -> bool,
 ) -> Vec<Message> {
+    let messages = conversation.messages();
+    let lasting = lasting_words(conversation, facts.window / EARLIER_REQUESTS_SHARE);
     let build = |cut: usize, steps: usize, text_bytes: usize| {
         let (removed, kept) = messages.split_at(cut);
-        let mut compacted: Vec<_> =
-            removed.iter().filter(|message| is_kept_verbatim(message)).cloned().collect();
+        let mut compacted: Vec<_> = lasting.range(..cut).map(|(_, words)| words.clone()).collect();
         compacted.push(Message::user(summary(removed, facts, steps)));
         compacted.extend(facts.pins.iter().cloned());
         let kept = kept.iter().filter(|message| pins::in_note(message).is_none());
@@ -105,12 +110,33 @@ fn shortened(message: &Message, max_bytes: usize) -> Message {
     message
 }
 
-fn is_kept_verbatim(message: &Message) -> bool {
-    match message {
-        Message::System { .. } => true,
-        Message::User { text } => !text.starts_with(NOTE),
-        _ => false,
+/// By their place: the system prompt, all that the user said in the present request, and what they
+/// said before, newest first, until `room` tokens are used up.
+fn lasting_words(conversation: &Conversation, mut room: usize) -> BTreeMap<usize, Message> {
+    let mut lasting = BTreeMap::new();
+    let mut present = conversation.times_user_spoke();
+    for (at, message) in conversation.messages().iter().enumerate().rev() {
+        let words = match message {
+            Message::System { .. } => message.clone(),
+            Message::User { text } if text.starts_with(NOTE) => continue,
+            Message::User { .. } if present > 0 => {
+                present -= 1;
+                message.clone()
+            }
+            Message::User { text } if room > 0 => {
+                let tokens = conversation.tokens_of(slice::from_ref(message), &[]);
+                let bytes = text.floor_char_boundary(text.len() * room / tokens);
+                room = room.saturating_sub(tokens);
+                if bytes < MIN_TEXT_BYTES.min(text.len()) {
+                    continue;
+                }
+                Message::user([&text[..bytes], if bytes < text.len() { "…" } else { "" }].concat())
+            }
+            _ => continue,
+        };
+        lasting.insert(at, words);
     }
+    lasting
 }
 
 fn summary(removed: &[Message], facts: &Facts, max_steps: usize) -> String {

@@ -22,6 +22,8 @@ pub(crate) struct Conversation {
     compacted: usize,
     last_call_id: u64,
     request_is_open: bool,
+    /// What the user has said since the latest request, while it ran.
+    steerings: usize,
     /// The plan that waits for the user's word.
     plan: Option<Box<Plan>>,
 }
@@ -99,8 +101,18 @@ impl Conversation {
         checkpoint: u64,
     ) -> Result<(), Problem> {
         self.messages.push(Message::user(sent));
-        self.request_is_open = true;
+        (self.request_is_open, self.steerings) = (true, 0);
         self.record(|session| session.push_request(words, sent, Some(&checkpoint.to_string())))
+    }
+
+    pub(crate) fn steer(&mut self, words: String) -> Result<(), Problem> {
+        self.steerings += 1;
+        self.push(Message::user(words))
+    }
+
+    /// How many of the user's messages belong to the latest request.
+    pub(crate) fn times_user_spoke(&self) -> usize {
+        1 + self.steerings
     }
 
     /// Ends the open request, if any, with a result for every call that it left without one.

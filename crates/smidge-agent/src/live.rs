@@ -72,9 +72,9 @@ impl Agent {
         let window = before.max(SMALL_WINDOW);
         let registry = self.toolkit.registry();
         let pins = pins::to_keep(conversation.messages(), registry, window);
-        let facts = Facts { registry, changed_files: Vec::new(), last_test: None, pins };
+        let facts = Facts { registry, changed_files: Vec::new(), last_test: None, pins, window };
         let fits = |messages: &[Message]| conversation.tokens_of(messages, &[]) <= before / 3;
-        let compacted = compaction::compact(conversation.messages(), &facts, fits);
+        let compacted = compaction::compact(conversation, &facts, fits);
         let after = conversation.tokens_of(&compacted, &[]);
         if after >= before || !conversation.can_compact() {
             return Ok(false);
@@ -99,7 +99,7 @@ impl Run<'_> {
             // They may have called off the change that the request asked for.
             self.intent = Intent::by_rules(&words).filter(|intent| *intent == Intent::Change);
             self.request.extend(["\n", &words]);
-            self.conversation.push(Message::user(words))?;
+            self.conversation.steer(words)?;
         }
         Ok(())
     }

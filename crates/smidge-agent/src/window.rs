@@ -68,8 +68,8 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
     let conversation = &mut *run.conversation;
     let fits = |messages: &[Message]| conversation.tokens_of(messages, tools) <= window / 3;
     let compacted = compaction::compact(
-        conversation.messages(),
-        &Facts { registry, changed_files, last_test, pins },
+        conversation,
+        &Facts { registry, changed_files, last_test, pins, window },
         fits,
     );
     let (before, after) = (conversation.tokens(tools), conversation.tokens_of(&compacted, tools));

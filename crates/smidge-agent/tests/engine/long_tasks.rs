@@ -57,6 +57,21 @@ async fn a_thousand_steps_fit_a_small_window_and_keep_the_task() {
 }
 
 #[tokio::test]
+async fn a_conversation_of_many_requests_keeps_the_latest_ones() {
+    let scene = Scene::new(&[]).settings("mode = 'tools'");
+    let model = mock(std::iter::repeat_n(json!("It is so."), 60));
+    let mut agent = Agent::new(scene.toolkit(), model.clone() as Arc<dyn Model>);
+    let request = |number| format!("Explain point {number}, {}", "and say why ".repeat(80));
+    for number in 0..60 {
+        let outcome = agent.run(Task::new(request(number))).await;
+        assert!(outcome.success, "{number}: {outcome:?}");
+    }
+    let last = json!(model.requests().last().unwrap().messages).to_string();
+    let has = |number| last.contains(request(number).trim());
+    assert_eq!([0, 57, 58, 59].map(has), [false, true, true, true]);
+}
+
+#[tokio::test]
 async fn a_window_too_small_for_the_task_ends_with_the_size_that_it_needs() {
     let scene = Scene::new(&[("a.txt", &"text\n".repeat(400))]);
     let steps = (1..20).map(|start| call("read", json!({ "path": "a.txt", "start": start })));
