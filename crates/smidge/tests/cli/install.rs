@@ -86,4 +86,6 @@ fn the_manual_and_the_completions_need_no_valid_settings() {
     let ask = r#"bash -c '. ./completions; COMP_WORDS=(smidge --mode g) COMP_CWORD=2
         _smidge smidge g --mode; echo "${COMPREPLY[@]}"'"#;
     assert_eq!(sh(&scene, ask, &[]).ok().stdout, "guided\n");
+    let fish = scene.run(&["completions", "fish"]).ok().stdout;
+    assert!(fish.contains("-- $cmd VALUE 2>/dev/null\n    or return"), "{fish}");
 }
