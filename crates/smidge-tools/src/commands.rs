@@ -16,6 +16,8 @@ use crate::{Effect, ToolError, Workbench, clip_end, clip_middle, estimate, probl
 pub(crate) const SEARCH_TOOL: &str = "guided";
 /// A test command that keeps meeting new denials is run at most this often.
 const MAX_RERUNS: usize = 8;
+/// Where a project installs programs that are on nobody's `PATH` by default.
+const LOCAL_PROGRAMS: [&str; 4] = [".venv/bin", "venv/bin", "node_modules/.bin", "vendor/bin"];
 /// How much of a running command's output is shown.
 const VIEW_BYTES: usize = 4000;
 
@@ -127,9 +129,16 @@ impl Tester<'_> {
             |word: &str| word.contains('.') && bench.label.contains(word.trim_start_matches("./"));
         if let Some((word, line)) = run.missing(command).filter(|(word, _)| !is_to_be_written(word))
         {
+            let mut local = LOCAL_PROGRAMS.iter().map(|folder| format!("{folder}/{word}"));
+            let hint = match local.find(|it| bench.workspace().root().join(it).is_file()) {
+                Some(local) => {
+                    format!("the project has its own: write `{local}` in place of `{word}`")
+                }
+                None => "check --test, and that the program is installed and on PATH".into(),
+            };
             return Err(Problem::usage(
                 format!("the test command cannot run `{word}`: {line}"),
-                "check --test, and that the program is installed and on PATH",
+                hint,
             ));
         }
         Ok(run)
