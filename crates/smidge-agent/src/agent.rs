@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use smidge_guided::Intent;
 use smidge_protocol::{Event, Outcome, Plan, Problem, Stop, Usage};
 use smidge_session::Session;
 use smidge_tools::{TestRun, Toolkit};
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use crate::conversation::Conversation;
 use crate::plan::{self, Ruling};
 use crate::run::{Ending, Run};
-use crate::{Models, Onlooker, Steering, patch};
+use crate::{Models, Onlooker, Steering, follow_up, patch};
 
 /// A request of the user's.
 #[derive(Debug, Clone, Default)]
@@ -70,7 +71,7 @@ impl Agent {
     /// Works until the task is done, given up, cancelled or out of time. The outcome is also sent
     /// as the last event.
     pub async fn run(&mut self, task: Task) -> Outcome {
-        let began = Instant::now();
+        let (began, task) = (Instant::now(), self.spelled_out(task));
         let mut ruling = self.conversation.plan().map(|_| Ruling::of(&task.text));
         let mut usage = Usage::default();
         // Each answer to a plan is a request of its own, as it would be in a later run.
@@ -102,6 +103,20 @@ impl Agent {
         let outcome = Outcome { usage, ..outcome };
         self.toolkit.events().send(Event::Result(outcome.clone()));
         outcome
+    }
+
+    /// "Try again" stands for the request that failed, whose wording decides how it is worked on
+    /// and when it is done.
+    fn spelled_out(&self, task: Task) -> Task {
+        let failed = self.conversation.unfinished().filter(|_| self.conversation.plan().is_none());
+        // Words such as the "yes" to a plan mean nothing by themselves.
+        let stands_alone = |text: &&str| Intent::by_rules(text).is_some();
+        let retried = failed.filter(|_| follow_up::asks_for_retry(&task.text)).filter(stands_alone);
+        let Some(text) = retried else { return task };
+        self.toolkit
+            .events()
+            .notice(format!("trying again: {}", text.lines().next().unwrap_or_default()));
+        Task { text: text.to_owned(), ..task }
     }
 
     async fn answer_plan(

@@ -26,20 +26,21 @@ pub(crate) struct Conversation {
     steerings: usize,
     /// The plan that waits for the user's word.
     plan: Option<Box<Plan>>,
+    /// The words of the latest request, unless it succeeded.
+    unfinished: Option<String>,
 }
 
 impl Conversation {
     pub(crate) fn resume(session: Session) -> Self {
         let messages = session.messages();
         let ids = messages.iter().flat_map(calls_of).filter_map(|call| call.id.parse::<u32>().ok());
+        let requests = session.requests();
+        let unfinished =
+            requests.last().filter(|last| last.outcome.as_ref().is_none_or(|it| !it.success));
         Self {
+            unfinished: unfinished.map(|request| request.text.clone()),
             last_call_id: ids.max().unwrap_or(0).into(),
-            plan: session
-                .requests()
-                .into_iter()
-                .rev()
-                .find_map(|it| it.outcome)
-                .and_then(|it| it.plan),
+            plan: requests.into_iter().rev().find_map(|it| it.outcome).and_then(|it| it.plan),
             messages,
             session: Some(session),
             ..Self::default()
@@ -75,6 +76,10 @@ impl Conversation {
         self.plan.as_deref()
     }
 
+    pub(crate) fn unfinished(&self) -> Option<&str> {
+        self.unfinished.as_deref()
+    }
+
     pub(crate) fn messages(&self) -> &[Message] {
         &self.messages
     }
@@ -102,6 +107,7 @@ impl Conversation {
     ) -> Result<(), Problem> {
         self.messages.push(Message::user(sent));
         (self.request_is_open, self.steerings) = (true, 0);
+        self.unfinished = Some(words.to_owned());
         self.record(|session| session.push_request(words, sent, Some(&checkpoint.to_string())))
     }
 
@@ -121,6 +127,7 @@ impl Conversation {
             return Ok(());
         }
         self.plan.clone_from(&outcome.plan);
+        self.unfinished.take_if(|_| outcome.success);
         self.answer_open_calls()?;
         self.record(|session| session.push_outcome(outcome.clone()))
     }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use smidge_guided::{Intent, Standing};
+use smidge_guided::{Intent, Standing, asks_for_undo};
 use smidge_model::{Meter, Request};
 use smidge_protocol::{Message, Mode, Plan, Problem, Reply, Stop};
 use smidge_tools::{Baseline, TestRun, ToolOutput, Workbench, clip_middle};
@@ -15,9 +15,11 @@ use crate::plan::Ruling;
 use crate::review::{self, Review};
 use crate::route::{self, Chosen, Route};
 use crate::test_first::TestFirst;
-use crate::{Models, PROMPTS, Task};
+use crate::{Models, PROMPTS, Task, follow_up};
 
 const CHAT_TOKENS: usize = 200;
+const HOW_TO_UNDO: &str = "Nothing was undone. To take back the latest request, run `smidge undo`, \
+    or /undo in a conversation.";
 
 /// How the work stopped, and what to tell the user.
 pub(crate) struct Ending {
@@ -144,6 +146,14 @@ impl<'a> Run<'a> {
             return Ok(Some(ending));
         }
         let is_guided = route.mode == Mode::Guided;
+        if is_guided && asks_for_undo(&self.request) {
+            return self.reply(Ending::failed(Stop::GaveUp, HOW_TO_UNDO)).map(Some);
+        }
+        if is_guided
+            && let Some(account) = follow_up::account(&self.request, self.conversation.messages())
+        {
+            return self.reply(Ending::done(account)).map(Some);
+        }
         if let Some(lack) = self.bench.toolkit().registry().lack(self.bench) {
             if lack.is_vital && is_guided && route.intent != Some(Intent::Change) {
                 return self.reply(Ending::failed(Stop::GaveUp, lack.advice)).map(Some);

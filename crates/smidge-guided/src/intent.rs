@@ -21,7 +21,7 @@ impl Intent {
         if is_small_talk(&request) {
             return Some(Self::Chat);
         }
-        if sentences(&request).any(orders_change) {
+        if asks_for_undo(&request) || sentences(&request).any(orders_change) {
             return Some(Self::Change);
         }
         let orders_git = opens_with_git_order(&request);
@@ -32,6 +32,24 @@ impl Intent {
             () => None,
         })
     }
+}
+
+/// Whether `request` asks only to take back what was just done.
+pub fn asks_for_undo(request: &str) -> bool {
+    mentions(request, &["undo", "revert", "back"])
+        && regex!(
+            r"(?x)^(no\W+)?(please\s+)?
+                ( (undo|revert|roll\s*back) (\s+(it|that|this|everything|what\s+you\s+(just\s+)?did
+                    | (the|that|this|these|those|your|my)\s+((last|latest|previous)\s+)?(changes?|edits?|fix|request)))?
+                | (take|put|change|roll)\s+(it|that|this)\s+back ) (,?\s+please)?\W*$"
+        )
+        .is_match(opening(&request.trim().to_lowercase()))
+}
+
+/// Whether `request` asks only for a run of the whole test suite.
+pub(crate) fn asks_for_test_run(request: &str) -> bool {
+    regex!(r"^(re-?)?run\s+(all\s+)?((the|my|our)\s+)?(tests|test\s+suite)(\s+again)?\W*$")
+        .is_match(opening(&request.trim().to_lowercase()))
 }
 
 fn sentences(text: &str) -> impl Iterator<Item = &str> {
@@ -147,6 +165,11 @@ mod tests {
             ("Fix the parser and commit it", Some(Change)),
             ("The login page is slow. Commit when done.", None),
             ("FIX THE PARSER", Some(Change)),
+            ("undo that", Some(Change)),
+            ("No, revert your last change, please.", Some(Change)),
+            ("Can you put it back?", Some(Change)),
+            ("Undo the last commit", None),
+            ("How does undo work?", Some(Question)),
             ("größe() should accept strings", Some(Change)),
             ("Write a naïve summary", None),
             ("make sure the tests pass", None),

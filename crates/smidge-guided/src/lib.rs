@@ -34,7 +34,7 @@ use smidge_workspace::Change;
 
 pub use behaviour::calls_for_test;
 pub use git::GitQuestion;
-pub use intent::Intent;
+pub use intent::{Intent, asks_for_undo};
 pub use shells::{is_question_about_shells, question_about_shells, starts_something_lasting};
 pub use standing::{Exchange, Standing};
 pub use steps::PLACES_HEADING;

@@ -32,4 +32,10 @@ impl Standing {
     pub(crate) fn query(&self, task: &str) -> String {
         self.earlier.iter().fold(task.to_owned(), |task, it| format!("{task}\n{}", it.request))
     }
+
+    /// After "Fix the failing test", only the reply's opening says which code "that" is.
+    pub(crate) fn query_for_answer(&self, task: &str) -> String {
+        let opening = self.earlier.iter().flat_map(|it| it.reply.lines().next());
+        opening.fold(self.query(task), |query, line| query + "\n" + line)
+    }
 }

@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use smidge_code::Language;
 use smidge_code::index::Found;
+use smidge_code::{Language, usual_test_command};
 use smidge_model::{Constraint, Finish, Request};
 use smidge_protocol::{Message, Problem, ToolCall};
 use smidge_tools::{Baseline, ToolOutput, location};
 
+use crate::intent::asks_for_test_run;
 use crate::starting::literal_command;
 use crate::target::paths_in;
 use crate::unit::{FENCE, after_fence, until_fence};
@@ -16,6 +17,7 @@ use crate::{Finding, Guide, Intent, PROMPTS};
 
 /// What follows this in an answer comes from the index, and not from the model.
 pub const PLACES_HEADING: &str = "The most relevant code:";
+const ONLY_ANSWERED: &str = "This was taken for a question, so nothing was changed or run.";
 const PLACES_SHOWN: usize = 3;
 const MAP_TOKENS: usize = 200;
 const PLACE_BYTES: usize = 600;
@@ -47,7 +49,17 @@ impl Guide<'_> {
             None => self.classify(task).await?,
         };
         match intent {
-            Intent::Chat | Intent::Question => self.answer(task).await,
+            Intent::Chat | Intent::Question => {
+                // Asked to "get rid of it", a model may well answer that it has.
+                let request = self.bench.request();
+                let may_be_order = Intent::by_rules(request).is_none() && !request.contains('?');
+                Ok(match self.answer(task).await? {
+                    Finding::Done { summary, test } if may_be_order => {
+                        Finding::Done { summary: format!("{summary}\n{ONLY_ANSWERED}"), test }
+                    }
+                    finding => finding,
+                })
+            }
             Intent::Command => self.command(task, "").await,
             Intent::Change => self.edit(task, guard).await,
         }
@@ -106,7 +118,8 @@ impl Guide<'_> {
 
     /// Answers a question from the code that a search finds for it. It only reads.
     pub async fn answer(&self, task: &str) -> Result<Finding, Problem> {
-        let found = self.bench.toolkit().find(&self.standing.query(task), PLACES_SHOWN).await?;
+        let found =
+            self.bench.toolkit().find(&self.standing.query_for_answer(task), PLACES_SHOWN).await?;
         if found.is_empty() && task.to_lowercase().contains("where") && !self.standing.bears_on_task
         {
             return Ok(Finding::GaveUp(
@@ -197,6 +210,16 @@ impl Guide<'_> {
         if let Some(command) = literal_command(task).filter(|it| self.bench.request().contains(it))
         {
             return Ok(Some(command));
+        }
+        if asks_for_test_run(task) {
+            let toolkit = self.bench.toolkit();
+            let known = match &toolkit.settings().test {
+                Some(command) => Some(command.clone()),
+                None => toolkit.blocking(usual_test_command).await,
+            };
+            if known.is_some() {
+                return Ok(known);
+            }
         }
         let slots = [("task", task), ("context", context), ("system", std::env::consts::OS)];
         let request = Request {

@@ -4,6 +4,7 @@ mod across;
 mod attempts;
 mod custom_tools;
 mod environment;
+mod follow_ups;
 mod gate;
 mod git;
 mod guided;
