@@ -1,7 +1,7 @@
 //! The headless engine: routing, the tool loop, the conversation and the honest result.
 //!
 //! An [`Agent`] joins a [`Toolkit`] to [`Models`]. It prints nothing and asks nothing: front ends
-//! listen to the toolkit's [`Events`](smidge_protocol::Events) and answer through its approver.
+//! listen to the toolkit's [`Events`] and answer through its approver.
 //!
 //! ```no_run
 //! use smidge_agent::{Agent, Endpoint, Providers, Task, Toolkit};

@@ -19,6 +19,7 @@ mod remote;
 mod request;
 mod review;
 mod samples;
+pub mod sse;
 
 use async_trait::async_trait;
 use smidge_protocol::Problem;

@@ -1,6 +1,5 @@
 //! The connection to one server: requests, retries, and errors put into words.
 
-use std::future::ready;
 use std::io;
 use std::time::Duration;
 
@@ -10,12 +9,10 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response, Url};
 use serde_json::Value;
 use smidge_protocol::{Fault, Problem};
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::StreamReader;
 
 use super::failure::{Failure, Kind};
 use super::service::Service;
-use crate::{Capabilities, Endpoint, http};
+use crate::{Capabilities, Endpoint, http, sse};
 
 /// Assumed where neither the user nor the server names the window.
 const DEFAULT_WINDOW: usize = 32_768;
@@ -211,6 +208,7 @@ pub(super) async fn json(request: RequestBuilder) -> Result<Value, Failure> {
 pub(super) async fn frames(request: RequestBuilder, framing: Framing) -> Result<Frames, Failure> {
     let response = send(request).await?;
     let content_type = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+    let broken = |error| Failure::broken(&error);
     Ok(match (framing, content_type.unwrap_or_default()) {
         (_, html) if html.starts_with(b"text/html") => {
             return Err(Failure::new(Kind::Permanent, "answered with a web page"));
@@ -219,28 +217,11 @@ pub(super) async fn frames(request: RequestBuilder, framing: Framing) -> Result<
         (Framing::Events, json) if json.starts_with(b"application/json") => {
             stream::once(whole(response)).boxed()
         }
-        (Framing::Events, _) => event_data(lines(response)),
-        (Framing::Lines, _) => lines(response),
-    })
-}
-
-fn lines(response: Response) -> Frames {
-    let lines = FramedRead::new(StreamReader::new(chunks(response)), LinesCodec::new());
-    let lines = lines.map_ok(|line| line.trim_start_matches('\u{feff}').to_owned());
-    lines.map_err(|error| Failure::broken(&error)).boxed()
-}
-
-/// The data of each server-sent event, which is all that the APIs need. Of the crates for this,
-/// `eventsource-stream` panics at a BOM and `sse-stream` fails at a field that it does not know.
-fn event_data(lines: Frames) -> Frames {
-    let mut data = String::new();
-    let events = lines.try_filter_map(move |line| {
-        if let Some(more) = line.strip_prefix("data:") {
-            data.extend([more, "\n"]);
+        (Framing::Events, _) => {
+            sse::events(chunks(response)).map_ok(|event| event.data).map_err(broken).boxed()
         }
-        ready(Ok(line.is_empty().then(|| std::mem::take(&mut data))))
-    });
-    events.boxed()
+        (Framing::Lines, _) => sse::lines(chunks(response)).map_err(broken).boxed(),
+    })
 }
 
 async fn whole(response: Response) -> Result<String, Failure> {

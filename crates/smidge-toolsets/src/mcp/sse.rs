@@ -2,11 +2,11 @@
 
 use std::future::ready;
 
-use eventsource_stream::Eventsource;
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, Response, Url};
 use smidge_model::http::root_cause;
+use smidge_model::sse;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
 use super::link::{BUFFER_BYTES, Received};
@@ -21,9 +21,10 @@ pub(super) async fn open(
     let response = response.and_then(Response::error_for_status).map_err(|it| root_cause(&it))?;
     let bytes = (response.bytes_stream())
         .take_while(move |chunk| ready(chunk.as_ref().is_ok_and(|it| received.admits(it.len()))));
-    let mut events = Box::pin(bytes.eventsource());
+    let events = sse::events(bytes.map_err(std::io::Error::other));
+    let mut events = Box::pin(events.try_filter(|event| ready(!event.data.is_empty())));
 
-    let first = events.next().await.and_then(Result::ok).filter(|it| it.event == "endpoint");
+    let first = events.next().await.and_then(Result::ok).filter(|it| it.name == "endpoint");
     let endpoint = first.and_then(|event| url.join(event.data.trim()).ok());
     // Our headers go with each message, and are for this server alone.
     let endpoint = (endpoint.filter(|endpoint| endpoint.origin() == url.origin()))
@@ -34,7 +35,8 @@ pub(super) async fn open(
     let receive = async move {
         while let Some(Ok(event)) = events.next().await {
             let line = event.data.replace('\n', " ") + "\n";
-            if event.event == "message" && incoming.write_all(line.as_bytes()).await.is_err() {
+            let is_message = ["", "message"].contains(&event.name.as_str());
+            if is_message && incoming.write_all(line.as_bytes()).await.is_err() {
                 break;
             }
         }
