@@ -60,17 +60,19 @@ pub(super) fn open_private(path: &Path) -> Result<File> {
     options.read(true).write(true).create(true).truncate(false).mode(0o600).open(path).at(path)
 }
 
-/// Changes the first record, which must be a batch of its own and keep its length. The log's date
-/// stays too, since it tells when its writer died.
+/// Changes the first record, if it is a batch of its own and keeps its length. The log's date
+/// stays, since it tells when its writer died.
 pub(super) fn amend_first<T: Serialize + DeserializeOwned>(
     path: &Path,
     change: impl FnOnce(&mut T),
 ) -> Result<()> {
     let bytes = fs::read(path).at(path)?;
-    let Some(mut first) = parse::<T>(&bytes).0.into_iter().next() else { return Ok(()) };
-    change(&mut first);
-    let frame = frame(&[first]).at(path)?;
-    if bytes.starts_with(&frame) {
+    let mut records = parse::<T>(&bytes).0;
+    let Some(first) = records.first_chunk_mut::<1>() else { return Ok(()) };
+    let old = frame(first).at(path)?;
+    change(&mut first[0]);
+    let frame = frame(first).at(path)?;
+    if frame == old || frame.len() != old.len() || !bytes.starts_with(&old) {
         return Ok(());
     }
     let file = File::options().write(true).open(path).at(path)?;
