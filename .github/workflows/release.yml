@@ -45,8 +45,21 @@ jobs:
           name: ${{ matrix.runner }}
           path: target/dist/smidge-*.tar.gz*
 
+  # Within the workspace, a crate can lean on a feature that only another turns on.
+  crates:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - name: Build each crate from its own package
+        run: |
+          rustup update stable
+          cargo package --locked --workspace --exclude smidge-fuzz
+
   publish:
-    needs: archive
+    needs: [archive, crates]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
