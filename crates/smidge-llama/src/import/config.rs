@@ -11,6 +11,8 @@ use crate::gguf::{Tensor, Value};
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Config {
+    /// llama.cpp calls the architecture by the same name.
+    model_type: String,
     pub vocab_size: usize,
     pub num_attention_heads: usize,
     num_key_value_heads: Option<usize>,
@@ -47,8 +49,16 @@ impl Config {
         if sees {
             json = json["text_config"].take();
         }
-        if json["model_type"] != "llama" {
-            return Err(unsupported(&path, format!("its architecture is {}", json["model_type"])));
+        match json["model_type"].as_str() {
+            Some("llama") => {}
+            // llama.cpp fixes which of its layers go without positions, and gives none a window.
+            Some("smollm3")
+                if json["no_rope_layer_interval"] == 4 && json["use_sliding_window"] != true => {}
+            Some("smollm3") => return Err(unsupported(&path, "its layers differ from SmolLM3's")),
+            _ => {
+                let cause = format!("its architecture is {}", json["model_type"]);
+                return Err(unsupported(&path, cause));
+            }
         }
         let config: Self =
             serde_json::from_value(json).map_err(|error| unsupported(&path, error))?;
@@ -82,11 +92,12 @@ impl Config {
             ("attention.layer_norm_rms_epsilon", self.rms_norm_eps),
             ("rope.freq_base", self.rope_theta),
         ];
-        let mut metadata = vec![("general.architecture".to_owned(), Value::Text("llama".into()))];
+        let name = &self.model_type;
+        let mut metadata = vec![("general.architecture".to_owned(), Value::Text(name.clone()))];
         metadata.extend(
-            numbers.map(|(key, number)| (format!("llama.{key}"), Value::Number(number as u32))),
+            numbers.map(|(key, number)| (format!("{name}.{key}"), Value::Number(number as u32))),
         );
-        metadata.extend(floats.map(|(key, float)| (format!("llama.{key}"), Value::Float(float))));
+        metadata.extend(floats.map(|(key, float)| (format!("{name}.{key}"), Value::Float(float))));
         metadata
     }
 

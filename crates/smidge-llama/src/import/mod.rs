@@ -1,4 +1,4 @@
-//! Turns a Llama-architecture checkpoint in safetensors into a quantised GGUF file. One that
+//! Turns a Llama or SmolLM3 checkpoint in safetensors into a quantised GGUF file. One that
 //! sees gets a projector beside it.
 
 mod config;
@@ -191,6 +191,6 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Problem> {
 fn unsupported(path: &Path, cause: impl std::fmt::Display) -> Problem {
     Problem::model(
         format!("cannot import {}: {cause}", path.display()),
-        "use a GGUF file of this model; smidge imports whole Llama and Idefics3 checkpoints with byte-level tokenizers",
+        "use a GGUF file of this model; smidge imports whole Llama, SmolLM3 and Idefics3 checkpoints with byte-level tokenizers",
     )
 }

@@ -77,7 +77,8 @@ mod tests {
         };
         assert_eq!(names(60, 16)[0], "ornith-35b");
         assert_eq!(names(12, 8)[0], "ornith-9b");
-        assert_eq!(names(60, 2), ["qwen3.5-4b", "spark-4b", "minicpm5-2b", "smollm2-1.7b"]);
+        let on_two_cores = ["qwen3.5-4b", "spark-4b", "minicpm5-2b", "smollm3-3b", "smollm2-1.7b"];
+        assert_eq!(names(60, 2), on_two_cores);
         assert_eq!(names(2, 8), ["smollm2-1.7b"]);
         assert!(names(1, 8).is_empty());
     }
