@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use smidge_protocol::{Events, Problem};
 
-use crate::{Failure, Hub};
+use crate::Hub;
 
 const PREFIX: &str = "datasets/";
 
@@ -24,20 +24,16 @@ impl Hub {
         if let Some((_, path)) = self.cached(&repo).into_iter().find(|(known, _)| known == file) {
             return Ok(path);
         }
-        let own_copy = "or name a copy of your own with --data PATH";
         if self.offline {
             let cause = format!("{name} is not on disk, and HF_HUB_OFFLINE is set");
-            return Err(Problem::usage(cause, format!("unset it, {own_copy}")));
+            return Err(Problem::usage(
+                cause,
+                "unset it, or name a copy of your own with --data PATH",
+            ));
         }
-        self.fetch(&repo, file, events).await.map_err(|failure| match failure {
-            Failure::Refused(problem) => Problem::usage(
-                problem.cause,
-                format!("if it is gated, accept its terms on the hub and set HF_TOKEN; {own_copy}"),
-            ),
-            Failure::Other(problem) => Problem::usage(
-                problem.cause,
-                format!("check the network, HF_ENDPOINT and the disk, {own_copy}"),
-            ),
+        self.fetch(&repo, file, events).await.map_err(|failure| {
+            let Problem { cause, hint, .. } = failure.into();
+            Problem::usage(cause, hint)
         })
     }
 }

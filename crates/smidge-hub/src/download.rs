@@ -6,16 +6,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use reqwest::header::RANGE;
-use reqwest::redirect::Policy;
 use reqwest::{Method, StatusCode};
 use sha2::{Digest, Sha256};
 use smidge_protocol::{Activity, Events, Problem};
 
-use crate::{Failure, Hub, Remote, checked, require_disk, unwritable};
+use crate::errand::Errand;
+use crate::{Failure, Hub, Remote, require_disk, unwritable};
 
-/// Tries in a row that may bring no new bytes.
-const RETRIES: u32 = 3;
+/// The hub's file server may refuse to send more than 50 GB in one response.
+const BYTES_PER_REQUEST: u64 = 1 << 30;
 
 /// Locks `folder` until the result is dropped. Two downloads of one file, as by the shards of a
 /// benchmark, would otherwise append to the same part.
@@ -35,49 +34,40 @@ pub async fn take_turn(folder: &Path, events: &Events) -> Result<File, Problem> 
 impl Hub {
     pub(crate) async fn download(
         &self,
-        repo: &str,
+        errand: &mut Errand<'_>,
         name: &str,
         remote: &Remote,
         blob: &Path,
-        events: &Events,
     ) -> Result<(), Failure> {
         let path = blob.with_extension("incomplete");
         let disk = |error: io::Error| unwritable(&path, error);
         let mut partial = Partial::open(&path, remote.size).map_err(disk)?;
         require_disk(&self.cache, remote.size - partial.length, &format!("downloading {name}"))?;
 
-        let url = self.url(&format!("{repo}/resolve/{}/{name}", remote.commit))?;
-        let mut fruitless = 0;
+        let url = self.url(&format!("{}/resolve/{}/{name}", errand.repo, remote.commit))?;
+        // A server that ignores the range starts again each time, which is no progress.
+        let mut furthest = partial.length;
         while partial.length < remote.size {
-            let before = partial.length;
-            let request = self
-                .request(Method::GET, &url, Policy::default())?
-                .header(RANGE, format!("bytes={before}-"));
-            let mut interruption = Problem::model(
-                format!("the download of {name} ends early"),
-                "run the command again to resume",
-            );
-            match checked(repo, request.send().await) {
-                Err(Failure::Other(problem)) => interruption = problem,
-                response => {
-                    let response = response?;
-                    if response.status() != StatusCode::PARTIAL_CONTENT {
-                        partial.restart().map_err(disk)?;
-                    }
-                    let mut body = response.bytes_stream();
-                    while let Some(Ok(bytes)) = body.next().await
-                        && partial.length < remote.size
-                    {
-                        partial.append(&bytes).map_err(disk)?;
-                        events.progress(Activity::Downloading, name, partial.length, remote.size);
-                    }
-                }
+            let range = range(partial.length, remote.size);
+            let response = errand.ask(Method::GET, &url, Some(&range)).await?;
+            if response.status() != StatusCode::PARTIAL_CONTENT {
+                partial.restart().map_err(disk)?;
             }
-            fruitless = if partial.length > before { 0 } else { fruitless + 1 };
-            if fruitless > RETRIES {
-                return Err(interruption.into());
+            let mut body = response.bytes_stream();
+            while let Some(Ok(bytes)) = body.next().await
+                && partial.length < remote.size
+            {
+                partial.append(&bytes).map_err(disk)?;
+                errand.events.progress(Activity::Downloading, name, partial.length, remote.size);
             }
-            tokio::time::sleep(Duration::from_millis(500) * fruitless).await;
+            if partial.length > furthest {
+                furthest = partial.length;
+                errand.note_progress();
+            } else {
+                let cause = format!("the download of {name} ends early");
+                let problem = Problem::model(cause, "run the command again to resume");
+                errand.wait_out(problem, None).await?;
+            }
         }
 
         let digest: String =
@@ -94,6 +84,11 @@ impl Hub {
         }
         Ok(partial.file.sync_all().and_then(|()| fs::rename(&path, blob)).map_err(disk)?)
     }
+}
+
+/// The next piece of a file of `size` bytes.
+pub(crate) fn range(start: u64, size: u64) -> String {
+    format!("bytes={start}-{}", size.min(start + BYTES_PER_REQUEST) - 1)
 }
 
 /// A download in progress, with the hash of what it holds.

@@ -3,22 +3,23 @@
 mod data_sets;
 mod disk;
 mod download;
+mod errand;
+mod refusal;
+mod removal;
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
-use std::time::Duration;
 
-use reqwest::header::{ACCEPT_ENCODING, CONTENT_LENGTH, ETAG, LINK, LOCATION};
-use reqwest::redirect::Policy;
-use reqwest::{Method, RequestBuilder, Response, Url};
-use smidge_model::http;
+use reqwest::header::{CONTENT_LENGTH, ETAG, LINK, LOCATION};
+use reqwest::{Method, Response, Url};
 use smidge_protocol::{Events, Problem};
 
 pub use crate::disk::{require_disk, unwritable};
 pub use crate::download::take_turn;
+use crate::errand::Errand;
+pub use crate::removal::remove_one;
 
 const MAX_REDIRECTS: usize = 10;
-const SILENCE: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone)]
 pub struct Hub {
@@ -28,6 +29,7 @@ pub struct Hub {
     pub offline: bool,
 }
 
+#[derive(Debug)]
 pub enum Failure {
     /// The hub will not give us this model, so another may do.
     Refused(Problem),
@@ -56,19 +58,25 @@ struct Remote {
 impl Hub {
     /// Follows the variables of Hugging Face's own tools. `cache` is used where they name none.
     pub fn from_environment(cache: Option<PathBuf>) -> Self {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let user_cache = variable("XDG_CACHE_HOME")
-            .map_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"), PathBuf::from);
-        let named_home = variable("HF_HOME").map(PathBuf::from);
+        Self::from_variables(cache, |name| std::env::var(name).ok().filter(|it| !it.is_empty()))
+    }
+
+    fn from_variables(cache: Option<PathBuf>, variable: impl Fn(&str) -> Option<String>) -> Self {
+        let user = std::env::home_dir().unwrap_or_default();
+        let path = |name: &str| {
+            variable(name).map(|it| it.strip_prefix("~/").map_or((&it).into(), |it| user.join(it)))
+        };
+        let user_cache = path("XDG_CACHE_HOME").unwrap_or(user.join(".cache"));
+        let named_home = path("HF_HOME");
         let home = named_home.clone().unwrap_or(user_cache.join("huggingface"));
-        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home.join("token")).ok());
+        let token_file = path("HF_TOKEN_PATH").unwrap_or(home.join("token"));
+        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(token_file).ok());
         Self {
             endpoint: variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into()),
-            cache: variable("HF_HUB_CACHE")
-                .map(PathBuf::from)
+            cache: path("HF_HUB_CACHE")
                 .or(cache.filter(|_| named_home.is_none()))
                 .unwrap_or(home.join("hub")),
-            token: token.map(|token| token.trim().to_owned()),
+            token: token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty()),
             offline: variable("HF_HUB_OFFLINE")
                 .is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase())),
         }
@@ -94,21 +102,20 @@ impl Hub {
     }
 
     /// The names of the files in `repo`.
-    pub async fn list(&self, repo: &str) -> Result<Vec<String>, Failure> {
+    pub async fn list(&self, repo: &str, events: &Events) -> Result<Vec<String>, Failure> {
         #[derive(serde::Deserialize)]
         struct Listed {
             path: String,
         }
-        let mut names = Vec::new();
+        let (mut names, mut errand) = (Vec::new(), Errand::new(self, repo, events));
         let mut page = Some(self.url(&format!("api/models/{repo}/tree/main?recursive=true"))?);
         while let Some(url) = page {
-            let response =
-                checked(repo, self.request(Method::GET, &url, Policy::default())?.send().await)?;
+            let response = errand.ask(Method::GET, &url, None).await?;
             let links = header(&response, LINK.as_str()).unwrap_or_default();
             let next = links.split(',').find(|link| link.contains("rel=\"next\""));
             page = next.and_then(|link| url.join(link.split(['<', '>']).nth(1)?).ok());
             let listed: Vec<Listed> =
-                response.json().await.map_err(|error| unreachable_hub(repo, &error))?;
+                response.json().await.map_err(|error| errand.unreachable(&error))?;
             names.extend(listed.into_iter().map(|file| file.path));
         }
         names.retain(|name| {
@@ -119,7 +126,8 @@ impl Hub {
 
     /// Brings one file into the cache, unless it is there already, and returns its path.
     pub async fn fetch(&self, repo: &str, file: &str, events: &Events) -> Result<PathBuf, Failure> {
-        let remote = self.describe(repo, file).await?;
+        let mut errand = Errand::new(self, repo, events);
+        let remote = self.describe(&mut errand, file).await?;
         let folder = self.folder(repo);
         let blob = folder.join("blobs").join(&remote.etag);
         let link = folder.join("snapshots").join(&remote.commit).join(file);
@@ -136,7 +144,7 @@ impl Hub {
             return Ok(link);
         }
         if !blob.is_file() {
-            self.download(repo, file, &remote, &blob, events).await?;
+            self.download(&mut errand, file, &remote, &blob).await?;
         }
         let depth = Path::new(file).components().count() + 1;
         drop(fs::remove_file(&link));
@@ -146,12 +154,11 @@ impl Hub {
         Ok(link)
     }
 
-    async fn describe(&self, repo: &str, file: &str) -> Result<Remote, Failure> {
-        let mut url = self.url(&format!("{repo}/resolve/main/{file}"))?;
+    async fn describe(&self, errand: &mut Errand<'_>, file: &str) -> Result<Remote, Failure> {
+        let mut url = self.url(&format!("{}/resolve/main/{file}", errand.repo))?;
         for _ in 0..MAX_REDIRECTS {
             // The facts are on the redirect to the file server, so only the hub's own are followed.
-            let response =
-                checked(repo, self.request(Method::HEAD, &url, Policy::none())?.send().await)?;
+            let response = errand.ask(Method::HEAD, &url, None).await?;
             let moved =
                 header(&response, LOCATION.as_str()).and_then(|target| url.join(target).ok());
             if let Some(moved) = moved.filter(|moved| moved.origin() == url.origin()) {
@@ -181,23 +188,6 @@ impl Hub {
         .into())
     }
 
-    fn request(
-        &self,
-        method: Method,
-        url: &Url,
-        redirects: Policy,
-    ) -> Result<RequestBuilder, Problem> {
-        let client = http::client_for(url).redirect(redirects).read_timeout(SILENCE).build();
-        let client = client.map_err(|error| unreachable_hub("a model", &error))?;
-        let request = client.request(method, url.clone()).header(ACCEPT_ENCODING, "identity");
-        // The client drops the token itself when a redirect leaves the host.
-        let is_hub = url.origin() == self.url("")?.origin();
-        Ok(match self.token.as_ref().filter(|_| is_hub) {
-            Some(token) => request.bearer_auth(token),
-            None => request,
-        })
-    }
-
     fn url(&self, path: &str) -> Result<Url, Problem> {
         if self.offline {
             return Err(Problem::model(
@@ -219,30 +209,9 @@ impl Hub {
     }
 }
 
-fn checked(repo: &str, sent: reqwest::Result<Response>) -> Result<Response, Failure> {
-    let response = sent.map_err(|error| unreachable_hub(repo, &error))?;
-    let status = response.status();
-    let cause = format!("the hub answered {status} for {repo}");
-    match status.as_u16() {
-        401 | 403 | 404 => Err(Failure::Refused(Problem::model(
-            cause,
-            "check the name; a gated or private model needs HF_TOKEN",
-        ))),
-        400.. => {
-            Err(Problem::model(cause, "try again in a few minutes; the download will resume")
-                .into())
-        }
-        _ => Ok(response),
-    }
-}
-
-fn unreachable_hub(wanted: &str, error: &reqwest::Error) -> Problem {
-    Problem::model(
-        format!("cannot reach the hub for {wanted}: {}", http::root_cause(error)),
-        "check the network, or name a file that you have with --model FILE.gguf",
-    )
-}
-
 fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
+
+#[cfg(test)]
+mod tests;

@@ -14,6 +14,7 @@ mod import;
 mod launch;
 pub mod machine;
 mod models;
+mod parts;
 mod placement;
 mod plan;
 mod shape;

@@ -45,7 +45,7 @@ fn scene(repo: &'static str, files: &'static [&'static str], quirk: Quirk) -> Sc
             let start = head
                 .iter()
                 .find_map(|header| {
-                    header.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
+                    header.strip_prefix("range: bytes=")?.split('-').next()?.parse().ok()
                 })
                 .unwrap_or(0);
             log.lock().unwrap().push(format!("{line} {start}"));
@@ -162,7 +162,9 @@ async fn every_part_of_a_split_model_is_fetched() {
         &["Q4_K_M/big-Q4_K_M-00002-of-00002.gguf", "Q4_K_M/big-Q4_K_M-00001-of-00002.gguf"],
         Quirk::None,
     );
-    let first = scene.store.obtain("hf:me/big", &Events::default()).await.unwrap().path;
+    let model = scene.store.obtain("hf:me/big", &Events::default()).await.unwrap();
+    assert_eq!(model.bytes(), 5000);
+    let first = model.path;
     assert!(
         first.ends_with("big-Q4_K_M-00001-of-00002.gguf")
             && first.with_file_name("big-Q4_K_M-00002-of-00002.gguf").is_file()
@@ -189,6 +191,28 @@ async fn auto_takes_the_next_model_when_the_hub_refuses_one() {
     let asked = scene.requests.lock().unwrap().len();
     assert_eq!(scene.store.obtain("auto", &events).await.unwrap(), model);
     assert_eq!(scene.requests.lock().unwrap().len(), asked);
+}
+
+#[tokio::test]
+async fn an_earlier_release_serves_under_the_same_name_until_it_is_removed() {
+    let (scene, events) = (scene("Spark", &[], Quirk::None), Events::default());
+    let (repo, file) = ("XHToken/Spark-X2.5-4B-GGUF", "Spark-X2.5-4B-Q4_K_M.gguf");
+    let earlier = scene.store.hub.fetch(repo, file, &events).await.unwrap();
+    assert_eq!(scene.store.obtain("spark-4b", &events).await.unwrap().path, earlier);
+    assert_eq!(scene.store.remove("spark-4b").unwrap(), 2500);
+    let latest = scene.store.obtain("spark-4b", &events).await.unwrap().path;
+    assert!(latest.ends_with("Spark-X2.6-4B-Q4_K_M.gguf"));
+}
+
+#[tokio::test]
+async fn removing_a_model_leaves_the_file_that_other_repositories_share() {
+    let scene = scene("me/tiny", &["tiny-Q4_K_M.gguf"], Quirk::None);
+    let model = scene.store.obtain("hf:me/tiny", &Events::default()).await.unwrap();
+    let (blob, shared) = (model.path.canonicalize().unwrap(), scene.store.hub.cache.join("shared"));
+    std::fs::rename(&blob, &shared).unwrap();
+    std::os::unix::fs::symlink(&shared, &blob).unwrap();
+    assert_eq!(scene.store.remove("hf:me/tiny").unwrap(), 0);
+    assert!(shared.is_file() && scene.store.find("hf:me/tiny").unwrap().is_none());
 }
 
 #[tokio::test]

@@ -22,6 +22,16 @@ pub struct Entry {
     pub(super) sampling: Sampling,
     #[serde(default)]
     pub(super) standing: Standing,
+    #[serde(default)]
+    pub(super) earlier: Vec<Release>,
+}
+
+/// What an entry's name once stood for. It serves while it is on disk, and is never downloaded.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Release {
+    pub repo: String,
+    pub file: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -57,6 +67,10 @@ impl Entry {
         Self::all()
             .iter()
             .filter(|entry| matches!(entry.standing, Standing::Recommended | Standing::LastResort))
+    }
+
+    pub(super) fn has_file(&self, name: &str) -> bool {
+        self.file.as_deref() == Some(name) || self.earlier.iter().any(|it| it.file == name)
     }
 
     pub(super) fn fits(&self, memory: u64) -> bool {

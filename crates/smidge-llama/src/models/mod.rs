@@ -8,15 +8,15 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use smidge_hub::{Failure, Hub, take_turn, unwritable};
+use smidge_hub::{Failure, Hub, remove_one, take_turn};
 use smidge_protocol::{Events, Problem};
 
 use crate::import::{self, Quantisation};
-use crate::{Sampling, machine};
+use crate::{Sampling, machine, parts};
 pub use catalog::Entry;
 use catalog::Standing;
 pub use projector::Projector;
-use source::{Source, is_whole};
+use source::Source;
 
 /// What an import reads, beside the weights.
 const CHECKPOINT_FILES: [&str; 5] = [
@@ -32,6 +32,13 @@ pub struct LocalModel {
     pub name: String,
     pub path: PathBuf,
     pub sampling: Sampling,
+}
+
+impl LocalModel {
+    /// Its size on disk, with all its parts.
+    pub fn bytes(&self) -> u64 {
+        parts::of(&self.path).iter().flat_map(|part| part.metadata()).map(|file| file.len()).sum()
+    }
 }
 
 /// The models on this machine: downloads in the hub's cache, and imports in `imports`.
@@ -99,36 +106,37 @@ impl Store {
     /// Deletes a downloaded or imported model and returns the bytes that freed.
     pub fn remove(&self, name: &str) -> Result<u64, Problem> {
         let source = Source::named(name)?;
-        let model = self.on_disk(&source).ok_or_else(|| {
-            Problem::usage(format!("{name} is not on disk"), "see `smidge models`")
-        })?;
+        if self.on_disk(&source).is_none() {
+            return Err(Problem::usage(format!("{name} is not on disk"), "see `smidge models`"));
+        }
+        source.releases().map(|release| self.remove_release(&release)).sum()
+    }
+
+    fn remove_release(&self, source: &Source) -> Result<u64, Problem> {
         let cached = self.hub.cached(&source.repo);
         let parts = source.choose(cached.iter().map(|(name, _)| name));
         // All quantisations of a model share its projector.
         let is_last =
             !cached.iter().any(|(name, _)| projector::is_model(name) && !parts.contains(name));
-        let mut paths: Vec<_> = cached
+        let downloads = cached
             .iter()
             .filter(|(name, _)| parts.contains(name) || is_last && projector::is_projector(name))
-            .map(|(_, path)| path.clone())
-            .collect();
-        paths.extend([import::projector_of(&model.path), model.path, self.own_path(&source)]);
-        paths
-            .iter()
-            .filter(|path| path.symlink_metadata().is_ok())
-            .map(|path| remove_with_blob(path))
-            .sum()
+            .map(|(_, path)| self.hub.remove(&source.repo, path));
+        let own = self.own_path(source);
+        downloads.chain([remove_one(&import::projector_of(&own)), remove_one(&own)]).sum()
     }
 
     fn on_disk(&self, source: &Source) -> Option<LocalModel> {
+        source.releases().find_map(|release| self.path_of(&release)).map(|path| source.at(path))
+    }
+
+    fn path_of(&self, source: &Source) -> Option<PathBuf> {
         let cached = self.hub.cached(&source.repo);
-        let parts = source.choose(cached.iter().map(|(name, _)| name));
-        let downloaded =
-            cached.iter().find(|(name, _)| parts.first() == Some(name) && is_whole(&parts));
-        let path = downloaded
-            .map(|(_, path)| path.clone())
-            .or(Some(self.own_path(source)).filter(|path| path.is_file()))?;
-        Some(source.at(path))
+        let chosen = source.choose(cached.iter().map(|(name, _)| name));
+        let downloaded = cached
+            .into_iter()
+            .find(|(name, _)| chosen.first() == Some(name) && parts::is_whole(&chosen));
+        downloaded.map(|(_, path)| path).or(Some(self.own_path(source)).filter(|it| it.is_file()))
     }
 
     /// Where an import is written. For a download it is a link, by which `others` finds it.
@@ -165,7 +173,7 @@ impl Store {
         }
         let listed = match &source.file {
             Some(file) => vec![file.clone()],
-            None => self.hub.list(&source.repo).await?,
+            None => self.hub.list(&source.repo, events).await?,
         };
         let own_path = self.own_path(source);
         let mut paths = Vec::new();
@@ -214,7 +222,7 @@ impl Store {
         import::import(&checkpoint, target, quantisation, events).await?;
         // The originals are three times the size, and only ours to delete if we fetched them.
         for path in fetched.iter().filter(|path| !had_already.iter().any(|(_, had)| had == *path)) {
-            remove_with_blob(path)?;
+            self.hub.remove(&source.repo, path)?;
         }
         Ok(())
     }
@@ -229,17 +237,7 @@ fn file(path: &Path) -> Result<LocalModel, Problem> {
         )
     })?;
     let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-    let entry = Entry::all().iter().find(|entry| entry.file.as_deref() == Some(&file_name));
+    let entry = Entry::all().iter().find(|entry| entry.has_file(&file_name));
     let sampling = entry.map(|entry| entry.sampling).unwrap_or_default();
     Ok(LocalModel { name: file_name.into_owned(), path: absolute, sampling })
-}
-
-/// Removes a file, and the blob that it links to. Returns the bytes that freed.
-fn remove_with_blob(path: &Path) -> Result<u64, Problem> {
-    let bytes = path.metadata().map_or(0, |file| file.len());
-    if let Ok(blob) = path.canonicalize() {
-        fs::remove_file(&blob).map_err(|error| unwritable(&blob, error))?;
-    }
-    drop(fs::remove_file(path));
-    Ok(bytes)
 }

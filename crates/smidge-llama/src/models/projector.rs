@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use regex::regex;
 use smidge_protocol::{Events, Problem};
 
-use super::source::{Source, without_part};
+use super::source::Source;
 use super::{LocalModel, Store};
 use crate::import;
+use crate::parts::without_part;
 
 pub enum Projector {
     At(PathBuf),
@@ -38,7 +39,7 @@ impl Projector {
             return Ok(cached.iter().find(|(it, _)| it == name).map(|(_, path)| path.clone()));
         }
         let _one_at_a_time = smidge_hub::take_turn(&store.imports, events).await?;
-        match choose(&model.path, &store.hub.list(&source.repo).await?, true) {
+        match choose(&model.path, &store.hub.list(&source.repo, events).await?, true) {
             Some(name) => Ok(Some(store.hub.fetch(&source.repo, name, events).await?)),
             None => Ok(None),
         }

@@ -5,10 +5,12 @@ use std::path::PathBuf;
 use smidge_protocol::Problem;
 
 use super::{Entry, LocalModel};
+use crate::parts::without_part;
 
 const DEFAULT_QUANTISATION: &str = "Q4_K_M";
 
 /// A model in a repository of the hub.
+#[derive(Clone)]
 pub(super) struct Source {
     pub name: String,
     pub repo: String,
@@ -56,6 +58,16 @@ impl Source {
         })
     }
 
+    /// This model, and then the releases that had its name before.
+    pub(super) fn releases(&self) -> impl Iterator<Item = Self> {
+        let earlier = self.entry.into_iter().flat_map(|entry| &entry.earlier).map(|release| Self {
+            repo: release.repo.clone(),
+            file: Some(release.file.clone()),
+            ..self.clone()
+        });
+        std::iter::once(self.clone()).chain(earlier)
+    }
+
     /// The GGUF file among `names` that is this model, or all its parts in order.
     pub(super) fn choose<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
         let matches = |name: &&String| match &self.file {
@@ -94,17 +106,4 @@ impl From<&'static Entry> for Source {
             entry: Some(entry),
         }
     }
-}
-
-/// A file's name without `.gguf`, and without `-00001-of-00003` if it is a part.
-pub(super) fn without_part(name: &str) -> &str {
-    let stem = name.trim_end_matches(".gguf");
-    stem.rsplit_once("-of-")
-        .and_then(|(numbered, _)| numbered.rsplit_once('-'))
-        .map_or(stem, |(stem, _)| stem)
-}
-
-pub(super) fn is_whole(parts: &[String]) -> bool {
-    let count = |name: &String| name.trim_end_matches(".gguf").rsplit_once("-of-")?.1.parse().ok();
-    parts.first().and_then(count).unwrap_or(1) == parts.len()
 }

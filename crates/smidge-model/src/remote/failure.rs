@@ -7,7 +7,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::json::Lenient;
-use crate::http;
+use crate::http::{self, seconds};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -149,7 +149,7 @@ impl Failure {
         let mut failure = Self::reported(status, json.get("error").unwrap_or(json));
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
         let milliseconds = header("retry-after-ms").and_then(seconds).map(|wait| wait / 1000);
-        failure.wait = milliseconds.or(header("retry-after").and_then(wait_for)).or(failure.wait);
+        failure.wait = milliseconds.or(http::retry_after(headers)).or(failure.wait);
         if failure.kind == Kind::Passing && header("x-should-retry") == Some("false") {
             failure.kind = Kind::Permanent;
         }
@@ -190,16 +190,4 @@ impl Failure {
             && matches!(self.status, Some(400 | 422))
             && words.any(|word| word.eq_ignore_ascii_case(field))
     }
-}
-
-fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
-}
-
-/// `Retry-After` is a number of seconds or a date.
-fn wait_for(retry_after: &str) -> Option<Duration> {
-    seconds(retry_after).or_else(|| {
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(retry_after).ok()?;
-        Some(date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
-    })
 }

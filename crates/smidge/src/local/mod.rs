@@ -79,10 +79,7 @@ pub(crate) fn download(name: &str, home: &Home) -> Option<Download> {
 pub(crate) fn offers(home: &Home) -> Vec<Offer> {
     let store = store(home);
     let on_disk = |model: LocalModel, place: &str| Offer {
-        status: format!(
-            "{place}, {}",
-            ByteSize(model.path.metadata().map_or(0, |file| file.len())).display().si()
-        ),
+        status: format!("{place}, {}", ByteSize(model.bytes()).display().si()),
         path: Some(model.path.display().to_string()),
         name: model.name,
     };
@@ -117,10 +114,10 @@ pub(crate) async fn pull(name: &str, home: &Home, events: &Events) -> Result<Str
 }
 
 pub(crate) fn remove(name: &str, home: &Home) -> Result<String, Problem> {
-    Ok(format!(
-        "Removed {name}, which frees {}.",
-        ByteSize(store(home).remove(name)?).display().si()
-    ))
+    Ok(match store(home).remove(name)? {
+        0 => format!("Removed {name}. Its data is shared; `hf cache prune` frees it once unused."),
+        bytes => format!("Removed {name}, which frees {}.", ByteSize(bytes).display().si()),
+    })
 }
 
 pub(crate) async fn stop(home: &Home) -> Result<usize, Problem> {
