@@ -17,15 +17,36 @@ impl Header {
         NonNull::new(unsafe { sys::gguf_init_from_file(path.as_ptr(), parameters) }).map(Self)
     }
 
-    pub(crate) fn number(&self, key: &str) -> Option<u32> {
-        let at = self.find(key, sys::GGUF_TYPE_UINT32)?;
-        // SAFETY: `find` checked the index and the type.
-        Some(unsafe { sys::gguf_get_val_u32(self.0.as_ptr(), at) })
+    /// A whole number or a flag, or a list of them. Empty if the key is anything else.
+    pub(crate) fn numbers(&self, key: &str) -> Vec<u64> {
+        let Some((at, kind)) = self.find(key) else { return Vec::new() };
+        let (header, is_list) = (self.0.as_ptr(), kind == sys::GGUF_TYPE_ARRAY);
+        // SAFETY: the index is a key's, each getter suits that key's type, and the data holds
+        // `count` numbers of `width` bytes for as long as `self` lives.
+        let (bytes, width) = unsafe {
+            let width = match if is_list { sys::gguf_get_arr_type(header, at) } else { kind } {
+                sys::GGUF_TYPE_BOOL | sys::GGUF_TYPE_UINT8 => 1,
+                sys::GGUF_TYPE_UINT16 => 2,
+                sys::GGUF_TYPE_UINT32 | sys::GGUF_TYPE_INT32 => 4,
+                _ => return Vec::new(),
+            };
+            let (data, count) = match is_list {
+                true => (sys::gguf_get_arr_data(header, at), sys::gguf_get_arr_n(header, at)),
+                false => (sys::gguf_get_val_data(header, at), 1),
+            };
+            if count == 0 {
+                return Vec::new();
+            }
+            (std::slice::from_raw_parts(data.cast::<u8>(), count * width), width)
+        };
+        let little_endian =
+            |it: &[u8]| it.iter().rfold(0, |sum, &byte| (sum << 8) | u64::from(byte));
+        bytes.chunks(width).map(little_endian).collect()
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
-        let at = self.find(key, sys::GGUF_TYPE_STRING)?;
-        // SAFETY: `find` checked the index and the type, and the string lives as long as `self`.
+        let (at, _) = self.find(key).filter(|&(_, kind)| kind == sys::GGUF_TYPE_STRING)?;
+        // SAFETY: the index and the type are checked, and the string lives as long as `self`.
         unsafe { CStr::from_ptr(sys::gguf_get_val_str(self.0.as_ptr(), at)) }.to_str().ok()
     }
 
@@ -55,13 +76,13 @@ impl Header {
         }
     }
 
-    /// The getters abort the process on a key of another type.
-    fn find(&self, key: &str, kind: sys::gguf_type) -> Option<i64> {
+    /// A key's index and type. The getters abort the process on a key of another type.
+    fn find(&self, key: &str) -> Option<(i64, sys::gguf_type)> {
         let (header, key) = (self.0.as_ptr(), CString::new(key).ok()?);
         // SAFETY: the key is a C string, and an index is used only if the key was found.
         unsafe {
-            Some(sys::gguf_find_key(header, key.as_ptr()))
-                .filter(|&at| at >= 0 && sys::gguf_get_kv_type(header, at) == kind)
+            let at = sys::gguf_find_key(header, key.as_ptr());
+            (at >= 0).then(|| (at, sys::gguf_get_kv_type(header, at)))
         }
     }
 }

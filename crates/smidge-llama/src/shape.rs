@@ -1,4 +1,4 @@
-//! The sizes of a model's parts, from its file's header.
+//! The sizes of a model's parts, from the headers of its files.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -7,6 +7,7 @@ use regex::Regex;
 use smidge_protocol::Problem;
 
 use crate::header::Header;
+use crate::parts;
 
 /// What follows `blk.N` in the name of a tensor that holds a mixture's experts.
 pub(crate) const EXPERTS: &str = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps";
@@ -45,41 +46,27 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub(crate) fn read(model: &Path) -> Result<Self, Problem> {
-        let file_bytes = model.metadata().map_or(0, |file| file.len());
-        let header = Header::read(model)
-            .filter(|header| header.file_bytes() <= file_bytes)
-            .ok_or_else(|| damaged(model))?;
+        let files = read_files(model)?;
+        let (header, _) = &files[0];
         let architecture = header.text("general.architecture").ok_or_else(|| damaged(model))?;
-        let number = |key: &str| {
-            header
-                .number(&format!("{architecture}.{key}"))
-                .map(u64::from)
-                .filter(|&number| number > 0)
-        };
+        let numbers = |key: &str| header.numbers(&format!("{architecture}.{key}"));
+        let number = |key: &str| numbers(key).first().copied().filter(|&number| number > 0);
 
-        let heads = number("attention.head_count").unwrap_or(1);
-        let head_size = number("attention.key_length")
-            .unwrap_or(number("embedding_length").unwrap_or(0) / heads);
-        // Where the count differs by layer it is an array, and 8 is the usual largest.
-        let cached_heads = number("attention.head_count_kv").unwrap_or(heads.min(8));
-        // A key and a value, of two bytes a number.
-        let per_token = cached_heads.saturating_mul(head_size).saturating_mul(4);
-        let interval = number("full_attention_interval").unwrap_or(1);
-        let is_hybrid = number("ssm.state_size").is_some();
+        let is_hybrid = number("ssm.state_size").or(number("kda.head_dim")).is_some();
         let count = number("block_count").unwrap_or(0).min(MOST_LAYERS);
-        let layer = |ordinal: u64| Layer {
+        let layer = |index: u64| Layer {
             fixed: if is_hybrid { RUNNING_STATE_BYTES / count } else { 0 },
             experts: 0,
-            per_token: if ordinal.is_multiple_of(interval) { per_token } else { 0 },
+            per_token: cached_per_token(numbers, index, count),
         };
         let mut shape = Self {
-            file_bytes,
-            layers: (1..=count).map(layer).collect(),
+            file_bytes: files.iter().map(|(_, bytes)| bytes).sum(),
+            layers: (0..count).map(layer).collect(),
             trained_window: number("context_length").map(|tokens| tokens as usize),
             is_hybrid,
             ..Self::default()
         };
-        shape.add_weights(header.tensors());
+        shape.add_weights(files.iter().flat_map(|(header, _)| header.tensors()));
         Ok(shape)
     }
 
@@ -112,31 +99,73 @@ impl Shape {
     }
 }
 
+/// The header and the size of each of a model's files. A header lists only its own file's tensors.
+fn read_files(model: &Path) -> Result<Vec<(Header, u64)>, Problem> {
+    let read = |path: &Path| {
+        let bytes = path.metadata().map_or(0, |file| file.len());
+        let header = Header::read(path).filter(|header| header.file_bytes() <= bytes);
+        header.map(|header| (header, bytes)).ok_or_else(|| damaged(path))
+    };
+    let first = read(model)?;
+    let Some(&count @ 2..) = first.0.numbers("split.count").first() else { return Ok(vec![first]) };
+    let paths = parts::of(model);
+    if paths.len() as u64 != count || paths[0] != model {
+        return Err(Problem::model(
+            format!("{} is one of {count} parts, but by its name not the first", model.display()),
+            format!(
+                "name the file that ends in -00001-of-{count:05}.gguf, with the others beside it"
+            ),
+        ));
+    }
+    std::iter::once(Ok(first)).chain(paths[1..].iter().map(|path| read(path))).collect()
+}
+
+/// The bytes that layer `index` of `count` caches for a token. A sliding window saves none, since
+/// the worker keeps such layers whole in order to rewind them.
+fn cached_per_token(numbers: impl Fn(&str) -> Vec<u64>, index: u64, count: u64) -> u64 {
+    // A key holds one number for all layers, or one for each.
+    let number = |key: &str| match &numbers(key)[..] {
+        [all] => Some(*all),
+        each => each.get(index as usize).copied(),
+    };
+    let interval = number("full_attention_interval").unwrap_or(1).max(1);
+    let is_recurrent = number("attention.recurrent_layers")
+        .map_or(!(index + 1).is_multiple_of(interval), |flag| flag > 0);
+    // The last layers may use the cache of earlier ones, or serve only for drafts.
+    let uncached = ["attention.shared_kv_layers", "nextn_predict_layers"].map(number);
+    if is_recurrent || index + uncached.iter().flatten().sum::<u64>() >= count {
+        return 0;
+    }
+
+    let heads = number("attention.head_count").unwrap_or(0);
+    let usual = number("embedding_length").and_then(|width| width.checked_div(heads));
+    let sliding = numbers("attention.sliding_window_pattern");
+    let length = |key: &str| {
+        let full = number(key).or(usual).unwrap_or(0);
+        let in_window = number(&format!("{key}_swa")).unwrap_or(full);
+        match sliding.get(index as usize).filter(|_| sliding.len() > 1) {
+            Some(0) => full,
+            Some(_) => in_window,
+            // Only llama.cpp knows which layers slide.
+            None => full.max(in_window),
+        }
+    };
+    // Latent attention derives its values from its keys.
+    let is_latent = number("attention.key_length_mla").is_some();
+    let value = if is_latent { 0 } else { length("attention.value_length") };
+    let bytes_per_head = (length("attention.key_length") + value) * 2;
+    number("attention.head_count_kv").unwrap_or(heads).saturating_mul(bytes_per_head)
+}
+
 fn damaged(model: &Path) -> Problem {
     Problem::model(
-        format!("cannot load {}: it is cut off, damaged or not a GGUF file", model.display()),
+        format!(
+            "cannot load {}: it is missing, cut off, damaged or not a GGUF file",
+            model.display()
+        ),
         "fetch the file again; for one of smidge's own, run `smidge models remove NAME` first",
     )
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tensors_count_for_their_layer_and_only_routed_experts_as_experts() {
-        let mut shape = Shape { layers: vec![Layer::default(); 2], ..Shape::default() };
-        let tensors = [
-            ("token_embd.weight", 1),
-            ("blk.0.attn_q.weight", 2),
-            ("blk.0.ffn_up_shexp.weight", 4),
-            ("blk.1.ffn_gate_inp.weight", 8),
-            ("blk.1.ffn_gate_up_exps.weight", 16),
-            ("blk.1.ffn_down_exps.weight", 32),
-            ("blk.9.attn_q.weight", 64),
-        ];
-        shape.add_weights(tensors.into_iter());
-        let sizes: Vec<_> = shape.layers.iter().map(|layer| (layer.fixed, layer.experts)).collect();
-        assert_eq!((sizes, shape.input, shape.tied), (vec![(6, 0), (8, 48), (1, 0)], 65, 1));
-    }
-}
+mod tests;
