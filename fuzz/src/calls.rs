@@ -19,7 +19,7 @@ pub(crate) const TARGET: Target = Target {
 };
 
 /// A dialect without escapes has no way to write these in a value.
-const VALUE_ENDS: [&str; 4] = ["\n</parameter>", "</arg_value>", "]]>", "<|\"|>"];
+const VALUE_ENDS: [&str; 5] = ["\n</parameter>", "</parameter>\n", "</arg_value>", "]]>", "<|\"|>"];
 
 pub(crate) static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());

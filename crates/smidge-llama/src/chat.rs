@@ -4,6 +4,8 @@
 //! model is never rendered. Its own tokens go back in, and the template renders only what lies
 //! between two replies.
 
+mod roles;
+
 use aho_corasick::AhoCorasick;
 use serde_json::{Value, json};
 use smidge_model::Request;
@@ -12,6 +14,7 @@ use smidge_protocol::{Message, Problem, Reply, ToolCall};
 
 use crate::template::Template;
 use crate::wire::{Description, Piece};
+use roles::Roles;
 
 // Noncharacters, which Unicode sets aside for a program's internal use.
 /// Splits a marker in text from outside, so that it is tokenised as plain text.
@@ -35,6 +38,7 @@ pub(crate) struct Chat {
     pub native_dialect: Option<&'static Dialect>,
     /// The template reads a message only as a list of parts, as those of some vision models do.
     wants_parts: bool,
+    roles: Roles,
 }
 
 pub(crate) struct Prompt {
@@ -55,10 +59,11 @@ impl Chat {
         let mut chat = Self {
             template: source.map(Template::new).transpose().map_err(template_problem)?,
             markers: AhoCorasick::new(&description.markers).map_err(template_problem)?,
-            native_dialect: source.and_then(Dialect::of_template),
+            native_dialect: None,
             owner,
             description,
             wants_parts: false,
+            roles: Roles::default(),
         };
         let shows_text = |chat: &Self| {
             let rendered = chat.render(&[Message::user(PLACEHOLDER)], &Request::new(Vec::new()));
@@ -68,6 +73,10 @@ impl Chat {
             chat.wants_parts = true;
             chat.wants_parts = shows_text(&chat);
         }
+        let render = |messages: &[Message]| chat.render(messages, &Request::new(Vec::new())).ok();
+        let source = chat.description.template.as_deref().unwrap_or_default();
+        (chat.roles, chat.native_dialect) =
+            (Roles::of_template(render), Dialect::of_template(source, render));
         Ok(chat)
     }
 
@@ -102,16 +111,21 @@ impl Chat {
         Ok(prompt)
     }
 
-    /// A prompt for what follows `prefix`, and whether it ends in that prefix. A model that was not
-    /// trained to fill in the middle is not shown the suffix.
-    pub(crate) fn infill_prompt(&self, prefix: &str, suffix: &str) -> (Vec<Piece>, bool) {
+    pub(crate) fn has_infill_markers(&self) -> bool {
+        self.description.infill.is_some()
+    }
+
+    /// A prompt for what follows `prefix`, and whether it ends in that prefix. Only a model with
+    /// markers for it is shown the suffix.
+    pub(crate) fn infill_prompt(&self, prefix: &str, suffix: Option<&str>) -> (Vec<Piece>, bool) {
         let Description { bos, adds_bos, infill, .. } = &self.description;
+        let infill = infill.as_ref().zip(suffix);
         let bos = if *adds_bos || prefix.is_empty() && infill.is_none() { bos } else { "" };
         // The next keystroke changes only the last line.
         let (lines, last) = prefix.split_at(prefix.trim_end().rfind('\n').unwrap_or(0));
         let prefix = format!("{}{CHECKPOINT}{}", self.defuse(lines), self.defuse(last));
         match infill {
-            Some([before, after, middle]) => (
+            Some(([before, after, middle], suffix)) => (
                 into_pieces(&format!(
                     "{bos}{before}{prefix}{after}{}{middle}",
                     self.defuse(suffix)
@@ -170,7 +184,8 @@ impl Chat {
             }
             value
         };
-        let mut variables = json!({ "messages": messages.iter().map(message).collect::<Value>() });
+        let mut variables =
+            json!({ "messages": self.roles.fit(messages).iter().map(message).collect::<Value>() });
         if self.native_dialect.is_some() && !request.tools.is_empty() {
             variables["tools"] = request.tools.iter().map(|tool| tool.as_function()).collect();
         }

@@ -170,12 +170,13 @@ fn thinking_is_closed_when_it_has_no_budget() {
 fn infill_uses_the_models_markers_or_else_the_prefix_alone() {
     let mut chat = chat(TEMPLATE);
     let prompt = |chat: &Chat| {
-        let (pieces, heals) = chat.infill_prompt("a = 1\nb = ", "\nc = 3");
+        let (pieces, heals) = chat.infill_prompt("a = 1\nb = ", Some("\nc = 3"));
         (shown(&pieces), heals)
     };
     assert_eq!(prompt(&chat), ("a = 1\nb = ".into(), true));
     chat.description.infill = Some(["<PRE>", "<SUF>", "<MID>"].map(String::from));
     assert_eq!(prompt(&chat), ("<PRE>a = 1\nb = <SUF>\nc = 3<MID>".into(), false));
+    assert_eq!(shown(&chat.infill_prompt("b = ", None).0), "b = ");
 }
 
 #[test]
@@ -184,4 +185,44 @@ fn a_template_that_reads_only_parts_gets_the_text_as_one() {
     let prompt = chat(template).prompt(&Request::new(vec![Message::user("What is it?")])).unwrap();
     assert_eq!(shown(&prompt.pieces), "user: What is it?;");
     assert_eq!(prompt.pieces[..2], [Piece::Text("user: ".into()), Piece::Checkpoint]);
+}
+
+#[test]
+fn what_a_template_refuses_or_drops_joins_the_users_message() {
+    let with = |check: &str| CHATML.replace("messages %}", &format!("messages %}}{check}"));
+    let refuse = |test: &str| {
+        with(&format!("{{% if {test} %}}{{{{ raise_exception('no') }}}}{{% endif %}}"))
+    };
+    let messages = [Message::system("Be brief."), Message::user("Notes"), Message::user("Task")];
+    let as_one = "<|im_start|>user\nBe brief.\n\nNotes\n\nTask<|im_end|>";
+    for (template, start) in [
+        (refuse("m.role == 'system'"), as_one),
+        (with("{% if m.role == 'system' %}{% continue %}{% endif %}"), as_one),
+        (
+            refuse("not loop.first and loop.previtem.role == m.role"),
+            "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nNotes\n\nTask<|im_end|>",
+        ),
+        (
+            CHATML.into(),
+            "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\nNotes<|im_end|>",
+        ),
+    ] {
+        let chat = chat(&template);
+        let prompt = shown(&chat.prompt(&Request::new(messages.to_vec())).unwrap().pieces);
+        assert!(prompt.starts_with(start), "{prompt}");
+        assert!(grown_prompt(&chat).contains("read(path)"));
+    }
+}
+
+#[test]
+fn dialects_with_the_same_tags_are_told_apart_by_what_the_template_writes() {
+    let template = "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}\
+        <tool_call>{{ c.function.name }}GAP{% for k, v in c.function.arguments.items() %}\
+        <arg_key>{{ k }}</arg_key>GAP<arg_value>{{ v }}</arg_value>GAP{% endfor %}\
+        </tool_call>{% endfor %}{% endfor %}";
+    let name = |template: &str| chat(template).native_dialect.unwrap().name;
+    assert_eq!(name(&template.replace("GAP", "")), "glm");
+    assert_eq!(name(&template.replace("GAP", "{{ '\\n' }}")), "glm-lines");
+    assert_eq!(name(&TEMPLATE.replace("tool_call>", "seed:tool_call>")), "seed");
+    assert_eq!(name(TEMPLATE), "qwen-xml");
 }

@@ -1,5 +1,6 @@
 //! The [`Model`] over a worker.
 
+mod infill;
 mod relay;
 
 use async_trait::async_trait;
@@ -26,6 +27,7 @@ pub struct Embedded {
     sampling: Sampling,
     capabilities: Capabilities,
     projector: Option<Projector>,
+    fills_in: tokio::sync::OnceCell<bool>,
 }
 
 impl Embedded {
@@ -63,7 +65,8 @@ impl Embedded {
             sees: false,
             host: None,
         };
-        Ok(Self { launcher, config, chat, sampling: model.sampling, capabilities, projector: None })
+        let (sampling, fills_in) = (model.sampling, Default::default());
+        Ok(Self { launcher, config, chat, sampling, capabilities, projector: None, fills_in })
     }
 
     /// Lets the model see. Nothing is fetched or loaded until an image comes.
@@ -195,16 +198,8 @@ impl Model for Embedded {
     }
 
     async fn infill(&self, infill: Infill, sink: &Sink) -> Result<(), Problem> {
-        let (prompt, heal) = self.chat.infill_prompt(&infill.prefix, &infill.suffix);
-        let sampling = Sampling { temperature: 0.0, ..Sampling::default() };
-        let job = Job {
-            prompt,
-            heal,
-            sampling,
-            candidates: 1,
-            max_tokens: infill.max_tokens,
-            ..Job::default()
-        };
+        let suffix = self.fills_in().await?.then_some(infill.suffix.as_str());
+        let job = self.infill_job(&infill.prefix, suffix, infill.max_tokens);
         self.run(
             job,
             Phase::Answer { thought: false },

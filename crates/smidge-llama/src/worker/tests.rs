@@ -211,3 +211,43 @@ fn even_a_random_model_writes_calls_that_parse() {
         }
     }
 }
+
+#[test]
+fn a_grammar_takes_arguments_in_any_order_but_needs_each_required_one() {
+    let keys = ["a", "b", "c", "d", "e", "f", "g", "h"];
+    let properties: serde_json::Map<_, _> =
+        keys.map(|key| (key.to_owned(), json!({ "type": "boolean" }))).into_iter().collect();
+    for (required, good, bad) in [("c", "hbgca", "ab"), ("abcdefg", "abhgfedc", "abcdefh")] {
+        let required: Vec<_> = required.chars().collect();
+        let parameters = json!({ "properties": properties, "required": required });
+        let tools = [ToolSpec { name: "t".into(), description: String::new(), parameters }];
+        for dialect in DIALECTS.iter().filter(|dialect| dialect.name != "gemma") {
+            let write = |keys: &str| {
+                let args = keys.chars().map(|key| (key.to_string(), json!(true))).collect();
+                dialect.write(&ToolCall::new("t", serde_json::Value::Object(args)))
+            };
+            let grammar = dialect.grammar(&tools, true);
+            assert!(admits(&grammar, &write(good)), "{}", write(good));
+            assert!(!admits(&grammar, &write(bad)), "{}", write(bad));
+            let twice = write(&format!("{good}z")).replace('z', "c");
+            assert!(!admits(&grammar, &twice), "{twice}");
+        }
+    }
+}
+
+#[test]
+fn a_pythonic_grammar_takes_pythons_literals_and_jsons() {
+    let properties =
+        json!({ "s": { "type": "string" }, "b": { "type": "boolean" }, "l": { "type": "array" } });
+    let parameters = json!({ "properties": properties });
+    let tools = [ToolSpec { name: "t".into(), description: String::new(), parameters }];
+    let dialect = DIALECTS.iter().find(|dialect| dialect.name == "lfm").unwrap();
+    for args in
+        ["s='it\\'s\n\"x\"', b=True, l=['a', False]", r#"s="it's\n\"x\"", b=true, l=["a", false]"#]
+    {
+        let text = format!("<|tool_call_start|>[t({args})]<|tool_call_end|>");
+        assert!(admits(&dialect.grammar(&tools, true), &text), "{text}");
+        let expected = json!({ "s": "it's\n\"x\"", "b": true, "l": ["a", false] });
+        assert_eq!(dialect.parse(&text, &tools).unwrap().1[0].args, expected);
+    }
+}

@@ -16,7 +16,13 @@ json-pair ::= json-string ":" " "? json-any
 json-object ::= "{" (json-pair ("," " "? json-pair)*)? "}"
 json-array ::= "[" (json-any ("," " "? json-any)*)? "]"
 json-any ::= json-string | json-number | json-boolean | json-object | json-array | "null"
+python-string ::= "'" ([^'\\] | "\\" [^\n])* "'" | "\"" ([^"\\] | "\\" [^\n])* "\""
+python-boolean ::= json-boolean | "True" | "False"
+python-array ::= "[" (python-any ("," " "? python-any)*)? "]"
+python-any ::= python-string | json-number | python-boolean | json-object | python-array | "null" | "None"
 "#;
+/// This many of a tool's arguments may come in any order, each once. One more doubles the rules.
+const ORDER_FREE: usize = 5;
 
 /// A grammar for exactly one of `choices`.
 pub fn choice_grammar(choices: &[String]) -> String {
@@ -33,13 +39,16 @@ impl Dialect {
             format!(
                 "call ::= {} {} {}",
                 literal(&[self.wrapper.0, self.open].concat()[self.trigger.len()..]),
-                any_of(tools.iter().map(|tool| self.tool_expression(tool))),
+                any_of((0..tools.len()).map(|number| format!("tool-{number}"))),
                 literal(&[self.close, self.wrapper.1].concat()),
             ),
         ];
+        for (number, tool) in tools.iter().enumerate() {
+            rules.extend(self.tool_rules(&format!("tool-{number}"), tool));
+        }
         rules.extend(text_through("prose", self.trigger, "calls", true));
         let string_end = match self.strings {
-            Strings::Json => None,
+            Strings::Json | Strings::Python => None,
             Strings::Raw => Some(self.after_value),
             Strings::Between(mark) => Some(mark),
             Strings::Cdata => Some(CDATA.1),
@@ -48,34 +57,36 @@ impl Dialect {
         rules.join("\n") + JSON_RULES
     }
 
-    fn tool_expression(&self, tool: &ToolSpec) -> String {
+    /// The rule `name`, for a tool's name and arguments, and those that it needs.
+    ///
+    /// Rule `NAME-after-N` is the state in which the bits of `N` are the arguments that have been
+    /// written. Required ones that get no bit come first, in order; optional ones may come anywhere.
+    fn tool_rules(&self, name: &str, tool: &ToolSpec) -> Vec<String> {
         let mut properties: Vec<_> = tool.properties().collect();
-        if self.sorts_keys {
-            properties.sort_by_key(|(key, _)| *key);
+        properties.sort_by_key(|(key, _)| !tool.requires(key));
+        let required = properties.partition_point(|(key, _)| tool.requires(key));
+        let (leading, count) = (required.saturating_sub(ORDER_FREE), properties.len());
+        let bit = |at: usize| if at - leading < ORDER_FREE { 1_usize << (at - leading) } else { 0 };
+        let rest = |written: usize, separator: &str| {
+            let unwritten = (leading..count).filter(|&at| written & bit(at) == 0);
+            let next = unwritten.map(|at| {
+                format!("{} {name}-{at} {name}-after-{}", literal(separator), written | bit(at))
+            });
+            let may_end = (leading..required).all(|at| written & bit(at) != 0);
+            any_of(next.chain(may_end.then(|| literal(""))))
+        };
+
+        let head = literal(&[&tool.name, self.after_name].concat());
+        let in_order: Vec<_> =
+            (0..leading).map(|at| format!("{name}-{at} {}", literal(self.separator))).collect();
+        let mut rules = vec![format!("{name} ::= {head} {} {}", in_order.join(" "), rest(0, ""))];
+        for (at, (key, schema)) in properties.into_iter().enumerate() {
+            rules.push(format!("{name}-{at} ::= {}", self.argument(key, schema)));
         }
-        // Any argument up to the first required one can lead; the later ones follow a separator.
-        let mut alternatives = Vec::new();
-        let mut all_optional = true;
-        for (first, (key, schema)) in properties.iter().enumerate() {
-            let mut sequence = self.argument(key, schema);
-            for (key, schema) in &properties[first + 1..] {
-                let optional = if tool.requires(key) { "" } else { "?" };
-                sequence += &format!(
-                    " ({} {}){optional}",
-                    literal(self.separator),
-                    self.argument(key, schema)
-                );
-            }
-            alternatives.push(sequence);
-            if tool.requires(key) {
-                all_optional = false;
-                break;
-            }
+        for written in 0..1 << (count - leading).min(ORDER_FREE) {
+            rules.push(format!("{name}-after-{written} ::= {}", rest(written, self.separator)));
         }
-        if all_optional {
-            alternatives.push(literal(""));
-        }
-        format!("{} {}", literal(&[&tool.name, self.after_name].concat()), any_of(alternatives))
+        rules
     }
 
     fn argument(&self, key: &str, schema: &Value) -> String {
@@ -89,19 +100,29 @@ impl Dialect {
             }
             _ => None,
         };
+        let is_python = self.strings == Strings::Python;
         let value = match (schema["enum"].as_array(), kind) {
             (Some(choices), _) => {
-                format!(
-                    "{} {end}",
-                    any_of(choices.iter().map(|choice| literal(&self.write_value(choice))))
-                )
+                let mut forms: BTreeSet<_> =
+                    choices.iter().map(|it| self.write_value(it)).collect();
+                if is_python {
+                    forms.extend(choices.iter().map(Value::to_string));
+                }
+                format!("{} {end}", any_of(forms.iter().map(|form| literal(form))))
             }
             (None, Some("string")) => match self.strings {
                 Strings::Json => format!("json-string {end}"),
+                Strings::Python => format!("python-string {end}"),
                 Strings::Raw => "raw-0".into(),
                 Strings::Between(mark) => format!("{} raw-0 {end}", literal(mark)),
                 Strings::Cdata => format!("({} raw-0 | [^<]*) {end}", literal(CDATA.0)),
             },
+            // Templates print a value between tags as Python does.
+            (None, Some("boolean")) if is_python || self.has_tags() => {
+                format!("python-boolean {end}")
+            }
+            (None, Some("array")) if is_python => format!("python-array {end}"),
+            (None, None) if is_python => format!("python-any {end}"),
             (None, Some(kind @ ("integer" | "number" | "boolean" | "object" | "array"))) => {
                 format!("json-{kind} {end}")
             }

@@ -18,8 +18,8 @@ mod scan;
 mod tagged;
 mod types;
 
-use serde_json::Value;
-use smidge_protocol::ToolCall;
+use serde_json::{Value, json};
+use smidge_protocol::{Message, Reply, ToolCall};
 
 pub use chat::{chat_message, tools_as_text};
 pub use grammar::choice_grammar;
@@ -47,10 +47,12 @@ pub struct Dialect {
     sorts_keys: bool,
 }
 
-/// How a string value is written. Other values are always JSON.
+/// How a string value is written. Other values are JSON, but for Python's booleans.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Strings {
     Json,
+    /// In either kind of quotes, with escapes.
+    Python,
     /// As they are, up to `after_value`.
     Raw,
     /// As they are, between two of this mark.
@@ -77,32 +79,52 @@ pub const HERMES: Dialect = Dialect {
     sorts_keys: false,
 };
 
-/// More specific signatures come first.
-pub static DIALECTS: [Dialect; 8] = [
+const QWEN_XML: Dialect = Dialect {
+    name: "qwen-xml",
+    signature: "<parameter=",
+    open: "<function=",
+    after_name: ">\n",
+    key: ("<parameter=", ">\n"),
+    after_value: "\n</parameter>\n",
+    separator: "",
+    close: "</function>",
+    strings: Strings::Raw,
+    ..HERMES
+};
+
+const GLM: Dialect = Dialect {
+    name: "glm",
+    signature: "<arg_key>",
+    wrapper: ("<tool_call>", "</tool_call>"),
+    open: "",
+    after_name: "",
+    key: ("<arg_key>", "</arg_key><arg_value>"),
+    after_value: "</arg_value>",
+    separator: "",
+    close: "",
+    strings: Strings::Raw,
+    ..HERMES
+};
+
+/// Of two rows whose signatures or tags are both found, the first is taken.
+pub static DIALECTS: [Dialect; 10] = [
+    QWEN_XML,
     Dialect {
-        name: "qwen-xml",
-        signature: "<parameter=",
-        open: "<function=",
-        after_name: ">\n",
-        key: ("<parameter=", ">\n"),
-        after_value: "\n</parameter>\n",
-        separator: "",
-        close: "</function>",
-        strings: Strings::Raw,
-        ..HERMES
+        name: "seed",
+        signature: "<seed:tool_call>",
+        trigger: "<seed:tool_call>",
+        wrapper: ("<seed:tool_call>\n", "\n</seed:tool_call>"),
+        key: ("<parameter=", ">"),
+        after_value: "</parameter>\n",
+        ..QWEN_XML
     },
+    GLM,
     Dialect {
-        name: "glm",
-        signature: "<arg_key>",
-        wrapper: ("<tool_call>", "</tool_call>"),
-        open: "",
-        after_name: "",
-        key: ("<arg_key>", "</arg_key><arg_value>"),
-        after_value: "</arg_value>",
-        separator: "",
-        close: "",
-        strings: Strings::Raw,
-        ..HERMES
+        name: "glm-lines",
+        after_name: "\n",
+        key: ("<arg_key>", "</arg_key>\n<arg_value>"),
+        after_value: "</arg_value>\n",
+        ..GLM
     },
     Dialect {
         name: "minicpm",
@@ -151,6 +173,7 @@ pub static DIALECTS: [Dialect; 8] = [
         after_name: "(",
         key: ("", "="),
         close: ")]",
+        strings: Strings::Python,
         ..HERMES
     },
     HERMES,
@@ -234,9 +257,20 @@ fn wrappers() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 impl Dialect {
-    /// The dialect that a chat template writes, if it knows tools in one of ours.
-    pub fn of_template(template: &str) -> Option<&'static Self> {
-        DIALECTS.iter().find(|dialect| template.contains(dialect.signature))
+    /// The dialect that a chat template writes, if it knows tools in one of ours. Some differ only
+    /// in their spacing, which shows once the template has had to `render` a call.
+    pub fn of_template(
+        source: &str,
+        render: impl Fn(&[Message]) -> Option<String>,
+    ) -> Option<&'static Self> {
+        // Some templates insist on an id of nine characters.
+        let call = ToolCall { id: "1".repeat(9), ..ToolCall::new("t", json!({ "k": "v" })) };
+        let reply = Reply { calls: vec![call.clone()], ..Reply::default() };
+        let rendered = render(&[Message::user("."), Message::Assistant(reply)]).unwrap_or_default();
+        let known = || DIALECTS.iter().filter(|row| source.contains(row.signature));
+        let exact = known().find(|row| rendered.contains(&row.write(&call)));
+        let alike = || known().find(|row| rendered.contains(row.trigger));
+        exact.or_else(alike).or_else(|| known().next())
     }
 
     pub fn write(&self, call: &ToolCall) -> String {
@@ -259,7 +293,15 @@ impl Dialect {
 
     fn write_value(&self, value: &Value) -> String {
         match (value.as_str(), self.strings) {
+            (None, Strings::Python) if value == true => "True".into(),
+            (None, Strings::Python) if value == false => "False".into(),
             (None, _) | (_, Strings::Json) => value.to_string(),
+            (Some(text), Strings::Python) => {
+                let escapes = [("\\", "\\\\"), ("'", "\\'"), ("\n", "\\n"), ("\r", "\\r")];
+                let escape =
+                    |text: String, (plain, escaped): (&str, &str)| text.replace(plain, escaped);
+                format!("'{}'", escapes.into_iter().fold(text.to_owned(), escape))
+            }
             (Some(text), Strings::Between(mark)) => [mark, text, mark].concat(),
             (Some(text), Strings::Cdata) if text.contains(['<', '&', '\n']) => {
                 [CDATA.0, text, CDATA.1].concat()

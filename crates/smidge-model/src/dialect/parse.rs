@@ -32,6 +32,8 @@ pub(super) struct Parser<'a> {
     pub is_cut: bool,
     /// A grammar wrote the reply, so no tag is missing and no value holds its own end.
     pub is_exact: bool,
+    /// The row to try first, since some differ only in their spacing.
+    pub likeliest: Option<&'a Dialect>,
     /// Cleared once markup within a value has turned out not to be balanced.
     pub trusts_nesting: bool,
 }
@@ -44,7 +46,8 @@ impl Dialect {
             return None;
         }
         let (prose, rest) = reply.split_at(reply.find(self.trigger)?);
-        let mut parser = Parser { is_exact: true, ..Parser::new(rest, tools, true) };
+        let mut parser =
+            Parser { is_exact: true, likeliest: Some(self), ..Parser::new(rest, tools, true) };
         let mut calls = Vec::new();
         while !parser.is_at_end() {
             calls.extend(parser.calls(true).ok()?);
@@ -56,14 +59,17 @@ impl Dialect {
 
 impl<'a> Parser<'a> {
     pub(super) fn new(rest: &'a str, tools: &'a [ToolSpec], is_cut: bool) -> Self {
-        Self { rest, tools, is_cut, is_exact: false, trusts_nesting: true }
+        Self { rest, tools, is_cut, is_exact: false, likeliest: None, trusts_nesting: true }
     }
 
     /// One call, or one list of calls. Unless it `is_marked` as a call, it has to look like one.
     pub(super) fn calls(&mut self, is_marked: bool) -> Result<Vec<ToolCall>, Fault> {
-        let mut expected_close = "";
-        while let Some((_, close)) = wrappers().find(|(open, _)| self.eat(open)) {
-            expected_close = close;
+        let (mut opened, mut expected_close) = ("", "");
+        while let Some(wrapper) = wrappers().find(|(open, _)| self.eat(open)) {
+            (opened, expected_close) = wrapper;
+        }
+        if !self.is_exact {
+            self.likeliest = rows().find(|row| !opened.is_empty() && row.trigger == opened);
         }
         self.rest = after_functools(self.rest.trim_start()).unwrap_or(self.rest);
         let is_fenced = self.eat_fence();
@@ -155,7 +161,7 @@ impl<'a> Parser<'a> {
             rest.strip_prefix(':').map(|rest| rest.trim_start_matches(char::is_numeric));
         self.rest = unnumbered.unwrap_or(rest);
         let mut ends = rows().map(|row| row.after_name.trim_matches(['"', '{', '(']));
-        ends.any(|end| !end.is_empty() && self.eat(end));
+        ends.any(|end| !end.trim().is_empty() && self.eat(end));
         Some(name)
     }
 

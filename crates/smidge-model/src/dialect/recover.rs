@@ -8,8 +8,9 @@ use super::scan::{self, Scope};
 use super::{TURN_ENDS, literal, mend};
 use crate::Finish;
 
-const THINKING_TAGS: [(&str, &str); 6] = [
+const THINKING_TAGS: [(&str, &str); 7] = [
     ("<think>", "</think>"),
+    ("<seed:think>", "</seed:think>"),
     ("<thinking>", "</thinking>"),
     ("<|START_THINKING|>", "<|END_THINKING|>"),
     ("[THINK]", "[/THINK]"),

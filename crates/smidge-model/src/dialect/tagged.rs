@@ -18,8 +18,10 @@ impl<'a> Parser<'a> {
         spec: Option<&ToolSpec>,
     ) -> Result<Map<String, Value>, Fault> {
         let mut args = Map::new();
-        while let Some((row, (key, rest))) =
-            rows().filter(|row| row.has_tags()).find_map(|row| Some((row, row.key_at(self.rest)?)))
+        while let Some((row, (key, rest))) = self
+            .likeliest
+            .and_then(|row| self.key_of(row))
+            .or_else(|| rows().find_map(|row| self.key_of(row)))
         {
             self.rest = rest;
             let is_due = |next: &str| {
@@ -38,6 +40,11 @@ impl<'a> Parser<'a> {
             Fault::Malformed if starts_marked(self.rest.trim_start()) => Ok(args),
             fault => Err(fault),
         }
+    }
+
+    /// `row` if one of its keys comes next, with that key and what follows its tag.
+    fn key_of<'r>(&self, row: &'r Dialect) -> Option<(&'r Dialect, (&'a str, &'a str))> {
+        row.has_tags().then(|| Some((row, row.key_at(self.rest)?)))?
     }
 
     /// `is_due` tells whether a key is one that the call still lacks.

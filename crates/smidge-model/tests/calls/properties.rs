@@ -59,7 +59,7 @@ proptest! {
 
     #[test]
     fn a_grammar_leaves_no_doubt_about_other_markup(
-        call in call_of(&[IN_VALUES, &["\n<parameter=new>\n", "x</parameter>", "<arg_key>new</arg_key><arg_value>"]]),
+        call in call_of(&[IN_VALUES, &["\n<parameter=new>\n", "x</parameter>x", "<arg_key>new</arg_key><arg_value>"]]),
     ) {
         for dialect in &DIALECTS {
             let parsed = dialect.parse(&dialect.write(&call), &tools());
