@@ -3,6 +3,9 @@
 //! A few *lines* each hold one prompt, and *slots* hold the candidates that fork from them. Plain
 //! attention can forget a line's tail at any token. A hybrid model's running state cannot be
 //! rewound, so it goes back only to a *checkpoint*, and a sequence is only ever copied whole.
+//!
+//! llama.cpp may overwrite a cell that has left a sliding window, however many are empty, unless two
+//! sequences share it. So there each sequence has a *shadow* with the same cells, and can be rewound.
 
 mod transfer;
 
@@ -82,7 +85,11 @@ pub(super) struct Cache<'m> {
     lines: Vec<Line>,
     hooks: &'static Hooks,
     cells: usize,
+    /// From a sequence's number to its shadow's, on a model that needs them.
+    shadow_offset: Option<usize>,
     pub is_hybrid: bool,
+    /// Whether a state that was exported can be cut shorter once it is back. It lacks a hybrid
+    /// model's checkpoints, and the keys that have left a sliding window.
     pub can_shorten_imports: bool,
     clock: u64,
 }
@@ -95,23 +102,27 @@ impl<'m> Cache<'m> {
         repacked: Option<&'static Repacked>,
     ) -> Result<Self, Failure> {
         let (is_hybrid, lines) = (is_hybrid(model), lines(model));
+        let (sequences, has_window) = (lines + plan.width, transfer::has_sliding_window(model));
+        // A hybrid model needs none, since its checkpoints hold the window.
+        let shadow_offset = (has_window && !is_hybrid).then_some(sequences);
         let (hooks, parameters) = Hooks::install(parameters, repacked);
         let parameters = parameters
             .with_n_ctx(NonZeroU32::new(plan.cells as u32))
             .with_n_batch(MAX_BATCH as u32)
             .with_n_ubatch(MAX_BATCH as u32)
-            .with_n_seq_max((lines + plan.width) as u32)
+            .with_n_seq_max((sequences + shadow_offset.unwrap_or(0)) as u32)
             // Sequences then share the cells of a common prefix, and copying one is free.
             .with_kv_unified(true)
             .with_swa_full(true);
         Ok(Self {
             context: model.new_context(backend(), parameters)?,
-            batch: LlamaBatch::new(MAX_BATCH, 1),
+            batch: LlamaBatch::new(MAX_BATCH, 2),
             lines: vec![Line::default(); lines],
             hooks,
             cells: plan.cells,
+            shadow_offset,
             is_hybrid,
-            can_shorten_imports: transfer::can_shorten_imports(model),
+            can_shorten_imports: !has_window && !is_hybrid,
             clock: 0,
         })
     }
@@ -260,7 +271,8 @@ impl<'m> Cache<'m> {
         if let Some(state) = checkpoint.and_then(|point| point.state.as_ref()) {
             self.context.state_seq_set(state, (self.lines.len() + slot) as i32)?;
         }
-        let kept = if self.is_hybrid { checkpoint.map_or(0, |point| point.length) } else { length };
+        let is_reachable = self.can_cut(line, length);
+        let kept = if is_reachable { length } else { checkpoint.map_or(0, |point| point.length) };
         self.shorten(slot, kept)?;
         Ok(kept)
     }
@@ -290,9 +302,10 @@ impl<'m> Cache<'m> {
         tokens: &[LlamaToken],
         outputs: usize,
     ) -> Result<(), Failure> {
+        let holders: Vec<_> = self.with_shadow(sequence).collect();
         for (offset, &token) in tokens.iter().enumerate() {
             let has_logits = offset + outputs >= tokens.len();
-            self.batch.add(token, (position + offset) as i32, &[sequence as i32], has_logits)?;
+            self.batch.add(token, (position + offset) as i32, &holders, has_logits)?;
         }
         Ok(())
     }
@@ -315,14 +328,19 @@ impl<'m> Cache<'m> {
 
     /// How many leading tokens of `prompt` can be had from a line without reading them.
     fn reusable(&self, line: usize, prompt: &[LlamaToken]) -> usize {
-        let Line { tokens, checkpoints, floor, .. } = &self.lines[line];
+        let Line { tokens, checkpoints, .. } = &self.lines[line];
         let shared = tokens.iter().zip(prompt).take_while(|(ours, theirs)| ours == theirs).count();
         let checkpoint =
             checkpoints.iter().map(|point| point.length).rfind(|&length| length <= shared);
         // Away from a checkpoint there are no logits, so at least one token must be read.
         let direct = shared.min(prompt.len() - 1);
-        let reachable = (!self.is_hybrid && direct >= *floor) || direct == tokens.len();
+        let reachable = self.can_cut(line, direct) || direct == tokens.len();
         checkpoint.unwrap_or(0).max(if reachable { direct } else { 0 })
+    }
+
+    /// Whether a line can go back to `length` without a checkpoint.
+    fn can_cut(&self, line: usize, length: usize) -> bool {
+        !self.is_hybrid && length >= self.lines[line].floor
     }
 
     fn rewind(&mut self, line: usize, length: usize) -> Result<(), Failure> {
@@ -341,11 +359,25 @@ impl<'m> Cache<'m> {
 
     fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
         self.forget(to, 0)?;
-        Ok(self.context.kv_cache_seq_cp(from as i32, to as i32, None, None)?)
+        self.share(from, to)
+    }
+
+    fn share(&mut self, from: usize, to: usize) -> Result<(), Failure> {
+        for to in self.with_shadow(to).filter(|&to| to != from as i32) {
+            self.context.kv_cache_seq_cp(from as i32, to, None, None)?;
+        }
+        Ok(())
     }
 
     fn forget(&mut self, sequence: usize, from: usize) -> Result<(), Failure> {
-        Ok(self.context.kv_cache_seq_rm(sequence as i32, Some(from as u32), None)?)
+        for sequence in self.with_shadow(sequence) {
+            self.context.kv_cache_seq_rm(sequence, Some(from as u32), None)?;
+        }
+        Ok(())
+    }
+
+    fn with_shadow(&self, sequence: usize) -> impl Iterator<Item = i32> + use<> {
+        std::iter::once(0).chain(self.shadow_offset).map(move |offset| (sequence + offset) as i32)
     }
 
     /// Shared prefixes count twice, which errs on the safe side.

@@ -9,13 +9,9 @@ use crate::machine;
 
 const WHOLE: LlamaStateSeqFlags = LlamaStateSeqFlags::empty();
 
-/// Whether a state that was exported can be cut shorter once it is back. It lacks a hybrid model's
-/// checkpoints, and the keys that have left a sliding window.
-pub(super) fn can_shorten_imports(model: &LlamaModel) -> bool {
+pub(super) fn has_sliding_window(model: &LlamaModel) -> bool {
     // SAFETY: the binding's model is a transparent wrapper of this pointer.
-    let sliding_window =
-        unsafe { llama_cpp_sys_2::llama_model_n_swa(*std::ptr::from_ref(model).cast()) };
-    sliding_window == 0 && !model.is_hybrid() && !model.is_recurrent()
+    unsafe { llama_cpp_sys_2::llama_model_n_swa(*std::ptr::from_ref(model).cast()) > 0 }
 }
 
 impl Cache<'_> {
@@ -73,6 +69,8 @@ impl Cache<'_> {
         if !unsafe { self.context.state_seq_set_data_ext(state, line as i32, WHOLE) } {
             return self.forget(line, 0);
         }
+        // Its shadow needs the cells too.
+        self.share(line, line)?;
         let floor = if self.can_shorten_imports { 0 } else { tokens.len() };
         self.lines[line] = Line { tokens: tokens.to_vec(), floor, ..Line::default() };
         self.release(line);
