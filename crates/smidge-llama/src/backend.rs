@@ -9,8 +9,6 @@ use llama_cpp_2::llama_backend::LlamaBackend;
 pub(crate) fn backend() -> &'static LlamaBackend {
     static BACKEND: OnceLock<LlamaBackend> = OnceLock::new();
     BACKEND.get_or_init(|| {
-        #[cfg(target_os = "linux")]
-        crate::worker::pages::install();
         // Left without a backend, llama.cpp would run any that it finds in the current folder.
         if cfg!(feature = "portable") && load_best_for_this_cpu().is_none() {
             panic!("smidge's lib folder has no backend for this CPU; install smidge again");

@@ -5,8 +5,10 @@ use std::fs::{self, DirBuilder, OpenOptions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,15 @@ use crate::wire::{self, Order, Report};
 const POLL: Duration = Duration::from_millis(10);
 /// How long to leave a worker that another smidge is starting, before trying again ourselves.
 const RIVAL_WAIT: Duration = Duration::from_millis(200);
+const KERNELS_VARIABLE: &str = "SMIDGE_KERNELS";
+
+/// The models whose worker has crashed. From then on, this process runs them without the kernels.
+static CRASHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Whether workers are to patch llama.cpp, as they do unless `SMIDGE_KERNELS` is `off`.
+pub fn wants_kernels() -> bool {
+    std::env::var_os(KERNELS_VARIABLE).is_none_or(|value| value != "off")
+}
 
 /// What sets one worker apart from another.
 #[derive(Debug, Clone, Hash, Serialize, Deserialize)]
@@ -33,13 +44,23 @@ pub struct WorkerConfig {
     pub embeds: bool,
 }
 
+impl WorkerConfig {
+    fn has_kernels(&self) -> bool {
+        wants_kernels() && !CRASHED.lock().unwrap().contains(&self.model)
+    }
+
+    fn give_up_kernels(&self) {
+        CRASHED.lock().unwrap().push(self.model.clone());
+    }
+}
+
 /// A worker's one argument.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Assignment {
     pub config: WorkerConfig,
     pub socket: PathBuf,
     pub snapshots: OsString,
-    /// Stands for the build and the model's file.
+    /// Stands for the build, its kernels and the model's file.
     pub version: String,
 }
 
@@ -62,8 +83,7 @@ impl Launcher {
         config: &WorkerConfig,
         loading: impl Fn(),
     ) -> Result<Link, Problem> {
-        let socket = self.socket(config)?;
-        let mut child: Option<Child> = None;
+        let (mut socket, mut child) = (self.socket(config)?, None::<Child>);
         loop {
             if let Ok(stream) = UnixStream::connect(&socket).await {
                 // A worker that is dying, or leaving for being idle, still accepts for a moment.
@@ -77,6 +97,8 @@ impl Launcher {
                 Some(child) => child,
                 None => {
                     loading();
+                    // A crash meanwhile has changed it.
+                    socket = self.socket(config)?;
                     self.spawn(config, &socket).map_err(|error| {
                         Problem::model(
                             format!("cannot start the model's worker: {error}"),
@@ -92,6 +114,9 @@ impl Launcher {
                 Ok(Ok(status))
                     if status.code() == Some(wire::NO_ROOM)
                         && self.stop(&Order::StopIfIdle).await? > 0 => {}
+                Ok(Ok(status)) if status.signal().is_some() && config.has_kernels() => {
+                    config.give_up_kernels();
+                }
                 Ok(_) => {
                     let said = starting
                         .wait_with_output()
@@ -126,6 +151,16 @@ impl Launcher {
         Ok(stopped)
     }
 
+    /// Says that a worker has gone within a job. If it crashed, the next one has no kernels.
+    pub(crate) fn note_loss(&self, config: &WorkerConfig) -> &'static str {
+        // A worker that is stopped, or fails in good order, removes its socket.
+        if config.has_kernels() && self.socket(config).is_ok_and(|socket| socket.exists()) {
+            config.give_up_kernels();
+            return "the model's worker died; the next one runs without smidge's kernels";
+        }
+        "the model's worker died"
+    }
+
     pub(crate) fn death(&self, config: &WorkerConfig) -> Problem {
         Problem::model(
             "the model's worker process died",
@@ -154,6 +189,7 @@ impl Launcher {
             // By default a thread spins for milliseconds on one that has lost its core to a test
             // run, which makes the model thirty times slower.
             .env("GOMP_SPINCOUNT", "700")
+            .env(KERNELS_VARIABLE, if config.has_kernels() { "on" } else { "off" })
             .current_dir("/")
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -165,11 +201,16 @@ impl Launcher {
         self.logs.join(config.model.with_extension("log").file_name().unwrap_or_default())
     }
 
-    /// A change to the build or to the model's file gets a new worker, and new snapshots.
+    /// A change to the build, its kernels or the model's file gets a new worker, and new snapshots.
     fn version(&self, config: &WorkerConfig) -> String {
         let version =
             |path: &Path| path.metadata().and_then(|file| Ok((file.len(), file.modified()?))).ok();
-        digest(&(&config.model, version(&config.model), version(&self.program)))
+        digest(&(
+            &config.model,
+            version(&config.model),
+            version(&self.program),
+            config.has_kernels(),
+        ))
     }
 
     fn socket(&self, config: &WorkerConfig) -> Result<PathBuf, Problem> {

@@ -24,7 +24,7 @@ mod wire;
 pub mod worker;
 
 pub use embedded::Embedded;
-pub use launch::{Launcher, WorkerConfig};
+pub use launch::{Launcher, WorkerConfig, wants_kernels};
 pub use models::{Entry, LocalModel, Projector, Store};
 pub use placement::Placement;
 pub use plan::Plan;

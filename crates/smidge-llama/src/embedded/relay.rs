@@ -127,7 +127,7 @@ impl Embedded {
                 }
             }
             open.values_mut().for_each(String::clear);
-            sink.send(Delta::Notice("the model's worker died".into()));
+            sink.send(Delta::Notice(self.launcher.note_loss(&self.config).into()));
             sink.send(Delta::Restarted);
         }
         Err(self.launcher.death(&self.config))

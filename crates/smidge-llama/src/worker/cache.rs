@@ -18,10 +18,9 @@ use llama_cpp_2::context::session::{LlamaStateSeqFlags, SeqState};
 use llama_cpp_2::llama_batch::LlamaBatch;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
+use smidge_kernels::{Hooks, Weights};
 
 use super::Failure;
-use super::hooks::Hooks;
-use super::repacked::Repacked;
 use super::task::Cancellations;
 use crate::Plan;
 use crate::backend::backend;
@@ -79,8 +78,8 @@ pub(super) enum Logits {
     All,
 }
 
-pub(super) struct Cache<'m> {
-    context: LlamaContext<'m>,
+pub(super) struct Cache {
+    context: LlamaContext<'static>,
     batch: LlamaBatch<'static>,
     lines: Vec<Line>,
     hooks: &'static Hooks,
@@ -94,18 +93,16 @@ pub(super) struct Cache<'m> {
     clock: u64,
 }
 
-impl<'m> Cache<'m> {
+impl Cache {
     pub(super) fn new(
-        model: &'m LlamaModel,
+        weights: Weights,
         plan: Plan,
         parameters: LlamaContextParams,
-        repacked: Option<&'static Repacked>,
     ) -> Result<Self, Failure> {
-        let (is_hybrid, lines) = (is_hybrid(model), lines(model));
-        let (sequences, has_window) = (lines + plan.width, transfer::has_sliding_window(model));
+        let (is_hybrid, lines) = (is_hybrid(weights.model()), lines(weights.model()));
+        let (sequences, has_window) = (lines + plan.width, weights.has_sliding_window());
         // A hybrid model needs none, since its checkpoints hold the window.
         let shadow_offset = (has_window && !is_hybrid).then_some(sequences);
-        let (hooks, parameters) = Hooks::install(parameters, repacked);
         let parameters = parameters
             .with_n_ctx(NonZeroU32::new(plan.cells as u32))
             .with_n_batch(MAX_BATCH as u32)
@@ -114,8 +111,9 @@ impl<'m> Cache<'m> {
             // Sequences then share the cells of a common prefix, and copying one is free.
             .with_kv_unified(true)
             .with_swa_full(true);
+        let (context, hooks) = weights.new_context(backend(), parameters)?;
         Ok(Self {
-            context: model.new_context(backend(), parameters)?,
+            context,
             batch: LlamaBatch::new(MAX_BATCH, 2),
             lines: vec![Line::default(); lines],
             hooks,
@@ -200,7 +198,7 @@ impl<'m> Cache<'m> {
     }
 
     /// Appends at most [`MAX_BATCH`] tokens to a line.
-    /// If the job is cancelled meanwhile, the line ends up no longer than it was.
+    /// If the job is cancelled meanwhile, the line may end up no longer than it was.
     pub(super) fn read(
         &mut self,
         line: usize,
@@ -221,7 +219,8 @@ impl<'m> Cache<'m> {
                 Logits::All => tokens.len(),
             },
         )?;
-        let decoded = self.hooks.watching(cancelled, || self.context.decode(&mut self.batch));
+        let decoded =
+            self.hooks.watching(cancelled.watcher(), || self.context.decode(&mut self.batch));
         self.lines[line].tokens.extend(tokens);
         if decoded.is_err() && cancelled.are_all_set() {
             // Some layers have moved their running state on, and some have not.

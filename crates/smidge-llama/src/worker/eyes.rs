@@ -14,34 +14,27 @@ use llama_cpp_2::mtmd::{
     MtmdBitmap, MtmdContext, MtmdContextParams, MtmdInputChunks, MtmdInputText, mtmd_default_marker,
 };
 use llama_cpp_2::token::LlamaToken;
+use smidge_kernels::Weights;
 use smidge_protocol::Problem;
 
 use super::Failure;
 use super::cache::MAX_BATCH;
 use super::candidate::Candidate;
-use super::hooks::Hooks;
-use super::repacked::Repacked;
 use super::task::Task;
 use crate::backend::backend;
 use crate::wire::{Report, Sight};
 
 pub(super) struct Eyes {
-    model: &'static LlamaModel,
+    weights: Weights,
     parameters: LlamaContextParams,
-    repacked: Option<&'static Repacked>,
     window: usize,
     /// Loaded for the first image, and kept with its path.
     projector: Option<(String, MtmdContext)>,
 }
 
 impl Eyes {
-    pub(super) fn new(
-        model: &'static LlamaModel,
-        parameters: LlamaContextParams,
-        repacked: Option<&'static Repacked>,
-        window: usize,
-    ) -> Self {
-        Self { model, parameters, repacked, window, projector: None }
+    pub(super) fn new(weights: Weights, parameters: LlamaContextParams, window: usize) -> Self {
+        Self { weights, parameters, window, projector: None }
     }
 
     /// A failure ends only this task.
@@ -79,19 +72,18 @@ impl Eyes {
         // Where an image's tokens all attend to each other, they must be in one batch.
         let whole = if projector.decode_use_non_causal() { image.total_tokens() } else { 0 };
         let batch = MAX_BATCH.max(whole) as u32;
-        let (hooks, parameters) = Hooks::install(self.parameters.clone(), self.repacked);
-        let parameters = parameters
+        let parameters = (self.parameters.clone())
             .with_n_ctx(NonZeroU32::new(batch.max((total + task.max_tokens) as u32)))
             .with_n_batch(batch)
             .with_n_ubatch(batch);
-        let mut context = self.model.new_context(backend(), parameters)?;
-        hooks.watching(&task.cancelled, || {
+        let (mut context, hooks) = self.weights.new_context(backend(), parameters)?;
+        hooks.watching(task.cancelled.watcher(), || {
             let position = read(&mut context, before, 0)?;
             let position =
                 image.eval_chunks(projector, &mut context, position, 0, batch as i32, false)?;
             let position = read(&mut context, after, position)?;
             task.report(Report::Reading { done: total, total });
-            write(self.model, &mut context, task, position)
+            write(self.weights.model(), &mut context, task, position)
         })
     }
 
@@ -101,7 +93,7 @@ impl Eyes {
             print_timings: false,
             ..MtmdContextParams::default()
         };
-        let projector = MtmdContext::init_from_file(path, self.model, &parameters).ok();
+        let projector = MtmdContext::init_from_file(path, self.weights.model(), &parameters).ok();
         let projector = projector.filter(MtmdContext::support_vision).ok_or_else(|| {
             Problem::model(
                 format!("llama.cpp cannot load {path} as this model's projector"),

@@ -1,6 +1,5 @@
 //! The process that holds a model's weights and cache.
 
-mod attention;
 mod cache;
 mod candidate;
 mod connection;
@@ -8,11 +7,7 @@ mod draft;
 mod embedding;
 mod eyes;
 mod healing;
-mod hooks;
 mod inbox;
-#[cfg(target_os = "linux")]
-pub(crate) mod pages;
-mod repacked;
 mod review;
 mod running;
 mod scheduler;
@@ -32,10 +27,11 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 use rustix::process::{Signal, getpid, kill_process, setsid};
+use smidge_kernels::Weights;
 use smidge_protocol::Problem;
 
 use crate::backend::backend;
-use crate::launch::Assignment;
+use crate::launch::{Assignment, wants_kernels};
 use crate::wire::{self, Description};
 use crate::{Placement, Plan, machine, plan};
 use cache::Cache;
@@ -43,7 +39,6 @@ use connection::{Queue, Service};
 use embedding::Embedder;
 use eyes::Eyes;
 use inbox::{Inbox, Work};
-use repacked::Repacked;
 use scheduler::Scheduler;
 use snapshots::{Shelf, Snapshots};
 
@@ -87,12 +82,16 @@ fn run(argument: &str) -> Result<(), Failure> {
 
     let (plan, placement) =
         Plan::new(&config.model, config.window, machine::memory().free, &machine::gpus())?;
-    let repacked = (plan.keeps_unpacked && !config.embeds).then(|| Repacked::start(HEAD_START));
-    let model = match repacked {
-        Some(_) => repacked::load_as_it_is(&config.model),
-        None => load(&config.model, &placement),
+    let weights = if !wants_kernels() {
+        eprintln!("smidge's kernels are off");
+        Weights::stock(|| load(&config.model, &placement))
+    } else if plan.keeps_unpacked && !config.embeds {
+        Weights::repacked_later(backend(), &config.model, HEAD_START)
+    } else {
+        Weights::patched(|| load(&config.model, &placement))
     };
-    let model: &LlamaModel = Box::leak(Box::new(model.ok_or_else(|| unloadable(&config.model))?));
+    let weights = weights.ok_or_else(|| unloadable(&config.model))?;
+    let model = weights.model();
     let no_room = |failure| {
         Problem::model(
             format!("cannot set up a window of {} tokens: {failure}", plan.window),
@@ -103,14 +102,14 @@ fn run(argument: &str) -> Result<(), Failure> {
     let parameters =
         LlamaContextParams::default().with_n_threads(threads).with_n_threads_batch(threads);
     let description = describe(model, plan);
-    let eyes = Arc::new(Mutex::new(Eyes::new(model, parameters.clone(), repacked, plan.window)));
+    let eyes = Arc::new(Mutex::new(Eyes::new(weights, parameters.clone(), plan.window)));
     let served = if config.embeds {
         let (mut embedder, (sender, requests)) =
             (Embedder::new(model, parameters).map_err(no_room)?, mpsc::channel());
         listen(&socket, Service { model, description, queue: Queue::Embedding(sender), eyes })?;
         embedder.serve(&requests, IDLE)
     } else {
-        let cache = Cache::new(model, plan, parameters, repacked).map_err(no_room)?;
+        let cache = Cache::new(weights, plan, parameters).map_err(no_room)?;
         let (sender, tasks) = mpsc::channel();
         listen(&socket, Service { model, description, queue: Queue::Generation(sender), eyes })?;
         // Some models encode positions differently in a longer window.
@@ -161,13 +160,7 @@ fn listen(socket: &Path, service: Service) -> Result<(), Failure> {
 }
 
 fn load(path: &Path, placement: &Placement) -> Option<LlamaModel> {
-    let load =
-        || placement.apply(|parameters| LlamaModel::load_from_file(backend(), path, parameters));
-    let loaded = cfg_select! {
-        target_os = "linux" => pages::fetched_ahead(load),
-        _ => load(),
-    };
-    loaded.ok()?.ok()
+    placement.apply(|parameters| LlamaModel::load_from_file(backend(), path, parameters)).ok()?.ok()
 }
 
 fn unloadable(path: &Path) -> Problem {

@@ -31,14 +31,14 @@ struct Active {
 
 pub(super) struct Scheduler<'m> {
     model: &'m LlamaModel,
-    cache: Cache<'m>,
+    cache: Cache,
     waiting: VecDeque<Task>,
     active: Vec<Active>,
     slots: Vec<Option<Running>>,
 }
 
 impl<'m> Scheduler<'m> {
-    pub(super) fn new(model: &'m LlamaModel, cache: Cache<'m>, width: usize) -> Self {
+    pub(super) fn new(model: &'m LlamaModel, cache: Cache, width: usize) -> Self {
         let slots = (0..width).map(|_| None).collect();
         Self { model, cache, waiting: VecDeque::new(), active: Vec::new(), slots }
     }

@@ -37,6 +37,12 @@ impl Cancellations {
         (0..self.0.len()).all(|candidate| self.contains(candidate))
     }
 
+    /// [`Cancellations::are_all_set`], for another thread to ask.
+    pub(super) fn watcher(&self) -> impl Fn() -> bool + use<> {
+        let flags = self.clone();
+        move || flags.are_all_set()
+    }
+
     pub(super) fn contains(&self, candidate: usize) -> bool {
         self.0[candidate].load(Ordering::Relaxed)
     }

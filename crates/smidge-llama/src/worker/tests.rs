@@ -14,14 +14,15 @@ use crate::wire::{Job, Piece, Report};
 
 const PLAN: Plan = Plan { window: 1024, cells: 1024, width: 4, keeps_unpacked: false, memory: 0 };
 
-pub(super) static HYBRID: LazyLock<LlamaModel> = LazyLock::new(|| {
+pub(super) static HYBRID: LazyLock<&LlamaModel> = LazyLock::new(|| WEIGHTS.model());
+static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
     crate::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
     tiny_hybrid::write(file.path(), tiny_hybrid::TEMPLATE).unwrap();
-    load(file.path(), &Placement::default()).unwrap()
+    Weights::patched(|| load(file.path(), &Placement::default())).unwrap()
 });
 
-pub(super) fn cache() -> Cache<'static> {
+pub(super) fn cache() -> Cache {
     // In 16 bits, rounding differs with the batching and would hide a small fault.
     let exact = LlamaContextParams::default()
         .with_n_threads(1)
@@ -29,7 +30,7 @@ pub(super) fn cache() -> Cache<'static> {
         .with_flash_attention_policy(llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED)
         .with_type_k(KvCacheType::F32)
         .with_type_v(KvCacheType::F32);
-    Cache::new(&HYBRID, PLAN, exact, None).unwrap()
+    Cache::new(*WEIGHTS, PLAN, exact).unwrap()
 }
 
 /// Runs jobs side by side, and returns each one's reports.

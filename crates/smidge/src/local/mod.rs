@@ -135,6 +135,7 @@ pub(crate) fn examine_build(
     smidge_llama::silence_llama_cpp();
     let unused = machine::unused_instructions();
     facts.push(("instructions", machine::instructions().join(" ")));
+    facts.push(("kernels", if smidge_llama::wants_kernels() { "on" } else { "off" }.into()));
     facts.push(("threads", settings.threads.unwrap_or_else(machine::threads).to_string()));
     facts.push(("memory", free_of(machine::memory())));
     facts.push(("gpus", describe_gpus()));

@@ -1,7 +1,6 @@
 //! Takes a line's state out of the cache as bytes, and puts such bytes back.
 
 use llama_cpp_2::context::session::LlamaStateSeqFlags;
-use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 
 use super::{Cache, Failure, Line};
@@ -9,12 +8,7 @@ use crate::machine;
 
 const WHOLE: LlamaStateSeqFlags = LlamaStateSeqFlags::empty();
 
-pub(super) fn has_sliding_window(model: &LlamaModel) -> bool {
-    // SAFETY: the binding's model is a transparent wrapper of this pointer.
-    unsafe { llama_cpp_sys_2::llama_model_n_swa(*std::ptr::from_ref(model).cast()) > 0 }
-}
-
-impl Cache<'_> {
+impl Cache {
     /// How many leading `tokens` a longer prompt would not have to read, and the line with them.
     pub(in crate::worker) fn held(&self, tokens: &[LlamaToken]) -> (usize, usize) {
         let longer = [tokens, &[LlamaToken(-1)]].concat();

@@ -23,7 +23,7 @@ const TILED_FROM: i64 = 24;
 /// A tensor's repacked copy, which is null until that is whole.
 type Twin = Arc<AtomicPtr<ggml_tensor>>;
 
-pub(super) struct Repacked {
+pub(crate) struct Repacked {
     /// By the address of the file's tensor.
     twins: Mutex<HashMap<usize, Twin>>,
     orders: Sender<Order>,
@@ -35,13 +35,12 @@ struct Order {
     twin: Twin,
 }
 
-// SAFETY: a worker's weights and ggml's layouts live for ever, and never change.
+// SAFETY: `Weights` and ggml's layouts live for ever, and never change.
 unsafe impl Send for Order {}
 
 /// Loads a model onto the CPU, and repacks nothing.
-pub(super) fn load_as_it_is(path: &Path) -> Option<LlamaModel> {
+pub(crate) fn load_as_it_is(path: &Path) -> Option<LlamaModel> {
     let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-    crate::backend::backend();
     // SAFETY: the binding's type, in the pinned version, is this pointer, which it frees. It offers
     // no other way to this parameter.
     unsafe {
@@ -56,7 +55,7 @@ pub(super) fn load_as_it_is(path: &Path) -> Option<LlamaModel> {
 
 impl Repacked {
     /// The thread lets the first batches have the cores for `head_start`.
-    pub(super) fn start(head_start: Duration) -> &'static Self {
+    pub(crate) fn start(head_start: Duration) -> &'static Self {
         let (orders, inbox) = mpsc::channel::<Order>();
         std::thread::spawn(move || {
             while let Ok(first) = inbox.recv() {
@@ -70,7 +69,7 @@ impl Repacked {
     }
 
     /// If `node` multiplies with the file's weights, gives it their twin where that is faster.
-    pub(super) fn take_over(&self, node: &mut ggml_tensor) -> Option<()> {
+    pub(crate) fn take_over(&self, node: &mut ggml_tensor) -> Option<()> {
         if ![ggml::GGML_OP_MUL_MAT, ggml::GGML_OP_MUL_MAT_ID].contains(&node.op) {
             return None;
         }
@@ -154,10 +153,7 @@ mod tests {
     fn a_small_batch_gets_the_twin_and_the_same_product() {
         const ROWS: usize = 32;
         const COLUMNS: usize = 256;
-        crate::backend::backend();
-        if !crate::machine::has_fast_tiles() {
-            return eprintln!("skipped: on this CPU, llama.cpp repacks at loading");
-        }
+        let _backend = llama_cpp_2::llama_backend::LlamaBackend::init().unwrap();
         let mut random = fastrand::Rng::with_seed(1);
         let numbers: Vec<_> = (0..ROWS * COLUMNS).map(|_| random.f32() - 0.5).collect();
         let repacked = Repacked::start(Duration::ZERO);
@@ -182,6 +178,9 @@ mod tests {
                 (*batch).data.cast::<f32>().copy_from(numbers.as_ptr(), COLUMNS * tokens as usize);
                 ggml::ggml_mul_mat(context, weights, batch)
             });
+            if layout_for(&*small, &*weights).is_none() {
+                return eprintln!("skipped: llama.cpp has no other layout for this CPU");
+            }
             let graph = ggml::ggml_new_graph(context);
             ggml::ggml_build_forward_expand(graph, small);
             let product = || {

@@ -14,11 +14,11 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 const LANES: usize = 16;
-pub const HEAD_SIZES: [usize; 3] = [64, 128, 256];
+pub(super) const HEAD_SIZES: [usize; 3] = [64, 128, 256];
 
 /// One vector for each row and head. The strides count elements.
 #[derive(Clone, Copy)]
-pub struct Vectors<'a, T> {
+pub(super) struct Vectors<'a, T> {
     pub data: &'a [T],
     pub rows: usize,
     pub heads: usize,
@@ -26,20 +26,20 @@ pub struct Vectors<'a, T> {
     pub head_stride: usize,
 }
 
-pub struct Attention<'a> {
+pub(super) struct Attention<'a> {
     /// A row for each token.
     pub queries: Vectors<'a, f32>,
     /// A row for each cell of the cache. Neighbouring query heads may share a head here.
     pub keys: Vectors<'a, f16>,
     pub values: Vectors<'a, f16>,
-    /// For each token in turn, one entry a cell: minus infinity if the token cannot see it, else 0.
+    /// For each token in turn, one entry a cell: what is added to its score.
+    /// It is minus infinity if the token cannot see the cell.
     pub mask: &'a [f16],
     /// One of [`HEAD_SIZES`].
     pub head_size: usize,
     pub scale: f32,
 }
 
-/// Not generic, so that the work is compiled here, optimised even in a debug build.
 type Write<'w> = &'w mut dyn FnMut(usize, usize, &[f32]);
 
 /// A softmax-weighted sum that takes in a block of cells at a time.
@@ -49,6 +49,14 @@ struct Sum<S: Simd, const N: usize> {
     weights: f32x16<S>,
     /// The highest score so far, to which all weights are relative.
     highest: f32,
+}
+
+/// One token's mask for [`LANES`] cells.
+#[derive(Clone, Default)]
+struct View {
+    /// A bit for each cell that it sees.
+    visible: u16,
+    biases: [f32; LANES],
 }
 
 /// The keys and values of [`LANES`] cells, for one head.
@@ -61,7 +69,7 @@ struct Block<const N: usize> {
 
 impl Attention<'_> {
     /// Passes the result for each token and each of `heads` to `write(token, head, vector)`.
-    pub fn compute(&self, heads: Range<usize>, write: Write) {
+    pub(super) fn compute(&self, heads: Range<usize>, write: Write) {
         dispatch!(Level::new(), simd => match self.head_size {
             _ if heads.is_empty() => {}
             64 => self.compute_sized::<_, 4>(simd, heads, write),
@@ -82,14 +90,13 @@ impl Attention<'_> {
             .collect();
         let empty = [[[0.0; LANES]; N]; LANES];
         let mut blocks = vec![Block { keys: empty, values: empty }; cached_heads.len()];
-        let mut visible = vec![0; tokens];
+        let mut views = vec![View::default(); tokens];
 
         for first in (0..cells).step_by(LANES) {
-            for (mask, visible) in self.mask.chunks(cells).zip(&mut visible) {
-                let entries = mask[first..cells.min(first + LANES)].iter().enumerate();
-                *visible = entries.map(|(at, entry)| u16::from(entry.is_finite()) << at).sum();
+            for (mask, view) in self.mask.chunks(cells).zip(&mut views) {
+                view.set(&mask[first..cells.min(first + LANES)]);
             }
-            for cell in members(visible.iter().fold(0, |any, visible| any | visible)) {
+            for cell in members(views.iter().fold(0, |any, view| any | view.visible)) {
                 for (head, block) in cached_heads.clone().zip(&mut blocks) {
                     widen(self.keys.at(first + cell, head), &mut block.keys[cell]);
                     widen(self.values.at(first + cell, head), &mut block.values[cell]);
@@ -97,8 +104,8 @@ impl Attention<'_> {
             }
             for (head, sums) in heads.clone().zip(sums.chunks_mut(tokens)) {
                 let block = &blocks[head / group - cached_heads.start];
-                for (sum, &visible) in sums.iter_mut().zip(&visible).filter(|pair| *pair.1 != 0) {
-                    sum.add(simd, block, visible);
+                for (sum, view) in sums.iter_mut().zip(&views).filter(|pair| pair.1.visible != 0) {
+                    sum.add(simd, block, view);
                 }
             }
         }
@@ -116,6 +123,17 @@ impl<'a, T> Vectors<'a, T> {
     }
 }
 
+impl View {
+    #[inline(always)]
+    fn set(&mut self, mask: &[f16]) {
+        let bits = mask.iter().enumerate().map(|(at, entry)| u16::from(entry.is_finite()) << at);
+        self.visible = bits.sum();
+        if self.visible != 0 {
+            mask.convert_to_f32_slice(&mut self.biases[..mask.len()]);
+        }
+    }
+}
+
 impl<S: Simd, const N: usize> Sum<S, N> {
     #[simd]
     fn new(simd: S, query: &[f32], scale: f32) -> Self {
@@ -129,14 +147,14 @@ impl<S: Simd, const N: usize> Sum<S, N> {
     }
 
     #[inline(always)]
-    fn add(&mut self, simd: S, block: &Block<N>, visible: u16) {
+    fn add(&mut self, simd: S, block: &Block<N>, view: &View) {
         let (mut scores, mut highest) = ([f32::MIN; LANES], self.highest);
-        for cell in members(visible) {
+        for cell in members(view.visible) {
             let mut products = f32x16::splat(simd, 0.0);
             for (query, key) in self.query.iter().zip(&block.keys[cell]) {
                 products = query.mul_add(*key, products);
             }
-            scores[cell] = products.reduce_sum();
+            scores[cell] = products.reduce_sum() + view.biases[cell];
             highest = highest.max(scores[cell]);
         }
         let mut weighted = self.weighted;
@@ -150,7 +168,7 @@ impl<S: Simd, const N: usize> Sum<S, N> {
         // The floor keeps the weights clear of subnormal numbers, which are slow.
         let weights = exp(simd, (f32x16::load_array(simd, scores) - highest).max(-60.0));
         self.weights += weights;
-        for cell in members(visible) {
+        for cell in members(view.visible) {
             let weight = f32x16::splat(simd, weights.as_array()[cell]);
             for (part, value) in weighted.iter_mut().zip(&block.values[cell]) {
                 *part = weight.mul_add(*value, *part);
@@ -199,7 +217,7 @@ mod tests {
         for cell in (0..keys.rows).filter(|cell| mask[token * keys.rows + cell].is_finite()) {
             let pairs = queries.at(token, head).iter().zip(keys.at(cell, cached)).take(*head_size);
             let score: f32 = pairs.map(|(query, key)| query * key.to_f32()).sum();
-            let weight = f64::from(score * scale).exp();
+            let weight = (f64::from(score * scale) + mask[token * keys.rows + cell].to_f64()).exp();
             total += weight;
             for (sum, value) in sum.iter_mut().zip(values.at(cell, cached)) {
                 *sum += weight * value.to_f64();
@@ -217,7 +235,8 @@ mod tests {
             let (cached_heads, seen) = (random.usize(1..4), random.f32());
             let heads = cached_heads * random.usize(1..4);
             let mask: Vec<_> = (0..tokens * cells)
-                .map(|_| if random.f32() < seen { f16::ZERO } else { f16::NEG_INFINITY })
+                .map(|_| if random.f32() < seen { -random.f32() } else { f32::NEG_INFINITY })
+                .map(f16::from_f32)
                 .collect();
             let mut numbers = |count| -> Vec<f32> {
                 (0..count * head_size).map(|_| random.f32() * 8.0 - 4.0).collect()

@@ -1,0 +1,130 @@
+//! Has llama.cpp's threads run our own [`kernel`] for small batches on the CPU.
+
+mod kernel;
+
+use std::ffi::{c_int, c_void};
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use half::f16;
+use llama_cpp_sys_2::{self as ggml, ggml_tensor};
+
+use kernel::{Attention, HEAD_SIZES, Vectors};
+
+/// From this many tokens on, llama.cpp has a tiled routine that is faster.
+const TILED_FROM: i64 = 64;
+/// ggml's name for as many tasks as there are threads.
+const ALL_THREADS: c_int = -1;
+/// An attention node's parameters are its scale, a bias, a cap, and two hints that change no result.
+const KNOWN_PARAMETERS: usize = 5;
+
+/// Turns an attention node into one of ggml's custom operations, with the same inputs and output.
+pub(crate) fn take_over(node: &mut ggml_tensor) {
+    // The operation's parameters are about to be overwritten, so the scale rides along.
+    if is_supported(node)
+        && let Some(custom) = custom_operation(node.op_params[0].cast_unsigned())
+    {
+        (node.op, node.op_params) = (custom.op, custom.op_params);
+    }
+}
+
+fn custom_operation(scale: u32) -> Option<ggml_tensor> {
+    let memory = ggml::ggml_init_params {
+        mem_size: 4 * size_of::<ggml_tensor>(),
+        mem_buffer: ptr::null_mut(),
+        no_alloc: true,
+    };
+    let (kind, inputs, work) = (ggml::GGML_TYPE_F32, ptr::null_mut(), Some(compute as _));
+    let data = ptr::without_provenance_mut(scale as usize);
+    // SAFETY: the context has room for the one tensor, which is read before the context goes.
+    unsafe {
+        let context = NonNull::new(ggml::ggml_init(memory))?.as_ptr();
+        let made =
+            ggml::ggml_custom_4d(context, kind, 1, 1, 1, 1, inputs, 0, work, ALL_THREADS, data);
+        let custom = made.as_ref().copied();
+        ggml::ggml_free(context);
+        custom
+    }
+}
+
+/// The queries, keys, values and mask of an attention node that has no other input, such as sinks.
+fn inputs(node: &ggml_tensor) -> Option<[&ggml_tensor; 4]> {
+    // SAFETY: a node's inputs are null, or live as long as it does.
+    let input = |at: usize| unsafe { node.src[at].as_ref() };
+    let known = [input(0)?, input(1)?, input(2)?, input(3)?];
+    node.src[known.len()..].iter().all(|other| other.is_null()).then_some(known)
+}
+
+fn is_supported(node: &ggml_tensor) -> bool {
+    let (ggml::GGML_OP_FLASH_ATTN_EXT, Some([queries, keys, values, mask])) =
+        (node.op, inputs(node))
+    else {
+        return false;
+    };
+    let ([head_size, tokens, heads, streams], cells) = (queries.ne, keys.ne[1]);
+    let has_plain_parameters = node.op_params[1..3] == [0, 0]
+        && node.op_params[KNOWN_PARAMETERS..].iter().all(|&unknown| unknown == 0);
+    // SAFETY: it only reads the tensor's sizes.
+    let is_packed = |tensor: &ggml_tensor| unsafe { ggml::ggml_is_contiguous(tensor) };
+    has_plain_parameters
+        && [queries, node].iter().all(|it| has_vectors::<f32>(it, ggml::GGML_TYPE_F32))
+        && [keys, values, mask].iter().all(|it| has_vectors::<f16>(it, ggml::GGML_TYPE_F16))
+        && is_packed(node)
+        && is_packed(mask)
+        && node.ne == [head_size, heads, tokens, 1]
+        && keys.ne == values.ne
+        && [keys.ne[0], heads % keys.ne[2], streams] == [head_size, 0, 1]
+        && [mask.ne[0], mask.ne[2]] == [cells, 1]
+        && mask.ne[1] >= tokens
+        && HEAD_SIZES.contains(&(head_size as usize))
+        && tokens < TILED_FROM
+}
+
+/// Whether each row is a run of `T`, which ggml calls `kind`, and starts at a whole one.
+fn has_vectors<T>(tensor: &ggml_tensor, kind: ggml::ggml_type) -> bool {
+    tensor.type_ == kind
+        && tensor.nb[0] == size_of::<T>()
+        && tensor.nb.iter().all(|stride| stride.is_multiple_of(size_of::<T>()))
+}
+
+unsafe extern "C" fn compute(node: *mut ggml_tensor, thread: c_int, of: c_int, scale: *mut c_void) {
+    // SAFETY: the node is valid, and the threads only read it.
+    let node = unsafe { &*node };
+    let Some([queries, keys, values, mask]) = inputs(node) else { return };
+    // SAFETY: `is_supported` checked the types and the strides.
+    let attention = unsafe {
+        Attention {
+            queries: vectors(queries),
+            keys: vectors(keys),
+            values: vectors(values),
+            mask: vectors(mask).data,
+            head_size: queries.ne[0] as usize,
+            scale: f32::from_bits(scale.addr() as u32),
+        }
+    };
+    let heads = attention.queries.heads;
+    let share = |thread: c_int| heads * thread as usize / of as usize;
+    attention.compute(share(thread)..share(thread + 1), &mut |token, head, vector| {
+        // SAFETY: the output has one such vector for each token and head, and this head is ours.
+        unsafe {
+            let place = node.data.cast::<f32>().add((token * heads + head) * vector.len());
+            place.copy_from_nonoverlapping(vector.as_ptr(), vector.len());
+        }
+    });
+}
+
+/// # Safety
+/// The tensor must be in the CPU's memory, and hold numbers of type `T`.
+unsafe fn vectors<T>(tensor: &ggml_tensor) -> Vectors<'_, T> {
+    // SAFETY: `ggml_nbytes` is the distance to the end of the tensor's last element.
+    let data = unsafe {
+        slice::from_raw_parts(tensor.data.cast(), ggml::ggml_nbytes(tensor) / size_of::<T>())
+    };
+    Vectors {
+        data,
+        rows: tensor.ne[1] as usize,
+        heads: tensor.ne[2] as usize,
+        row_stride: tensor.nb[1] / size_of::<T>(),
+        head_stride: tensor.nb[2] / size_of::<T>(),
+    }
+}

@@ -1,0 +1,74 @@
+//! The two callbacks through which we have a say within a decode.
+
+use std::ffi::c_void;
+use std::sync::Mutex;
+
+use llama_cpp_2::context::params::LlamaContextParams;
+use llama_cpp_2::llama_backend::LlamaBackend;
+use llama_cpp_sys_2::{ggml_tensor, llama_context_params};
+
+use crate::attention;
+use crate::repacked::Repacked;
+
+type Question = Box<dyn Fn() -> bool + Send>;
+
+/// The callbacks of one context.
+pub struct Hooks {
+    is_unwanted: Mutex<Option<Question>>,
+    repacked: Option<&'static Repacked>,
+}
+
+impl Hooks {
+    pub(crate) fn new(repacked: Option<&'static Repacked>) -> &'static Self {
+        Box::leak(Box::new(Self { is_unwanted: Mutex::default(), repacked }))
+    }
+
+    pub(crate) fn install(
+        &'static self,
+        backend: &LlamaBackend,
+        parameters: LlamaContextParams,
+    ) -> LlamaContextParams {
+        let data = std::ptr::from_ref(self).cast_mut().cast();
+        // SAFETY: the binding's type has this struct as a field, and has no room for anything else.
+        let mut raw: llama_context_params = unsafe { std::mem::transmute(parameters) };
+        raw.abort_callback = Some(should_abort);
+        raw.abort_callback_data = data;
+        if !backend.supports_gpu_offload() {
+            raw.cb_eval = Some(before_computing);
+            raw.cb_eval_user_data = data;
+        }
+        // SAFETY: as above.
+        unsafe { std::mem::transmute::<llama_context_params, LlamaContextParams>(raw) }
+    }
+
+    /// A decode within `work`, which can take many seconds, fails as soon as it `is_unwanted`.
+    /// In a stock context it runs to its end.
+    pub fn watching<T>(
+        &self,
+        is_unwanted: impl Fn() -> bool + Send + 'static,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        *self.is_unwanted.lock().unwrap() = Some(Box::new(is_unwanted));
+        let result = work();
+        *self.is_unwanted.lock().unwrap() = None;
+        result
+    }
+}
+
+/// llama.cpp asks this between the steps of a decode.
+unsafe extern "C" fn should_abort(hooks: *mut c_void) -> bool {
+    // SAFETY: `install` set this to `Hooks` that live for ever.
+    let hooks = unsafe { &*hooks.cast::<Hooks>() };
+    hooks.is_unwanted.lock().is_ok_and(|it| it.as_ref().is_some_and(|ask| ask()))
+}
+
+/// llama.cpp shows this each node of its graph before it computes any. False means "do not stop here".
+unsafe extern "C" fn before_computing(node: *mut ggml_tensor, _: bool, hooks: *mut c_void) -> bool {
+    // SAFETY: as above; and nothing else uses the node until this has returned.
+    let (hooks, node) = unsafe { (&*hooks.cast::<Hooks>(), &mut *node) };
+    attention::take_over(node);
+    if let Some(repacked) = hooks.repacked {
+        repacked.take_over(node);
+    }
+    false
+}
