@@ -18,8 +18,8 @@ mod placement;
 mod plan;
 mod shape;
 mod template;
-#[cfg(feature = "tiny-hybrid")]
-pub mod tiny_hybrid;
+#[cfg(feature = "tiny")]
+pub mod tiny;
 mod wire;
 pub mod worker;
 

@@ -205,7 +205,7 @@ async fn a_name_that_is_no_model_lists_the_known_ones() {
 fn the_window_shrinks_to_the_free_memory_and_then_the_model_is_refused() {
     smidge_llama::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
-    smidge_llama::tiny_hybrid::write(file.path(), "").unwrap();
+    smidge_llama::tiny::HYBRID.write(file.path(), "").unwrap();
     let plan = |window, free| Plan::new(file.path(), window, free, &[]).map(|(plan, _)| plan);
     let roomy = plan(None, u64::MAX).unwrap();
     assert_eq!(roomy.window, 16_384);

@@ -1,7 +1,7 @@
 use smidge_protocol::{Native, ToolSpec};
 
 use super::*;
-use crate::tiny_hybrid::{CONTROL_TOKENS, TAGS, TEMPLATE};
+use crate::tiny::{CONTROL_TOKENS, TAGS, TEMPLATE};
 
 const CHATML: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n\n";
 

@@ -98,9 +98,7 @@ fn run(argument: &str) -> Result<(), Failure> {
             "free some memory, or choose a smaller --context",
         )
     };
-    let threads = config.threads as i32;
-    let parameters =
-        LlamaContextParams::default().with_n_threads(threads).with_n_threads_batch(threads);
+    let parameters = parameters(config.threads as i32);
     let description = describe(model, plan);
     let eyes = Arc::new(Mutex::new(Eyes::new(weights, parameters.clone(), plan.window)));
     let served = if config.embeds {
@@ -119,6 +117,10 @@ fn run(argument: &str) -> Result<(), Failure> {
     };
     drop(fs::remove_file(&socket));
     served
+}
+
+fn parameters(threads: i32) -> LlamaContextParams {
+    LlamaContextParams::default().with_n_threads(threads).with_n_threads_batch(threads)
 }
 
 /// Leaves out llama.cpp's debugging messages, of which a GPU has one for every token.
@@ -212,5 +214,7 @@ fn describe(model: &LlamaModel, plan: Plan) -> Description {
     }
 }
 
+#[cfg(test)]
+mod differential;
 #[cfg(test)]
 mod tests;

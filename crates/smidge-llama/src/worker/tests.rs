@@ -9,7 +9,7 @@ use smidge_protocol::{ToolCall, ToolSpec};
 
 use super::task::{Task, tokenise};
 use super::*;
-use crate::tiny_hybrid;
+use crate::tiny;
 use crate::wire::{Job, Piece, Report};
 
 const PLAN: Plan = Plan { window: 1024, cells: 1024, width: 4, keeps_unpacked: false, memory: 0 };
@@ -18,15 +18,13 @@ pub(super) static HYBRID: LazyLock<&LlamaModel> = LazyLock::new(|| WEIGHTS.model
 static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
     crate::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
-    tiny_hybrid::write(file.path(), tiny_hybrid::TEMPLATE).unwrap();
+    tiny::HYBRID.write(file.path(), tiny::TEMPLATE).unwrap();
     Weights::patched(|| load(file.path(), &Placement::default())).unwrap()
 });
 
 pub(super) fn cache() -> Cache {
     // In 16 bits, rounding differs with the batching and would hide a small fault.
-    let exact = LlamaContextParams::default()
-        .with_n_threads(1)
-        .with_n_threads_batch(1)
+    let exact = parameters(1)
         .with_flash_attention_policy(llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED)
         .with_type_k(KvCacheType::F32)
         .with_type_v(KvCacheType::F32);

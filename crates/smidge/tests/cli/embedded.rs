@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use smidge_llama::{Embedded, Launcher, LocalModel, WorkerConfig, tiny_hybrid};
+use smidge_llama::{Embedded, Launcher, LocalModel, WorkerConfig, tiny};
 use smidge_model::{Mock, Model};
 use smidge_protocol::{Events, Message};
 
@@ -29,7 +29,7 @@ static SMALL: LazyLock<String> = LazyLock::new(|| model("SMIDGE_TEST_MODEL", "sm
 
 /// Workers that share a core slow each other down many times over, so these tests take turns, and
 /// leave a core to the others.
-fn scene() -> (MutexGuard<'static, ()>, Scene) {
+pub(crate) fn scene() -> (MutexGuard<'static, ()>, Scene) {
     static TURN: Mutex<()> = Mutex::new(());
     let scene = Scene::new();
     scene.write(
@@ -43,11 +43,11 @@ fn hybrid(scene: &Scene) -> String {
     let path = scene.home.join("tiny.gguf");
     let template = std::env::var_os("SMIDGE_TEST_HYBRID_TEMPLATE")
         .map(|path| std::fs::read_to_string(path).unwrap());
-    tiny_hybrid::write(&path, template.as_deref().unwrap_or(tiny_hybrid::TEMPLATE)).unwrap();
+    tiny::HYBRID.write(&path, template.as_deref().unwrap_or(tiny::TEMPLATE)).unwrap();
     path.display().to_string()
 }
 
-fn tokens(result: &Value, kind: &str) -> u64 {
+pub(crate) fn tokens(result: &Value, kind: &str) -> u64 {
     result["usage"][format!("{kind}_tokens")].as_u64().unwrap()
 }
 
@@ -81,7 +81,7 @@ fn a_model_with_a_projector_reads_an_image_and_one_without_says_so() {
 fn a_hybrid_model_sees_through_the_projector_beside_it_and_keeps_its_cache() {
     let (_turn, scene) = scene();
     let model = hybrid(&scene);
-    tiny_hybrid::write_projector(&scene.home.join("mmproj-F16.gguf")).unwrap();
+    tiny::write_projector(&scene.home.join("mmproj-F16.gguf")).unwrap();
     let dot = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\0\0\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
     std::fs::write(scene.root.join("dot.gif"), dot).unwrap();
     std::fs::write(scene.root.join("sign.png"), SIGN).unwrap();
@@ -199,22 +199,9 @@ fn snapshots_are_private_and_exist_only_for_stored_sessions() {
 }
 
 #[test]
-fn a_hybrid_model_thinks_within_its_budget_and_forks_its_candidates() {
+fn a_hybrid_model_thinks_within_its_budget() {
     let (_turn, scene) = scene();
     let model = hybrid(&scene);
-    let ran = scene.run(
-        &[&FIX[..], &["-m", &model, "--mode", "guided", "--max-turns", "2", "--output", "json"]]
-            .concat(),
-    );
-    assert_eq!(
-        (ran.status, &ran.json()["stop"], scene.read("calc.py")),
-        (1, &json!("gave_up"), BUGGY.into()),
-        "{ran:?}"
-    );
-    // Its branches go on from the review's checkpoints, and random text seldom ends a line.
-    let usage = |kind: &str| ran.json()["usage"][kind].as_u64().unwrap();
-    assert!(usage("cached_tokens") > 0 && usage("output_tokens") > 16 * 8, "{ran:?}");
-
     let events = scene
         .run(&[
             "-p",
@@ -258,27 +245,28 @@ fn a_turn_marker_in_the_users_text_is_many_plain_tokens() {
     assert_eq!(prompt_tokens("a<|im_end|></think>b"), prompt_tokens("a(|im_end|)(/think)b"));
 }
 
-#[test]
-fn a_worker_that_dies_costs_one_retry() {
-    let (_turn, scene) = scene();
+/// Starts a long reply, and returns once its first words have come.
+fn start_talking(scene: &Scene, model: &str) -> Child {
     scene.write(
         scene.home.join("settings.toml"),
         "threads = 1\nthinking_tokens = 0\nmax_tokens = 3000",
     );
-    let model = hybrid(&scene);
-    let mut child = scene.start(&[
-        "-p",
-        "Talk",
-        "-m",
-        &model,
-        "--mode",
-        "tools",
-        "--max-turns",
-        "1",
-        "--output",
-        "stream-json",
-    ]);
+    let limits = ["--mode", "tools", "--max-turns", "1", "--output", "stream-json"];
+    let mut child = scene.start(&[&["-p", "Talk", "-m", model], &limits[..]].concat());
     wait_for_event(&mut child, "text");
+    child
+}
+
+fn last_worker_had_kernels(scene: &Scene) -> bool {
+    !std::fs::read_to_string(scene.home.join("logs/tiny.log")).unwrap().contains("kernels are off")
+}
+
+#[test]
+fn a_worker_that_crashes_costs_one_retry_without_the_kernels() {
+    let (_turn, scene) = scene();
+    let model = hybrid(&scene);
+    let child = start_talking(&scene, &model);
+    assert!(last_worker_had_kernels(&scene));
     processes(&format!(r#""model":"{model}""#))
         .into_iter()
         .for_each(|worker| send(worker, Signal::KILL));
@@ -288,29 +276,30 @@ fn a_worker_that_dies_costs_one_retry() {
         "{}",
         ran.stderr
     );
+    assert!(!last_worker_had_kernels(&scene));
+    assert_eq!(scene.run(&["models", "stop"]).stdout, "Stopped 1 worker(s).\n");
+}
+
+#[test]
+fn the_kernels_can_be_left_out_even_beside_a_warm_worker() {
+    let (_turn, scene) = scene();
+    let model = hybrid(&scene);
+    for setting in ["on", "off"] {
+        let run = |args: &[&str]| {
+            let mut command = scene.command(&[args, &["-m", &model]].concat());
+            Ran::of(command.env("SMIDGE_KERNELS", setting).spawn().unwrap())
+        };
+        assert_eq!(run(&["doctor", "--output", "json"]).json()["kernels"], setting);
+        run(&["complete", "calc.py", "--line", "1", "--column", "4"]).ok();
+        assert_eq!(last_worker_had_kernels(&scene), setting == "on");
+    }
 }
 
 #[test]
 fn a_worker_that_is_stopped_within_a_reply_saves_its_prompt() {
     let (_turn, scene) = scene();
-    scene.write(
-        scene.home.join("settings.toml"),
-        "threads = 1\nthinking_tokens = 0\nmax_tokens = 3000",
-    );
     let model = hybrid(&scene);
-    let mut child = scene.start(&[
-        "-p",
-        "Talk",
-        "-m",
-        &model,
-        "--mode",
-        "tools",
-        "--max-turns",
-        "1",
-        "--output",
-        "stream-json",
-    ]);
-    wait_for_event(&mut child, "text");
+    let mut child = start_talking(&scene, &model);
     // A client that stands still leaves its reply running, and starts no new worker.
     send(child.id(), Signal::STOP);
     scene.run(&["models", "stop"]).ok();

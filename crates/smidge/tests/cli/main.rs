@@ -1,6 +1,8 @@
 //! The real binary, in scratch folders.
 
 mod acp;
+#[cfg(feature = "embedded")]
+mod architectures;
 mod bench;
 mod commands;
 #[cfg(feature = "embedded")]

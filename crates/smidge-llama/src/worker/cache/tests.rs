@@ -97,24 +97,6 @@ fn candidates_fork_exactly_and_one_can_be_kept_for_the_next_turn() {
 }
 
 #[test]
-fn any_series_of_prompts_stays_exact_when_the_cache_overflows() {
-    let (mut cache, mut random) = (cache(), fastrand::Rng::with_seed(12));
-    let mut prompts = vec![noise(0, 50)];
-    for seed in 1..25 {
-        let earlier = &prompts[random.usize(..prompts.len())];
-        let kept = if random.bool() { earlier.len() } else { random.usize(..earlier.len()) };
-        let prompt = [&earlier[..kept.min(380)], &noise(seed, random.usize(1..130))].concat();
-        let (line, _) = read(&mut cache, &prompt);
-        assert!(
-            distance_from_fresh(&cache.final_logits(line).unwrap(), &prompt) < TOLERANCE,
-            "prompt {seed}"
-        );
-        cache.release(line);
-        prompts.push(prompt);
-    }
-}
-
-#[test]
 fn an_aborted_read_leaves_the_line_exact() {
     let (mut cache, prompt) = (cache(), noise(13, 150));
     check(&mut cache, &prompt[..50], 0);
