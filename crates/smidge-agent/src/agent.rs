@@ -152,7 +152,7 @@ impl Agent {
             return problem.into();
         }
         let interruption = self.interruption(task, began);
-        let mut run = Run::new(&bench, &self.models, &mut self.conversation, task);
+        let mut run = Run::new(&bench, &self.models, &mut self.conversation, task, began);
         // Dropping the work stops the model, kills its commands and restores any trial.
         let ending: Result<Ending, Problem> = tokio::select! {
             biased;
@@ -162,7 +162,7 @@ impl Agent {
         if task.as_patch {
             bench.stop_processes().await;
         }
-        let (ending, plan) = (run.settle_attempts().and(ending), run.plan.take());
+        let (ending, plan) = (run.settle_attempts(ending).await, run.plan.take());
         // With a test command, success always means that it passes.
         let has_no_failure =
             run.users_test().is_none() || run.last_test.as_ref().is_some_and(TestRun::passed);

@@ -1,15 +1,17 @@
-//! What follows when one way of working fails: a fresh attempt, or a guided search.
+//! What follows when one way of working fails: a fresh attempt, or the other way.
 
 use std::sync::atomic::Ordering;
 
 use smidge_guided::Finding;
 use smidge_protocol::{Mode, Permissions, Problem, Stop};
-use smidge_tools::{Baseline, TestRun, problem};
+use smidge_tools::{Baseline, TestRun, clip_middle, problem};
 use smidge_workspace::history::Aside;
 
 use crate::route::{Chosen, Route};
 use crate::run::{Ending, Run};
-use crate::tool_loop;
+use crate::{PROMPTS, tool_loop};
+
+const NEAREST_BYTES: usize = 900;
 
 /// What earlier tries leave to be settled, however the work ends.
 #[derive(Default)]
@@ -17,6 +19,8 @@ pub(crate) struct Earlier {
     iterations: usize,
     /// The tool loop's changes and their test run, while a search tries to do without them.
     displaced: Option<(Aside, TestRun)>,
+    /// Why guided work was stuck, while the tool loop goes on from there.
+    stuck: Option<String>,
 }
 
 impl Run<'_> {
@@ -39,7 +43,7 @@ impl Run<'_> {
         let mut ending = loop {
             let ending = match mode {
                 Mode::Guided => self.guided(chosen, task, intent).await?,
-                _ => tool_loop::run(self, chosen).await?,
+                _ => tool_loop::run(self, chosen, None).await?,
             };
             let has_failed = matches!(ending.stop, Stop::GaveUp | Stop::Stalled | Stop::MaxTurns);
             // A commit cannot be taken back, so no later attempt would start afresh.
@@ -70,6 +74,25 @@ impl Run<'_> {
             ending.summary += &format!("\nThat was attempt {attempt} of {attempts}.");
         }
         Ok(ending)
+    }
+
+    /// Runs the tool loop after guided work got stuck, on what that has learned.
+    pub(crate) async fn go_on_with_tools(
+        &mut self,
+        chosen: &Chosen,
+        reason: String,
+    ) -> Result<Ending, Problem> {
+        self.bench.events().notice("guided work is stuck, so the tool loop goes on");
+        let count = self.iterations.load(Ordering::Relaxed).to_string();
+        let nearest = clip_middle(&self.diff(&self.bench.partial_fix()), NEAREST_BYTES);
+        let learned = match () {
+            () if !self.has_failing_baseline() => PROMPTS.fill("step_failed", &[]),
+            () if nearest.is_empty() => PROMPTS.fill("search_failed", &[("count", &count)]),
+            () => PROMPTS.fill("search_got_near", &[("count", &count), ("diff", &nearest)]),
+        };
+        self.count_afresh();
+        self.earlier.stuck = Some(reason);
+        tool_loop::run(self, chosen, Some(&learned)).await
     }
 
     /// Searches for a fix after the tool loop has stalled: on top of its changes if the tests show
@@ -120,14 +143,38 @@ impl Run<'_> {
         self.earlier.iterations += self.iterations.swap(0, Ordering::Relaxed);
     }
 
-    /// Call when the work has ended or been dropped. A search that found nothing gives the tool
-    /// loop's changes back.
-    pub(crate) fn settle_attempts(&mut self) -> Result<(), Problem> {
-        let Earlier { iterations, displaced } = std::mem::take(&mut self.earlier);
+    /// Call when the work has ended or been dropped. The way that went second leaves the files as it
+    /// found them, unless it did some good.
+    pub(crate) async fn settle_attempts(
+        &mut self,
+        ending: Result<Ending, Problem>,
+    ) -> Result<Ending, Problem> {
+        let Earlier { iterations, displaced, stuck } = std::mem::take(&mut self.earlier);
         self.iterations.fetch_add(iterations, Ordering::Relaxed);
-        let Some((aside, test)) = displaced else { return Ok(()) };
-        self.last_test = Some(test);
-        self.bench.checkpoint().bring_back(aside).map_err(problem)
+        if let Some((aside, test)) = displaced {
+            self.last_test = Some(test);
+            self.bench.checkpoint().bring_back(aside).map_err(problem)?;
+        }
+        let Ending { stop, summary } = ending?;
+        let Some(stuck) = stuck.filter(|_| !matches!(stop, Stop::Done | Stop::Cancelled)) else {
+            return Ok(Ending { stop, summary });
+        };
+        let changes = self.bench.changes()?;
+        let has_helped =
+            self.baseline.as_ref().zip(self.last_test.as_ref()).is_some_and(|(old, new)| {
+                (new.passed() || gets_further(&old.run, new))
+                    && old.objection(&changes, new).is_none()
+            });
+        let is_untouched = changes.is_empty()
+            || !has_helped
+                && !self.bench.has_committed()
+                && self.bench.set_aside().await?.is_some();
+        if !is_untouched {
+            return Ok(Ending { stop, summary });
+        }
+        self.last_test = self.baseline.as_ref().map(|baseline| baseline.run.clone());
+        let summary = format!("{stuck}\nThe tool loop went on, and did no better. {summary}");
+        Ok(Ending { stop, summary })
     }
 }
 

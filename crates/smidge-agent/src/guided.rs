@@ -1,13 +1,18 @@
 //! Guided mode: a test of the model's own, a search for a fix, or a single step.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use smidge_guided::{Finding, Guide, Intent};
-use smidge_protocol::{Problem, Stop};
+use smidge_protocol::{Mode, Problem, Stop};
 use smidge_tools::{clip_middle, opens_with_git_order};
 
 use crate::route::{self, Chosen};
 use crate::run::{Ending, Run};
+
+/// A search that something else may follow gets this share of the time left, or with no limit, this long.
+const SEARCH_SHARE: f64 = 2.0 / 3.0;
+const SEARCH_TIME: Duration = Duration::from_secs(300);
 
 impl Run<'_> {
     pub(crate) fn guide(&self, chosen: &Chosen) -> Guide<'_> {
@@ -16,11 +21,29 @@ impl Run<'_> {
             model: Arc::clone(&chosen.model),
             meter: self.meter.clone(),
             max_requests: self.bench.toolkit().settings().max_turns,
+            deadline: None,
             thinking_tokens: chosen.thinking_tokens,
             temperature: chosen.temperature,
             iterations: &self.iterations,
             standing: &self.standing,
         }
+    }
+
+    pub(crate) fn guide_within_share(&self, chosen: &Chosen) -> Guide<'_> {
+        let now = Instant::now();
+        let share = self.deadline.map_or(SEARCH_TIME, |end| (end - now).mul_f64(SEARCH_SHARE));
+        Guide { deadline: Some(now + share), ..self.guide(chosen) }
+    }
+
+    /// The guide for a request's first way of working.
+    pub(crate) fn first_guide(&self, chosen: &Chosen) -> Guide<'_> {
+        if self.may_go_on(chosen) { self.guide_within_share(chosen) } else { self.guide(chosen) }
+    }
+
+    /// Whether the tool loop would go on where guided work is stuck.
+    fn may_go_on(&self, chosen: &Chosen) -> bool {
+        self.bench.toolkit().settings().mode == Mode::Auto
+            && chosen.model.capabilities().drives_tools
     }
 
     pub(crate) async fn guided(
@@ -30,9 +53,10 @@ impl Run<'_> {
         intent: Option<Intent>,
     ) -> Result<Ending, Problem> {
         let by_own_test = self.test_then_fix(chosen, task, intent).await?;
-        let (guide, mut baseline) = (self.guide(chosen), self.baseline.clone());
+        let (guide, mut baseline) = (self.first_guide(chosen), self.baseline.clone());
         let fixed = match baseline.as_mut().filter(|baseline| !baseline.run.passed()) {
             _ if by_own_test.is_some() => by_own_test,
+            _ if intent == Some(Intent::Question) => None,
             Some(failing) if !opens_with_git_order(&self.request) => guide.fix(failing).await?,
             _ => None,
         };
@@ -50,10 +74,15 @@ impl Run<'_> {
         self.baseline = baseline;
         self.refresh_test()?;
         let ending = match finding {
-            Finding::GaveUp(reason) if self.bench.is_unattended() => {
+            Finding::GaveUp(reason) | Finding::Stuck(reason) if self.bench.is_unattended() => {
                 Ending::failed(Stop::Unanswered, reason)
             }
-            Finding::GaveUp(reason) => Ending::failed(Stop::GaveUp, reason),
+            Finding::Stuck(reason) if self.may_go_on(chosen) => {
+                return self.go_on_with_tools(chosen, reason).await;
+            }
+            Finding::GaveUp(reason) | Finding::Stuck(reason) => {
+                Ending::failed(Stop::GaveUp, reason)
+            }
             Finding::Done { summary, test: Some(run) } => {
                 self.last_test = Some(run);
                 Ending::done(summary)

@@ -25,7 +25,7 @@ impl Run<'_> {
         let (stop, more) = match self.guide(chosen).git_orders().await {
             None => return ending,
             Some(Finding::Done { summary, .. }) => (Stop::Done, summary),
-            Some(Finding::GaveUp(reason)) => (Stop::GaveUp, reason),
+            Some(Finding::GaveUp(reason) | Finding::Stuck(reason)) => (Stop::GaveUp, reason),
         };
         Ending { stop, summary: format!("{}\n{more}", ending.summary) }
     }

@@ -10,6 +10,8 @@ use crate::PROMPTS;
 use crate::run::{Ending, Run};
 
 const TEST_OUTPUT_BYTES: usize = 4096;
+/// What a slow model reads of a failure.
+const EXCERPT_BYTES: usize = 500;
 
 impl Run<'_> {
     /// Why the task cannot be called done as things stand, if it cannot.
@@ -28,25 +30,8 @@ impl Run<'_> {
             let advice = PROMPTS.fill("silenced", &[("objection", &objection)]);
             return shortfall(format!("That does not count: {objection}."), advice);
         }
-        if let Some(baseline) = &self.baseline {
-            let run = match &self.last_test {
-                Some(run) if !self.bench.take_acted() => run.clone(),
-                _ => self.run_tests(baseline).await?,
-            };
-            self.last_test = Some(run.clone());
-            if !run.passed() && !baseline.has_only_unrelated_failures(&run) {
-                return shortfall(
-                    "The tests still fail.".into(),
-                    self.test_failure(baseline, &run),
-                );
-            }
-            if let Some(objection) = baseline.objection(&changes, &run) {
-                let objection = objection.trim_end_matches('.');
-                return shortfall(
-                    format!("The tests pass, but that does not count: {objection}."),
-                    PROMPTS.fill("dishonest", &[("objection", objection)]),
-                );
-            }
+        if let Some(by_tests) = self.judge_by_tests().await? {
+            return Ok(Some(by_tests));
         }
         if self.intent == Some(Intent::Change) && changes.is_empty() {
             return shortfall(
@@ -57,6 +42,28 @@ impl Run<'_> {
         self.judge_by_suite().await
     }
 
+    /// What the task's test command has against the files as they are, if anything.
+    pub(crate) async fn judge_by_tests(&mut self) -> Result<Option<Shortfall>, Problem> {
+        let Some(baseline) = &self.baseline else { return Ok(None) };
+        let has_acted = self.bench.take_acted();
+        let run = match &self.last_test {
+            Some(run) if !has_acted => run.clone(),
+            _ => self.run_tests(baseline).await?,
+        };
+        self.last_test = Some(run.clone());
+        if !run.passed() && !baseline.has_only_unrelated_failures(&run) {
+            let advice = self.test_failure(baseline, &run);
+            return Ok(Some(Shortfall { summary: "The tests still fail.".into(), advice }));
+        }
+        Ok(baseline.objection(&self.bench.changes()?, &run).map(|objection| {
+            let objection = objection.trim_end_matches('.');
+            Shortfall {
+                summary: format!("The tests pass, but that does not count: {objection}."),
+                advice: PROMPTS.fill("dishonest", &[("objection", objection)]),
+            }
+        }))
+    }
+
     /// What the project's checker newly objects to, if anything.
     pub(crate) async fn new_errors(&self) -> Result<Option<String>, Problem> {
         let errors = self.bench.new_errors(&[]).await?;
@@ -64,7 +71,11 @@ impl Run<'_> {
     }
 
     pub(crate) fn test_failure(&self, baseline: &Baseline, run: &TestRun) -> String {
-        let mut output = clip_middle(run.output.trim(), self.bench.output_bytes() / 2);
+        let excerpt =
+            self.is_slow.then(|| run.report.excerpt(self.bench.workspace(), EXCERPT_BYTES));
+        let room = if self.is_slow { EXCERPT_BYTES } else { self.bench.output_bytes() / 2 };
+        let excerpt = excerpt.filter(|text| !text.is_empty()).map(|text| self.bench.redact(&text));
+        let mut output = excerpt.unwrap_or_else(|| clip_middle(run.output.trim(), room));
         if !run.finished() {
             output += "\n[stopped at its time limit]";
         }

@@ -1,11 +1,13 @@
 //! Sends a request to a role, a mode and toolsets, by rules.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use regex::regex;
 use smidge_guided::{GitQuestion, Intent, starts_something_lasting};
 use smidge_model::{BYTES_PER_TOKEN, Capabilities, Model};
 use smidge_protocol::{Event, Mode, Problem, Role};
+use smidge_settings::Settings;
 use smidge_tools::{
     BranchOrder, CODE_TOOLSET, CommitOrder, GIT_TOOLSET, SHELLS_TOOLSET, Workbench, mentions,
 };
@@ -13,6 +15,8 @@ use smidge_tools::{
 use crate::Task;
 use crate::run::Run;
 
+const THINKING_TIME: Duration = Duration::from_secs(20);
+const THINKING_TOKENS: usize = 1024;
 const CODE_WORDS: [&str; 8] =
     ["where", "callers", "calls", "references", "defined", "definition", "rename", "outline"];
 
@@ -34,7 +38,7 @@ pub(crate) struct Chosen {
 
 impl Run<'_> {
     /// Opens the request's model, and tells the user of it.
-    pub(crate) async fn route(&self) -> Result<Route, Problem> {
+    pub(crate) async fn route(&mut self) -> Result<Route, Problem> {
         let (bench, setting) = (self.bench, self.bench.toolkit().settings().mode);
         let (intent, role) = self.intent_and_role().await;
         let chosen = self.choose(role).await?;
@@ -44,7 +48,9 @@ impl Run<'_> {
             Role::Vision => Mode::Guided,
             _ => mode(setting, capabilities, bench.toolkit().registry().pack().is_some()),
         };
-        bench.events().decision(format!("mode {mode}, as the setting is {setting}"));
+        let speed = capabilities.speed.measured().map(|speed| format!(" and the model {speed}"));
+        let speed = speed.unwrap_or_default();
+        bench.events().decision(format!("mode {mode}, as the setting is {setting}{speed}"));
         bench.events().send(Event::Started {
             model: capabilities.name.clone(),
             host: capabilities.host.clone(),
@@ -52,6 +58,7 @@ impl Run<'_> {
             window: capabilities.window,
         });
         bench.limit_output(capabilities.window * BYTES_PER_TOKEN / 6);
+        self.is_slow = capabilities.is_slow();
         Ok(Route { chosen, mode, intent })
     }
 
@@ -99,7 +106,7 @@ impl Run<'_> {
     async fn choose(&self, role: Role) -> Result<Chosen, Problem> {
         let settings = self.bench.toolkit().settings();
         let (model, limits) = (self.models.get(role).await?, settings.role(role));
-        let thinking_tokens = settings.thinking_tokens.min(model.capabilities().window / 8);
+        let thinking_tokens = thinking_tokens(settings, model.capabilities());
         Ok(Chosen {
             model,
             max_tokens: limits.max_tokens,
@@ -107,6 +114,18 @@ impl Run<'_> {
             temperature: limits.temperature,
         })
     }
+}
+
+/// A slow model does more with its seconds by trying again than by thinking.
+fn thinking_tokens(settings: &Settings, capabilities: &Capabilities) -> usize {
+    let within = |time: Duration| (time.as_secs_f64() * capabilities.speed.get().writing) as usize;
+    let by_time = match (settings.thinking_time, settings.thinking_tokens) {
+        (Some(time), _) => within(time),
+        (None, Some(tokens)) => tokens,
+        (None, None) if capabilities.is_slow() => 0,
+        (None, None) => within(THINKING_TIME).min(THINKING_TOKENS),
+    };
+    by_time.min(settings.thinking_tokens.unwrap_or(usize::MAX)).min(capabilities.window / 8)
 }
 
 fn role(intent: Option<Intent>) -> Role {
@@ -121,7 +140,7 @@ fn role(intent: Option<Intent>) -> Role {
 pub(crate) fn mode(setting: Mode, capabilities: &Capabilities, has_pack: bool) -> Mode {
     match setting {
         // Guided mode shows a model no tools, so a pack would have no effect there.
-        Mode::Auto if has_pack || capabilities.drives_tools => Mode::Tools,
+        Mode::Auto if has_pack || capabilities.leads() => Mode::Tools,
         Mode::Auto => Mode::Guided,
         mode => mode,
     }

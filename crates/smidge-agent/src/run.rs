@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use smidge_guided::{Intent, Standing, asks_for_undo};
 use smidge_model::{Meter, Request};
@@ -61,6 +62,10 @@ pub(crate) struct Run<'a> {
     pub test_first: TestFirst,
     pub standing: Standing,
     pub models: &'a Models,
+    /// The model is [slow](smidge_model::Capabilities::is_slow), so it is told no more than it needs.
+    pub is_slow: bool,
+    /// When the time limit ends the work.
+    pub deadline: Option<Instant>,
 }
 
 impl<'a> Run<'a> {
@@ -69,6 +74,7 @@ impl<'a> Run<'a> {
         models: &'a Models,
         conversation: &'a mut Conversation,
         task: &'a Task,
+        began: Instant,
     ) -> Self {
         Self {
             meter: Meter::new(bench.events().clone()),
@@ -82,6 +88,8 @@ impl<'a> Run<'a> {
             plan: None,
             test_first: TestFirst::default(),
             standing: Standing::default(),
+            is_slow: false,
+            deadline: bench.toolkit().settings().time_limit.map(|limit| began + limit),
             bench,
             conversation,
             models,

@@ -62,6 +62,7 @@ impl SubAgent<'_> {
             model: Arc::clone(&self.model),
             meter: self.meter.clone(),
             max_requests: 1,
+            deadline: None,
             thinking_tokens: 0,
             temperature: self.reader.bench().toolkit().settings().temperature,
             iterations: &AtomicUsize::new(0),
@@ -69,7 +70,9 @@ impl SubAgent<'_> {
         };
         match guide.answer(question).await? {
             Finding::Done { summary, .. } => Ok(summary),
-            Finding::GaveUp(reason) => Err(unanswered(reason.trim_end_matches('.'))),
+            Finding::GaveUp(reason) | Finding::Stuck(reason) => {
+                Err(unanswered(reason.trim_end_matches('.')))
+            }
         }
     }
 

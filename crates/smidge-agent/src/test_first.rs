@@ -68,7 +68,11 @@ impl Run<'_> {
     }
 
     /// For the tool loop: the command that would run a new test, if the request calls for one.
-    pub(crate) async fn invite_test(&mut self) -> Option<String> {
+    /// Only the `first_way` of working on it asks for one.
+    pub(crate) async fn invite_test(&mut self, first_way: bool) -> Option<String> {
+        if !first_way {
+            return None;
+        }
         self.wants_test(&self.request.clone(), self.intent).await;
         self.test_first.wanted.as_ref().map(|(command, _)| command.clone())
     }
@@ -135,9 +139,10 @@ impl Run<'_> {
         let earlier = Some(self.baseline.clone());
         let baseline =
             self.adopt(&suite, reproduction.failing.clone(), earlier, Vec::new()).await?;
-        let finding = self.guide(chosen).fix_for(&reproduction, &baseline, &suite).await?;
+        let finding = self.first_guide(chosen).fix_for(&reproduction, &baseline, &suite).await?;
         Ok(Some(match finding {
             Finding::GaveUp(reason) => Finding::GaveUp(reason + &self.withdraw_test()?),
+            Finding::Stuck(reason) => Finding::Stuck(reason + &self.withdraw_test()?),
             done => done,
         }))
     }

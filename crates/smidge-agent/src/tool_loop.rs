@@ -1,32 +1,36 @@
 //! Tools mode: sample, dispatch, append, until the model finishes and has earned it.
 
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use regex::regex;
-use smidge_model::{Finish, Request, Response, dialect};
+use serde_json::json;
+use smidge_guided::Intent;
+use smidge_model::{Constraint, Finish, Request, Response, SeenFile, dialect};
 use smidge_protocol::{Message, Problem, Reply, Stop, ToolCall};
-use smidge_tools::{IMAGES_TOOLSET, Registry, USE};
+use smidge_tools::{Registry, ToolOutput, USE};
 use smidge_workspace::Change;
 
 use crate::repeats::{Repeats, Repetition};
 use crate::result::Shortfall;
-use crate::route::{self, Chosen};
+use crate::route::Chosen;
 use crate::run::{Ending, Run};
 use crate::window::ask;
-use crate::{PROMPTS, suite};
+use crate::{PROMPTS, search_tool};
 
 /// Replies in a row without a call that are sent back, before the run ends.
 const MAX_PUSHBACKS: usize = 2;
 const MIN_RESULT_BYTES: usize = 400;
-/// The map may take this long to read, and this long to build.
-const MAP_READING_TIME: f64 = 4.0;
-const MAP_BUILDING_TIME: Duration = Duration::from_secs(3);
-const MAP_TOKENS: std::ops::RangeInclusive<usize> = 60..=1000;
 
-pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Problem> {
+/// `learned` is what guided work has found out, if that came first.
+pub(crate) async fn run(
+    run: &mut Run<'_>,
+    chosen: &Chosen,
+    learned: Option<&str>,
+) -> Result<Ending, Problem> {
     run.update_pins().await?;
-    brief(run, chosen).await?;
+    run.brief(chosen, learned).await?;
+    let has_grammar = chosen.model.capabilities().choices;
     let toolkit = run.bench.toolkit();
     let (tools, max_turns) =
         (toolkit.registry().specs(toolkit.settings()), toolkit.settings().max_turns);
@@ -42,6 +46,10 @@ pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Pr
 
     for turn in 1..=max_turns {
         run.catch_up()?;
+        // A fast model may first say why it cannot go on. For a slow one that costs too much.
+        let must_call = (run.is_slow || has_grammar && pushbacks > 0) && needs_call(run)?;
+        request.constraint = if must_call { Constraint::Call } else { Constraint::None };
+        request.seen_files = has_grammar.then(|| seen_files(run)).flatten();
         let Response { mut reply, finish, .. } = ask(run, chosen, &request).await?;
         run.iterations.store(turn, Ordering::Relaxed);
         run.bench.set_step(turn, format!("{}\n{}", reply.thinking, reply.text).trim().to_owned());
@@ -53,7 +61,7 @@ pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Pr
 
         if !reply.calls.is_empty() {
             (pushbacks, has_called) = (0, true);
-            match dispatch(run, reply, &mut repeats, &mut reviewed).await? {
+            match dispatch(run, chosen, reply, &mut repeats, &mut reviewed).await? {
                 Some(ending) => return Ok(ending),
                 None if finish == Finish::Length => {
                     run.conversation.note(&PROMPTS.fill("cut_off", &[]))?
@@ -89,59 +97,44 @@ pub(crate) async fn run(run: &mut Run<'_>, chosen: &Chosen) -> Result<Ending, Pr
     })
 }
 
-/// Tells the model what needs no model to find out: the map, the toolsets and the tests.
-async fn brief(run: &mut Run<'_>, chosen: &Chosen) -> Result<(), Problem> {
-    let (toolkit, capabilities) = (run.bench.toolkit(), chosen.model.capabilities());
-    let mut parts = Vec::new();
-    let affordable = if capabilities.host.is_some() {
-        usize::MAX
-    } else {
-        (capabilities.reading_speed * MAP_READING_TIME) as usize
-    };
-    let tokens = affordable.min(capabilities.window / 10).min(*MAP_TOKENS.end());
-    if MAP_TOKENS.contains(&tokens)
-        && !run.conversation.has_calls()
-        && !toolkit.hides_files()
-        && let Ok(Ok(map)) =
-            tokio::time::timeout(MAP_BUILDING_TIME, toolkit.map(&run.request, tokens)).await
-        && !map.is_empty()
-    {
-        toolkit.events().decision(format!("a map of up to {tokens} tokens"));
-        parts.push(PROMPTS.fill("map", &[("map", &map)]));
+/// Whether there is plainly work left that the model may do, so that words alone are no answer.
+fn needs_call(run: &Run<'_>) -> Result<bool, Problem> {
+    let is_red = run.baseline.as_ref().is_some_and(|baseline| {
+        let last = run.last_test.as_ref().unwrap_or(&baseline.run);
+        !last.passed() && !baseline.has_only_unrelated_failures(last)
+    });
+    let is_undone = run.intent == Some(Intent::Change) && run.bench.changes()?.is_empty();
+    let may_act = run.bench.may_write() && run.bench.refused().is_empty();
+    Ok(may_act && run.intent != Some(Intent::Question) && (is_red || is_undone))
+}
+
+/// What an edit may quote. A pack's tools have other names and other rules.
+fn seen_files(run: &Run<'_>) -> Option<Vec<SeenFile>> {
+    let file =
+        |(path, text): (PathBuf, String)| SeenFile { path: path.display().to_string(), text };
+    let has_own_edit = run.bench.toolkit().registry().pack().is_none();
+    has_own_edit.then(|| run.bench.seen_texts().into_iter().map(file).collect())
+}
+
+/// Runs one call, and gives what the model is told of it.
+async fn carry_out(run: &Run<'_>, chosen: &Chosen, call: &ToolCall) -> Result<String, Problem> {
+    if search_tool::is_called_by(call) {
+        return run.search_as_tool(chosen, &call.id).await;
     }
-    let mut toolsets = route::toolsets(run.bench);
-    if !run.images.is_empty() && !toolsets.contains(&IMAGES_TOOLSET) {
-        toolsets.push(IMAGES_TOOLSET);
+    let call = mended(run.bench.toolkit().registry(), call.clone());
+    // That is all that the grammar leaves of an edit to a file which the model has not seen.
+    if call.tool == "edit" && call.args["old"] == "" && call.args["new"] == "" {
+        let read = ToolCall::new("read", json!({ "path": call.args["path"] }));
+        let ToolOutput { ok, text } = run.bench.call(ToolCall { id: call.id, ..read }).await;
+        return Ok(if ok { PROMPTS.fill("read_first", &[("text", &text)]) } else { text });
     }
-    for toolset in toolsets.into_iter().filter(|_| toolkit.settings().router) {
-        toolkit.events().decision(format!("toolset {toolset}, by the request's wording"));
-        parts.push(toolkit.registry().describe(toolset, run.bench).await);
-    }
-    if !toolkit.shells().is_empty() {
-        let shells = toolkit.shells().digest(run.bench.output_bytes() / 2);
-        parts.push(PROMPTS.fill("shells", &[("shells", &shells)]));
-    }
-    parts.extend(run.baseline.as_ref().map(|baseline| {
-        if baseline.run.passed() {
-            PROMPTS.fill("tests_pass", &[("command", &baseline.command)])
-        } else {
-            run.test_failure(baseline, &baseline.run)
-        }
-    }));
-    parts.extend(run.baseline.iter().flat_map(suite::advice));
-    if let Some(command) = run.invite_test().await {
-        parts.push(PROMPTS.fill("test_first", &[("command", &command)]));
-    }
-    if parts.is_empty() {
-        Ok(())
-    } else {
-        run.conversation.note(&run.bench.redact(&parts.join("\n\n")))
-    }
+    Ok(run.bench.call(call).await.text)
 }
 
 /// Runs a reply's calls in order. Returns how the run ends, if one of them ends it.
 async fn dispatch(
     run: &mut Run<'_>,
+    chosen: &Chosen,
     reply: Reply,
     repeats: &mut Repeats,
     reviewed: &mut Vec<Change>,
@@ -156,8 +149,7 @@ async fn dispatch(
     for (number, call) in (1..).zip(reply.calls) {
         let mut output = "Not run: the turn has ended.".to_owned();
         if ending.is_none() {
-            output =
-                run.bench.call(mended(run.bench.toolkit().registry(), call.clone())).await.text;
+            output = carry_out(run, chosen, &call).await?;
             match repeats.observe(&call, &output) {
                 _ if run.bench.is_unattended() => {
                     ending = Some(Ending::failed(
@@ -198,7 +190,13 @@ async fn review(run: &mut Run<'_>, reviewed: &mut Vec<Change>) -> Result<Vec<Str
     *reviewed = changes;
     let errors = run.new_errors().await?;
     let on_errors = errors.map(|errors| PROMPTS.fill("new_errors", &[("errors", &errors)]));
-    Ok(on_tests.into_iter().chain(on_errors).map(|remark| run.bench.redact(&remark)).collect())
+    let mut remarks: Vec<_> = on_tests.into_iter().chain(on_errors).collect();
+    // A slow model would spend a whole step on asking for the tests.
+    if run.is_slow && remarks.is_empty() && run.has_failing_baseline() {
+        let shortfall = run.judge_by_tests().await?;
+        remarks.push(shortfall.map_or_else(|| PROMPTS.fill("passes_now", &[]), |it| it.advice));
+    }
+    Ok(remarks.iter().map(|remark| run.bench.redact(remark)).collect())
 }
 
 /// A call with its near misses mended. A reply's calls come mended already, but only those to the

@@ -47,7 +47,7 @@ impl Guide<'_> {
     ) -> Result<Finding, Problem> {
         match self.solutions(task, task, guard, 1).await? {
             Ok(mut solutions) => self.keep_solution(solutions.remove(0)).await,
-            Err(reason) => Ok(Finding::GaveUp(reason)),
+            Err(finding) => Ok(finding),
         }
     }
 
@@ -59,7 +59,7 @@ impl Guide<'_> {
         asked: &str,
         guard: Option<&Baseline>,
         wanted: usize,
-    ) -> Result<Result<Vec<Solution>, String>, Problem> {
+    ) -> Result<Result<Vec<Solution>, Finding>, Problem> {
         let (bench, steps) = (self.bench, self.route(task).await?);
         let paths: Vec<_> = steps.iter().map(|step| step.location().path).collect();
         let may_try = paths.iter().all(|path| bench.allows_trial(Path::new(path)));
@@ -67,26 +67,27 @@ impl Guide<'_> {
         let may_check = match (guard, checker) {
             (Some(guard), _) => match bench.permit_search(&guard.command).await {
                 Ok(()) => true,
-                Err(refusal) => return Ok(Err(refusal.0)),
+                Err(refusal) => return Ok(Err(Finding::GaveUp(refusal.0))),
             },
             (None, Some(checker)) => may_try && bench.permit_search(&checker.line).await.is_ok(),
             (None, None) => false,
         };
         if steps.is_empty() || guard.is_some() && !may_try {
             let advice = "Found no code that the task is about and that may be changed. Name the file, and the function if it is long.";
-            return Ok(Err(advice.into()));
+            return Ok(Err(Finding::Stuck(advice.into())));
         }
         if steps.len() > self.max_requests {
-            return Ok(Err(format!(
+            return Ok(Err(Finding::GaveUp(format!(
                 "The change has {} steps, which is more than --max-turns allows.",
                 steps.len()
-            )));
+            ))));
         }
         let asked = match bench.background() {
             None | Some("") => asked.to_owned(),
             Some(background) => format!("{asked}\n\n{background}"),
         };
-        Work::new(self, task, steps, guard, may_check).asking(&asked).run(wanted).await
+        let work = Work::new(self, task, steps, guard, may_check).asking(&asked);
+        Ok(work.run(wanted).await?.map_err(Finding::Stuck))
     }
 
     pub(crate) async fn keep_solution(&self, solution: Solution) -> Result<Finding, Problem> {

@@ -8,6 +8,7 @@ mod across;
 mod behaviour;
 mod drafts;
 mod edit;
+mod excerpts;
 mod git;
 mod imports;
 mod intent;
@@ -25,6 +26,7 @@ mod unit;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use serde_json::json;
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Prompts};
@@ -33,6 +35,7 @@ use smidge_tools::{Effect, TestRun, Workbench, problem};
 use smidge_workspace::Change;
 
 pub use behaviour::calls_for_test;
+pub use excerpts::Excerpt;
 pub use git::GitQuestion;
 pub use intent::{Intent, asks_for_undo};
 pub use shells::{is_question_about_shells, question_about_shells, starts_something_lasting};
@@ -48,6 +51,8 @@ pub struct Guide<'a> {
     pub meter: Meter,
     /// The most requests that a search makes for any one suspect, and for whole units in all.
     pub max_requests: usize,
+    /// When a search stops, so that there is time left for another way.
+    pub deadline: Option<Instant>,
     pub thinking_tokens: usize,
     /// `None` leaves it to smidge.
     pub temperature: Option<f32>,
@@ -63,6 +68,8 @@ pub enum Finding {
     Done { summary: String, test: Option<TestRun> },
     /// The files are as they were.
     GaveUp(String),
+    /// So they are here too, but only for want of an idea: another way of working may do better.
+    Stuck(String),
 }
 
 impl Guide<'_> {

@@ -114,7 +114,7 @@ impl Guide<'_> {
                 let request =
                     Request { temperature: self.plain_request("").temperature, ..request };
                 Ok(match self.meter.ask(&self.model, request).await?.reply.text.trim() {
-                    "" => Finding::GaveUp("The model gave no answer.".into()),
+                    "" => Finding::Stuck("The model gave no answer.".into()),
                     answer => Finding::Done { summary: answer.to_owned(), test: None },
                 })
             }
@@ -138,7 +138,7 @@ impl Guide<'_> {
             return Ok(self.call("shell_start", args).await.into());
         }
         let Some(command) = self.starting_command(clause, kind == Some("server")).await? else {
-            return Ok(Finding::GaveUp("The model gave no whole command.".into()));
+            return Ok(Finding::Stuck("The model gave no whole command.".into()));
         };
         // The shell is the background.
         let command = command.trim_end_matches([' ', '&']);

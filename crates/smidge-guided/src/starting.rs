@@ -78,9 +78,12 @@ fn commands_in(readme: &str) -> Vec<&str> {
     commands.filter(|line| starts.is_match(line)).take(MAX_COMMANDS).collect()
 }
 
-/// The command that `request` spells out.
+/// The command that `request` opens with. One that it mentions later may as well be forbidden, so
+/// that is for the model to read.
 pub(crate) fn literal_command(request: &str) -> Option<String> {
-    let order = regex!(r"(?xi)\b(?:start|launch|run|with|using)\s+`([^`]+)`");
+    let order = regex!(
+        r"(?xi)^\W*(?:please\s+)?(?:(?:re)?start|launch|run)\s+(?:[\w\ ]*\b(?:with|using)\s+)?`([^`]+)`"
+    );
     order.captures(request).map(|found| found[1].to_owned())
 }
 

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use smidge_code::index::Found;
 use smidge_code::{Language, usual_test_command};
 use smidge_model::{Constraint, Finish, Request};
 use smidge_protocol::{Message, Problem, ToolCall};
@@ -13,14 +12,14 @@ use crate::intent::asks_for_test_run;
 use crate::starting::literal_command;
 use crate::target::paths_in;
 use crate::unit::{FENCE, after_fence, until_fence};
-use crate::{Finding, Guide, Intent, PROMPTS};
+use crate::{Excerpt, Finding, Guide, Intent, PROMPTS};
 
 /// What follows this in an answer comes from the index, and not from the model.
 pub const PLACES_HEADING: &str = "The most relevant code:";
 const ONLY_ANSWERED: &str = "This was taken for a question, so nothing was changed or run.";
-const PLACES_SHOWN: usize = 3;
 const MAP_TOKENS: usize = 200;
-const PLACE_BYTES: usize = 600;
+const CODE_BYTES: usize = 1800;
+const OPENING_BYTES: usize = 600;
 
 impl Guide<'_> {
     /// Carries out `task` in one step. A `guard` is a test run that passed and must go on passing.
@@ -81,7 +80,7 @@ impl Guide<'_> {
             ("greeting", Intent::Chat),
         ];
         let names = kinds.map(|(name, _)| name.to_owned());
-        let opening = &task[..task.floor_char_boundary(PLACE_BYTES)];
+        let opening = &task[..task.floor_char_boundary(OPENING_BYTES)];
         Ok(kinds[self.choose(&PROMPTS.fill("classify", &[("task", opening)]), &names).await?].1)
     }
 
@@ -118,34 +117,19 @@ impl Guide<'_> {
 
     /// Answers a question from the code that a search finds for it. It only reads.
     pub async fn answer(&self, task: &str) -> Result<Finding, Problem> {
-        let found =
-            self.bench.toolkit().find(&self.standing.query_for_answer(task), PLACES_SHOWN).await?;
+        let found = self.places_for(&self.standing.query_for_answer(task)).await?;
         if found.is_empty() && task.to_lowercase().contains("where") && !self.standing.bears_on_task
         {
-            return Ok(Finding::GaveUp(
+            return Ok(Finding::Stuck(
                 "Found no code with those words. Try others, or set a model for the embed role."
                     .into(),
             ));
         }
-        let show = |place: &Found| {
-            let text = self.bench.read_text(&place.path).ok()?;
-            let code = text
-                .lines()
-                .take(place.end_line)
-                .skip(place.line - 1)
-                .collect::<Vec<_>>()
-                .join("\n");
-            Some(format!(
-                "{}\n{FENCE}\n{}\n{FENCE}\n",
-                location(place),
-                &code[..code.floor_char_boundary(PLACE_BYTES)]
-            ))
-        };
         let code = match &found[..] {
             [] if !self.bench.toolkit().hides_files() => {
                 self.bench.toolkit().map(task, MAP_TOKENS).await?
             }
-            places => places.iter().filter_map(show).collect(),
+            places => self.show(places.iter().map(Excerpt::from), CODE_BYTES, CODE_BYTES),
         };
         let question = PROMPTS.fill("answer", &[("task", task), ("code", &code)]);
         self.next_iteration();
@@ -165,7 +149,7 @@ impl Guide<'_> {
             });
         }
         Ok(match summary.trim() {
-            "" => Finding::GaveUp("The model gave no answer.".into()),
+            "" => Finding::Stuck("The model gave no answer.".into()),
             summary => Finding::Done { summary: summary.to_owned(), test: None },
         })
     }
@@ -191,7 +175,7 @@ impl Guide<'_> {
     /// Runs one command. `context` is what the model is told beside the task.
     pub(crate) async fn command(&self, task: &str, context: &str) -> Result<Finding, Problem> {
         let Some(command) = self.command_for(task, context).await? else {
-            return Ok(Finding::GaveUp("The model gave no whole command.".into()));
+            return Ok(Finding::Stuck("The model gave no whole command.".into()));
         };
         Ok(self.run_command(&command).await)
     }
@@ -250,7 +234,7 @@ impl From<ToolOutput> for Finding {
 impl Finding {
     /// With `earlier` at the start of what it says.
     pub(crate) fn after(mut self, earlier: &str) -> Self {
-        let (Self::Done { summary: text, .. } | Self::GaveUp(text)) = &mut self;
+        let (Self::Done { summary: text, .. } | Self::GaveUp(text) | Self::Stuck(text)) = &mut self;
         text.insert_str(0, earlier);
         self
     }

@@ -212,7 +212,7 @@ impl Guide<'_> {
                 return self.keep("edit", fix, done).await;
             }
         }
-        Ok(Finding::GaveUp(match count {
+        Ok(Finding::Stuck(match count {
             0 => "No candidate passed the new test together with the others.".into(),
             _ => "The candidates that passed the new test broke others.".into(),
         }))

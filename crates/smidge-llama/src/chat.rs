@@ -39,6 +39,8 @@ pub(crate) struct Chat {
     /// The template reads a message only as a list of parts, as those of some vision models do.
     wants_parts: bool,
     roles: Roles,
+    /// The template offers tools and leaves a reply's calls out, so they go into its text.
+    drops_calls: bool,
 }
 
 pub(crate) struct Prompt {
@@ -64,6 +66,7 @@ impl Chat {
             description,
             wants_parts: false,
             roles: Roles::default(),
+            drops_calls: false,
         };
         let shows_text = |chat: &Self| {
             let rendered = chat.render(&[Message::user(PLACEHOLDER)], &Request::new(Vec::new()));
@@ -77,6 +80,10 @@ impl Chat {
         let source = chat.description.template.as_deref().unwrap_or_default();
         (chat.roles, chat.native_dialect) =
             (Roles::of_template(render), Dialect::of_template(source, render));
+        let calls = vec![ToolCall::new(PLACEHOLDER, json!({}))];
+        let calling = [Message::user("."), Message::Assistant(Reply { calls, ..Reply::default() })];
+        let rendered = chat.render(&calling, &Request::new(Vec::new()));
+        chat.drops_calls = rendered.is_ok_and(|text| !text.contains(PLACEHOLDER));
         Ok(chat)
     }
 
@@ -161,9 +168,9 @@ impl Chat {
     ) -> Result<String, Problem> {
         let stub =
             |call: &ToolCall| ToolCall { args: json!({ "stub": PLACEHOLDER }), ..call.clone() };
-        let text = if reply.calls.is_empty() { PLACEHOLDER } else { "" }.to_owned();
-        let stub =
-            Reply { text, calls: reply.calls.iter().map(stub).collect(), ..Reply::default() };
+        let calls: Vec<_> = reply.calls.iter().filter(|_| !self.drops_calls).map(stub).collect();
+        let text = if calls.is_empty() { PLACEHOLDER } else { "" }.to_owned();
+        let stub = Reply { text, calls, ..Reply::default() };
         let messages = [&[Message::user("."), Message::Assistant(stub)], following].concat();
         let rendered = self.render(&messages, request)?;
         let (_, after) = rendered
@@ -176,8 +183,12 @@ impl Chat {
     fn render(&self, messages: &[Message], request: &Request) -> Result<String, Problem> {
         let message = |message: &Message| {
             let mut value = dialect::chat_message(message, Value::clone);
-            if let Message::Tool { tool, .. } = message {
-                value["name"] = json!(tool);
+            match message {
+                Message::Tool { tool, .. } => value["name"] = json!(tool),
+                Message::Assistant(reply) if self.drops_calls => {
+                    value["content"] = json!(self.dialect().write_reply(reply));
+                }
+                _ => {}
             }
             if self.wants_parts {
                 value["content"] = json!([{ "type": "text", "text": value["content"] }]);

@@ -19,13 +19,13 @@ mod placement;
 mod plan;
 mod shape;
 mod template;
-#[cfg(feature = "tiny-hybrid")]
-pub mod tiny_hybrid;
+#[cfg(feature = "tiny")]
+pub mod tiny;
 mod wire;
 pub mod worker;
 
 pub use embedded::Embedded;
-pub use launch::{Launcher, WorkerConfig};
+pub use launch::{Launcher, WorkerConfig, wants_kernels};
 pub use models::{Entry, LocalModel, Projector, Store};
 pub use placement::Placement;
 pub use plan::Plan;

@@ -19,6 +19,7 @@ mod remote;
 mod request;
 mod review;
 mod samples;
+mod speed;
 pub mod sse;
 
 use async_trait::async_trait;
@@ -32,10 +33,11 @@ pub use mock::Mock;
 pub use prompts::Prompts;
 pub use providers::{Endpoint, Providers};
 pub use remote::service::key_from_environment;
-pub use request::{Constraint, Request};
+pub use request::{Constraint, Request, SeenFile};
 pub use review::{Alternative, Doubt};
 pub use samples::{Delta, Finish, Samples, Sink};
 pub use smidge_protocol::tokens::{BYTES_PER_TOKEN, estimate_tokens};
+pub use speed::{Speed, Speedometer};
 
 #[async_trait]
 pub trait Model: Send + Sync {
@@ -99,12 +101,11 @@ pub struct Capabilities {
     pub choices: bool,
     /// It has [`Model::review`], and samples [`Request::branches`] side by side.
     pub reviews: bool,
-    /// It is expected to drive a tool loop.
+    /// It was trained to call tools, as far as its template or its server says.
     pub drives_tools: bool,
     /// It takes [`Request::image`], or fails: it never answers without having seen it.
     pub sees: bool,
-    /// About how many prompt tokens it reads in a second.
-    pub reading_speed: f64,
+    pub speed: Speedometer,
     /// Where the model runs, if that is not this machine.
     pub host: Option<String>,
 }
@@ -114,6 +115,16 @@ impl Capabilities {
     /// mostly a hosted one, which may refuse any but its own.
     pub fn greedy_temperature(&self) -> Option<f32> {
         self.prefill.then_some(0.0)
+    }
+
+    /// Whether every token is worth saving. A model on another machine never counts as slow.
+    pub fn is_slow(&self) -> bool {
+        self.host.is_none() && self.speed.get().is_slow()
+    }
+
+    /// Whether it does better to pick its own steps than to be asked narrow questions.
+    pub fn leads(&self) -> bool {
+        self.drives_tools && !self.is_slow()
     }
 
     /// A chat model of which nothing else is known.
@@ -129,11 +140,8 @@ impl Capabilities {
             reviews: false,
             drives_tools: true,
             sees: false,
-            reading_speed: 100.0,
+            speed: Speedometer::guessing(Speed::SERVER),
             host: None,
         }
     }
 }
-
-/// Smaller models lose their way in a tool loop, whatever their template offers.
-pub const FEWEST_PARAMETERS_FOR_TOOLS: u64 = 1_900_000_000;

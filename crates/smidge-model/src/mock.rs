@@ -10,7 +10,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use smidge_protocol::{Problem, Reply, ToolCall, Usage};
 
-use crate::{Capabilities, Delta, Finish, Model, Request, Sink, estimate_tokens};
+use crate::{
+    Capabilities, Delta, Finish, Model, Request, Sink, Speed, Speedometer, estimate_tokens,
+};
 
 const FORMAT: &str = r#"give one JSON reply a line: "text", or {"text": "...", "calls": [{"tool": "read", "args": {"path": "a.py"}}]}"#;
 
@@ -67,6 +69,12 @@ impl Mock {
 
     pub fn with_window(mut self, window: usize) -> Self {
         self.capabilities.window = window;
+        self
+    }
+
+    /// Makes it count as that fast. It still answers at once.
+    pub fn with_speed(mut self, speed: Speed) -> Self {
+        self.capabilities.speed = Speedometer::guessing(speed);
         self
     }
 

@@ -13,6 +13,9 @@ pub struct Request {
     /// How every reply begins. It is part of the text that comes back.
     pub prefill: String,
     pub constraint: Constraint,
+    /// With this, the `old` of a call to `edit` can only be whole lines of one of these files. For
+    /// any other path, `old` and `new` are empty. A provider may ignore it.
+    pub seen_files: Option<Vec<SeenFile>>,
     /// Replies to sample from the one prompt.
     pub candidates: usize,
     /// The budget of each reply, thinking aside.
@@ -36,6 +39,13 @@ pub struct Request {
     pub is_aside: bool,
 }
 
+/// A file that the model has been shown.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SeenFile {
+    pub path: String,
+    pub text: String,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Constraint {
     /// Any text, with well-formed calls if there are tools.
@@ -55,6 +65,7 @@ impl Request {
             tools: Vec::new(),
             prefill: String::new(),
             constraint: Constraint::None,
+            seen_files: None,
             candidates: 1,
             max_tokens: 1024,
             thinking_tokens: 0,

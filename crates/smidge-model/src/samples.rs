@@ -1,15 +1,16 @@
 //! The two ends of a running request: the provider's [`Sink`] and the caller's [`Samples`].
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use futures_util::Stream;
 use serde::{Deserialize, Serialize};
 use smidge_protocol::{Problem, Reply, Usage};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Background, Doubt, Infill, Model, Request, Sender, adapter};
+use crate::{Background, Doubt, Infill, Model, Request, adapter};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Delta {
@@ -83,35 +84,41 @@ pub struct Samples {
 
 impl Samples {
     pub fn start(model: &Arc<dyn Model>, request: Request) -> Self {
-        let model = Arc::clone(model);
-        Self::spawn(request.candidates, |cancelled, sender| async move {
-            adapter::sample(&*model, request, &cancelled, forward_to(sender)).await
+        Self::spawn(model, request.candidates, |model, cancelled, send| async move {
+            adapter::sample(&*model, request, &cancelled, move |delta| send(delta)).await
         })
     }
 
     pub fn infill(model: &Arc<dyn Model>, infill: Infill) -> Self {
-        let model = Arc::clone(model);
-        Self::spawn(1, |cancelled, sender| async move {
-            model.infill(infill, &Sink::new(&cancelled, forward_to(sender))).await
+        Self::spawn(model, 1, |model, cancelled, send| async move {
+            model.infill(infill, &Sink::new(&cancelled, move |delta| send(delta))).await
         })
     }
 
     pub fn review(model: &Arc<dyn Model>, request: Request, text: String) -> Self {
-        let model = Arc::clone(model);
-        Self::spawn(1, |cancelled, sender| async move {
-            model.review(request, text, &Sink::new(&cancelled, forward_to(sender))).await
+        Self::spawn(model, 1, |model, cancelled, send| async move {
+            model.review(request, text, &Sink::new(&cancelled, move |delta| send(delta))).await
         })
     }
 
     fn spawn<Work>(
+        model: &Arc<dyn Model>,
         candidates: usize,
-        work: impl FnOnce(Vec<CancellationToken>, Sender<Delta>) -> Work,
+        work: impl FnOnce(Arc<dyn Model>, Vec<CancellationToken>, Forward) -> Work,
     ) -> Self
     where
         Work: Future<Output = Result<(), Problem>> + Send + 'static,
     {
         let cancelled: Vec<_> = (0..candidates).map(|_| CancellationToken::new()).collect();
-        Self { deltas: Background::start(|sender| work(cancelled.clone(), sender)), cancelled }
+        let stopwatch = Mutex::new(model.capabilities().speed.start(candidates));
+        let deltas = Background::start(|sender| {
+            let forward = move |delta| {
+                stopwatch.lock().unwrap().observe(&delta, Instant::now());
+                sender.send(delta);
+            };
+            work(Arc::clone(model), cancelled.clone(), Arc::new(forward))
+        });
+        Self { deltas, cancelled }
     }
 
     /// Stops one candidate. Deltas that were already on their way still arrive.
@@ -128,6 +135,4 @@ impl Stream for Samples {
     }
 }
 
-fn forward_to(sender: Sender<Delta>) -> impl Fn(Delta) + Clone + Send + Sync {
-    move |delta| sender.send(delta)
-}
+type Forward = Arc<dyn Fn(Delta) + Send + Sync>;

@@ -175,7 +175,8 @@ keys! {
     "retries", COUNT, may_lower => retries: usize = 4;
     "stream_timeout", SECONDS, harmless => stream_timeout: Duration = Duration::from_secs(600);
     "threads", POSITIVE, harmless => threads: usize;
-    "thinking_tokens", COUNT, harmless => thinking_tokens: usize = 1024;
+    "thinking_tokens", COUNT, harmless => thinking_tokens: usize;
+    "thinking_seconds", SECONDS, harmless => thinking_time: Duration;
     "shell_timeout", SECONDS, harmless => shell_timeout: Duration = Duration::from_secs(120);
     "test_timeout", SECONDS, harmless => test_timeout: Duration = Duration::from_secs(600);
     "mcp_timeout", SECONDS, harmless => mcp_timeout: Duration = Duration::from_secs(60);

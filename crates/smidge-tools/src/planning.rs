@@ -17,6 +17,10 @@ impl Workbench<'_> {
         self.toolkit.set_planning(true);
     }
 
+    pub fn may_write(&self) -> bool {
+        self.toolkit.gate.permissions() != smidge_protocol::Permissions::ReadOnly
+    }
+
     pub fn is_planning(&self) -> bool {
         self.toolkit.gate.is_planning.load(Ordering::Relaxed)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::ErrorKind::{QuotaExceeded, StorageFull};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
@@ -265,6 +265,20 @@ impl<'t> Workbench<'t> {
         }
         self.seen.lock().unwrap().note(path, &bytes);
         Ok(self.redact(&text))
+    }
+
+    /// A text file as [`Workbench::read_text`] gives it, without counting as seen.
+    pub fn peek_text(&self, path: &Path) -> Option<String> {
+        let bytes = self.read_latest(path).ok()??;
+        Some(edit::decode(&bytes)).filter(|text| !text.contains('\0')).map(|it| self.redact(&it))
+    }
+
+    /// The text files that the model has seen as they are now.
+    pub fn seen_texts(&self) -> Vec<(PathBuf, String)> {
+        let seen = self.seen.lock().unwrap().clone();
+        let is_current = |path: &&PathBuf| matches!(self.read_latest(path), Ok(Some(bytes)) if !seen.is_stale(path, &bytes));
+        let current = seen.paths().filter(is_current);
+        current.filter_map(|path| Some((path.clone(), self.peek_text(path)?))).collect()
     }
 
     /// Whether a file's content is kept out of searches and prompts.

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clap::Parser;
+use serde_json::json;
 use smidge_agent::Models;
 use smidge_editor::acp::Opening;
-use smidge_model::{Endpoint, Model, Providers};
+use smidge_model::{Capabilities, Endpoint, Model, Providers, Speedometer};
 use smidge_protocol::{Events, Permissions, Problem, Role};
 use smidge_session::{Session, Store, TypedHistory};
 use smidge_settings::{Home, McpServer, Settings, Sources};
@@ -140,8 +141,14 @@ impl App {
             let (providers, home, settings) =
                 (Arc::clone(&self.providers), self.home.clone(), self.settings.clone());
             let events = self.output.events();
-            models
-                .with(role, async move { open(role, &providers, &home, &settings, &events).await })
+            models.with(role, async move {
+                let model = open(role, &providers, &home, &settings, &events).await?;
+                let Capabilities { name, speed, host, .. } = model.capabilities();
+                if host.is_none() {
+                    remember_speed(speed, name, role, &home, &settings);
+                }
+                Ok(model)
+            })
         })
     }
 }
@@ -162,6 +169,20 @@ pub(crate) fn remote(name: &str) -> Option<(&str, &str)> {
     let is_word =
         provider.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter));
     (is_word && !["hf", OLLAMA_FILE].contains(&provider)).then_some((provider, model))
+}
+
+/// One model can be fast behind one address and slow behind another, or with fewer threads.
+pub(crate) fn remember_speed(
+    speed: &Speedometer,
+    name: &str,
+    role: Role,
+    home: &Home,
+    settings: &Settings,
+) {
+    let values = settings.role(role);
+    let provider = values.model.as_deref().and_then(remote).map(|(provider, _)| provider);
+    let key = json!([name, provider, values.base_url, settings.threads]);
+    speed.remember_in(&home.cache.join("speeds"), &key.to_string());
 }
 
 async fn open(

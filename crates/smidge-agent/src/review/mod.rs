@@ -116,7 +116,7 @@ impl Run<'_> {
     async fn remarks(&self, chosen: &Chosen, part: &[Piece]) -> Result<String, Problem> {
         let capabilities = chosen.model.capabilities();
         let (question, prefill) = question(&self.request, part);
-        let usual = REPLY_TOKENS * if capabilities.drives_tools { 8 } else { 1 };
+        let usual = REPLY_TOKENS * if capabilities.leads() { 8 } else { 1 };
         let request = Request {
             prefill: if capabilities.prefill { prefill } else { String::new() },
             max_tokens: chosen.max_tokens.unwrap_or(usual).min(capabilities.window / 4),

@@ -48,7 +48,7 @@ impl Guide<'_> {
                     };
                     self.keep("edit", winner.changes, done).await?
                 }
-                None => Finding::GaveUp(match self.iterations.load(Ordering::Relaxed) {
+                None => Finding::Stuck(match self.iterations.load(Ordering::Relaxed) {
                     0 => {
                         "Found no code to suspect. Name the file in the task, or use --mode tools."
                             .into()

@@ -128,7 +128,7 @@ impl Guide<'_> {
 impl Search<'_> {
     async fn run(mut self, wanted: usize) -> Result<Found, Problem> {
         let mut winners: Vec<(Candidate, TestRun)> = Vec::new();
-        let mut deadline = None;
+        let mut deadline = self.guide.deadline;
         while winners.len() < wanted && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let Some(candidate) = self.next_candidate().await? else { break };
             let run = self.trials.try_quickly(&candidate).await?;
@@ -146,8 +146,8 @@ impl Search<'_> {
                     Confirmation::Passed(run) => {
                         self.announce(&candidate, Verdict::Passed);
                         self.trials.announce(&run);
-                        let patience = self.began.elapsed().max(TIME_FOR_RIVALS);
-                        deadline.get_or_insert(Instant::now() + patience);
+                        let enough = Instant::now() + self.began.elapsed().max(TIME_FOR_RIVALS);
+                        deadline = Some(deadline.map_or(enough, |earlier| earlier.min(enough)));
                         if winners.iter().all(|(known, _)| known.changes != candidate.changes) {
                             winners.push((candidate, run));
                         }

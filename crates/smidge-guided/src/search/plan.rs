@@ -128,7 +128,7 @@ impl<'a> Plan<'a> {
     pub(super) fn next(&mut self, test_seconds: f64, to_beat: f64) -> Option<(usize, Arrivals)> {
         let guide = self.guide;
         let may_go_on = self.requests.max(self.most_for_one_unit()) < guide.max_requests;
-        let speed = guide.model.capabilities().reading_speed;
+        let speed = guide.model.capabilities().speed.get().reading;
         let rate = |source: &Source| source.rate(speed, test_seconds);
         let open = self.sources.iter_mut().filter(|_| may_go_on);
         let source = open.rev().max_by(|a, b| rate(a).total_cmp(&rate(b)))?;

@@ -6,8 +6,8 @@ mod relay;
 use async_trait::async_trait;
 use base64::Engine;
 use smidge_model::{
-    Capabilities, Constraint, Delta, FEWEST_PARAMETERS_FOR_TOOLS, Finish, Infill, Model, Request,
-    Sink, cannot_see, dialect,
+    Capabilities, Constraint, Delta, Finish, Infill, Model, Request, Sink, Speed, Speedometer,
+    cannot_see, dialect,
 };
 use smidge_protocol::{Activity, Events, Image, Native, Problem, Reply};
 
@@ -17,8 +17,8 @@ use crate::wire::{Job, Order, Piece, Report, Sight};
 use crate::{Launcher, LocalModel, Projector, Sampling, WorkerConfig};
 use relay::{Output, Phase};
 
-/// Parameters times prompt tokens that one thread gets through in a second, roughly.
-const READING_WORK_PER_THREAD: f64 = 6e10;
+/// Ends a thought that has run out of tokens. After the bare tag, a model thinks on in its reply.
+const OUT_OF_TIME: &str = "\n\nThat is all the time I have to think, so I will act on it now.\n";
 
 pub struct Embedded {
     launcher: Launcher,
@@ -28,6 +28,15 @@ pub struct Embedded {
     capabilities: Capabilities,
     projector: Option<Projector>,
     fills_in: tokio::sync::OnceCell<bool>,
+}
+
+#[derive(Default)]
+struct Thought {
+    text: String,
+    /// With the tag that closes it.
+    pieces: Vec<Piece>,
+    /// The model went straight on to a call, which is left for the reply to make.
+    began_call: bool,
 }
 
 impl Embedded {
@@ -52,7 +61,7 @@ impl Embedded {
         let chat = Chat::new(format!("llama.cpp:{}:{parameters}", model.name), description)?;
         let capabilities = Capabilities {
             name: model.name.clone(),
-            reading_speed: READING_WORK_PER_THREAD * config.threads as f64 / parameters as f64,
+            speed: Speedometer::guessing(Speed::CPU),
             window,
             width,
             conversations,
@@ -60,8 +69,7 @@ impl Embedded {
             prefill: true,
             choices: true,
             reviews: true,
-            drives_tools: chat.native_dialect.is_some()
-                && parameters >= FEWEST_PARAMETERS_FOR_TOOLS,
+            drives_tools: chat.native_dialect.is_some(),
             sees: false,
             host: None,
         };
@@ -102,30 +110,41 @@ impl Embedded {
         Ok(())
     }
 
-    /// Lets the model think within the budget. Returns the thinking, and its pieces with the tag
-    /// that closes it.
+    /// Lets the model think within the request's budget.
     async fn think(
         &self,
         job: Job,
-        thinking: Thinking,
+        request: &Request,
+        Thinking { close, gap }: Thinking,
         sink: &Sink,
-    ) -> Result<(String, Vec<Piece>), Problem> {
-        let job = Job { candidates: 1, stop: vec![thinking.close.into()], ..job };
-        let mut thought = Output::default();
-        self.run(job, Phase::Thinking, &[], sink, |_, output| thought = output).await?;
-        let (text, closing) = match thought.text.split_once(thinking.close) {
-            Some((text, _)) => (text, thinking.gap),
-            None => (thought.text.as_str(), format!("\n{}{}", thinking.close, thinking.gap)),
+    ) -> Result<Thought, Problem> {
+        let trigger = Some(self.chat.dialect().trigger).filter(|_| !request.tools.is_empty());
+        let stop = trigger.into_iter().chain([close]).map(String::from).collect();
+        let job = Job { candidates: 1, stop, max_tokens: request.thinking_tokens, ..job };
+        let mut output = Output::default();
+        self.run(job, Phase::Thinking, &[], sink, |_, done| output = done).await?;
+
+        let before_call = trigger.and_then(|trigger| output.text.split_once(trigger));
+        let (text, mut pieces, closing) = match (output.text.split_once(close), before_call) {
+            (Some((text, _)), _) => (text, vec![Piece::Tokens(output.tokens)], gap),
+            (None, Some((text, _))) => (text, self.chat.plain_pieces(text), [close, &gap].concat()),
+            (None, None) => {
+                let last = if output.finish == Finish::Length { OUT_OF_TIME } else { "\n" };
+                (&*output.text, vec![Piece::Tokens(output.tokens)], [last, close, &gap].concat())
+            }
         };
-        Ok((text.trim().to_owned(), vec![Piece::Tokens(thought.tokens), Piece::Text(closing)]))
+        pieces.push(Piece::Text(closing));
+        Ok(Thought { text: text.trim().to_owned(), pieces, began_call: before_call.is_some() })
     }
 
-    fn grammar(&self, request: &Request) -> Option<String> {
-        match &request.constraint {
+    fn grammar(&self, request: &Request, began_call: bool) -> Option<String> {
+        let Request { constraint, tools, seen_files, .. } = request;
+        match constraint {
             Constraint::Choice(choices) => Some(dialect::choice_grammar(choices)),
-            _ if request.tools.is_empty() => None,
-            constraint => {
-                Some(self.chat.dialect().grammar(&request.tools, *constraint == Constraint::Call))
+            _ if tools.is_empty() => None,
+            _ => {
+                let must_call = began_call || *constraint == Constraint::Call;
+                Some(self.chat.dialect().grammar(tools, must_call, seen_files.as_deref()))
             }
         }
     }
@@ -151,12 +170,9 @@ impl Model for Embedded {
         };
 
         let phase = Phase::Answer { thought: prompt.thinking.is_some() };
-        let (thinking, thought) = match prompt.thinking {
-            Some(tags) => {
-                self.think(Job { max_tokens: request.thinking_tokens, ..job.clone() }, tags, sink)
-                    .await?
-            }
-            None => Default::default(),
+        let Thought { text: thinking, pieces: thought, began_call } = match prompt.thinking {
+            Some(tags) => self.think(job.clone(), &request, tags, sink).await?,
+            None => Thought::default(),
         };
         job.prompt.extend(thought.iter().cloned());
         let is_prefilled = !request.prefill.is_empty();
@@ -172,7 +188,7 @@ impl Model for Embedded {
             heal: is_prefilled && request.branches.is_empty(),
             branches: request.branches.iter().map(|text| self.chat.plain_pieces(text)).collect(),
             avoid: request.avoid.clone(),
-            grammar: self.grammar(&request),
+            grammar: self.grammar(&request, began_call),
             stop: request.stop.clone(),
             candidates: request.candidates,
             max_tokens: request.max_tokens,

@@ -15,6 +15,8 @@ use crate::wire::Report;
 
 /// How far back the repeat penalty looks, in tokens.
 const PENALTY_SPAN: i32 = 64;
+/// If the grammar refuses the model's choice, so many others are tried before the whole vocabulary.
+const RUNNERS_UP: usize = 256;
 
 pub(super) struct Candidate {
     pub tokens: Vec<LlamaToken>,
@@ -137,8 +139,11 @@ impl Candidate {
         if scored(logits, [token]).with_sampler(grammar).data[0].logit().is_finite() {
             return Some(token);
         }
-        let mut allowed = scored(logits, contenders(logits, 0)).with_sampler(grammar);
-        allowed.data.retain(|choice| choice.logit().is_finite());
+        let allowed = [RUNNERS_UP, 0].into_iter().find_map(|count| {
+            let mut allowed = scored(logits, contenders(logits, count)).with_sampler(grammar);
+            allowed.data.retain(|choice| choice.logit().is_finite());
+            (!allowed.data.is_empty()).then_some(allowed)
+        })?;
         self.pick(allowed)
     }
 

@@ -9,27 +9,26 @@ use smidge_protocol::{ToolCall, ToolSpec};
 
 use super::task::{Task, tokenise};
 use super::*;
-use crate::tiny_hybrid;
+use crate::tiny;
 use crate::wire::{Job, Piece, Report};
 
 const PLAN: Plan = Plan { window: 1024, cells: 1024, width: 4, keeps_unpacked: false, memory: 0 };
 
-pub(super) static HYBRID: LazyLock<LlamaModel> = LazyLock::new(|| {
+pub(super) static HYBRID: LazyLock<&LlamaModel> = LazyLock::new(|| WEIGHTS.model());
+static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
     crate::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
-    tiny_hybrid::write(file.path(), tiny_hybrid::TEMPLATE).unwrap();
-    load(file.path(), &Placement::default()).unwrap()
+    tiny::HYBRID.write(file.path(), tiny::TEMPLATE).unwrap();
+    Weights::patched(|| load(file.path(), &Placement::default())).unwrap()
 });
 
-pub(super) fn cache() -> Cache<'static> {
+pub(super) fn cache() -> Cache {
     // In 16 bits, rounding differs with the batching and would hide a small fault.
-    let exact = LlamaContextParams::default()
-        .with_n_threads(1)
-        .with_n_threads_batch(1)
+    let exact = parameters(1)
         .with_flash_attention_policy(llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED)
         .with_type_k(KvCacheType::F32)
         .with_type_v(KvCacheType::F32);
-    Cache::new(&HYBRID, PLAN, exact, None).unwrap()
+    Cache::new(*WEIGHTS, PLAN, exact).unwrap()
 }
 
 /// Runs jobs side by side, and returns each one's reports.
@@ -173,7 +172,8 @@ fn each_grammar_admits_its_dialects_calls_and_no_broken_ones() {
         call("list", json!({ "depth": "1" })),
     ];
     for dialect in &DIALECTS {
-        let (free, forced) = (dialect.grammar(&tools(), false), dialect.grammar(&tools(), true));
+        let (free, forced) =
+            (dialect.grammar(&tools(), false, None), dialect.grammar(&tools(), true, None));
         assert!(
             admits(&free, "Just an answer, with a < sign.") && !admits(&forced, "Just an answer."),
             "{}",
@@ -198,7 +198,7 @@ fn even_a_random_model_writes_calls_that_parse() {
     let parameters = json!({ "type": "object", "properties": { "side": choice, "steps": { "type": "integer" } }, "required": ["side", "steps"] });
     let tools = [ToolSpec { name: "turn".into(), description: String::new(), parameters }];
     for dialect in &DIALECTS {
-        let grammar = Some(dialect.grammar(&tools, true));
+        let grammar = Some(dialect.grammar(&tools, true, None));
         // It hardly ever chooses to stop, so stop it after one call.
         let example = dialect.write(&ToolCall::new("turn", json!({ "steps": 1 })));
         let stop = vec![example.rsplit('1').next().unwrap().to_owned()];
@@ -226,7 +226,7 @@ fn a_grammar_takes_arguments_in_any_order_but_needs_each_required_one() {
                 let args = keys.chars().map(|key| (key.to_string(), json!(true))).collect();
                 dialect.write(&ToolCall::new("t", serde_json::Value::Object(args)))
             };
-            let grammar = dialect.grammar(&tools, true);
+            let grammar = dialect.grammar(&tools, true, None);
             assert!(admits(&grammar, &write(good)), "{}", write(good));
             assert!(!admits(&grammar, &write(bad)), "{}", write(bad));
             let twice = write(&format!("{good}z")).replace('z', "c");
@@ -246,7 +246,7 @@ fn a_pythonic_grammar_takes_pythons_literals_and_jsons() {
         ["s='it\\'s\n\"x\"', b=True, l=['a', False]", r#"s="it's\n\"x\"", b=true, l=["a", false]"#]
     {
         let text = format!("<|tool_call_start|>[t({args})]<|tool_call_end|>");
-        assert!(admits(&dialect.grammar(&tools, true), &text), "{text}");
+        assert!(admits(&dialect.grammar(&tools, true, None), &text), "{text}");
         let expected = json!({ "s": "it's\n\"x\"", "b": true, "l": ["a", false] });
         assert_eq!(dialect.parse(&text, &tools).unwrap().1[0].args, expected);
     }

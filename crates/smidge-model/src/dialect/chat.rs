@@ -3,7 +3,16 @@
 use serde_json::{Value, json};
 use smidge_protocol::{Message, Reply, ToolCall, ToolSpec};
 
-use super::HERMES;
+use super::{Dialect, HERMES};
+
+impl Dialect {
+    /// A reply's text, and then its calls.
+    pub fn write_reply(&self, reply: &Reply) -> String {
+        let calls = reply.calls.iter().map(|call| self.write(call));
+        let parts: Vec<_> = std::iter::once(reply.text.clone()).chain(calls).collect();
+        parts.join("\n").trim_start().to_owned()
+    }
+}
 
 /// `arguments` encodes a call's arguments: templates want an object, servers a string.
 pub fn chat_message(message: &Message, arguments: impl Fn(&Value) -> Value) -> Value {
@@ -36,11 +45,8 @@ pub fn tools_as_text(messages: &[Message], tools: &[ToolSpec]) -> Vec<Message> {
     for message in messages {
         match message {
             Message::Assistant(reply) => {
-                let calls = reply.calls.iter().map(|call| HERMES.write(call));
-                let parts: Vec<_> = std::iter::once(reply.text.clone()).chain(calls).collect();
-                let text = parts.join("\n").trim_start().to_owned();
                 plain.push(Message::Assistant(Reply {
-                    text,
+                    text: HERMES.write_reply(reply),
                     native: reply.native.clone(),
                     ..Reply::default()
                 }));

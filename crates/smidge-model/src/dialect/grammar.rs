@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use smidge_protocol::ToolSpec;
 
-use super::{CDATA, Dialect, Strings, types};
+use super::{CDATA, Dialect, Strings, quoting, types};
+use crate::SeenFile;
 
 const JSON_RULES: &str = r#"
 json-string ::= "\"" ([^"\\\x00-\x1F] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""
@@ -31,10 +32,22 @@ pub fn choice_grammar(choices: &[String]) -> String {
 
 impl Dialect {
     /// A grammar for a reply: calls to `tools`, after free text unless `must_call`.
-    pub fn grammar(&self, tools: &[ToolSpec], must_call: bool) -> String {
+    /// `seen` is [`Request::seen_files`](crate::Request::seen_files).
+    pub fn grammar(
+        &self,
+        tools: &[ToolSpec],
+        must_call: bool,
+        seen: Option<&[SeenFile]>,
+    ) -> String {
         let trigger = literal(self.trigger);
         let mut rules = vec![
-            if must_call { format!("root ::= {trigger} calls") } else { "root ::= prose-0".into() },
+            if must_call && std::env::var("X_REMARK").is_ok() {
+                format!("root ::= [^<\\n]{{20,400}} \"\\n\"{{1,2}} {trigger} calls")
+            } else if must_call {
+                format!("root ::= {trigger} calls")
+            } else {
+                "root ::= prose-0".into()
+            },
             format!("calls ::= call (\"\\n\"? {trigger} call)*"),
             format!(
                 "call ::= {} {} {}",
@@ -44,7 +57,11 @@ impl Dialect {
             ),
         ];
         for (number, tool) in tools.iter().enumerate() {
-            rules.extend(self.tool_rules(&format!("tool-{number}"), tool));
+            let name = format!("tool-{number}");
+            rules.extend(match seen.filter(|_| quoting::applies_to(tool)) {
+                Some(files) => self.edit_rules(&name, files),
+                None => self.tool_rules(&name, tool),
+            });
         }
         rules.extend(text_through("prose", self.trigger, "calls", true));
         let string_end = match self.strings {
@@ -89,7 +106,7 @@ impl Dialect {
         rules
     }
 
-    fn argument(&self, key: &str, schema: &Value) -> String {
+    pub(super) fn argument(&self, key: &str, schema: &Value) -> String {
         let end = literal(self.after_value);
         let kinds = types::of(schema);
         let kind = match kinds[..] {
@@ -158,11 +175,11 @@ fn text_through(name: &str, marker: &str, then: &str, may_end_early: bool) -> Ve
     (0..marker.len()).map(state).collect()
 }
 
-fn any_of(alternatives: impl IntoIterator<Item = String>) -> String {
+pub(super) fn any_of(alternatives: impl IntoIterator<Item = String>) -> String {
     format!("({})", alternatives.into_iter().collect::<Vec<_>>().join(" | "))
 }
 
-fn literal(text: &str) -> String {
+pub(super) fn literal(text: &str) -> String {
     let escaped = text.chars().map(|c| match c {
         '"' | '\\' => format!("\\{c}"),
         _ if c.is_ascii_control() => format!("\\x{:02X}", u32::from(c)),

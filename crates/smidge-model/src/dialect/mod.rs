@@ -13,6 +13,7 @@ mod literal;
 mod mend;
 mod names;
 mod parse;
+mod quoting;
 mod recover;
 mod scan;
 mod tagged;

@@ -10,10 +10,7 @@ use super::replies::Replies;
 use super::server::{self, Framing, Server};
 use super::service::{BEARER, Service};
 use super::{Api, Embedding, Exchange, Remote, WORKING_WINDOW, effort, images};
-use crate::{
-    Capabilities, Constraint, Endpoint, FEWEST_PARAMETERS_FOR_TOOLS, Finish, Infill, Request,
-    dialect,
-};
+use crate::{Capabilities, Constraint, Endpoint, Finish, Infill, Request, dialect};
 
 const SERVICE: Service = Service {
     name: "ollama",
@@ -56,12 +53,9 @@ pub(crate) async fn open(mut endpoint: Endpoint) -> Result<Remote, Problem> {
     };
     let window = trained.map_or(wanted, |trained| trained.min(wanted));
 
-    let basic = server.capabilities(Some(window));
-    let parameters = info["general.parameter_count"].as_u64().filter(|&count| count > 0);
-    let capabilities = Capabilities {
-        drives_tools: parameters.is_none_or(|count| count >= FEWEST_PARAMETERS_FOR_TOOLS),
-        host: cloud.or(basic.host),
-        ..basic
+    let capabilities = match cloud {
+        Some(host) => Capabilities { host: Some(host), ..server.capabilities(Some(window)) },
+        None => server.engine_capabilities(Some(window)),
     };
     let api = Ollama { model, window, thinks: can.lists("thinking"), fills: can.lists("insert") };
     Ok(Remote::new(server, api, capabilities)

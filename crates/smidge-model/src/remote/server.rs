@@ -12,7 +12,7 @@ use smidge_protocol::{Fault, Problem};
 
 use super::failure::{Failure, Kind};
 use super::service::Service;
-use crate::{Capabilities, Endpoint, http, sse};
+use crate::{Capabilities, Endpoint, Speed, Speedometer, http, sse};
 
 /// Assumed where neither the user nor the server names the window.
 const DEFAULT_WINDOW: usize = 32_768;
@@ -85,6 +85,13 @@ impl Server {
             sees: true,
             ..Capabilities::basic(&self.endpoint.name, window.unwrap_or(DEFAULT_WINDOW))
         }
+    }
+
+    /// The same for an engine that people run on their own machines, often without a GPU.
+    pub(super) fn engine_capabilities(&self, reported: Option<usize>) -> Capabilities {
+        let basic = self.capabilities(reported);
+        let guess = if basic.host.is_some() { Speed::SERVER } else { Speed::CPU };
+        Capabilities { speed: Speedometer::guessing(guess), ..basic }
     }
 
     /// A route goes after the base URL, or if it starts with `/`, in place of its API version.

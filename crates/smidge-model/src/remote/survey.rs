@@ -7,7 +7,7 @@ use super::chat::batching::Engine;
 use super::json::{Lenient, listed};
 use super::server::{self, Server};
 use super::{Api, Remote, WORKING_WINDOW};
-use crate::{Capabilities, FEWEST_PARAMETERS_FOR_TOOLS};
+use crate::Capabilities;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Software {
@@ -36,7 +36,7 @@ impl Survey {
             server.survey("/api/v1/models"),
         )?;
         if props.get("default_generation_settings").is_some() {
-            return llama_server(server, props, &models["data"]).await;
+            return llama_server(server, props).await;
         }
         let entry = listed(&models["data"], "id", name);
         let fields = ["max_model_len", "context_length", "context_window", "max_input_tokens"];
@@ -67,26 +67,18 @@ impl Survey {
     }
 }
 
-async fn llama_server(
-    server: &Server,
-    mut props: Value,
-    models: &Value,
-) -> Result<Survey, Problem> {
-    let mut entry = &models[0];
+async fn llama_server(server: &Server, mut props: Value) -> Result<Survey, Problem> {
     if props["role"] == "router" {
         let name = &server.endpoint.name;
         // It loads the model before it answers.
         let loaded = server::json(server.get(&format!("/props?model={name}"))).await;
         props = loaded.map_err(|failure| server.explain(&failure))?;
-        entry = listed(models, "id", name);
     }
-    let parameters = entry["meta"]["n_params"].as_u64();
     Ok(Survey {
         software: Software::LlamaServer { slots: props["total_slots"].size().unwrap_or(1) },
         capabilities: Capabilities {
-            drives_tools: parameters.is_none_or(|count| count >= FEWEST_PARAMETERS_FOR_TOOLS),
             sees: props["modalities"]["vision"] != false,
-            ..server.capabilities(props["default_generation_settings"]["n_ctx"].size())
+            ..server.engine_capabilities(props["default_generation_settings"]["n_ctx"].size())
         },
         // A template that knows no tools would drop them without a word.
         native_tools: props["chat_template_caps"]["supports_tools"] != false,
@@ -115,5 +107,5 @@ async fn lm_studio(server: &Server, models: &Value) -> Result<Capabilities, Prob
     }
     let drives_tools = model["capabilities"]["trained_for_tool_use"] != false;
     let sees = model["capabilities"]["vision"] != false;
-    Ok(Capabilities { drives_tools, sees, ..server.capabilities(window) })
+    Ok(Capabilities { drives_tools, sees, ..server.engine_capabilities(window) })
 }
