@@ -5,7 +5,7 @@ use std::time::Instant;
 use smidge_guided::Intent;
 use smidge_protocol::{Event, Outcome, Plan, Problem, Stop, Usage};
 use smidge_session::Session;
-use smidge_tools::{TestRun, Toolkit};
+use smidge_tools::{Access, TestRun, Toolkit};
 use tokio_util::sync::CancellationToken;
 
 use crate::conversation::Conversation;
@@ -146,7 +146,7 @@ impl Agent {
             },
         };
         if task.plan {
-            bench.plan_only();
+            bench.restrict(Access::Plan);
         }
         if let Some(Err(problem)) = task.as_patch.then(|| bench.make_provisional()) {
             return problem.into();

@@ -20,7 +20,7 @@ pub(crate) struct Earlier {
     /// The tool loop's changes and their test run, while a search tries to do without them.
     displaced: Option<(Aside, TestRun)>,
     /// Why guided work was stuck, while the tool loop goes on from there.
-    stuck: Option<String>,
+    pub stuck: Option<String>,
 }
 
 impl Run<'_> {
@@ -109,7 +109,9 @@ impl Run<'_> {
         let Some(reached) = self.last_test.clone() else { return Ok(stalled) };
         self.bench.events().notice("the tool loop has stalled, so guided search takes over");
         let changes = self.bench.changes()?;
-        if gets_further(&failing.run, &reached) && failing.objection(&changes, &reached).is_none() {
+        if self.gets_further(&failing.run, &reached)
+            && failing.objection(&changes, &reached).is_none()
+        {
             failing.run = reached;
         } else if !changes.is_empty() {
             let Some(aside) = self.bench.set_aside().await? else { return Ok(stalled) };
@@ -162,8 +164,7 @@ impl Run<'_> {
         let changes = self.bench.changes()?;
         let has_helped =
             self.baseline.as_ref().zip(self.last_test.as_ref()).is_some_and(|(old, new)| {
-                (new.passed() || gets_further(&old.run, new))
-                    && old.objection(&changes, new).is_none()
+                self.gets_further(&old.run, new) && old.objection(&changes, new).is_none()
             });
         let is_untouched = changes.is_empty()
             || !has_helped
@@ -176,13 +177,13 @@ impl Run<'_> {
         let summary = format!("{stuck}\nThe tool loop went on, and did no better. {summary}");
         Ok(Ending { stop, summary })
     }
-}
 
-/// More tests pass and none has begun to fail, or tests that could not even be loaded now run.
-fn gets_further(before: &TestRun, now: &TestRun) -> bool {
-    let [old, new] = [before, now].map(|run| run.report.counts.unwrap_or_default());
-    match old.passed {
-        0 => new.passed > 0 || new.failed > old.failed.max(1),
-        passed => new.passed > passed && !now.has_broken(before),
+    /// Whether the tests get further than `before`, or those that could not even be loaded now run.
+    pub(crate) fn gets_further(&self, before: &TestRun, now: &TestRun) -> bool {
+        let [old, new] = [before, now].map(|run| run.report.counts.unwrap_or_default());
+        let command = self.baseline.as_ref().map_or("", |baseline| &baseline.command);
+        now.passed()
+            || now.progress_from(before, self.bench.workspace(), command).is_some()
+            || old.passed == 0 && new.failed > old.failed.max(1)
     }
 }

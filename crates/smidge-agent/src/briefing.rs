@@ -58,8 +58,11 @@ impl Run<'_> {
         if self.offers_search(chosen) {
             parts.push(PROMPTS.fill("search_offered", &[]));
         }
-        if let Some(command) = self.invite_test(learned.is_none()).await {
+        if let Some(command) = self.invite_test().await {
             parts.push(PROMPTS.fill("test_first", &[("command", &command)]));
+        }
+        if self.is_worth_guessing()? {
+            parts.push(PROMPTS.fill("how_to_repair", &[]));
         }
         if parts.is_empty() {
             Ok(())

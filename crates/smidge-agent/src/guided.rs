@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use smidge_guided::{Finding, Guide, Intent};
 use smidge_protocol::{Mode, Problem, Stop};
-use smidge_tools::{clip_middle, opens_with_git_order};
+use smidge_tools::{Access, clip_middle, opens_with_git_order};
 
 use crate::route::{self, Chosen};
 use crate::run::{Ending, Run};
@@ -78,6 +78,9 @@ impl Run<'_> {
                 Ending::failed(Stop::Unanswered, reason)
             }
             Finding::Stuck(reason) if self.may_go_on(chosen) => {
+                if intent == Some(Intent::Question) && !self.bench.is_planning() {
+                    self.bench.restrict(Access::Answer);
+                }
                 return self.go_on_with_tools(chosen, reason).await;
             }
             Finding::GaveUp(reason) | Finding::Stuck(reason) => {

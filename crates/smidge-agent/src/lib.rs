@@ -39,6 +39,7 @@ mod review;
 mod route;
 mod run;
 mod search_tool;
+mod slow_steps;
 mod standing;
 mod sub_agents;
 mod suite;

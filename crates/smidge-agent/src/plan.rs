@@ -104,12 +104,12 @@ impl Run<'_> {
                 self.record_guided(&ending)?;
                 ending
             }
-            (_, Some(Intent::Question)) => return tool_loop::run(self, chosen).await,
+            (_, Some(Intent::Question)) => return tool_loop::run(self, chosen, None).await,
             _ => {
                 let failure = failing.map(|failing| self.test_failure(failing, &failing.run));
                 let note = failure.into_iter().chain([PROMPTS.fill("plan", &[])]);
                 self.conversation.note(&note.collect::<Vec<_>>().join("\n\n"))?;
-                tool_loop::run(self, chosen).await?
+                tool_loop::run(self, chosen, None).await?
             }
         };
         if ending.stop != Stop::Done {

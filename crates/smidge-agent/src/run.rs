@@ -7,7 +7,7 @@ use std::time::Instant;
 use smidge_guided::{Intent, Standing, asks_for_undo};
 use smidge_model::{Meter, Request};
 use smidge_protocol::{Message, Mode, Plan, Problem, Reply, Stop};
-use smidge_tools::{Baseline, TestRun, ToolOutput, Workbench, clip_middle};
+use smidge_tools::{Access, Baseline, TestRun, ToolOutput, Workbench, clip_middle};
 
 use crate::attempts::Earlier;
 use crate::conversation::Conversation;
@@ -64,6 +64,8 @@ pub(crate) struct Run<'a> {
     pub models: &'a Models,
     /// The model is [slow](smidge_model::Capabilities::is_slow), so it is told no more than it needs.
     pub is_slow: bool,
+    /// The tool loop's step is a guess at a wrong line, which stays only if it helps.
+    pub is_guessing: bool,
     /// When the time limit ends the work.
     pub deadline: Option<Instant>,
 }
@@ -89,6 +91,7 @@ impl<'a> Run<'a> {
             test_first: TestFirst::default(),
             standing: Standing::default(),
             is_slow: false,
+            is_guessing: false,
             deadline: bench.toolkit().settings().time_limit.map(|limit| began + limit),
             bench,
             conversation,
@@ -184,7 +187,7 @@ impl<'a> Run<'a> {
     ) -> Result<(), Problem> {
         if review.is_some() {
             // The settings' test command has no say in a review.
-            self.bench.look_only();
+            self.bench.restrict(Access::Review);
         } else if let Some(command) = self.test_command().await {
             self.take_baseline(command, task, route.mode).await?;
         }

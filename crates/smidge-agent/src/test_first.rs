@@ -68,11 +68,7 @@ impl Run<'_> {
     }
 
     /// For the tool loop: the command that would run a new test, if the request calls for one.
-    /// Only the `first_way` of working on it asks for one.
-    pub(crate) async fn invite_test(&mut self, first_way: bool) -> Option<String> {
-        if !first_way {
-            return None;
-        }
+    pub(crate) async fn invite_test(&mut self) -> Option<String> {
         self.wants_test(&self.request.clone(), self.intent).await;
         self.test_first.wanted.as_ref().map(|(command, _)| command.clone())
     }

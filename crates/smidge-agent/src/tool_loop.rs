@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 
 use regex::regex;
 use serde_json::json;
-use smidge_guided::Intent;
 use smidge_model::{Constraint, Finish, Request, Response, SeenFile, dialect};
 use smidge_protocol::{Message, Problem, Reply, Stop, ToolCall};
 use smidge_tools::{Registry, ToolOutput, USE};
@@ -47,8 +46,9 @@ pub(crate) async fn run(
     for turn in 1..=max_turns {
         run.catch_up()?;
         // A fast model may first say why it cannot go on. For a slow one that costs too much.
-        let must_call = (run.is_slow || has_grammar && pushbacks > 0) && needs_call(run)?;
+        let must_call = (run.is_slow || has_grammar && pushbacks > 0) && run.needs_call()?;
         request.constraint = if must_call { Constraint::Call } else { Constraint::None };
+        run.shape_step(&mut request, chosen, turn)?;
         request.seen_files = has_grammar.then(|| seen_files(run)).flatten();
         let Response { mut reply, finish, .. } = ask(run, chosen, &request).await?;
         run.iterations.store(turn, Ordering::Relaxed);
@@ -95,17 +95,6 @@ pub(crate) async fn run(
     } else {
         Ending::failed(Stop::MaxTurns, stopped + " Raise --max-turns, or go on with --continue.")
     })
-}
-
-/// Whether there is plainly work left that the model may do, so that words alone are no answer.
-fn needs_call(run: &Run<'_>) -> Result<bool, Problem> {
-    let is_red = run.baseline.as_ref().is_some_and(|baseline| {
-        let last = run.last_test.as_ref().unwrap_or(&baseline.run);
-        !last.passed() && !baseline.has_only_unrelated_failures(last)
-    });
-    let is_undone = run.intent == Some(Intent::Change) && run.bench.changes()?.is_empty();
-    let may_act = run.bench.may_write() && run.bench.refused().is_empty();
-    Ok(may_act && run.intent != Some(Intent::Question) && (is_red || is_undone))
 }
 
 /// What an edit may quote. A pack's tools have other names and other rules.
@@ -187,14 +176,14 @@ async fn review(run: &mut Run<'_>, reviewed: &mut Vec<Change>) -> Result<Vec<Str
         return Ok(Vec::new());
     }
     let on_tests = run.review_tests(&changes).await?;
-    *reviewed = changes;
+    let earlier = std::mem::replace(reviewed, changes);
     let errors = run.new_errors().await?;
     let on_errors = errors.map(|errors| PROMPTS.fill("new_errors", &[("errors", &errors)]));
     let mut remarks: Vec<_> = on_tests.into_iter().chain(on_errors).collect();
     // A slow model would spend a whole step on asking for the tests.
     if run.is_slow && remarks.is_empty() && run.has_failing_baseline() {
-        let shortfall = run.judge_by_tests().await?;
-        remarks.push(shortfall.map_or_else(|| PROMPTS.fill("passes_now", &[]), |it| it.advice));
+        remarks.push(run.try_step(&earlier).await?);
+        *reviewed = run.bench.changes()?;
     }
     Ok(remarks.iter().map(|remark| run.bench.redact(remark)).collect())
 }

@@ -17,6 +17,8 @@ pub struct Lookup {
     /// One for each line that uses the name. Types are not resolved, so those of `Class.method`
     /// are the uses of any `method`.
     pub references: Vec<Mention>,
+    /// The lines with a string that stands for it: `"module.name"`, or its entry in Python's `__all__`.
+    pub in_strings: Vec<Mention>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,6 +55,7 @@ pub fn lookup(workspace: &Workspace, name: &str) -> Lookup {
     found.into_iter().fold(Lookup::default(), |mut all, one| {
         all.definitions.extend(one.definitions);
         all.references.extend(one.references);
+        all.in_strings.extend(one.in_strings);
         all
     })
 }
@@ -63,23 +66,32 @@ fn in_file(workspace: &Workspace, path: &Path, name: &str) -> Option<Lookup> {
     let (symbols, mut references) = Language::of(path)?.analyse(&source);
     references.retain(|reference| reference.name == short_name);
     let lines: Vec<_> = source.lines().collect();
-    let mentions = references.chunk_by(|a, b| a.line == b.line).map(|on_line| {
-        let line = on_line[0].line;
-        Mention {
-            path: path.to_owned(),
-            line,
-            text: lines[line - 1].to_str_lossy().trim().to_owned(),
-            is_call: on_line.iter().any(|reference| reference.is_call),
-            within: symbols.iter().rfind(|it| it.holds_line(line)).map(|it| it.name.clone()),
-        }
+    let mention = |line: usize, is_call| Mention {
+        path: path.to_owned(),
+        line,
+        text: lines[line - 1].to_str_lossy().trim().to_owned(),
+        is_call,
+        within: symbols.iter().rfind(|it| it.holds_line(line)).map(|it| it.name.clone()),
+    };
+    let mentions = (references.chunk_by(|a, b| a.line == b.line))
+        .map(|on_line| mention(on_line[0].line, on_line.iter().any(|it| it.is_call)));
+    let in_strings = (1..=lines.len()).filter(|&line| {
+        let is_exported = || symbols.iter().any(|it| it.name == "__all__" && it.holds_line(line));
+        let mut strings = lines[line - 1].split(|byte| b"\"'".contains(byte)).skip(1).step_by(2);
+        strings.any(|text| match text.strip_suffix(short_name.as_bytes()) {
+            Some([]) => is_exported(),
+            Some(module) => module.ends_with(b".") && !module.contains(&b' '),
+            None => false,
+        })
     });
+    let in_strings = in_strings.map(|line| mention(line, false)).collect();
     let definitions =
         symbols.iter().filter(|symbol| symbol.answers_to(name)).map(|symbol| Definition {
             path: path.to_owned(),
             symbol: symbol.clone(),
             signature: symbol.signature(&source),
         });
-    Some(Lookup { definitions: definitions.collect(), references: mentions.collect() })
+    Some(Lookup { definitions: definitions.collect(), references: mentions.collect(), in_strings })
 }
 
 fn has_word(source: &[u8], word: &str) -> bool {

@@ -145,15 +145,18 @@ impl<'a> Work<'a> {
         error: Option<&Diagnostic>,
         wanted: usize,
     ) -> Result<bool, Problem> {
-        let batches = if self.is_search() { 2 * MAX_BATCHES } else { MAX_BATCHES };
-        for piece in pieces.iter().cycle().take(batches) {
+        let has_time = !self.guide.model.capabilities().is_slow();
+        let batches = if self.is_search() && has_time { 2 * MAX_BATCHES } else { MAX_BATCHES };
+        for (number, piece) in pieces.iter().cycle().take(batches).enumerate() {
             if self.requests == self.guide.max_requests {
                 break;
             }
             self.requests += 1;
             let question = self.question(piece);
-            let Batch { changes, agrees } =
-                self.guide.batch(piece, &question, &self.names, self.is_search()).await?;
+            let Batch { changes, agrees } = self
+                .guide
+                .batch(piece, &question, &self.names, self.is_search(), number == 0)
+                .await?;
             let is_optional =
                 error.is_none() && !self.state.places.is_empty() && !self.names.is_rename();
             if changes.is_empty() && agrees && is_optional {

@@ -8,6 +8,7 @@ use smidge_protocol::{Message, Problem, Verdict};
 use smidge_workspace::Change;
 use smidge_workspace::secrets::contains_marker;
 
+use crate::imports::is_import;
 use crate::unit::{FENCE, Unit, until_fence};
 use crate::{Guide, PROMPTS};
 
@@ -22,6 +23,8 @@ pub(crate) struct Draft {
     pub unit: Arc<Unit>,
     /// The unit's new text; `None` if the reply was cut off or does not hold the unit.
     pub text: Option<String>,
+    /// The imports that the reply has beside it.
+    pub imports: Vec<String>,
 }
 
 impl Draft {
@@ -81,7 +84,10 @@ impl Guide<'_> {
         let (prefill, count) = (request.prefill.clone(), request.candidates);
         let (samples, meter) = (Samples::start(&self.model, request), self.meter.clone());
         Background::start(move |sender| async move {
-            let send = |text| sender.send(Draft { unit: Arc::clone(&unit), text });
+            let send = |text, reply: &str| {
+                let imports = reply.lines().filter(|it| is_import(it)).map(String::from).collect();
+                sender.send(Draft { unit: Arc::clone(&unit), text, imports })
+            };
             collect(samples, count, &unit, &prefill, &meter, send).await
         })
     }
@@ -93,7 +99,7 @@ async fn collect(
     unit: &Unit,
     prefill: &str,
     meter: &Meter,
-    send: impl Fn(Option<String>),
+    send: impl Fn(Option<String>, &str),
 ) -> Result<(), Problem> {
     let _busy = meter.busy();
     let opening = unit.opening();
@@ -110,25 +116,26 @@ async fn collect(
                     && let Some(body) = unit.finished_body(body)
                 {
                     samples.cancel(candidate);
-                    send(Some(format!("{opening}{body}")));
+                    send(Some(format!("{opening}{body}")), "");
                     open[candidate] = None;
                 } else if unit.keeps_opening
                     && text.contains('\n')
                     && so_far.strip_prefix(prefill).is_some_and(|body| is_stuck(body, unit))
                 {
                     samples.cancel(candidate);
-                    send(None);
+                    send(None, "");
                     open[candidate] = None;
                 }
             }
             Delta::Done { candidate, reply, finish } if open[candidate].take().is_some() => {
-                send(match reply.text.strip_prefix(prefill) {
+                let text = match reply.text.strip_prefix(prefill) {
                     _ if finish == Finish::Length => None,
                     Some(body) if unit.keeps_opening => {
                         Some(format!("{opening}{}", until_fence(body)))
                     }
                     _ => unit.find_in(&reply.text),
-                })
+                };
+                send(text, &reply.text)
             }
             _ => {}
         }

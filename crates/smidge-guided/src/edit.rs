@@ -1,16 +1,18 @@
 //! An edit or a new file, when no failing test can pick among the candidates.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use smidge_code::renames;
+use smidge_code::{Language, renames};
 use smidge_protocol::{Problem, Verdict};
 use smidge_tools::Baseline;
 use smidge_workspace::{Change, edit};
 
 use crate::across::{Solution, Work};
 use crate::drafts::essence;
+use crate::passage::quotes;
 use crate::piece::Piece;
 use crate::route::Step;
 use crate::target::{paths_in, words};
@@ -137,12 +139,18 @@ impl Guide<'_> {
         question: &str,
         wanted: &Wanted<'_>,
         is_search: bool,
+        is_first: bool,
     ) -> Result<Batch, Problem> {
         let unit = &piece.shown;
         let is_new =
             unit.source.is_empty() && !self.bench.workspace().root().join(&unit.path).exists();
         let mut request = self.draft_request(&piece.sought, &self.standing.before(question), true);
-        if is_search {
+        if is_first && self.model.capabilities().is_slow() {
+            // An edit is mostly a copy, which a lone reply gets through several times as fast.
+            request.candidates = 1;
+            request.temperature =
+                self.temperature.or(self.model.capabilities().greedy_temperature());
+        } else if is_search {
             request.candidates = request.candidates.min(2 * CANDIDATES);
         } else {
             request.candidates = CANDIDATES.min(self.model.capabilities().width);
@@ -152,7 +160,7 @@ impl Guide<'_> {
         request.max_tokens += piece.adds.as_ref().map_or(0, |_| NEW_FUNCTION_TOKENS);
 
         // Left to itself, a small model goes on from the diff that it was shown.
-        if let Some(start) = piece.start_of_line().filter(|start| !wanted.renames_in(start)) {
+        if let Some(start) = piece.start_of_line().filter(|start| !wanted.replaces_in(start)) {
             request.prefill = self.bench.redact(&format!("{FENCE}{}\n{start}", unit.fence_tag()));
             request.stop.push("\n".into());
         }
@@ -219,8 +227,10 @@ impl<'t> Wanted<'t> {
         !self.renames.is_empty()
     }
 
-    fn renames_in(&self, text: &str) -> bool {
-        words(text).any(|word| self.renames.iter().any(|(old, _)| *old == word))
+    fn replaces_in(&self, text: &str) -> bool {
+        let old =
+            || self.renames.iter().map(|(old, _)| *old).chain(quotes(self.task).flat_map(words));
+        words(text).any(|word| old().any(|old| old == word))
     }
 
     /// How many of the names that the task spells out or quotes a candidate lacks, and how often it
@@ -243,6 +253,19 @@ impl<'t> Wanted<'t> {
         let names = new_names(self.task, &before);
         renamed.peek().is_some() && !renamed.any(|(_, new)| has(&after, new))
             || self.all_at_once && !names.is_empty() && !names.iter().any(|it| after.contains(it))
+            || Language::of(&change.path).is_none() && self.loses_lines(&before, &after)
+    }
+
+    /// Whether plain text has shrunk by lines that share no word with the task. Nothing else checks it.
+    fn loses_lines(&self, before: &str, after: &str) -> bool {
+        let only_in = |text: &str, other: &str| -> Vec<String> {
+            let known: HashSet<_> = other.lines().map(str::trim).chain([""]).collect();
+            text.lines().filter(|line| !known.contains(line.trim())).map(String::from).collect()
+        };
+        let lost = only_in(before, after);
+        let is_mentioned =
+            |line: &String| words(line).any(|it| words(self.task).any(|word| word == it));
+        lost.len() > only_in(after, before).len() && !lost.iter().any(is_mentioned)
     }
 }
 
@@ -253,7 +276,8 @@ fn sides(change: &Change) -> [String; 2] {
 
 /// The options and identifiers that `task` spells out and `source` does not have yet.
 fn new_names<'t>(task: &'t str, source: &str) -> Vec<&'t str> {
-    let is_path = |word: &str| paths_in(task).any(|path| path.contains(word));
+    let is_path =
+        |word: &str| paths_in(task).any(|path| !path.starts_with('.') && path.contains(word));
     let words = task.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
     let is_name = |word: &&str| {
         word.contains(char::is_alphabetic) && (word.starts_with("--") || word.contains('_'))

@@ -1,5 +1,9 @@
 //! Where a file has its imports, by the look of its lines.
 
+use smidge_workspace::{Change, edit};
+
+use crate::target::words;
+
 const IMPORT_WORDS: [&str; 6] = ["import ", "from ", "use ", "#include ", "using ", "require "];
 
 /// Whether a line is a whole import at the top level.
@@ -45,9 +49,30 @@ pub(crate) fn end_of_imports(source: &[u8]) -> usize {
     end
 }
 
+/// `change` with those of `imports` that bring in a name which it is the first to use.
+pub(crate) fn with_imports(change: Change, imports: &[String]) -> Change {
+    let (Some(before), Some(after)) = (&change.before, &change.after) else { return change };
+    let (old, new) = (edit::decode(before), edit::decode(after));
+    let is_new = |name: &str| words(&new).any(|it| it == name) && words(&old).all(|it| it != name);
+    let is_needed = |line: &&String| !new.contains(*line) && words(line).skip(1).any(is_new);
+    let needed: String = imports.iter().filter(is_needed).flat_map(|line| [line, "\n"]).collect();
+    let (head, rest) = after.split_at(end_of_imports(after));
+    let after = [head, edit::in_line_endings_of(before, &needed).as_bytes(), rest].concat();
+    Change { after: Some(after), ..change }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_replys_import_is_taken_over_if_the_change_needs_it() {
+        let (before, after) =
+            (Some("import a\r\nf(a)\r\n".into()), Some("import a\r\nf(a, B)\r\n".into()));
+        let imports = ["import a", "from m import B", "import unused"].map(String::from);
+        let change = with_imports(Change { path: "x.py".into(), before, after }, &imports);
+        assert_eq!(change.after.unwrap(), b"import a\r\nfrom m import B\r\nf(a, B)\r\n");
+    }
 
     #[test]
     fn the_imports_end_below_whatever_must_come_first() {

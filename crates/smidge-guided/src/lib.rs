@@ -12,6 +12,7 @@ mod excerpts;
 mod git;
 mod imports;
 mod intent;
+mod passage;
 mod piece;
 mod route;
 mod search;

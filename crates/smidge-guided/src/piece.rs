@@ -12,6 +12,7 @@ use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
 
 use crate::drafts::Draft;
+use crate::imports::with_imports;
 use crate::target::words;
 use crate::unit::{Unit, indentation};
 
@@ -101,7 +102,7 @@ impl Piece {
     }
 
     /// Lines that are no definition. Without a language, a reply is taken for them as it stands.
-    fn lines(file: &Unit, lines: Range<usize>, within: &str) -> Self {
+    pub(crate) fn lines(file: &Unit, lines: Range<usize>, within: &str) -> Self {
         let offset = |line: usize| -> usize {
             file.source.split_inclusive(|&byte| byte == b'\n').take(line - 1).map(<[u8]>::len).sum()
         };
@@ -159,6 +160,7 @@ impl Piece {
             None => draft.change()?,
             Some(name) => self.addition(name, draft).ok_or(Verdict::Malformed)?,
         };
+        let change = with_imports(change, &draft.imports);
         let after = change.after.as_deref().unwrap_or_default();
         if self.shown.is_broken_by(after) { Err(Verdict::Malformed) } else { Ok(change) }
     }
@@ -175,7 +177,7 @@ impl Piece {
             };
             text.lines().map(moved).collect()
         });
-        Draft { unit: Arc::clone(&draft.unit), text }
+        Draft { unit: Arc::clone(&draft.unit), text, imports: Vec::new() }
     }
 
     fn addition(&self, name: &str, draft: &Draft) -> Option<Change> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use regex::regex;
-use smidge_code::{Language, Lookup, is_test_path, lookup, renames, source_paths};
+use smidge_code::{Language, Lookup, Mention, is_test_path, lookup, renames, source_paths};
 use smidge_protocol::{Location, Problem};
 
 use crate::piece::Piece;
@@ -120,10 +120,13 @@ impl Guide<'_> {
             }
             let Ok(source) = self.bench.workspace().read(path) else { continue };
             for mention in uses.iter().filter(|it| is_rename || it.is_call) {
-                let place = Piece::around(path, source.clone(), mention.line)[0].location();
-                if steps.iter().all(|step| step.location() != place) {
-                    steps.push(Step::Use { place, text: mention.text.clone() });
-                }
+                add_use(mention, &source, steps);
+            }
+        }
+        for mention in name.in_strings.iter().filter(|it| is_rename && !self.bench.hides(&it.path))
+        {
+            if let Ok(source) = self.bench.workspace().read(&mention.path) {
+                add_use(mention, &source, steps);
             }
         }
     }
@@ -160,6 +163,13 @@ impl Guide<'_> {
             }
         }
         Ok(files)
+    }
+}
+
+fn add_use(mention: &Mention, source: &[u8], steps: &mut Vec<Step>) {
+    let place = Piece::around(&mention.path, source.to_owned(), mention.line)[0].location();
+    if steps.iter().all(|step| step.location() != place) {
+        steps.push(Step::Use { place, text: mention.text.clone() });
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use smidge_code::{Language, usual_test_command};
 use smidge_model::{Constraint, Finish, Request};
 use smidge_protocol::{Message, Problem, ToolCall};
-use smidge_tools::{Baseline, ToolOutput, location};
+use smidge_tools::{Access, Baseline, ToolOutput, location};
 
 use crate::intent::asks_for_test_run;
 use crate::starting::literal_command;
@@ -51,6 +51,11 @@ impl Guide<'_> {
             Intent::Chat | Intent::Question => {
                 // Asked to "get rid of it", a model may well answer that it has.
                 let request = self.bench.request();
+                if (intent, task) == (Intent::Question, request)
+                    && let Some(finding) = self.look_up(task).await?
+                {
+                    return Ok(finding);
+                }
                 let may_be_order = Intent::by_rules(request).is_none() && !request.contains('?');
                 Ok(match self.answer(task).await? {
                     Finding::Done { summary, test } if may_be_order => {
@@ -62,6 +67,22 @@ impl Guide<'_> {
             Intent::Command => self.command(task, "").await,
             Intent::Change => self.edit(task, guard).await,
         }
+    }
+
+    /// Answers with a command that can only read, if the model says that no code holds the answer.
+    async fn look_up(&self, task: &str) -> Result<Option<Finding>, Problem> {
+        let may_ask = self.model.capabilities().choices
+            && self.bench.toolkit().sandbox().is_sandboxed()
+            && self.bench.may_write()
+            && !self.standing.bears_on_task
+            && self.standing.earlier.is_none();
+        let opening = &task[..task.floor_char_boundary(OPENING_BYTES)];
+        let question = PROMPTS.fill("needs", &[("task", opening)]);
+        if !may_ask || self.choose(&question, &["reading".into(), "command".into()]).await? == 0 {
+            return Ok(None);
+        }
+        self.bench.restrict(Access::Answer);
+        Ok(Some(self.command(task, "").await?).filter(|it| matches!(it, Finding::Done { .. })))
     }
 
     async fn by_toolset(&self) -> Option<Finding> {

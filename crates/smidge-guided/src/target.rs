@@ -9,6 +9,7 @@ use smidge_protocol::{Image, Problem};
 use smidge_tools::problem;
 use smidge_workspace::edit;
 
+use crate::passage::{best_paragraph, quoted_line};
 use crate::piece::{Piece, SMALL_FILE_BYTES, WIDE_BYTES};
 use crate::unit::Unit;
 use crate::{Guide, PROMPTS};
@@ -27,14 +28,22 @@ impl Guide<'_> {
             return Ok(vec![Piece::whole(Unit::new(path, Vec::new(), None))]);
         };
         let file = Unit::new(path, source, None);
-        let mut symbols = self.likely_symbols(task, &file, found);
-        if file.source.len() <= SMALL_FILE_BYTES || symbols.is_empty() {
-            let fits = file.source.len() <= self.largest_unit();
-            return Ok(Vec::from_iter(fits.then(|| Piece::whole(file))));
+        if file.source.len() <= SMALL_FILE_BYTES {
+            return Ok(vec![Piece::whole(file)]);
         }
         if let Some(addition) = Piece::new_function(self.bench.request(), &file) {
             let whole = (file.source.len() <= WIDE_BYTES).then(|| Piece::whole(file));
             return Ok([addition].into_iter().chain(whole).collect());
+        }
+        let mut symbols = self.likely_symbols(task, &file, found);
+        let is_named = symbols.iter().any(|symbol| is_named_in(task, symbol));
+        let mut pieces = if is_named { Vec::new() } else { passages(task, &file) };
+        if symbols.is_empty() {
+            pieces.push(Piece::whole(file.clone()));
+        }
+        pieces.retain(|piece| piece.shown.range().len() <= self.largest_unit());
+        if !pieces.is_empty() || symbols.is_empty() {
+            return Ok(pieces);
         }
 
         let outline: Vec<_> = symbols.iter().map(|symbol| symbol.signature(&file.source)).collect();
@@ -52,11 +61,13 @@ impl Guide<'_> {
     fn likely_symbols(&self, task: &str, file: &Unit, found: &[Found]) -> Vec<Symbol> {
         let mut symbols =
             file.language.map(|language| language.symbols(&file.source)).unwrap_or_default();
-        symbols.retain(|symbol| symbol.range.len() <= self.largest_unit());
+        // Of a long class, only some part is to change.
+        let room = |kind| if kind == Kind::Class { WIDE_BYTES } else { usize::MAX };
+        symbols.retain(|it| it.range.len() <= room(it.kind).min(self.largest_unit()));
         if !is_test_path(&file.path) && !task.to_lowercase().contains("tests") {
             symbols.retain(|symbol| !symbol.is_test);
         }
-        let is_named = |symbol: &Symbol| words(task).any(|word| word == symbol.short_name());
+        let is_named = |symbol: &Symbol| is_named_in(task, symbol);
         let is_function = |symbol: &Symbol| symbol.kind == Kind::Function;
         // A new option belongs where the others are spelled out.
         let has_options = |symbol: &Symbol| {
@@ -167,6 +178,22 @@ impl Guide<'_> {
         let bytes = || workspace.resolve(name).and_then(|path| workspace.read(&path));
         Image::is_named_by(name) || bytes().is_ok_and(|bytes| edit::decode(&bytes).contains('\0'))
     }
+}
+
+fn is_named_in(task: &str, symbol: &Symbol) -> bool {
+    words(task).any(|word| word == symbol.short_name())
+}
+
+/// The lines that `task` quotes, or else those outside any function that it describes.
+fn passages(task: &str, file: &Unit) -> Vec<Piece> {
+    let text = String::from_utf8_lossy(&file.source);
+    if let Some(line) = quoted_line(task, &text).filter(|_| file.language.is_some()) {
+        return Piece::around(&file.path, file.source.clone(), line);
+    }
+    let symbols = file.language.map(|it| it.symbols(&file.source)).unwrap_or_default();
+    let lines = quoted_line(task, &text).map(|line| line..line + 1);
+    let lines = lines.or_else(|| best_paragraph(task, &text, &symbols));
+    Vec::from_iter(lines.map(|lines| Piece::lines(file, lines, "")))
 }
 
 /// The words of `text` that look like a file's path.

@@ -109,8 +109,9 @@ impl Guide<'_> {
         ];
         let unit = Arc::new(Unit::new(&site.path, Vec::new(), None));
         let mut request = self.draft_request(&unit, &PROMPTS.fill("test", &slots), true);
+        let is_slow = self.model.capabilities().is_slow();
         request.prefill = format!("{FENCE}{tag}\n{opening}");
-        request.candidates = request.candidates.min(TESTS_SAMPLED);
+        request.candidates = request.candidates.min(TESTS_SAMPLED / if is_slow { 2 } else { 1 });
         request.max_tokens = request.max_tokens.max(TEST_TOKENS);
         // One test is enough, so the next one's start ends a sample.
         let start = opening.split_inclusive(['\n', ' ', '(']).next().filter(|it| it.len() > 2);

@@ -13,6 +13,11 @@ pub struct Request {
     /// How every reply begins. It is part of the text that comes back.
     pub prefill: String,
     pub constraint: Constraint,
+    /// With [`Constraint::Call`] and no thinking, the first words of a short remark before the call.
+    /// A small model that must call at once picks its arguments at random. A provider may ignore it.
+    pub remark: String,
+    /// With [`Constraint::Call`], the one of `tools` to call. A provider may ignore it.
+    pub callee: Option<String>,
     /// With this, the `old` of a call to `edit` can only be whole lines of one of these files. For
     /// any other path, `old` and `new` are empty. A provider may ignore it.
     pub seen_files: Option<Vec<SeenFile>>,
@@ -65,6 +70,8 @@ impl Request {
             tools: Vec::new(),
             prefill: String::new(),
             constraint: Constraint::None,
+            remark: String::new(),
+            callee: None,
             seen_files: None,
             candidates: 1,
             max_tokens: 1024,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use smidge_protocol::{Problem, Reply, Usage};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Background, Doubt, Infill, Model, Request, adapter};
+use crate::{Background, Capabilities, Doubt, Infill, Model, Request, adapter};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Delta {
@@ -110,10 +110,13 @@ impl Samples {
         Work: Future<Output = Result<(), Problem>> + Send + 'static,
     {
         let cancelled: Vec<_> = (0..candidates).map(|_| CancellationToken::new()).collect();
-        let stopwatch = Mutex::new(model.capabilities().speed.start(candidates));
+        let Capabilities { speed, host, .. } = model.capabilities();
+        let stopwatch = host.is_none().then(|| Mutex::new(speed.start(candidates)));
         let deltas = Background::start(|sender| {
             let forward = move |delta| {
-                stopwatch.lock().unwrap().observe(&delta, Instant::now());
+                if let Some(stopwatch) = &stopwatch {
+                    stopwatch.lock().unwrap().observe(&delta, Instant::now());
+                }
                 sender.send(delta);
             };
             work(Arc::clone(model), cancelled.clone(), Arc::new(forward))

@@ -8,7 +8,7 @@ use smidge_code::{Suspect, TestReport, suspects};
 use smidge_protocol::{Event, Occupation, Permissions, Problem, ToolCall};
 use smidge_workspace::history::{Author, Watch};
 use smidge_workspace::sandbox::Denial;
-use smidge_workspace::{Command, Ending, Ran, Viewer};
+use smidge_workspace::{Command, Ending, Ran, Viewer, Workspace};
 
 use crate::{Effect, ToolError, Workbench, clip_end, clip_middle, estimate, problem};
 
@@ -45,6 +45,14 @@ pub struct TestRun {
     pub denials: Vec<Denial>,
 }
 
+/// How far a failing run got. More is better.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Progress {
+    pub mended: usize,
+    /// The lines at which the tests stopped, summed.
+    pub reached: usize,
+}
+
 impl TestRun {
     pub fn passed(&self) -> bool {
         self.ending == Ending::Exited(0)
@@ -60,6 +68,24 @@ impl TestRun {
     pub fn has_broken(&self, before: &Self) -> bool {
         before.report.counts.is_some_and(|counts| counts.passed > 0)
             && self.report.failing.iter().any(|test| !before.report.failing.contains(test))
+    }
+
+    /// `None` if this run of `command` is no better than the one `before`.
+    pub fn progress_from(
+        &self,
+        before: &Self,
+        workspace: &Workspace,
+        command: &str,
+    ) -> Option<Progress> {
+        let passed = |run: &Self| run.report.counts.map_or(0, |counts| counts.passed);
+        let reached = |run: &Self| -> usize {
+            run.report.places_in_tests(workspace, command).iter().map(|(_, line)| line).sum()
+        };
+        let progress =
+            Progress { mended: passed(self).checked_sub(passed(before))?, reached: reached(self) };
+        let is_better =
+            progress.mended > 0 || before.finished() && progress.reached > reached(before);
+        (is_better && !self.has_broken(before)).then_some(progress)
     }
 
     /// The word of `command` that the run could not find, and the line that says so.

@@ -48,7 +48,7 @@ pub use buffers::Editor;
 pub use checks::list_errors;
 pub use clip::{clip_end, clip_middle, listing, take_lines};
 pub use code::{CODE_TOOLSET, Embedder, location};
-pub use commands::{SLOW_SUITE, TestRun, Tester};
+pub use commands::{Progress, SLOW_SUITE, TestRun, Tester};
 pub use delegate::{AGENTS_TOOLSET, MAX_QUESTIONS, Reader};
 pub use filling::is_told_to_use;
 pub use gate::{Approver, BEYOND_UNDO, Proposal};
@@ -61,6 +61,7 @@ pub use orders::{
 };
 pub use pack::Pack;
 pub use pin::Pin;
+pub use planning::Access;
 pub use registry::{CORE_TOOLSET, Registry, ToolSource, USE};
 pub use schema::{brief, parameter_notes};
 pub use seen::forget_conversation;

@@ -1,20 +1,27 @@
-//! A request that may only look: a review, or one whose plan the user has yet to accept.
-
-use std::sync::atomic::Ordering;
+//! A request that may only look: a question, a review, or one whose plan is not yet accepted.
 
 use smidge_protocol::{Answer, Question};
 
 use crate::{Toolkit, Workbench};
 
-impl Workbench<'_> {
-    /// Makes the rest of this request read-only, at the gate and in the sandbox.
-    pub fn look_only(&self) {
-        self.toolkit.set_looking(true);
-    }
+/// What a request may do, within the permissions.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Access {
+    #[default]
+    Usual,
+    /// It changes no file. Commands run where a sandbox keeps them from writing.
+    Answer,
+    /// It is read-only.
+    Review,
+    /// It is read-only, and a refused step is to go into the plan.
+    Plan,
+}
 
-    /// As [`look_only`](Self::look_only), and a refused step is to go into the plan.
-    pub fn plan_only(&self) {
-        self.toolkit.set_planning(true);
+impl Workbench<'_> {
+    /// Sets the access for the rest of this request, at the gate and in the sandbox.
+    pub fn restrict(&self, access: Access) {
+        *self.toolkit.gate.access.lock().unwrap() = access;
+        self.toolkit.shell.set_read_only(access != Access::Usual);
     }
 
     pub fn may_write(&self) -> bool {
@@ -22,21 +29,11 @@ impl Workbench<'_> {
     }
 
     pub fn is_planning(&self) -> bool {
-        self.toolkit.gate.is_planning.load(Ordering::Relaxed)
+        self.toolkit.gate.access() == Access::Plan
     }
 }
 
 impl Toolkit {
-    pub(crate) fn set_planning(&self, is_planning: bool) {
-        self.gate.is_planning.store(is_planning, Ordering::Relaxed);
-        self.set_looking(is_planning);
-    }
-
-    fn set_looking(&self, only_looks: bool) {
-        self.gate.only_looks.store(only_looks, Ordering::Relaxed);
-        self.shell.set_read_only(only_looks);
-    }
-
     /// What the user says to a plan. `None` if nobody is there, or they are silent for too long.
     pub async fn offer_plan(&self, plan: &str) -> Option<Answer> {
         let title = "carry out this plan".to_owned();

@@ -20,7 +20,7 @@ use crate::commits::Commits;
 use crate::gate::Refusals;
 use crate::reading::Reading;
 use crate::seen::{Seen, digest};
-use crate::{Action, Effect, IMAGE_ASK, Proposal, ToolError, Toolkit, USE, problem};
+use crate::{Access, Action, Effect, IMAGE_ASK, Proposal, ToolError, Toolkit, USE, problem};
 
 /// The cap on a result until the agent fits it to the model's window.
 const DEFAULT_OUTPUT_BYTES: usize = 24 << 10;
@@ -415,6 +415,6 @@ impl Drop for Workbench<'_> {
         } else if let Err(problem) = self.toolkit.withdraw(false) {
             self.events().notice(format!("the files are not yet as they were: {}", problem.cause));
         }
-        self.toolkit.set_planning(false);
+        self.restrict(Access::Usual);
     }
 }

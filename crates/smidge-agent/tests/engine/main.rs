@@ -22,6 +22,7 @@ mod routing;
 mod scene;
 mod shells;
 mod skills;
+mod slow_models;
 mod sql;
 mod sub_agents;
 mod test_first;

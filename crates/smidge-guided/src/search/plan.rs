@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use smidge_code::{Suspect, is_test_path};
 use smidge_protocol::{Event, Location, Problem};
-use smidge_tools::{Baseline, TestRun};
+use smidge_tools::{Baseline, Progress, TestRun};
 
 use super::source::{Lead, Method, Source, body_tokens};
-use super::trials::{Standing, Trials};
+use super::trials::Trials;
 use super::vary::Variations;
 use super::{Arrivals, BATCH, Candidate};
 use crate::unit::Unit;
@@ -27,7 +27,7 @@ pub(super) struct Plan<'a> {
     baseline: &'a Baseline,
     original: Arc<Lead>,
     sources: Vec<Source>,
-    best: Option<Standing>,
+    best: Option<Progress>,
     /// Rewrites that failed and are worked on, though others got as far or further.
     runners_up: usize,
     /// Batches of whole units, which are what takes time.
@@ -64,7 +64,7 @@ impl<'a> Plan<'a> {
         trials: &Trials<'_>,
         candidate: &Candidate,
         run: &TestRun,
-        standing: Option<Standing>,
+        standing: Option<Progress>,
     ) -> Result<bool, Problem> {
         if standing <= self.best {
             self.add_runner_up(candidate, run, standing);
@@ -76,7 +76,7 @@ impl<'a> Plan<'a> {
         let lead = Lead::new(self.guide, candidate.changes.clone(), run);
 
         // Passing one more assertion can be luck; passing one more test seldom is.
-        let mended = |standing: Option<Standing>| standing.map_or(0, |it| it.mended);
+        let mended = |standing: Option<Progress>| standing.map_or(0, |it| it.mended);
         let mends_more = mended(standing) > mended(self.best);
         for source in &mut self.sources {
             if mends_more || !source.lead.changes.is_empty() {
@@ -93,7 +93,7 @@ impl<'a> Plan<'a> {
     }
 
     /// A rewrite is often one slip away from being right, above all if it crashed or got somewhere.
-    fn add_runner_up(&mut self, candidate: &Candidate, run: &TestRun, standing: Option<Standing>) {
+    fn add_runner_up(&mut self, candidate: &Candidate, run: &TestRun, standing: Option<Progress>) {
         let guide = self.guide;
         let Some(old) = candidate.rewritten.as_ref().filter(|_| guide.model.capabilities().reviews)
         else {

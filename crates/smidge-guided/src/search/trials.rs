@@ -6,7 +6,7 @@ use std::time::Duration;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 use smidge_code::{Language, Suspect, focused_command, special_cases};
 use smidge_protocol::{Problem, Verdict};
-use smidge_tools::{Baseline, SLOW_SUITE, TestRun, Tester};
+use smidge_tools::{Baseline, Progress, SLOW_SUITE, TestRun, Tester};
 use smidge_workspace::{Change, edit};
 use tokio::time::timeout;
 
@@ -35,14 +35,6 @@ pub(super) enum Confirmation {
     Rejected(Verdict),
     /// The original passed, too.
     Flaky,
-}
-
-/// How far a failing run got. More is better.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Standing {
-    pub mended: usize,
-    /// The lines at which the tests stopped, summed.
-    pub reached: usize,
 }
 
 pub(super) struct Trials<'a> {
@@ -154,18 +146,9 @@ impl<'a> Trials<'a> {
     }
 
     /// `None` if the run is no better than the original's.
-    pub(super) fn standing(&self, run: &TestRun, is_whole_suite: bool) -> Option<Standing> {
+    pub(super) fn standing(&self, run: &TestRun, is_whole_suite: bool) -> Option<Progress> {
         let before = if is_whole_suite { &self.baseline.run } else { &self.start };
-        let passed = |run: &TestRun| run.report.counts.map_or(0, |counts| counts.passed);
-        let mended = passed(run).checked_sub(passed(before))?;
-        let reached = |run: &TestRun| {
-            let places =
-                run.report.places_in_tests(self.guide.bench.workspace(), &self.baseline.command);
-            places.iter().map(|(_, line)| line).sum::<usize>()
-        };
-        let standing = Standing { mended, reached: reached(run) };
-        let is_better = mended > 0 || before.finished() && standing.reached > reached(before);
-        (is_better && !run.has_broken(before)).then_some(standing)
+        run.progress_from(before, self.guide.bench.workspace(), &self.baseline.command)
     }
 
     /// Decides on a candidate that has passed once. It may be given its comments back, and shrunk.

@@ -79,7 +79,8 @@ impl Variations {
             });
             let chosen = departures.await?.chunks(BATCH).nth(batch).unwrap_or_default();
             let propose = |index: usize, body: String, share: f64| {
-                let draft = Draft { text: Some(unit.opening() + &body), unit: Arc::clone(&unit) };
+                let text = Some(unit.opening() + &body);
+                let draft = Draft { text, unit: Arc::clone(&unit), imports: Vec::new() };
                 let chance = share * weight * chosen[index].chance(batch * BATCH + index);
                 sender.send(Arrival::Draft {
                     draft,

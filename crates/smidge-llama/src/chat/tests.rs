@@ -226,3 +226,12 @@ fn dialects_with_the_same_tags_are_told_apart_by_what_the_template_writes() {
     assert_eq!(name(&TEMPLATE.replace("tool_call>", "seed:tool_call>")), "seed");
     assert_eq!(name(TEMPLATE), "qwen-xml");
 }
+
+#[test]
+fn a_template_that_offers_tools_and_drops_calls_still_shows_them() {
+    let chat = chat(&format!("{{# <tool_call> #}}{CHATML}"));
+    assert!(grown_prompt(&chat).contains("[1]<|im_end|>\n<|im_start|>tool\nfile text"));
+    let messages = [Message::user("Task"), reply("other", vec![1], 1), result("text")];
+    let prompt = shown(&chat.prompt(&request(&messages)).unwrap().pieces);
+    assert!(prompt.contains("Looking.\n<tool_call>\n{\"name\": \"read\""), "{prompt}");
+}

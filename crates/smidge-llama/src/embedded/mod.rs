@@ -1,6 +1,7 @@
 //! The [`Model`] over a worker.
 
 mod infill;
+mod lead_in;
 mod relay;
 
 use async_trait::async_trait;
@@ -11,14 +12,11 @@ use smidge_model::{
 };
 use smidge_protocol::{Activity, Events, Image, Native, Problem, Reply};
 
-use crate::chat::{Chat, Thinking};
+use crate::chat::Chat;
 use crate::launch::Link;
 use crate::wire::{Job, Order, Piece, Report, Sight};
 use crate::{Launcher, LocalModel, Projector, Sampling, WorkerConfig};
 use relay::{Output, Phase};
-
-/// Ends a thought that has run out of tokens. After the bare tag, a model thinks on in its reply.
-const OUT_OF_TIME: &str = "\n\nThat is all the time I have to think, so I will act on it now.\n";
 
 pub struct Embedded {
     launcher: Launcher,
@@ -28,15 +26,6 @@ pub struct Embedded {
     capabilities: Capabilities,
     projector: Option<Projector>,
     fills_in: tokio::sync::OnceCell<bool>,
-}
-
-#[derive(Default)]
-struct Thought {
-    text: String,
-    /// With the tag that closes it.
-    pieces: Vec<Piece>,
-    /// The model went straight on to a call, which is left for the reply to make.
-    began_call: bool,
 }
 
 impl Embedded {
@@ -110,40 +99,15 @@ impl Embedded {
         Ok(())
     }
 
-    /// Lets the model think within the request's budget.
-    async fn think(
-        &self,
-        job: Job,
-        request: &Request,
-        Thinking { close, gap }: Thinking,
-        sink: &Sink,
-    ) -> Result<Thought, Problem> {
-        let trigger = Some(self.chat.dialect().trigger).filter(|_| !request.tools.is_empty());
-        let stop = trigger.into_iter().chain([close]).map(String::from).collect();
-        let job = Job { candidates: 1, stop, max_tokens: request.thinking_tokens, ..job };
-        let mut output = Output::default();
-        self.run(job, Phase::Thinking, &[], sink, |_, done| output = done).await?;
-
-        let before_call = trigger.and_then(|trigger| output.text.split_once(trigger));
-        let (text, mut pieces, closing) = match (output.text.split_once(close), before_call) {
-            (Some((text, _)), _) => (text, vec![Piece::Tokens(output.tokens)], gap),
-            (None, Some((text, _))) => (text, self.chat.plain_pieces(text), [close, &gap].concat()),
-            (None, None) => {
-                let last = if output.finish == Finish::Length { OUT_OF_TIME } else { "\n" };
-                (&*output.text, vec![Piece::Tokens(output.tokens)], [last, close, &gap].concat())
-            }
-        };
-        pieces.push(Piece::Text(closing));
-        Ok(Thought { text: text.trim().to_owned(), pieces, began_call: before_call.is_some() })
-    }
-
     fn grammar(&self, request: &Request, began_call: bool) -> Option<String> {
-        let Request { constraint, tools, seen_files, .. } = request;
+        let Request { constraint, tools, callee, seen_files, .. } = request;
         match constraint {
             Constraint::Choice(choices) => Some(dialect::choice_grammar(choices)),
             _ if tools.is_empty() => None,
             _ => {
                 let must_call = began_call || *constraint == Constraint::Call;
+                let named = tools.iter().find(|tool| Some(&tool.name) == callee.as_ref());
+                let tools = named.map_or(&tools[..], std::slice::from_ref);
                 Some(self.chat.dialect().grammar(tools, must_call, seen_files.as_deref()))
             }
         }
@@ -169,12 +133,9 @@ impl Model for Embedded {
             ..Job::default()
         };
 
-        let phase = Phase::Answer { thought: prompt.thinking.is_some() };
-        let Thought { text: thinking, pieces: thought, began_call } = match prompt.thinking {
-            Some(tags) => self.think(job.clone(), &request, tags, sink).await?,
-            None => Thought::default(),
-        };
-        job.prompt.extend(thought.iter().cloned());
+        let lead_in = self.lead_in(&job, &request, prompt.thinking, sink).await?;
+        let phase = Phase::Answer { follows: !lead_in.pieces.is_empty() };
+        job.prompt.extend(lead_in.pieces.iter().cloned());
         let is_prefilled = !request.prefill.is_empty();
         if is_prefilled {
             job.prompt.push(Piece::Checkpoint);
@@ -188,7 +149,7 @@ impl Model for Embedded {
             heal: is_prefilled && request.branches.is_empty(),
             branches: request.branches.iter().map(|text| self.chat.plain_pieces(text)).collect(),
             avoid: request.avoid.clone(),
-            grammar: self.grammar(&request, began_call),
+            grammar: self.grammar(&request, lead_in.began_call),
             stop: request.stop.clone(),
             candidates: request.candidates,
             max_tokens: request.max_tokens,
@@ -200,13 +161,14 @@ impl Model for Embedded {
             let parsed =
                 self.chat.dialect().parse(&text, &request.tools).filter(|_| finish == Finish::Stop);
             let (text, calls) = parsed.unwrap_or((text, Vec::new()));
-            written = [&thought[..], &[Piece::Tokens(tokens)]].concat();
+            written = [&lead_in.pieces[..], &[Piece::Tokens(tokens)]].concat();
             // Healing moves the boundary between prompt and reply, so such tokens cannot be reused.
             let native = (!is_prefilled).then(|| Native {
                 owner: self.chat.owner.clone(),
                 data: serde_json::json!(written),
             });
-            let reply = Reply { text, thinking: thinking.clone(), calls, native };
+            let (text, thinking) = (lead_in.remark.clone() + &text, lead_in.thinking.clone());
+            let reply = Reply { text, thinking, calls, native };
             sink.send(Delta::Done { candidate, reply, finish });
         })
         .await?;
@@ -218,7 +180,7 @@ impl Model for Embedded {
         let job = self.infill_job(&infill.prefix, suffix, infill.max_tokens);
         self.run(
             job,
-            Phase::Answer { thought: false },
+            Phase::Answer { follows: false },
             &[],
             sink,
             |candidate, Output { text, finish, .. }| {

@@ -24,9 +24,9 @@ pub(super) enum Phase {
     Thinking,
     /// Of a text of this many bytes.
     Review(usize),
-    /// `thought` is true if a thinking job has reported the prompt already.
+    /// `follows` is true if an earlier job has reported the prompt already.
     Answer {
-        thought: bool,
+        follows: bool,
     },
 }
 
@@ -42,12 +42,12 @@ impl Embedded {
         mut done: impl FnMut(usize, Output),
     ) -> Result<(), Problem> {
         let candidates = job.candidates;
-        let order = Order::Generate(job);
         let mut open: BTreeMap<usize, String> =
             (0..candidates).map(|number| (number, String::new())).collect();
         // Calls are shown once parsed, so their markup stays out of the streamed text.
         let trigger = self.chat.dialect().trigger;
-        let hides_calls = matches!(&order, Order::Generate(job) if job.grammar.is_some());
+        let hides_calls = job.grammar.is_some() || job.stop.iter().any(|stop| stop == trigger);
+        let order = Order::Generate(job);
 
         for _attempt in 0..2 {
             let mut link = self.order(&order).await?;
@@ -76,7 +76,7 @@ impl Embedded {
                     (Some(Report::Failed(problem)), _) => return Err(problem),
                     (
                         Some(Report::Accepted { .. } | Report::Reading { .. }),
-                        Phase::Answer { thought: true },
+                        Phase::Answer { follows: true },
                     ) => {}
                     (Some(Report::Accepted { prompt_tokens, cached_tokens }), _) => {
                         sink.send(Delta::Usage(Usage {

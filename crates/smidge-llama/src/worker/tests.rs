@@ -251,3 +251,39 @@ fn a_pythonic_grammar_takes_pythons_literals_and_jsons() {
         assert_eq!(dialect.parse(&text, &tools).unwrap().1[0].args, expected);
     }
 }
+
+#[test]
+fn an_edit_can_only_quote_lines_that_tell_one_place_in_a_seen_file() {
+    let string = json!({ "type": "string" });
+    let parameters = json!({ "properties": { "path": string, "old": string, "new": string } });
+    let tools = [ToolSpec { name: "edit".into(), description: String::new(), parameters }];
+    let text = "def f(a):\r\n    x = 1\r\n\r\n    if a < '\\é\"':\r\n    x = 1\r\n";
+    let seen = [("a.py", text.to_owned()), ("wide.js", "w".repeat(999))]
+        .map(|(path, text)| smidge_model::SeenFile { path: path.into(), text });
+    let cases = [
+        ("a.py", "    if a < '\\é\"':", "y", true),
+        ("./a.py", "if a < '\\é\"':\n    x = 1\n", "y", true),
+        ("a.py", "x = 1\n\n    if a < '\\é\"':", "", true),
+        ("a.py", "def f(a):\n    x = 1", "y", true),
+        ("a.py", "def f(b):\n    x = 1", "y", false),
+        ("a.py", "def f(a):\n    if a < '\\é\"':", "y", false),
+        ("a.py", "if a <", "y", false),
+        ("wide.js", "ww", "y", true),
+        ("unseen.py", "def f(a):\n    x = 1", "y", false),
+        ("unseen.py", "", "", true),
+        ("/a.py", "", "", false),
+    ];
+    // Gemma's writer sorts the keys.
+    for dialect in DIALECTS.iter().filter(|dialect| dialect.name != "gemma") {
+        let grammar = dialect.grammar(&tools, true, Some(&seen));
+        for (path, old, new, is_allowed) in cases {
+            let call = ToolCall::new("edit", json!({ "path": path, "old": old, "new": new }));
+            assert_eq!(
+                admits(&grammar, &dialect.write(&call)),
+                is_allowed,
+                "{}",
+                dialect.write(&call)
+            );
+        }
+    }
+}

@@ -31,7 +31,7 @@ pub fn choice_grammar(choices: &[String]) -> String {
 }
 
 impl Dialect {
-    /// A grammar for a reply: calls to `tools`, after free text unless `must_call`.
+    /// A grammar for a reply: one call to `tools` if it `must_call`, or else free text and any calls.
     /// `seen` is [`Request::seen_files`](crate::Request::seen_files).
     pub fn grammar(
         &self,
@@ -41,13 +41,7 @@ impl Dialect {
     ) -> String {
         let trigger = literal(self.trigger);
         let mut rules = vec![
-            if must_call && std::env::var("X_REMARK").is_ok() {
-                format!("root ::= [^<\\n]{{20,400}} \"\\n\"{{1,2}} {trigger} calls")
-            } else if must_call {
-                format!("root ::= {trigger} calls")
-            } else {
-                "root ::= prose-0".into()
-            },
+            if must_call { format!("root ::= {trigger} call") } else { "root ::= prose-0".into() },
             format!("calls ::= call (\"\\n\"? {trigger} call)*"),
             format!(
                 "call ::= {} {} {}",

@@ -27,7 +27,7 @@ impl Dialect {
         let call =
             |arguments: [String; 3]| arguments.join(&format!(" {} ", literal(self.separator)));
 
-        let mut calls = vec![call([any("path"), exactly("old", ""), exactly("new", "")])];
+        let mut calls = vec![call([self.relative_path(), exactly("old", ""), exactly("new", "")])];
         let (mut rules, mut room) = (Vec::new(), MAX_BYTES);
         for (number, SeenFile { path, text }) in files.iter().enumerate() {
             let is_quotable = !text.trim().is_empty()
@@ -49,6 +49,15 @@ impl Dialect {
         let head = literal(&["edit", self.after_name].concat());
         rules.push(format!("{name} ::= {head} {}", any_of(calls)));
         rules
+    }
+
+    /// Any `path` that does not begin with a slash, which would lead a model past the seen files.
+    fn relative_path(&self) -> String {
+        let written = self.write_value(&"x".into());
+        let (open, close) = written.split_once('x').unwrap_or_default();
+        let before = literal(&[self.key.0, "path", self.key.1, open].concat());
+        let after = literal(&[close, self.after_value].concat());
+        format!(r#"{before} [^/\\"'<\n] [^\\"'<\n]* {after}"#)
     }
 
     /// Rule `name` is a run of whole lines of `text`, whose first may lack its indentation. Rule

@@ -14,7 +14,7 @@ use smidge_workspace::sandbox::{Denial, Grant, package_manager_grants};
 use smidge_workspace::{Change, Shell, Workspace};
 use tokio::time::timeout;
 
-use crate::{Effect, ToolError};
+use crate::{Access, Effect, ToolError};
 use policy::{Always, Decision, Policy};
 
 /// The name under which rules speak of working in the home folder or `/`.
@@ -65,8 +65,7 @@ impl Refusals {
 
 pub(crate) struct Gate {
     pub permissions: Permissions,
-    pub is_planning: AtomicBool,
-    pub only_looks: AtomicBool,
+    pub access: Mutex<Access>,
     /// A call that can write in the workspace has been proposed.
     pub has_written: AtomicBool,
     pub approver: Option<Arc<dyn Approver>>,
@@ -89,8 +88,7 @@ impl Gate {
         let (approver, events, settings) = (None, Events::default(), Mutex::new(settings));
         Self {
             permissions,
-            is_planning: false.into(),
-            only_looks: false.into(),
+            access: Mutex::default(),
             has_written: false.into(),
             approver,
             events,
@@ -103,11 +101,11 @@ impl Gate {
     }
 
     pub(crate) fn permissions(&self) -> Permissions {
-        if self.only_looks.load(Ordering::Relaxed) {
-            Permissions::ReadOnly
-        } else {
-            self.permissions
-        }
+        if self.access() == Access::Usual { self.permissions } else { Permissions::ReadOnly }
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        *self.access.lock().unwrap()
     }
 
     pub(crate) async fn permit(
@@ -125,7 +123,7 @@ impl Gate {
         }
         match self.decide(tool, effect) {
             Decision::Allow => Ok(()),
-            Decision::Deny(policy::READ_ONLY) if self.is_planning.load(Ordering::Relaxed) => {
+            Decision::Deny(policy::READ_ONLY) if self.access() == Access::Plan => {
                 Err(ToolError::new(
                     "not allowed until the plan is accepted",
                     "put this step into the plan, and reply with the plan",
@@ -255,8 +253,12 @@ impl Gate {
 
     fn decide(&self, tool: &str, effect: &Effect) -> Decision {
         let settings = self.settings.lock().unwrap();
+        // The sandbox itself keeps a question's commands from writing.
+        let is_harmless = self.access() == Access::Answer
+            && matches!(effect, Effect::Command(line) if package_manager_grants(line).is_none())
+            && self.shell.tier().is_sandboxed();
         let policy = Policy {
-            permissions: self.permissions(),
+            permissions: if is_harmless { self.permissions } else { self.permissions() },
             rules: settings.rules(),
             workspace: &self.workspace,
             own_folders: &self.own_folders,

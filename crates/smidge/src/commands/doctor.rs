@@ -1,11 +1,12 @@
 //! `smidge doctor`.
 
 use serde_json::{Map, json};
+use smidge_model::{Speed, Speedometer};
 use smidge_protocol::Role;
 use smidge_tools::Toolkit;
 
 use super::Status;
-use crate::app::{App, remote};
+use crate::app::{App, remember_speed, remote};
 use crate::local;
 
 /// The status is 1 if anything needs the user's attention.
@@ -13,19 +14,26 @@ pub(super) async fn run(app: &App, toolkit: &Toolkit) -> Status {
     let mut facts = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
     let mut problems = Vec::new();
     local::examine_build(&app.settings, &mut facts, &mut problems);
+    let mut speed = Speedometer::guessing(Speed::CPU);
     let model = if remote(app.model_name()).is_some() {
         app.models().get(Role::Main).await.map(|model| {
             let capabilities = model.capabilities();
             let place = capabilities.host.as_ref().map_or("on this machine".to_owned(), |host| {
                 format!("off this machine, at {host}")
             });
-            (format!("{}, {place}", app.model_name()), format!("{} tokens", capabilities.window))
+            speed = capabilities.speed.clone();
+            [app.model_name().to_owned(), place, format!("{} tokens", capabilities.window)]
         })
     } else {
-        local::examine_model(app.model_name(), &app.home, &app.settings)
+        local::examine_model(app.model_name(), &app.home, &app.settings).inspect(|[name, ..]| {
+            remember_speed(&speed, name, Role::Main, &app.home, &app.settings);
+        })
     };
     match model {
-        Ok((model, context)) => facts.extend([("model", model), ("context", context)]),
+        Ok([name, place, context]) => {
+            facts.extend([("model", format!("{name}, {place}")), ("context", context)]);
+            facts.extend(speed.measured().map(|speed| ("speed", speed.to_string())));
+        }
         Err(problem) => problems.push(problem),
     }
     facts.push((

@@ -54,6 +54,6 @@ pub(crate) fn examine_build(_: &Settings, facts: &mut Vec<(&str, String)>, _: &m
     facts.push(("inference", absent().cause));
 }
 
-pub(crate) fn examine_model(_: &str, _: &Home, _: &Settings) -> Result<(String, String), Problem> {
+pub(crate) fn examine_model(_: &str, _: &Home, _: &Settings) -> Result<[String; 3], Problem> {
     Err(absent())
 }

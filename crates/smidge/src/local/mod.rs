@@ -162,19 +162,16 @@ fn describe_gpus() -> String {
     }
 }
 
-/// The model and its context, in words. Nothing is downloaded or loaded.
+/// The model's name, where it is and its context, in words. Nothing is downloaded or loaded.
 pub(crate) fn examine_model(
     name: &str,
     home: &Home,
     settings: &Settings,
-) -> Result<(String, String), Problem> {
+) -> Result<[String; 3], Problem> {
     let Some(model) = find(name, home)? else {
         let wanted =
             automatic_choice(&store(home)).filter(|_| name == "auto").unwrap_or(name.to_owned());
-        return Ok((
-            format!("{wanted}, not downloaded yet"),
-            "chosen when the model is loaded".into(),
-        ));
+        return Ok([wanted, "not downloaded yet".into(), "chosen when the model is loaded".into()]);
     };
     let (plan, placement) =
         Plan::new(&model.path, settings.context, machine::memory().free, &machine::gpus())?;
@@ -184,7 +181,7 @@ pub(crate) fn examine_model(
         plan.width,
         ByteSize(plan.memory)
     );
-    Ok((format!("{}, {}", model.name, model.path.display()), context))
+    Ok([model.name, model.path.display().to_string(), context])
 }
 
 fn automatic_choice(store: &Store) -> Option<String> {
