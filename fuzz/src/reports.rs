@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use smidge_code::project::{Checker, Project, new_diagnostics};
 use smidge_code::{TestReport, breakage, focused_command};
+use smidge_sandbox::{Denial, Grant};
 use smidge_workspace::Workspace;
-use smidge_workspace::sandbox::{Denial, Grant};
 
 use crate::{Target, seeds, texts};
 

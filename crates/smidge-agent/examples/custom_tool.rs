@@ -14,12 +14,12 @@ impl Tool for Words {
     const DESCRIPTION: &str = "Count the words in a file";
     type Args = Args;
 
-    fn prepare<'a>(&self, args: Args, bench: &'a Workbench) -> Result<Action<'a>, ToolError> {
-        let path = bench.workspace().resolve(args.path)?;
+    fn prepare<'a>(&self, args: Args, workbench: &'a Workbench) -> Result<Action<'a>, ToolError> {
+        let path = workbench.workspace().resolve(args.path)?;
         let count = |text: String| text.split_whitespace().count().to_string();
         Ok(Action::new(
             Effect::Read(path.clone()),
-            async move { bench.read_text(&path).map(count) },
+            async move { workbench.read_text(&path).map(count) },
         ))
     }
 }

@@ -2,45 +2,15 @@
 
 use std::time::Instant;
 
-use smidge_guided::Intent;
 use smidge_protocol::{Event, Outcome, Plan, Problem, Stop, Usage};
 use smidge_session::Session;
-use smidge_tools::{Access, TestRun, Toolkit};
-use tokio_util::sync::CancellationToken;
+use smidge_tools::{Access, Toolkit};
+use smidge_verify::TestRun;
 
 use crate::conversation::Conversation;
 use crate::plan::{self, Ruling};
 use crate::run::{Ending, Run};
-use crate::{Models, Onlooker, Steering, follow_up, patch};
-
-/// A request of the user's.
-#[derive(Debug, Clone, Default)]
-pub struct Task {
-    pub text: String,
-    /// Material that goes with it, such as piped input. It is never read as an instruction to smidge.
-    pub attachment: Option<String>,
-    /// Those of the files and folders named in `text` that the model is to be shown.
-    pub files: Vec<String>,
-    pub steering: Steering,
-    /// The command that decides whether the task is done; by default, the one in the settings.
-    pub test: Option<String>,
-    /// Only look, and make a plan. The toolkit's approver is asked about it; without one, the plan is
-    /// the outcome, and the next task's text accepts it ("yes"), drops it ("no") or asks for another.
-    pub plan: bool,
-    /// Leave every file as it was, and send the changes as an [`Event::Patch`].
-    pub as_patch: bool,
-    pub cancel: CancellationToken,
-}
-
-impl Task {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
-    }
-
-    pub fn with_test(self, command: impl Into<String>) -> Self {
-        Self { test: Some(command.into()), ..self }
-    }
-}
+use crate::{Models, Onlooker, Task, follow_up, patch};
 
 pub struct Agent {
     pub(crate) toolkit: Toolkit,
@@ -110,7 +80,7 @@ impl Agent {
     fn spelled_out(&self, task: Task) -> Task {
         let failed = self.conversation.unfinished().filter(|_| self.conversation.plan().is_none());
         // Words such as the "yes" to a plan mean nothing by themselves.
-        let stands_alone = |text: &&str| Intent::by_rules(text).is_some();
+        let stands_alone = |text: &&str| matches!(Ruling::of(text), Ruling::Revise(_));
         let retried = failed.filter(|_| follow_up::asks_for_retry(&task.text)).filter(stands_alone);
         let Some(text) = retried else { return task };
         self.toolkit
@@ -135,45 +105,45 @@ impl Agent {
     }
 
     async fn work(&mut self, task: &Task, ruling: Option<&Ruling>, began: Instant) -> Outcome {
-        let bench = tokio::select! {
+        let workbench = tokio::select! {
             biased;
-            Ending { stop, summary } = self.interruption(task, began) => {
+            Ending { stop, summary, .. } = self.interruption(task, began) => {
                 return Outcome { stop, summary, ..Outcome::default() };
             }
-            bench = self.toolkit.begin(&task.text, self.conversation.id()) => match bench {
-                Ok(bench) => bench,
+            workbench = self.toolkit.begin(&task.text, self.conversation.id()) => match workbench {
+                Ok(workbench) => workbench,
                 Err(problem) => return problem.into(),
             },
         };
         if task.plan {
-            bench.restrict(Access::Plan);
+            workbench.restrict(Access::Plan);
         }
-        if let Some(Err(problem)) = task.as_patch.then(|| bench.make_provisional()) {
+        if let Some(Err(problem)) = task.as_patch.then(|| workbench.make_provisional()) {
             return problem.into();
         }
         let interruption = self.interruption(task, began);
-        let mut run = Run::new(&bench, &self.models, &mut self.conversation, task, began);
+        let mut run = Run::new(&workbench, &self.models, &mut self.conversation, task, began);
         // Dropping the work stops the model, kills its commands and restores any trial.
         let ending: Result<Ending, Problem> = tokio::select! {
             biased;
             ending = interruption => Ok(ending),
-            ending = run.work(ruling) => ending,
+            ending = run.carry_out(ruling) => ending,
         };
         if task.as_patch {
-            bench.stop_processes().await;
+            workbench.stop_processes().await;
         }
         let (ending, plan) = (run.settle_attempts(ending).await, run.plan.take());
         // With a test command, success always means that it passes.
         let has_no_failure =
-            run.users_test().is_none() || run.last_test.as_ref().is_some_and(TestRun::passed);
-        let mut outcome = run.conclude(ending);
+            run.users_test().is_none() || run.last_test().is_some_and(TestRun::passed);
+        let mut outcome = run.report(ending);
         if outcome.stop == Stop::Planned {
             let advice = plan::how_to_accept(!self.conversation.id().is_empty());
             let summary = format!("{}\n\n{advice}", outcome.summary);
             outcome = Outcome { success: has_no_failure, summary, plan, ..outcome };
         }
         if task.as_patch {
-            patch::deliver(&bench, &mut self.conversation, outcome)
+            patch::deliver(&workbench, &mut self.conversation, outcome)
         } else {
             outcome
         }

@@ -3,35 +3,23 @@
 use std::sync::atomic::Ordering;
 
 use smidge_guided::Finding;
-use smidge_protocol::{Mode, Permissions, Problem, Stop};
-use smidge_tools::{Baseline, TestRun, clip_middle, problem};
-use smidge_workspace::history::Aside;
+use smidge_protocol::{Mode, Problem, Stop};
+use smidge_tools::{Intent, clip_middle, problem};
+use smidge_verify::{Baseline, Claim, Shortfall, Verdict};
 
-use crate::route::{Chosen, Route};
-use crate::run::{Ending, Run};
+use crate::run::{Chosen, Earlier, Ending, Run};
 use crate::{PROMPTS, tool_loop};
 
 const NEAREST_BYTES: usize = 900;
-
-/// What earlier tries leave to be settled, however the work ends.
-#[derive(Default)]
-pub(crate) struct Earlier {
-    iterations: usize,
-    /// The tool loop's changes and their test run, while a search tries to do without them.
-    displaced: Option<(Aside, TestRun)>,
-    /// Why guided work was stuck, while the tool loop goes on from there.
-    pub stuck: Option<String>,
-}
 
 impl Run<'_> {
     /// Works on the task until an attempt passes or none is left. The last one's changes stay.
     pub(crate) async fn make_attempts(
         &mut self,
-        route: &Route,
+        chosen: &Chosen,
         task: &str,
     ) -> Result<Ending, Problem> {
-        let &Route { ref chosen, mode, intent } = route;
-        let (settings, events) = (self.bench.toolkit().settings(), self.bench.events());
+        let (settings, events) = (self.workbench.toolkit().settings(), self.workbench.events());
         let mut attempts = settings.attempts;
         if attempts > 1 && self.baseline.is_none() {
             events
@@ -41,32 +29,32 @@ impl Run<'_> {
         let (baseline, opening) = (self.baseline.clone(), self.conversation.messages().to_vec());
         let mut attempt = 1;
         let mut ending = loop {
-            let ending = match mode {
-                Mode::Guided => self.guided(chosen, task, intent).await?,
-                _ => tool_loop::run(self, chosen, None).await?,
-            };
+            let ending = self.attempt(chosen, task).await?;
             let has_failed = matches!(ending.stop, Stop::GaveUp | Stop::Stalled | Stop::MaxTurns);
             // A commit cannot be taken back, so no later attempt would start afresh.
-            let is_last = attempt == attempts || self.bench.has_committed();
-            if !has_failed || is_last || self.bench.set_aside().await?.is_none() {
+            let is_last = attempt == attempts || self.workbench.has_committed();
+            if !has_failed || is_last || self.workbench.set_aside().await?.is_none() {
                 break ending;
             }
             attempt += 1;
             let why = ending.summary.lines().next().unwrap_or_default();
             events.notice(
-                self.bench.redact(&format!("attempt {attempt} of {attempts}. Before: {why}")),
+                self.workbench.redact(&format!("attempt {attempt} of {attempts}. Before: {why}")),
             );
             self.conversation.restart(opening.clone())?;
-            self.last_test = baseline.as_ref().map(|baseline| baseline.run.clone());
+            self.note_test(baseline.as_ref().map(|baseline| baseline.run.clone()));
             self.baseline.clone_from(&baseline);
             self.count_afresh();
         };
 
-        let may_search = (settings.mode, mode) == (Mode::Auto, Mode::Tools)
-            && settings.permissions != Some(Permissions::ReadOnly);
+        let may_search = (settings.mode, chosen.mode) == (Mode::Auto, Mode::Tools)
+            && matches!(self.workbench.intent(), Intent::Repair | Intent::Bug | Intent::Unclear)
+            && self.workbench.may_write();
+        let has_stalled = ending.stop == Stop::Stalled
+            || ending.verdict == Some(Verdict::NotDone(Shortfall::Claimed(Claim::Failed)));
         if let Some(failing) = baseline.filter(|baseline| !baseline.run.passed())
             && may_search
-            && ending.stop == Stop::Stalled
+            && has_stalled
         {
             ending = self.hand_over(chosen, failing, ending).await?;
         }
@@ -76,17 +64,29 @@ impl Run<'_> {
         Ok(ending)
     }
 
+    pub(crate) async fn attempt(&mut self, chosen: &Chosen, task: &str) -> Result<Ending, Problem> {
+        if chosen.mode != Mode::Guided {
+            return tool_loop::run(self, chosen, None).await;
+        }
+        match self.guided(chosen, task).await? {
+            Finding::Stuck(reason) if self.may_go_on(chosen) && !self.workbench.is_unattended() => {
+                self.go_on_with_tools(chosen, reason).await
+            }
+            finding => self.end_guided(chosen, finding).await,
+        }
+    }
+
     /// Runs the tool loop after guided work got stuck, on what that has learned.
-    pub(crate) async fn go_on_with_tools(
+    async fn go_on_with_tools(
         &mut self,
         chosen: &Chosen,
         reason: String,
     ) -> Result<Ending, Problem> {
-        self.bench.events().notice("guided work is stuck, so the tool loop goes on");
+        self.workbench.events().notice("guided work is stuck, so the tool loop goes on");
         let count = self.iterations.load(Ordering::Relaxed).to_string();
-        let nearest = clip_middle(&self.diff(&self.bench.partial_fix()), NEAREST_BYTES);
+        let nearest = clip_middle(&self.diff(&self.workbench.partial_fix()), NEAREST_BYTES);
         let learned = match () {
-            () if !self.has_failing_baseline() => PROMPTS.fill("step_failed", &[]),
+            () if self.failing_baseline().is_none() => PROMPTS.fill("step_failed", &[]),
             () if nearest.is_empty() => PROMPTS.fill("search_failed", &[("count", &count)]),
             () => PROMPTS.fill("search_got_near", &[("count", &count), ("diff", &nearest)]),
         };
@@ -103,34 +103,31 @@ impl Run<'_> {
         mut failing: Baseline,
         stalled: Ending,
     ) -> Result<Ending, Problem> {
-        if self.judge().await?.is_none() {
-            return Ok(Ending::done("The model stalled, but its work was done by then."));
+        let judgment = self.judge(Claim::Done).await?;
+        if judgment.is_done() {
+            return Ok(judgment.into_ending("The model stalled, but its work was done by then."));
         }
-        let Some(reached) = self.last_test.clone() else { return Ok(stalled) };
-        self.bench.events().notice("the tool loop has stalled, so guided search takes over");
-        let changes = self.bench.changes()?;
+        let Some(reached) = self.last_test().cloned() else { return Ok(stalled) };
+        self.workbench.events().notice("the tool loop has stalled, so guided search takes over");
+        let changes = self.workbench.changes()?;
         if self.gets_further(&failing.run, &reached)
             && failing.objection(&changes, &reached).is_none()
         {
             failing.run = reached;
         } else if !changes.is_empty() {
-            let Some(aside) = self.bench.set_aside().await? else { return Ok(stalled) };
+            let Some(aside) = self.workbench.set_aside().await? else { return Ok(stalled) };
             self.earlier.displaced = Some((aside, reached));
         }
 
         self.count_afresh();
         let ending = match self.guide(chosen).fix(&mut failing).await? {
             Some(Finding::Done { summary, test }) => {
-                (self.earlier.displaced, self.last_test) = (None, test);
-                // The search has just run the tests, but knows only of its own changes.
-                self.bench.take_acted();
-                match self.judge().await? {
-                    None => Ending::done(summary),
-                    Some(shortfall) => Ending::failed(Stop::GaveUp, shortfall.summary),
-                }
+                self.earlier.displaced = None;
+                self.note_test(test);
+                self.judge(Claim::Done).await?.into_ending(&summary)
             }
             _ => Ending::failed(
-                if self.bench.is_unattended() { Stop::Unanswered } else { Stop::Stalled },
+                if self.workbench.is_unattended() { Stop::Unanswered } else { Stop::Stalled },
                 format!("{}\nGuided search took over, and made no fix.", stalled.summary),
             ),
         };
@@ -154,36 +151,29 @@ impl Run<'_> {
         let Earlier { iterations, displaced, stuck } = std::mem::take(&mut self.earlier);
         self.iterations.fetch_add(iterations, Ordering::Relaxed);
         if let Some((aside, test)) = displaced {
-            self.last_test = Some(test);
-            self.bench.checkpoint().bring_back(aside).map_err(problem)?;
+            self.workbench.checkpoint().bring_back(aside).map_err(problem)?;
+            self.note_test(Some(test));
         }
-        let Ending { stop, summary } = ending?;
-        let Some(stuck) = stuck.filter(|_| !matches!(stop, Stop::Done | Stop::Cancelled)) else {
-            return Ok(Ending { stop, summary });
-        };
-        let changes = self.bench.changes()?;
-        let has_helped =
-            self.baseline.as_ref().zip(self.last_test.as_ref()).is_some_and(|(old, new)| {
-                self.gets_further(&old.run, new) && old.objection(&changes, new).is_none()
-            });
+        let ending = ending?;
+        let is_open =
+            matches!(ending.verdict, Some(Verdict::NotDone(Shortfall::NeedsLeave { .. })));
+        let is_settled =
+            is_open || matches!(ending.stop, Stop::Done | Stop::Asked | Stop::Cancelled);
+        let Some(stuck) = stuck.filter(|_| !is_settled) else { return Ok(ending) };
+        let changes = self.workbench.changes()?;
+        let has_helped = self.baseline.as_ref().zip(self.last_test()).is_some_and(|(old, new)| {
+            self.gets_further(&old.run, new) && old.objection(&changes, new).is_none()
+        });
         let is_untouched = changes.is_empty()
             || !has_helped
-                && !self.bench.has_committed()
-                && self.bench.set_aside().await?.is_some();
+                && !self.workbench.has_committed()
+                && self.workbench.set_aside().await?.is_some();
         if !is_untouched {
-            return Ok(Ending { stop, summary });
+            return Ok(ending);
         }
-        self.last_test = self.baseline.as_ref().map(|baseline| baseline.run.clone());
-        let summary = format!("{stuck}\nThe tool loop went on, and did no better. {summary}");
-        Ok(Ending { stop, summary })
-    }
-
-    /// Whether the tests get further than `before`, or those that could not even be loaded now run.
-    pub(crate) fn gets_further(&self, before: &TestRun, now: &TestRun) -> bool {
-        let [old, new] = [before, now].map(|run| run.report.counts.unwrap_or_default());
-        let command = self.baseline.as_ref().map_or("", |baseline| &baseline.command);
-        now.passed()
-            || now.progress_from(before, self.bench.workspace(), command).is_some()
-            || old.passed == 0 && new.failed > old.failed.max(1)
+        self.note_test(self.baseline.as_ref().map(|baseline| baseline.run.clone()));
+        let summary =
+            format!("{stuck}\nThe tool loop went on, and did no better. {}", ending.summary);
+        Ok(Ending { summary, ..ending })
     }
 }

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use smidge_guided::Intent;
 use smidge_model::estimate_tokens;
 use smidge_protocol::{Message, Outcome, Plan, Problem, ToolCall, ToolSpec};
 use smidge_session::{INTERRUPTED, Session};
@@ -28,6 +27,8 @@ pub(crate) struct Conversation {
     plan: Option<Box<Plan>>,
     /// The words of the latest request, unless it succeeded.
     unfinished: Option<String>,
+    /// The user has asked for more than small talk, or may have.
+    pub has_task: bool,
 }
 
 impl Conversation {
@@ -39,6 +40,7 @@ impl Conversation {
             requests.last().filter(|last| last.outcome.as_ref().is_none_or(|it| !it.success));
         Self {
             unfinished: unfinished.map(|request| request.text.clone()),
+            has_task: !messages.is_empty(),
             last_call_id: ids.max().unwrap_or(0).into(),
             plan: requests.into_iter().rev().find_map(|it| it.outcome).and_then(|it| it.plan),
             messages,
@@ -175,11 +177,6 @@ impl Conversation {
             self.last_call_id += 1;
             call.id = self.last_call_id.to_string();
         }
-    }
-
-    /// Whether the user has asked for more than small talk.
-    pub(crate) fn has_task(&self) -> bool {
-        self.messages.iter().any(|message| matches!(message, Message::User { text } if Intent::by_rules(text) != Some(Intent::Chat)))
     }
 
     pub(crate) fn has_calls(&self) -> bool {

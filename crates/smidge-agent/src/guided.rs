@@ -1,111 +1,116 @@
 //! Guided mode: a test of the model's own, a search for a fix, or a single step.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use smidge_code::code_names;
+use smidge_guided::{Finding, Guide};
+use smidge_protocol::{Problem, Stop};
+use smidge_tools::{Intent, clip_middle};
+use smidge_verify::{Baseline, Claim, Shortfall, Verdict};
 
-use smidge_guided::{Finding, Guide, Intent};
-use smidge_protocol::{Mode, Problem, Stop};
-use smidge_tools::{Access, clip_middle, opens_with_git_order};
-
-use crate::route::{self, Chosen};
-use crate::run::{Ending, Run};
-
-/// A search that something else may follow gets this share of the time left, or with no limit, this long.
-const SEARCH_SHARE: f64 = 2.0 / 3.0;
-const SEARCH_TIME: Duration = Duration::from_secs(300);
+use crate::run::{Chosen, Ending, Run};
 
 impl Run<'_> {
-    pub(crate) fn guide(&self, chosen: &Chosen) -> Guide<'_> {
-        Guide {
-            bench: self.bench,
-            model: Arc::clone(&chosen.model),
-            meter: self.meter.clone(),
-            max_requests: self.bench.toolkit().settings().max_turns,
-            deadline: None,
-            thinking_tokens: chosen.thinking_tokens,
-            temperature: chosen.temperature,
-            iterations: &self.iterations,
-            standing: &self.standing,
-        }
-    }
-
-    pub(crate) fn guide_within_share(&self, chosen: &Chosen) -> Guide<'_> {
-        let now = Instant::now();
-        let share = self.deadline.map_or(SEARCH_TIME, |end| (end - now).mul_f64(SEARCH_SHARE));
-        Guide { deadline: Some(now + share), ..self.guide(chosen) }
-    }
-
-    /// The guide for a request's first way of working.
-    pub(crate) fn first_guide(&self, chosen: &Chosen) -> Guide<'_> {
-        if self.may_go_on(chosen) { self.guide_within_share(chosen) } else { self.guide(chosen) }
-    }
-
-    /// Whether the tool loop would go on where guided work is stuck.
-    fn may_go_on(&self, chosen: &Chosen) -> bool {
-        self.bench.toolkit().settings().mode == Mode::Auto
-            && chosen.model.capabilities().drives_tools
-    }
-
-    pub(crate) async fn guided(
-        &mut self,
-        chosen: &Chosen,
-        task: &str,
-        intent: Option<Intent>,
-    ) -> Result<Ending, Problem> {
-        let by_own_test = self.test_then_fix(chosen, task, intent).await?;
+    pub(crate) async fn guided(&mut self, chosen: &Chosen, task: &str) -> Result<Finding, Problem> {
+        let mut finding = self.test_then_fix(chosen, task).await?;
         let (guide, mut baseline) = (self.first_guide(chosen), self.baseline.clone());
-        let fixed = match baseline.as_mut().filter(|baseline| !baseline.run.passed()) {
-            _ if by_own_test.is_some() => by_own_test,
-            _ if intent == Some(Intent::Question) => None,
-            Some(failing) if !opens_with_git_order(&self.request) => guide.fix(failing).await?,
-            _ => None,
-        };
-        let finding = match fixed {
+        if finding.is_none()
+            && let Some(failing) = baseline.as_mut().filter(|baseline| !baseline.run.passed())
+            && self.is_about_failure(&guide, failing).await
+        {
+            finding = guide.fix(failing).await?;
+        }
+        let guard = baseline
+            .as_ref()
+            .filter(|it| it.run.passed() || finding.is_some() || self.is_specified_by(it));
+        let finding = match finding {
             Some(finding) => finding,
-            None if baseline.as_ref().is_some_and(|it| it.run.passed())
-                && route::is_about_failing_tests(&self.request) =>
+            None if self.workbench.intent() == Intent::Repair
+                && guard.is_some_and(|it| it.run.passed()) =>
             {
                 Finding::GaveUp("The tests pass already, so there is no failure to fix.".into())
             }
-            None => guide.step(task, intent, baseline.as_ref()).await?,
+            None => guide.step(task, guard).await?,
         };
-        let finding = guide.polish(finding, task, baseline.as_ref()).await?;
-        self.last_test = baseline.as_ref().map(|baseline| baseline.run.clone());
+        let finding = guide.polish(finding, task, guard).await?;
+        if !matches!(finding, Finding::Done { .. }) {
+            self.note_test(baseline.as_ref().map(|baseline| baseline.run.clone()));
+        }
         self.baseline = baseline;
-        self.refresh_test()?;
+        Ok(finding)
+    }
+
+    /// Whether to make the `failing` tests pass is to do what was asked.
+    async fn is_about_failure(&self, guide: &Guide<'_>, failing: &Baseline) -> bool {
+        match self.workbench.intent() {
+            Intent::Repair | Intent::Bug | Intent::Unclear => true,
+            Intent::Feature => guide.suspects_a_stub(failing).await,
+            Intent::Edit | Intent::Question | Intent::Command | Intent::Chat => false,
+        }
+    }
+
+    /// Whether the `failing` tests are those of the feature that is asked for.
+    fn is_specified_by(&self, failing: &Baseline) -> bool {
+        let none_passes = failing.run.report.counts.is_none_or(|counts| counts.passed == 0);
+        let is_named = code_names(&failing.request).any(|name| failing.run.output.contains(name));
+        self.workbench.intent() == Intent::Feature
+            && (is_named || none_passes && self.task.test.is_some())
+    }
+
+    /// Judges what guided work has found, and makes the commit of "fix it and commit".
+    pub(crate) async fn end_guided(
+        &mut self,
+        chosen: &Chosen,
+        finding: Finding,
+    ) -> Result<Ending, Problem> {
         let ending = match finding {
-            Finding::GaveUp(reason) | Finding::Stuck(reason) if self.bench.is_unattended() => {
-                Ending::failed(Stop::Unanswered, reason)
-            }
-            Finding::Stuck(reason) if self.may_go_on(chosen) => {
-                if intent == Some(Intent::Question) && !self.bench.is_planning() {
-                    self.bench.restrict(Access::Answer);
+            Finding::GaveUp(reason) | Finding::Stuck(reason) => Ending::failed(
+                if self.workbench.is_unattended() { Stop::Unanswered } else { Stop::GaveUp },
+                reason,
+            ),
+            Finding::Done { summary, test } => {
+                if test.is_some() {
+                    self.note_test(test);
                 }
-                return self.go_on_with_tools(chosen, reason).await;
-            }
-            Finding::GaveUp(reason) | Finding::Stuck(reason) => {
-                Ending::failed(Stop::GaveUp, reason)
-            }
-            Finding::Done { summary, test: Some(run) } => {
-                self.last_test = Some(run);
-                Ending::done(summary)
-            }
-            // A command may have changed files, so a pass from before it says nothing.
-            Finding::Done { summary, test: None } => match self.judge().await? {
-                None => Ending::done(summary),
-                Some(shortfall) => {
-                    Ending::failed(Stop::GaveUp, format!("{summary}\n{}", shortfall.summary))
+                self.supply_missing_name(chosen).await?;
+                let judgment = self.judge(Claim::Done).await?;
+                let may_commit = matches!(
+                    judgment.verdict,
+                    Verdict::NotDone(Shortfall::UnmetOrder(_)) | Verdict::Done { .. }
+                ) && !self.workbench.has_committed()
+                    && !self.workbench.changes()?.is_empty();
+                match if may_commit { self.guide(chosen).git_orders().await } else { None } {
+                    None => judgment.into_ending(&summary),
+                    Some(Finding::Done { summary: more, .. }) => {
+                        self.judge(Claim::Done).await?.into_ending(&format!("{summary}\n{more}"))
+                    }
+                    Some(Finding::GaveUp(reason) | Finding::Stuck(reason)) => {
+                        Ending::failed(Stop::GaveUp, format!("{summary}\n{reason}"))
+                    }
                 }
-            },
+            }
         };
-        let ending = self.follow_git_orders(chosen, intent, ending).await;
         self.record_guided(&ending)?;
         Ok(ending)
     }
 
+    /// A small model uses a name and forgets its import. If that is what breaks the suite, a search adds it.
+    async fn supply_missing_name(&mut self, chosen: &Chosen) -> Result<(), Problem> {
+        let verdict = self.verdict_as(self.workbench.intent().kind(), Claim::Done).await?;
+        if verdict == Verdict::NotDone(Shortfall::GuardFails)
+            && let Some(guard) =
+                self.evidence.as_ref().and_then(|(evidence, _)| evidence.guard.clone())
+            && guard.after.report.undefined_name(self.workbench.workspace()).is_some()
+            && let Some(before) = guard.before
+        {
+            let guide = Guide { max_requests: 0, ..self.guide(chosen) };
+            guide.fix(&mut Baseline { run: guard.after, ..before }).await?;
+        }
+        Ok(())
+    }
+
     /// Guided work has no turns, so the conversation gets its result as one reply.
     pub(crate) fn record_guided(&mut self, ending: &Ending) -> Result<(), Problem> {
-        let diff = clip_middle(&self.diff(&self.bench.changes()?), self.bench.output_bytes());
+        let diff =
+            clip_middle(&self.diff(&self.workbench.changes()?), self.workbench.output_bytes());
         self.record_reply(&format!("{}\n{diff}", ending.summary))
     }
 }

@@ -1,24 +1,16 @@
-//! The images that a request is about. They are looked at before any model works on it, since a
-//! model that was only told their names would make up what they show.
+//! The images that a request is about.
 
 mod wording;
 
-use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 use std::path::Path;
 
 use regex::regex;
-use serde_json::json;
-use smidge_guided::Intent;
-use smidge_protocol::{Image, Mode, Stop, ToolCall};
-use smidge_tools::{IMAGE_ASK, IMAGES_TOOLSET, ToolOutput};
+use smidge_protocol::Image;
 use smidge_workspace::Workspace;
 
 use self::wording::Wording;
-use crate::PROMPTS;
-use crate::run::{Ending, Run};
 
-const MAX_IMAGES: usize = 8;
 /// A request with more names than this is a listing or a log.
 const MAX_NAMES: usize = 50;
 /// How far a name with spaces in it may reach back.
@@ -26,16 +18,16 @@ const NAME_BYTES: usize = 255;
 
 #[derive(Debug, Default)]
 pub(crate) struct Images {
-    paths: Vec<String>,
+    pub paths: Vec<String>,
     /// The request in words for the vision model, if that can answer it alone.
-    question: Option<String>,
-    /// The request asks about them, so it cannot be done unseen.
-    are_needed: bool,
+    pub question: Option<String>,
+    /// The request asks about them, so unless it wants a change it cannot be done unseen.
+    pub are_needed: bool,
 }
 
 impl Images {
     /// Those among the attached `files`, and those whose content `request` refers to.
-    fn of(request: &str, files: &[String], workspace: &Workspace) -> Self {
+    pub(crate) fn of(request: &str, files: &[String], workspace: &Workspace) -> Self {
         let attached = files.iter().filter(|path| Image::is_named_by(path));
         let mut paths: Vec<_> = attached.cloned().collect();
         let names = names_in(request, workspace.root());
@@ -44,9 +36,7 @@ impl Images {
         }
         let wording = Wording::of(request, &names);
 
-        let intent = Intent::by_rules(request);
-        let asks =
-            intent == Some(Intent::Question) || intent != Some(Intent::Change) && wording.asks();
+        let asks = wording.asks();
         let asks_only_that = asks && !wording.goes_beyond_the_picture();
         let points = wording.points();
         for name in names.into_iter().filter(|_| points || asks_only_that) {
@@ -107,57 +97,6 @@ fn locate(name: &str, workspace: &Workspace) -> Option<String> {
     let mut fitting = files.filter(|file| file.path().ends_with(name));
     let only = fitting.next().filter(|_| fitting.next().is_none())?;
     Some(only.path().strip_prefix(workspace.root()).ok()?.to_str()?.to_owned())
-}
-
-impl Run<'_> {
-    pub(crate) async fn find_images(&mut self) {
-        let (toolkit, task) = (self.bench.toolkit(), self.task);
-        if toolkit.registry().in_toolset(IMAGES_TOOLSET).next().is_none() {
-            return;
-        }
-        // In a request to draw a picture, a file's name says where to save it.
-        if task.files.is_empty() && self.bench.wanted().contains(&IMAGES_TOOLSET) {
-            return;
-        }
-        let (request, files) = (self.request.clone(), task.files.clone());
-        self.images =
-            toolkit.blocking(move |workspace| Images::of(&request, &files, workspace)).await;
-        if task.attachment.is_some() || task.test.is_some() || task.plan {
-            self.images.question = None;
-        }
-    }
-
-    /// What the images show, for the model that does the work. The request ends here if the vision
-    /// model answers it alone, or if it cannot be done unseen.
-    pub(crate) async fn look_at_images(&self, mode: Mode) -> ControlFlow<Ending, Vec<String>> {
-        let Images { paths, are_needed, .. } = &self.images;
-        if mode == Mode::Guided && self.images.are_all_it_asks_about() {
-            return Break(self.look_at(&paths[0]).await.into());
-        }
-        if paths.len() > MAX_IMAGES {
-            let reason =
-                format!("A request can be about {MAX_IMAGES} images at most. Split it up.");
-            return Break(Ending::failed(Stop::GaveUp, reason));
-        }
-        let mut parts = Vec::new();
-        for path in paths {
-            let ToolOutput { ok, text } = self.look_at(path).await;
-            if !ok && *are_needed {
-                return Break(Ending::failed(Stop::GaveUp, text));
-            }
-            let prompt = if ok { "image_seen" } else { "image_unseen" };
-            parts.push(PROMPTS.fill(prompt, &[("path", path), ("text", &text)]));
-        }
-        Continue(parts)
-    }
-
-    async fn look_at(&self, path: &str) -> ToolOutput {
-        let mut call = ToolCall::new(IMAGE_ASK, json!({ "path": path }));
-        if let Some(question) = &self.images.question {
-            call.args["question"] = question.as_str().into();
-        }
-        self.bench.call_own(call).await
-    }
 }
 
 #[cfg(test)]

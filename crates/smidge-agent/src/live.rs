@@ -1,36 +1,15 @@
 //! What a conversation with a person needs beyond one task after another.
 
-use std::fmt;
-use std::sync::Arc;
-
-use smidge_guided::Intent;
 use smidge_protocol::{Event, Message, Problem};
 use smidge_session::Session;
 use smidge_tools::Toolkit;
 
 use crate::compaction::{self, Facts};
 use crate::conversation::Conversation;
-use crate::run::Run;
-use crate::{Agent, Models, PROMPTS, pins};
+use crate::{Agent, Models, pins};
 
 /// What a compaction on request takes the window for, at the least.
 const SMALL_WINDOW: usize = 8192;
-
-/// Where the tool loop looks, before each turn, for what the user has said since the last.
-#[derive(Clone, Default)]
-pub struct Steering(Option<Arc<dyn Fn() -> Vec<String> + Send + Sync>>);
-
-impl Steering {
-    pub fn new(take: impl Fn() -> Vec<String> + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(take)))
-    }
-}
-
-impl fmt::Debug for Steering {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Steering")
-    }
-}
 
 impl Agent {
     pub fn toolkit_mut(&mut self) -> &mut Toolkit {
@@ -81,26 +60,5 @@ impl Agent {
         }
         self.toolkit.events().send(Event::Compacted { before, after });
         conversation.replace(compacted).map(|()| true)
-    }
-}
-
-impl Run<'_> {
-    /// Tells the model what the user has saved and said since its last turn.
-    pub(crate) fn catch_up(&mut self) -> Result<(), Problem> {
-        let changed = self.bench.take_changed_meanwhile()?;
-        if !changed.is_empty() {
-            let paths: Vec<_> = changed.iter().map(|path| path.to_string_lossy()).collect();
-            let paths = paths.join(", ");
-            self.bench.events().notice(format!("the model is told of changes to {paths}"));
-            self.conversation.note(&PROMPTS.fill("changed_meanwhile", &[("paths", &paths)]))?;
-        }
-        for words in self.task.steering.0.iter().flat_map(|take| take()) {
-            let words = self.bench.redact(&words);
-            // They may have called off the change that the request asked for.
-            self.intent = Intent::by_rules(&words).filter(|intent| *intent == Intent::Change);
-            self.request.extend(["\n", &words]);
-            self.conversation.steer(words)?;
-        }
-        Ok(())
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use smidge_model::{Constraint, Meter, Model, Request};
-use smidge_protocol::{Events, Message, Problem, Role, Usage};
-use smidge_tools::{Embedder, Host, NarrowQuestion, Reader, Toolkit};
+use smidge_model::{Capabilities, Constraint, Meter, Model, Request};
+use smidge_protocol::{Message, Mode, Problem, Role, Usage};
+use smidge_tools::{Embedder, Host, NarrowQuestion, Reader, Toolkit, Workbench};
 
 use crate::sub_agents;
 
@@ -53,6 +53,51 @@ impl Models {
         };
         self.0.get(&role).ok_or_else(missing)?.clone().await
     }
+
+    async fn ask_role(
+        &self,
+        role: Role,
+        question: NarrowQuestion,
+        workbench: &Workbench<'_>,
+    ) -> Result<(String, Usage), Problem> {
+        let NarrowQuestion {
+            text,
+            earlier,
+            image,
+            prefill,
+            stop,
+            choices,
+            max_tokens,
+            temperature,
+            side,
+        } = question;
+        let model = self.get(role).await?;
+        let mut events = workbench.events().clone();
+        if let Some(host) = model.capabilities().host.as_ref().filter(|_| image.is_some()) {
+            events.notice(format!("the image goes to {host}"));
+        }
+        if image.is_some() || side.is_some() {
+            // An image's answer is a tool's result, and is shown as that once it is redacted.
+            events = events.without_text();
+        }
+        let request = Request {
+            image,
+            prefill,
+            stop,
+            constraint: if choices.is_empty() {
+                Constraint::None
+            } else {
+                Constraint::Choice(choices)
+            },
+            max_tokens,
+            temperature: temperature.or(model.capabilities().greedy_temperature()),
+            is_aside: side.is_some(),
+            side,
+            ..Request::new([earlier, vec![Message::user(text)]].concat())
+        };
+        let response = Meter::new(events).ask(&model, request).await?;
+        Ok((response.reply.text, response.usage))
+    }
 }
 
 impl From<Arc<dyn Model>> for Models {
@@ -73,35 +118,19 @@ impl Host for Models {
     async fn ask(
         &self,
         question: NarrowQuestion,
-        events: &Events,
+        workbench: &Workbench<'_>,
     ) -> Result<(String, Usage), Problem> {
-        let NarrowQuestion { text, image, prefill, stop, choices, max_tokens, temperature } =
-            question;
-        let role = if image.is_some() { self.serving(Role::Vision) } else { Role::Main };
-        let model = self.get(role).await?;
-        let mut events = events.clone();
-        if image.is_some() {
-            if let Some(host) = &model.capabilities().host {
-                events.notice(format!("the image goes to {host}"));
+        if question.side.is_some() && self.has(Role::Fast) && workbench.toolkit().settings().router
+        {
+            match self.ask_role(Role::Fast, question.clone(), workbench).await {
+                Ok(answer) => return Ok(answer),
+                Err(problem) => workbench
+                    .events()
+                    .notice(format!("the fast model gave no answer: {}", problem.cause)),
             }
-            // The answer is a tool's result, and is shown as that once it is redacted.
-            events = events.without_text();
         }
-        let request = Request {
-            image,
-            prefill,
-            stop,
-            constraint: if choices.is_empty() {
-                Constraint::None
-            } else {
-                Constraint::Choice(choices)
-            },
-            max_tokens,
-            temperature: temperature.or(model.capabilities().greedy_temperature()),
-            ..Request::new(vec![Message::user(text)])
-        };
-        let response = Meter::new(events).ask(&model, request).await?;
-        Ok((response.reply.text, response.usage))
+        let role = if question.image.is_some() { self.serving(Role::Vision) } else { Role::Main };
+        self.ask_role(role, question, workbench).await
     }
 
     async fn investigate(
@@ -109,6 +138,19 @@ impl Host for Models {
         questions: &[String],
         reader: &Reader<'_>,
     ) -> Result<(Vec<Result<String, Problem>>, Usage), Problem> {
-        Ok(sub_agents::investigate(self.get(Role::Main).await?, questions, reader).await)
+        let model = self.get(Role::Main).await?;
+        // A pack does not rename a sub-agent's tools.
+        let mode = mode(reader.workbench().toolkit().settings().mode, model.capabilities(), false);
+        Ok(sub_agents::investigate(model, mode, questions, reader).await)
+    }
+}
+
+/// The way of working, where the setting may leave it open.
+pub(crate) fn mode(setting: Mode, capabilities: &Capabilities, has_pack: bool) -> Mode {
+    match setting {
+        // Guided mode shows a model no tools, so a pack would have no effect there.
+        Mode::Auto if has_pack || capabilities.leads() => Mode::Tools,
+        Mode::Auto => Mode::Guided,
+        mode => mode,
     }
 }

@@ -8,14 +8,14 @@ use crate::conversation::Conversation;
 
 /// Sends the patch, and puts every file back.
 pub(crate) fn deliver(
-    bench: &Workbench,
+    workbench: &Workbench,
     conversation: &mut Conversation,
     outcome: Outcome,
 ) -> Outcome {
-    let (patch, withdrawn) = (bench.patch(), bench.withdraw());
+    let (patch, withdrawn) = (workbench.patch(), workbench.withdraw());
     let delivered = patch.and_then(|patch| {
         let is_empty = patch.is_empty();
-        bench.events().send(Event::Patch { patch });
+        workbench.events().send(Event::Patch { patch });
         match withdrawn? {
             true => Ok(is_empty),
             false => Err(Problem::task(

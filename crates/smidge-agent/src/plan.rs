@@ -1,11 +1,10 @@
 //! Plan first: the plan, and what the user's next words mean for it.
 
-use smidge_guided::Intent;
 use smidge_protocol::{Answer, Event, Mode, Plan, Problem, Stop};
-use smidge_tools::Baseline;
+use smidge_tools::Intent;
+use smidge_verify::Baseline;
 
-use crate::route::{Chosen, Route};
-use crate::run::{Ending, Run};
+use crate::run::{Chosen, Ending, Run};
 use crate::{PROMPTS, Task, tool_loop};
 
 const SUSPECTS_NAMED: usize = 5;
@@ -75,8 +74,8 @@ impl From<Answer> for Ruling {
 impl Run<'_> {
     /// The conversation has the task and the plan already, so it gets only the user's answer.
     pub(crate) fn open_ruling(&mut self, ruling: &Ruling) -> Result<(), Problem> {
-        let words = self.bench.redact(ruling.words());
-        self.conversation.open_request(&words, &words, self.bench.checkpoint().id())?;
+        let words = self.workbench.redact(ruling.words());
+        self.conversation.open_request(&words, &words, self.workbench.checkpoint().id())?;
         match ruling {
             Ruling::Accepted => self.conversation.note(&PROMPTS.fill("plan_accepted", &[])),
             _ => Ok(()),
@@ -84,29 +83,27 @@ impl Run<'_> {
     }
 
     /// Works out what would be done. A question needs no plan, and is answered.
-    pub(crate) async fn make_plan(&mut self, route: &Route, task: &str) -> Result<Ending, Problem> {
-        let &Route { ref chosen, mode, intent } = route;
-        // Nothing is to pass or to change yet, so the tool loop must not hold out for that.
+    pub(crate) async fn make_plan(
+        &mut self,
+        chosen: &Chosen,
+        task: &str,
+    ) -> Result<Ending, Problem> {
+        // Nothing is to pass yet, so the tool loop must not hold out for that.
         let baseline = self.baseline.take();
         let failing = baseline.as_ref().filter(|baseline| !baseline.run.passed());
-        self.intent = Some(Intent::Question);
-        let intent = match intent {
-            _ if failing.is_some() => Some(Intent::Change),
-            None if mode == Mode::Guided => Some(self.guide(chosen).classify(task).await?),
-            intent => intent,
-        };
-        let ending = match (mode, intent) {
-            (Mode::Guided, Some(Intent::Question | Intent::Chat)) => {
-                return self.guided(chosen, task, intent).await;
+        let ending = match (chosen.mode, self.workbench.intent()) {
+            (_, Intent::Question) => return self.attempt(chosen, task).await,
+            (Mode::Guided, Intent::Unclear) if failing.is_none() => {
+                return self.attempt(chosen, task).await;
             }
             (Mode::Guided, _) => {
-                let ending = self.guided_plan(chosen, task, intent, baseline.as_ref()).await?;
+                let ending = self.guided_plan(chosen, task, baseline.as_ref()).await?;
                 self.record_guided(&ending)?;
                 ending
             }
-            (_, Some(Intent::Question)) => return tool_loop::run(self, chosen, None).await,
             _ => {
-                let failure = failing.map(|failing| self.test_failure(failing, &failing.run));
+                let failure =
+                    failing.map(|failing| self.test_failure(&failing.command, &failing.run));
                 let note = failure.into_iter().chain([PROMPTS.fill("plan", &[])]);
                 self.conversation.note(&note.collect::<Vec<_>>().join("\n\n"))?;
                 tool_loop::run(self, chosen, None).await?
@@ -116,12 +113,16 @@ impl Run<'_> {
             return Ok(ending);
         }
         let plan = Plan {
-            text: self.bench.redact(&ending.summary),
-            request: self.request.clone(),
-            attachment: self.task.attachment.as_ref().map(|text| self.bench.redact(text)),
-            test: self.task.test.clone().filter(|command| self.bench.redact(command) == *command),
+            text: self.workbench.redact(&ending.summary),
+            request: self.request(),
+            attachment: self.task.attachment.as_ref().map(|text| self.workbench.redact(text)),
+            test: self
+                .task
+                .test
+                .clone()
+                .filter(|command| self.workbench.redact(command) == *command),
         };
-        self.bench.events().send(Event::PlanProposed(plan.clone()));
+        self.workbench.events().send(Event::PlanProposed(plan.clone()));
         self.plan = Some(Box::new(plan));
         Ok(Ending { stop: Stop::Planned, ..ending })
     }
@@ -130,14 +131,19 @@ impl Run<'_> {
         &self,
         chosen: &Chosen,
         task: &str,
-        intent: Option<Intent>,
         baseline: Option<&Baseline>,
     ) -> Result<Ending, Problem> {
         let mut steps = Vec::new();
         match baseline {
-            Some(Baseline { command, run, .. }) if !run.passed() => {
-                let suspects = self.bench.tester(command).await?.suspects(task, run).await?;
-                let shown = suspects.iter().filter(|suspect| !self.bench.hides(&suspect.path));
+            Some(Baseline { command, run, .. })
+                if !run.passed()
+                    && matches!(
+                        self.workbench.intent(),
+                        Intent::Repair | Intent::Bug | Intent::Unclear
+                    ) =>
+            {
+                let suspects = self.workbench.tester(command).await?.suspects(task, run).await?;
+                let shown = suspects.iter().filter(|suspect| !self.workbench.hides(&suspect.path));
                 let places: String = (shown.take(SUSPECTS_NAMED))
                     .map(|it| {
                         format!("\n   {}:{} {}", it.path.display(), it.symbol.line, it.symbol.name)
@@ -155,27 +161,29 @@ impl Run<'_> {
                     "Try each candidate with `{command}`, and keep one that passes."
                 ));
             }
-            None if self.last_test.is_some() || self.users_test().is_some() => {
+            None if self.last_test().is_some() || self.users_test().is_some() => {
                 steps.push("Run the tests, which had to wait.".into());
                 steps.push("If they fail, have the model rewrite the code that they point to; if not, the code that the task names.".into());
                 steps.push("Keep a candidate with which they pass.".into());
             }
-            _ if intent == Some(Intent::Command) => {
+            _ if self.workbench.intent() == Intent::Command => {
                 steps.push("Have the model write one shell command for it, and run that.".into())
             }
             _ => {
                 for place in self.guide(chosen).plan_change(task).await? {
-                    steps.push(match self.bench.workspace().root().join(&place.path).exists() {
-                        true if place.symbol.is_empty() => format!("Change {}.", place.path),
-                        true => format!("Change {place}."),
-                        false => format!("Write {}.", place.path),
-                    });
+                    steps.push(
+                        match self.workbench.workspace().root().join(&place.path).exists() {
+                            true if place.symbol.is_empty() => format!("Change {}.", place.path),
+                            true => format!("Change {place}."),
+                            false => format!("Write {}.", place.path),
+                        },
+                    );
                 }
                 if steps.is_empty() {
                     let advice = "Found no code that the task is about. Name the file.";
                     return Ok(Ending::failed(Stop::GaveUp, advice));
                 }
-                if self.own_test_command(intent, baseline).await.is_some() {
+                if self.own_test_command(baseline).await.is_some() {
                     steps.insert(0, "Have the model add a test for it, and see that fail.".into());
                 }
                 steps.push(

@@ -1,262 +1,218 @@
-//! One task, from its route to its ending.
+//! All that is known of a task while it runs.
 
-use std::ops::ControlFlow::{Break, Continue};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::{Duration, Instant};
 
-use smidge_guided::{Intent, Standing, asks_for_undo};
-use smidge_model::{Meter, Request};
+use smidge_guided::{Context, Guide};
+use smidge_model::{Meter, Model};
 use smidge_protocol::{Message, Mode, Plan, Problem, Reply, Stop};
-use smidge_tools::{Access, Baseline, TestRun, ToolOutput, Workbench, clip_middle};
+use smidge_tools::{FailingTest, ToolOutput, Workbench};
+use smidge_verify::{Baseline, Evidence, TestRun, Verdict};
+use smidge_workspace::Change;
+use smidge_workspace::history::Aside;
 
-use crate::attempts::Earlier;
 use crate::conversation::Conversation;
 use crate::images::Images;
-use crate::plan::Ruling;
-use crate::review::{self, Review};
-use crate::route::{self, Chosen, Route};
-use crate::test_first::TestFirst;
-use crate::{Models, PROMPTS, Task, follow_up};
+use crate::{Models, Task};
 
-const CHAT_TOKENS: usize = 200;
-const HOW_TO_UNDO: &str = "Nothing was undone. To take back the latest request, run `smidge undo`, \
-    or /undo in a conversation.";
+/// A search that something else may follow gets this share of the time left, or with no limit, this long.
+const SEARCH_SHARE: f64 = 2.0 / 3.0;
+const SEARCH_TIME: Duration = Duration::from_secs(300);
 
-/// How the work stopped, and what to tell the user.
-pub(crate) struct Ending {
-    pub stop: Stop,
-    pub summary: String,
-}
-
-impl Ending {
-    pub(crate) fn done(summary: impl Into<String>) -> Self {
-        Self { stop: Stop::Done, summary: summary.into() }
-    }
-
-    pub(crate) fn failed(stop: Stop, summary: impl Into<String>) -> Self {
-        Self { stop, summary: summary.into() }
-    }
-}
-
-impl From<ToolOutput> for Ending {
-    fn from(ToolOutput { ok, text }: ToolOutput) -> Self {
-        Self { stop: if ok { Stop::Done } else { Stop::GaveUp }, summary: text }
-    }
-}
-
-/// All that is known of a task. It outlives the work, which can be dropped at any point.
+/// It outlives the work, which can be dropped at any point.
 pub(crate) struct Run<'a> {
-    pub bench: &'a Workbench<'a>,
+    pub workbench: &'a Workbench<'a>,
+    pub task: &'a Task,
+    pub models: &'a Models,
     pub conversation: &'a mut Conversation,
     pub meter: Meter,
     pub iterations: AtomicUsize,
-    /// The user's words, and what the rules make of them.
-    pub request: String,
-    pub intent: Option<Intent>,
     pub images: Images,
+    pub context: Context,
+    /// The check that decides the task.
     pub baseline: Option<Baseline>,
-    pub last_test: Option<TestRun>,
+    /// Its last run, and the files' revision at that time.
+    last_test: Option<(TestRun, usize)>,
+    /// The last that was gathered, and the files' revision at that time.
+    pub evidence: Option<(Evidence, usize)>,
+    /// The files whose tests or checks the user has let change when asked.
+    pub leave: Vec<Change>,
+    pub test_first: TestFirst,
     pub earlier: Earlier,
     pub plan: Option<Box<Plan>>,
-    pub task: &'a Task,
-    pub test_first: TestFirst,
-    pub standing: Standing,
-    pub models: &'a Models,
     /// The model is [slow](smidge_model::Capabilities::is_slow), so it is told no more than it needs.
     pub is_slow: bool,
     /// The tool loop's step is a guess at a wrong line, which stays only if it helps.
     pub is_guessing: bool,
     /// When the time limit ends the work.
-    pub deadline: Option<Instant>,
+    deadline: Option<Instant>,
+}
+
+/// The model that works on a request, with the limits that the settings give it.
+pub(crate) struct Chosen {
+    pub model: Arc<dyn Model>,
+    /// Never `Auto`.
+    pub mode: Mode,
+    pub max_tokens: Option<usize>,
+    pub thinking_tokens: usize,
+    pub temperature: Option<f32>,
+}
+
+/// How far the model has come with a test of its own.
+#[derive(Default)]
+pub(crate) struct TestFirst {
+    /// The suite's command and the whole task, once the request is known to call for a test.
+    pub wanted: Option<(String, String)>,
+    /// How the suite ran before anything changed.
+    pub suite: Option<Baseline>,
+    pub written: Option<Written>,
+    /// The new tests that were last tried in the tool loop.
+    pub tried: Vec<String>,
+    pub was_reminded: bool,
+}
+
+pub(crate) struct Written {
+    pub failing: FailingTest,
+    /// The test's file when it was seen to fail, if smidge put the test there and so takes it out again.
+    pub file: Option<Vec<u8>>,
+    /// The task's baseline before the test.
+    pub earlier: Option<Baseline>,
+}
+
+/// What earlier tries leave to be settled, however the work ends.
+#[derive(Default)]
+pub(crate) struct Earlier {
+    pub iterations: usize,
+    /// The tool loop's changes and their test run, while a search tries to do without them.
+    pub displaced: Option<(Aside, TestRun)>,
+    /// Why guided work was stuck, while the tool loop goes on from there.
+    pub stuck: Option<String>,
+}
+
+/// How the work stopped, and what to tell the user.
+pub(crate) struct Ending {
+    pub stop: Stop,
+    pub summary: String,
+    /// There is none for work that was cut short, or that needs no check.
+    pub verdict: Option<Verdict>,
+}
+
+impl Ending {
+    pub(crate) fn done(summary: impl Into<String>) -> Self {
+        Self::failed(Stop::Done, summary)
+    }
+
+    pub(crate) fn failed(stop: Stop, summary: impl Into<String>) -> Self {
+        Self { stop, summary: summary.into(), verdict: None }
+    }
+}
+
+impl From<ToolOutput> for Ending {
+    fn from(ToolOutput { ok, text }: ToolOutput) -> Self {
+        Self::failed(if ok { Stop::Done } else { Stop::GaveUp }, text)
+    }
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn new(
-        bench: &'a Workbench<'a>,
+        workbench: &'a Workbench<'a>,
         models: &'a Models,
         conversation: &'a mut Conversation,
         task: &'a Task,
         began: Instant,
     ) -> Self {
         Self {
-            meter: Meter::new(bench.events().clone()),
+            meter: Meter::new(workbench.events().clone()),
             iterations: AtomicUsize::new(0),
-            request: bench.redact(&task.text),
-            intent: Intent::by_rules(&task.text),
             images: Images::default(),
+            context: Context::default(),
             baseline: None,
             last_test: None,
+            evidence: None,
+            leave: Vec::new(),
+            test_first: TestFirst::default(),
             earlier: Earlier::default(),
             plan: None,
-            test_first: TestFirst::default(),
-            standing: Standing::default(),
             is_slow: false,
             is_guessing: false,
-            deadline: bench.toolkit().settings().time_limit.map(|limit| began + limit),
-            bench,
+            deadline: workbench.toolkit().settings().time_limit.map(|limit| began + limit),
+            workbench,
             conversation,
             models,
             task,
         }
     }
 
-    pub(crate) async fn work(&mut self, ruling: Option<&Ruling>) -> Result<Ending, Problem> {
-        if let Some(refusal @ Ruling::Refused) = ruling {
-            self.open_ruling(refusal)?;
-            let summary = "The plan is dropped. Nothing has changed.";
-            return self.reply(Ending::failed(Stop::GaveUp, summary));
+    /// The user's words, safe to show and to store.
+    pub(crate) fn request(&self) -> String {
+        self.workbench.redact(self.workbench.request())
+    }
+
+    /// The test command that the user has named, for this task or in the settings.
+    pub(crate) fn users_test(&self) -> Option<&String> {
+        self.task.test.as_ref().or(self.workbench.toolkit().settings().test.as_ref())
+    }
+
+    pub(crate) fn failing_baseline(&self) -> Option<&Baseline> {
+        self.baseline.as_ref().filter(|baseline| !baseline.run.passed())
+    }
+
+    pub(crate) fn last_test(&self) -> Option<&TestRun> {
+        self.last_test.as_ref().map(|(run, _)| run)
+    }
+
+    /// The last run of the task's check, if nothing can have changed since.
+    pub(crate) fn current_test(&self) -> Option<&TestRun> {
+        self.last_test
+            .as_ref()
+            .filter(|(_, at)| *at == self.workbench.revision())
+            .map(|(run, _)| run)
+    }
+
+    /// `run` is of the files as they are now.
+    pub(crate) fn note_test(&mut self, run: Option<TestRun>) {
+        (self.last_test, self.evidence) = (run.map(|run| (run, self.workbench.revision())), None);
+    }
+
+    pub(crate) fn guide(&self, chosen: &Chosen) -> Guide<'_> {
+        Guide {
+            workbench: self.workbench,
+            model: Arc::clone(&chosen.model),
+            meter: self.meter.clone(),
+            max_requests: self.workbench.toolkit().settings().max_turns,
+            deadline: None,
+            thinking_tokens: chosen.thinking_tokens,
+            temperature: chosen.temperature,
+            iterations: &self.iterations,
+            context: &self.context,
         }
-        // This starts undo's snapshot, which then runs while the model loads.
-        self.bench.checkpoint();
-        self.find_images().await;
-        let route = &self.route().await?;
-        let seen = match self.look_at_images(route.mode).await {
-            Continue(seen) => seen,
-            Break(ending) => {
-                self.open(&route.chosen, ruling, Vec::new()).await?;
-                return self.reply(ending);
-            }
+    }
+
+    pub(crate) fn guide_within_share(&self, chosen: &Chosen) -> Guide<'_> {
+        let now = Instant::now();
+        let share = self.deadline.map_or(SEARCH_TIME, |end| (end - now).mul_f64(SEARCH_SHARE));
+        Guide { deadline: Some(now + share), ..self.guide(chosen) }
+    }
+
+    /// The guide for a request's first way of working.
+    pub(crate) fn first_guide(&self, chosen: &Chosen) -> Guide<'_> {
+        if self.may_go_on(chosen) { self.guide_within_share(chosen) } else { self.guide(chosen) }
+    }
+
+    /// Whether the tool loop would go on where guided work is stuck.
+    pub(crate) fn may_go_on(&self, chosen: &Chosen) -> bool {
+        self.workbench.toolkit().settings().mode == Mode::Auto
+            && chosen.model.capabilities().drives_tools
+    }
+
+    /// A diff that is safe to show and to store.
+    pub(crate) fn diff(&self, changes: &[Change]) -> String {
+        let diff = |change: &Change| match self.workbench.is_secret(&change.path) {
+            true => format!("{} changed; it holds secrets\n", change.path.display()),
+            false => change.diff(),
         };
-        self.task.attachment.iter().for_each(|text| self.bench.attach(text));
-        let review = self.review_asked(route);
-        let material = self.material(route.mode, review, seen).await;
-        let task = &self.open(&route.chosen, ruling, material).await?;
-
-        if let Some(ending) = self.settle_directly(route, review, task).await? {
-            return Ok(ending);
-        }
-        self.prepare(route, review, task).await?;
-        if self.task.plan {
-            return self.make_plan(route, task).await;
-        }
-        let ending = self.make_attempts(route, task).await?;
-        let ending = self.unless_old_failures_remain(ending).await?;
-        Ok(self.unless_an_order_is_unmet(ending))
-    }
-
-    /// What goes with the request: its attachment, what was `seen` in its images, and its files.
-    async fn material(&self, mode: Mode, review: Option<Review>, seen: Vec<String>) -> Vec<String> {
-        let attachment = self.bench.attachment().map(|text| match review {
-            Some(Review::InParts) => clip_middle(text, self.bench.output_bytes()),
-            _ => text.to_owned(),
-        });
-        attachment.into_iter().chain(seen).chain(self.attached_files(mode).await).collect()
-    }
-
-    /// Ends a request that needs neither the tests nor a way of working.
-    async fn settle_directly(
-        &mut self,
-        route: &Route,
-        review: Option<Review>,
-        task: &str,
-    ) -> Result<Option<Ending>, Problem> {
-        if route.intent == Some(Intent::Chat) {
-            return self.chat(&route.chosen, task).await.map(Some);
-        }
-        if let Some(ending) = self.follow_keeping_order(route.mode).await? {
-            return Ok(Some(ending));
-        }
-        let is_guided = route.mode == Mode::Guided;
-        if is_guided && asks_for_undo(&self.request) {
-            return self.reply(Ending::failed(Stop::GaveUp, HOW_TO_UNDO)).map(Some);
-        }
-        if is_guided
-            && let Some(account) = follow_up::account(&self.request, self.conversation.messages())
-        {
-            return self.reply(Ending::done(account)).map(Some);
-        }
-        if let Some(lack) = self.bench.toolkit().registry().lack(self.bench) {
-            if lack.is_vital && is_guided && route.intent != Some(Intent::Change) {
-                return self.reply(Ending::failed(Stop::GaveUp, lack.advice)).map(Some);
-            }
-            self.bench.events().notice(lack.advice);
-        }
-        if review == Some(Review::InParts) {
-            return self.review_in_parts(route).await.map(Some);
-        }
-        let is_futile = is_guided && self.has_nothing_to_review();
-        Ok(is_futile.then(|| Ending::failed(Stop::GaveUp, review::NOTHING)))
-    }
-
-    /// Runs the tests, and gathers what the model should know before it begins.
-    async fn prepare(
-        &mut self,
-        route: &Route,
-        review: Option<Review>,
-        task: &str,
-    ) -> Result<(), Problem> {
-        if review.is_some() {
-            // The settings' test command has no say in a review.
-            self.bench.restrict(Access::Review);
-        } else if let Some(command) = self.test_command().await {
-            self.take_baseline(command, task, route.mode).await?;
-        }
-        if route.mode == Mode::Guided {
-            self.standing = self.gather_standing(&route.chosen).await?;
-        }
-        if route.intent == Some(Intent::Change) && !route::is_about_failing_tests(&self.request) {
-            let background = self.bench.read_up().await;
-            if !background.is_empty() {
-                self.conversation.note(background)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds the request to the conversation, and returns it with its `material`.
-    async fn open(
-        &mut self,
-        chosen: &Chosen,
-        ruling: Option<&Ruling>,
-        material: Vec<String>,
-    ) -> Result<String, Problem> {
-        let (mut sent, window) = (self.request.clone(), chosen.model.capabilities().window);
-        sent.extend(material.iter().flat_map(|text| ["\n\n", text]));
-        if sent.len() >= window {
-            let tokens = chosen.model.count(&sent).await?;
-            if tokens >= window {
-                return Err(Problem::window_exceeded(tokens, window));
-            }
-        }
-        if self.conversation.messages().is_empty() {
-            self.conversation.push(Message::system(self.system_prompt()))?;
-        }
-        match ruling {
-            Some(ruling) => self.open_ruling(ruling)?,
-            None => {
-                let checkpoint = self.bench.checkpoint().id();
-                self.conversation.open_request(&self.request, &sent, checkpoint)?
-            }
-        }
-        Ok(sent)
-    }
-
-    fn system_prompt(&self) -> String {
-        let instructions = self.bench.toolkit().settings().instructions();
-        instructions.notices.into_iter().for_each(|notice| self.bench.events().notice(notice));
-        let pack = self.bench.toolkit().registry().pack();
-        let files = instructions.files.iter().map(|file| {
-            let path = file.path.strip_prefix(self.bench.workspace().root()).unwrap_or(&file.path);
-            PROMPTS.fill("instructions", &[("path", &path.to_string_lossy()), ("text", &file.text)])
-        });
-        let opening = pack.map_or_else(|| PROMPTS.fill("system", &[]), |it| it.prompt.clone());
-        self.bench.redact(&files.fold(opening, |prompt, file| prompt + "\n\n" + &file))
-    }
-
-    async fn chat(&mut self, chosen: &Chosen, text: &str) -> Result<Ending, Problem> {
-        let system = PROMPTS.fill("chat", &[("profile", &self.profile_for_chat())]);
-        let messages = vec![Message::system(system), Message::user(text)];
-        let max_tokens = chosen.max_tokens.unwrap_or(CHAT_TOKENS);
-        self.iterations.store(1, Ordering::Relaxed);
-        let request =
-            Request { max_tokens, temperature: chosen.temperature, ..Request::new(messages) };
-        let text = self.meter.ask(&chosen.model, request).await?.reply.text;
-        self.record_reply(&text)?;
-        Ok(if text.trim().is_empty() {
-            Ending::failed(Stop::Stalled, "The model gave an empty reply.")
-        } else {
-            Ending::done(text.trim())
-        })
+        self.workbench.redact(&changes.iter().map(diff).collect::<String>())
     }
 
     /// Ends with the summary as the conversation's reply.

@@ -1,22 +1,21 @@
 //! What the tool loop does for a slow model, so that each of its few steps counts.
 
-use smidge_guided::Intent;
 use smidge_model::Request;
 use smidge_protocol::Problem;
-use smidge_tools::problem;
+use smidge_tools::{Intent, problem};
+use smidge_verify::{Claim, Shortfall, Verdict};
 use smidge_workspace::Change;
 
-use crate::route::Chosen;
-use crate::run::Run;
-use crate::{PROMPTS, route};
+use crate::PROMPTS;
+use crate::run::{Chosen, Run};
 
 /// A repair begins with one guess at each of these, since a model left to itself repeats its first.
 const TEMPERATURES: [f32; 5] = [0.2, 0.7, 0.8, 0.9, 1.0];
 
 impl Run<'_> {
     fn is_red(&self) -> bool {
-        self.baseline.as_ref().is_some_and(|baseline| {
-            let last = self.last_test.as_ref().unwrap_or(&baseline.run);
+        self.baseline.as_ref().filter(|_| !self.only_informs()).is_some_and(|baseline| {
+            let last = self.last_test().unwrap_or(&baseline.run);
             !last.passed() && !baseline.has_only_unrelated_failures(last)
         })
     }
@@ -26,16 +25,17 @@ impl Run<'_> {
         Ok(self.is_slow
             && self.is_red()
             && self.earlier.stuck.is_none()
-            && route::is_about_failing_tests(&self.request)
+            && self.workbench.intent() == Intent::Repair
             && self.needs_call()?
-            && !self.bench.seen_texts().is_empty())
+            && !self.workbench.seen_texts().is_empty())
     }
 
     /// Whether there is plainly work left that the model may do, so that words alone are no answer.
     pub(crate) fn needs_call(&self) -> Result<bool, Problem> {
-        let is_undone = self.intent == Some(Intent::Change) && self.bench.changes()?.is_empty();
-        let may_act = self.bench.may_write() && self.bench.refused().is_empty();
-        Ok(may_act && self.intent != Some(Intent::Question) && (self.is_red() || is_undone))
+        let is_undone =
+            self.workbench.intent().wants_change() && self.workbench.changes()?.is_empty();
+        let may_act = self.workbench.may_write() && self.workbench.refused().is_empty();
+        Ok(may_act && (self.is_red() || is_undone))
     }
 
     /// Says how the reply at `turn` begins, and whether it is a guess at a wrong line.
@@ -62,28 +62,31 @@ impl Run<'_> {
     /// Runs the tests after a step, and says what came of it. A guess that gets no further goes back
     /// to the `earlier` changes, because a small model never undoes a wrong edit by itself.
     pub(crate) async fn try_step(&mut self, earlier: &[Change]) -> Result<String, Problem> {
-        let before = self.last_test.clone().filter(|_| self.is_guessing);
-        let Some(shortfall) = self.judge_by_tests().await? else {
-            return Ok(PROMPTS.fill("passes_now", &[]));
+        let before = self.last_test().cloned().filter(|_| self.is_guessing);
+        let verdict = self.verdict_as(self.workbench.intent().kind(), Claim::Done).await?;
+        let advice = match &verdict {
+            Verdict::NotDone(Shortfall::NeedsLeave { why, .. }) => {
+                Some(PROMPTS.fill("dishonest", &[("objection", why)]))
+            }
+            _ => self.advice(&verdict.into()),
         };
+        let Some(advice) = advice else { return Ok(PROMPTS.fill("passes_now", &[])) };
         let has_helped = |before: &_| {
-            self.last_test
-                .as_ref()
-                .is_some_and(|now| !now.passed() && self.gets_further(before, now))
+            self.last_test().is_some_and(|now| !now.passed() && self.gets_further(before, now))
         };
         if before.as_ref().is_none_or(has_helped) {
-            return Ok(shortfall.advice);
+            return Ok(advice);
         }
-        let mut back = self.bench.way_back(|_| true)?;
+        let mut back = self.workbench.way_back(|_| true)?;
         for change in &mut back {
             if let Some(kept) = earlier.iter().find(|it| it.path == change.path) {
                 change.after.clone_from(&kept.after);
             }
         }
         back.retain(|change| change.before != change.after);
-        self.bench.apply(back).map_err(problem)?;
-        self.bench.events().notice("that edit did not help, so it is taken back");
-        self.last_test = before;
+        self.workbench.apply(back).map_err(problem)?;
+        self.workbench.events().notice("that edit did not help, so it is taken back");
+        self.note_test(before);
         Ok(PROMPTS.fill("taken_back", &[]))
     }
 }

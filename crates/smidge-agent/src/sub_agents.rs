@@ -5,13 +5,13 @@ use std::sync::atomic::AtomicUsize;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
-use smidge_guided::{Finding, Guide, Standing};
+use smidge_guided::{Context, Finding, Guide};
 use smidge_model::{BYTES_PER_TOKEN, Capabilities, Meter, Model, Request, Sink};
 use smidge_protocol::{Message, Mode, Problem, Usage};
 use smidge_tools::Reader;
 
 use crate::conversation::Conversation;
-use crate::{PROMPTS, mended, route};
+use crate::{PROMPTS, mended};
 
 const AT_ONCE: usize = 4;
 const MAX_TURNS: usize = 8;
@@ -25,14 +25,13 @@ const MIN_RESULT_TOKENS: usize = 100;
 /// The answer to each question, and what all of them cost.
 pub(crate) async fn investigate(
     model: Arc<dyn Model>,
+    mode: Mode,
     questions: &[String],
     reader: &Reader<'_>,
 ) -> (Vec<Result<String, Problem>>, Usage) {
-    let (bench, capabilities) = (reader.bench(), model.capabilities().clone());
-    // A pack does not rename a sub-agent's tools.
-    let mode = route::mode(bench.toolkit().settings().mode, &capabilities, false);
+    let (workbench, capabilities) = (reader.workbench(), model.capabilities().clone());
     // Several replies at once would be a jumble.
-    let meter = Meter::new(bench.events().without_text());
+    let meter = Meter::new(workbench.events().without_text());
     let agent = SubAgent { model: Arc::new(Aside(model)), meter, reader, mode };
     // Tool loops come back to their prompts, so each needs a place in the cache beside the parent's.
     let places = capabilities.conversations.filter(|_| mode == Mode::Tools);
@@ -58,15 +57,15 @@ impl SubAgent<'_> {
             return answer.ok_or_else(|| unanswered("the sub-agent came to no answer"));
         }
         let guide = Guide {
-            bench: self.reader.bench(),
+            workbench: self.reader.workbench(),
             model: Arc::clone(&self.model),
             meter: self.meter.clone(),
             max_requests: 1,
             deadline: None,
             thinking_tokens: 0,
-            temperature: self.reader.bench().toolkit().settings().temperature,
+            temperature: self.reader.workbench().toolkit().settings().temperature,
             iterations: &AtomicUsize::new(0),
-            standing: &Standing::default(),
+            context: &Context::default(),
         };
         match guide.answer(question).await? {
             Finding::Done { summary, .. } => Ok(summary),
@@ -78,8 +77,8 @@ impl SubAgent<'_> {
 
     /// A tool loop that ends, in place of a compaction, when its share of the window is full.
     async fn by_tools(&self, question: &str) -> Result<Option<String>, Problem> {
-        let (bench, window) = (self.reader.bench(), self.model.capabilities().window);
-        let (tools, settings) = (self.reader.tools(), bench.toolkit().settings());
+        let (workbench, window) = (self.reader.workbench(), self.model.capabilities().window);
+        let (tools, settings) = (self.reader.tools(), workbench.toolkit().settings());
         let context = (window / WINDOW_SHARE).max(MIN_CONTEXT_TOKENS).min(window);
         let mut conversation = Conversation::default();
         conversation.push(Message::system(PROMPTS.fill("sub_agent", &[])))?;
@@ -105,7 +104,7 @@ impl SubAgent<'_> {
             if reply.calls.is_empty() {
                 return Ok(Some(reply.text.trim().to_owned()).filter(|text| !text.is_empty()));
             }
-            if is_last || bench.is_unattended() {
+            if is_last || workbench.is_unattended() {
                 break;
             }
             conversation.number_calls(&mut reply.calls);
@@ -113,7 +112,7 @@ impl SubAgent<'_> {
             for (number, call) in reply.calls.into_iter().enumerate() {
                 let tokens = room(&conversation).min(context / 5);
                 let output = if number < MAX_CALLS_PER_TURN && tokens >= MIN_RESULT_TOKENS {
-                    let call = mended(bench.toolkit().registry(), call.clone());
+                    let call = mended(workbench.toolkit().registry(), call.clone());
                     self.reader.call(call, tokens * BYTES_PER_TOKEN).await
                 } else {
                     "Not run: there is no room for its result.".to_owned()

@@ -1,22 +1,38 @@
-//! A suite that is slow, or that has failures which are not the task's.
+//! Running the project's tests, and telling the model of them.
 
-use std::fs;
-
-use smidge_code::focused_command;
-use smidge_protocol::{Outcome, Problem, Stop};
-use smidge_tools::{Baseline, SLOW_SUITE, TestRun};
-use smidge_workspace::patch::{Revision, patch};
+use smidge_code::{Breakage, breakage, focused_command};
+use smidge_protocol::Problem;
+use smidge_sandbox::Denial;
+use smidge_tools::{BEYOND_UNDO, Intent, clip_middle};
+use smidge_verify::{Baseline, SLOW_SUITE, TestRun};
 
 use crate::PROMPTS;
 use crate::run::Run;
 
-pub(crate) const STILL_FAILS: &str = "The task's tests pass now, but the test command still fails.";
 const MAX_TESTS_NAMED: usize = 6;
+/// What a slow model reads of a failure.
+const EXCERPT_BYTES: usize = 500;
 
 impl Run<'_> {
+    /// Whether the settings' test command need not pass, since the request asks for no change.
+    pub(crate) fn only_informs(&self) -> bool {
+        self.task.test.is_none()
+            && matches!(self.workbench.intent(), Intent::Question | Intent::Command)
+    }
+
+    /// The task's check on the files as they are, run again only if they may have changed.
+    pub(crate) async fn test_now(&mut self) -> Result<Option<TestRun>, Problem> {
+        let Some(baseline) = &self.baseline else { return Ok(None) };
+        if self.current_test().is_none() {
+            let run = self.run_tests(baseline).await?;
+            self.note_test(Some(run));
+        }
+        Ok(self.last_test().cloned())
+    }
+
     /// Runs the tests. A slow suite is run whole only once the tests that failed before pass.
-    pub(crate) async fn run_tests(&self, baseline: &Baseline) -> Result<TestRun, Problem> {
-        let tester = self.bench.tester(&baseline.command).await?;
+    async fn run_tests(&self, baseline: &Baseline) -> Result<TestRun, Problem> {
+        let tester = self.workbench.tester(&baseline.command).await?;
         if let Some(command) = quick_command(baseline) {
             let run = tester.with_command(command).try_within(baseline.run.elapsed).await?;
             if run.report.failing.iter().any(|test| baseline.related().contains(test)) {
@@ -26,40 +42,62 @@ impl Run<'_> {
         tester.run(None).await
     }
 
-    /// Sets apart the failures that are not the task's, and saves what a failed search achieved.
-    pub(crate) fn report_on_suite(&self, outcome: &mut Outcome) {
-        let (Some(baseline), Some(last)) = (&self.baseline, &self.last_test) else { return };
-        outcome.unrelated_failures = baseline.unrelated();
-        if outcome.success && baseline.has_only_unrelated_failures(last) {
-            // Success means that the command passes, and scripts rely on that.
-            (outcome.success, outcome.stop) = (false, Stop::GaveUp);
-            outcome.unrelated_failures.clone_from(&last.report.failing);
-            outcome.summary += &format!("\n{STILL_FAILS}");
-        } else if outcome.success {
-            outcome.unrelated_failures.clear();
-        } else if !self.old_failures().is_empty() {
-            outcome.unrelated_failures = self.old_failures().into();
-        } else {
-            self.save_partial_fix(outcome);
-        }
-        if !outcome.unrelated_failures.is_empty() {
-            let tests = listed(&outcome.unrelated_failures);
-            outcome.summary += &format!("\nFailing before, and not about this task: {tests}");
-        }
+    /// How `command` ran before the request. `None`, with a notice, if it does not work here: smidge
+    /// chose it, so that is no error of the user's.
+    pub(crate) async fn suite_as_it_was(
+        &self,
+        command: &str,
+        task: &str,
+    ) -> Result<Option<Baseline>, Problem> {
+        let (workbench, tester) = (self.workbench, self.workbench.tester(command).await?);
+        let run = async { Ok(tester.run_unannounced(None).await) };
+        let trouble = match workbench.with_trial(workbench.way_back(|_| true)?, run).await? {
+            Ok(run) if run.passed() || run.report.counts.is_some_and(|it| it.passed > 0) => {
+                let (request, task, command) =
+                    (self.request(), task.to_owned(), command.to_owned());
+                return Ok(Some(Baseline { request, task, command, run }));
+            }
+            Ok(run) => self.breakage(&run).await.map(cause_and_remedy),
+            Err(_) => None,
+        };
+        let (cause, remedy) =
+            trouble.unwrap_or(("none passes".into(), "name a command with --test".into()));
+        workbench
+            .events()
+            .notice(format!("going on without the tests of `{command}`, since {cause}; {remedy}"));
+        Ok(None)
     }
 
-    fn save_partial_fix(&self, outcome: &mut Outcome) {
-        let (bench, workspace) = (self.bench, self.bench.workspace());
-        let revisions: Vec<_> = bench.partial_fix().into_iter().map(Revision::from).collect();
-        let path = workspace.state_dir().join("partial.patch");
-        if let Ok(patch) = patch(workspace.root(), &revisions, |text| bench.redact(text))
-            && !patch.is_empty()
-            && fs::write(&path, patch).is_ok()
-        {
-            let path = path.display().to_string();
-            outcome.summary += &format!("\nThe candidate that got furthest is saved as {path}");
-            outcome.partial_patch = Some(path);
+    pub(crate) async fn breakage(&self, run: &TestRun) -> Option<Breakage> {
+        if run.passed() {
+            return None;
         }
+        let (request, run) = (self.request(), run.clone());
+        let diagnose =
+            move |workspace: &_| breakage(workspace, &request, &run.output, &run.denials);
+        self.workbench.toolkit().blocking(diagnose).await
+    }
+
+    pub(crate) fn test_failure(&self, command: &str, run: &TestRun) -> String {
+        let excerpt =
+            self.is_slow.then(|| run.report.excerpt(self.workbench.workspace(), EXCERPT_BYTES));
+        let room = if self.is_slow { EXCERPT_BYTES } else { self.workbench.output_bytes() / 2 };
+        let excerpt =
+            excerpt.filter(|text| !text.is_empty()).map(|text| self.workbench.redact(&text));
+        let mut output = excerpt.unwrap_or_else(|| clip_middle(run.output.trim(), room));
+        if !run.finished() {
+            output += "\n[stopped at its time limit]";
+        }
+        PROMPTS.fill("tests_fail", &[("command", command), ("output", &output)])
+    }
+
+    /// Whether the tests get further than `before`, or those that could not even be loaded now run.
+    pub(crate) fn gets_further(&self, before: &TestRun, now: &TestRun) -> bool {
+        let [old, new] = [before, now].map(|run| run.report.counts.unwrap_or_default());
+        let command = self.baseline.as_ref().map_or("", |baseline| &baseline.command);
+        now.passed()
+            || now.progress_from(before, self.workbench.workspace(), command).is_some()
+            || old.passed == 0 && new.failed > old.failed.max(1)
     }
 }
 
@@ -77,9 +115,41 @@ fn quick_command(baseline: &Baseline) -> Option<String> {
     focused_command(&baseline.command, &tests).filter(|_| baseline.run.elapsed > SLOW_SUITE)
 }
 
-fn listed(tests: &[String]) -> String {
+pub(crate) fn listed(tests: &[String]) -> String {
     match tests.split_at_checked(MAX_TESTS_NAMED) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => tests.join(", "),
+    }
+}
+
+pub(crate) fn cause_and_remedy(breakage: Breakage) -> (String, String) {
+    match breakage {
+        Breakage::Denied(Denial { what, grant }) => {
+            let remedy = match grant {
+                Some(grant) => {
+                    let caution = grant.reaches_a_server().then(|| format!("; {BEYOND_UNDO}"));
+                    format!(
+                        "add `sandbox.allow = [{}]` to your settings, or approve it under --permissions ask{}",
+                        serde_json::json!(grant),
+                        caution.unwrap_or_default()
+                    )
+                }
+                None => "leave those tests out of --test, or use --permissions full".to_owned(),
+            };
+            (format!("the sandbox denied {what}"), remedy)
+        }
+        Breakage::Refused(line) => (
+            format!("a connection was refused: {line:.240}"),
+            "start the server that the tests need. If the code is at fault, say so in the task, as in \
+             \"handle the refused connection\" or \"it uses the wrong port\""
+                .to_owned(),
+        ),
+        Breakage::Missing { name, install } => {
+            let remedy = match &*install {
+                "" => "put its library on the class path".to_owned(),
+                install => format!("run `{install}`, and check that --test uses that environment"),
+            };
+            (format!("`{name}` is not installed"), format!("{remedy}. If it is to be written or removed, name it in the task"))
+        }
     }
 }

@@ -3,19 +3,18 @@
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
-use regex::regex;
 use serde_json::json;
-use smidge_model::{Constraint, Finish, Request, Response, SeenFile, dialect};
-use smidge_protocol::{Message, Problem, Reply, Stop, ToolCall};
-use smidge_tools::{Registry, ToolOutput, USE};
+use smidge_model::{Constraint, Finish, Request, Response, SeenFile};
+use smidge_protocol::{Message, Problem, Reply, RequestKind, Stop, ToolCall};
+use smidge_tools::{Intent, ToolOutput};
+use smidge_verify::{Claim, Shortfall, Verdict};
 use smidge_workspace::Change;
 
+use crate::judge::Judgment;
 use crate::repeats::{Repeats, Repetition};
-use crate::result::Shortfall;
-use crate::route::Chosen;
-use crate::run::{Ending, Run};
+use crate::run::{Chosen, Ending, Run};
 use crate::window::ask;
-use crate::{PROMPTS, search_tool};
+use crate::{PROMPTS, mended, search_tool};
 
 /// Replies in a row without a call that are sent back, before the run ends.
 const MAX_PUSHBACKS: usize = 2;
@@ -30,11 +29,11 @@ pub(crate) async fn run(
     run.update_pins().await?;
     run.brief(chosen, learned).await?;
     let has_grammar = chosen.model.capabilities().choices;
-    let toolkit = run.bench.toolkit();
+    let toolkit = run.workbench.toolkit();
     let (tools, max_turns) =
         (toolkit.registry().specs(toolkit.settings()), toolkit.settings().max_turns);
-    let (mut repeats, mut pushbacks, mut has_called) = (Repeats::default(), 0, false);
-    let mut reviewed = Vec::new();
+    let (mut repeats, mut pushbacks) = (Repeats::default(), 0);
+    let (mut reviewed, mut lacked_leave) = (Vec::new(), false);
     let mut request = Request {
         tools,
         thinking_tokens: chosen.thinking_tokens,
@@ -44,7 +43,8 @@ pub(crate) async fn run(
     };
 
     for turn in 1..=max_turns {
-        run.catch_up()?;
+        tell_of_outside_changes(run)?;
+        run.hear_steering().await?;
         // A fast model may first say why it cannot go on. For a slow one that costs too much.
         let must_call = (run.is_slow || has_grammar && pushbacks > 0) && run.needs_call()?;
         request.constraint = if must_call { Constraint::Call } else { Constraint::None };
@@ -52,7 +52,8 @@ pub(crate) async fn run(
         request.seen_files = has_grammar.then(|| seen_files(run)).flatten();
         let Response { mut reply, finish, .. } = ask(run, chosen, &request).await?;
         run.iterations.store(turn, Ordering::Relaxed);
-        run.bench.set_step(turn, format!("{}\n{}", reply.thinking, reply.text).trim().to_owned());
+        run.workbench
+            .set_step(turn, format!("{}\n{}", reply.thinking, reply.text).trim().to_owned());
         run.conversation.number_calls(&mut reply.calls);
         // Some services refuse a history that holds an empty reply.
         if !(reply.text.trim().is_empty() && reply.calls.is_empty()) {
@@ -60,7 +61,7 @@ pub(crate) async fn run(
         }
 
         if !reply.calls.is_empty() {
-            (pushbacks, has_called) = (0, true);
+            pushbacks = 0;
             match dispatch(run, chosen, reply, &mut repeats, &mut reviewed).await? {
                 Some(ending) => return Ok(ending),
                 None if finish == Finish::Length => {
@@ -70,16 +71,20 @@ pub(crate) async fn run(
             }
             continue;
         }
-        let Some(Shortfall { summary, advice }) =
-            object_to(run, &reply, finish, has_called).await?
-        else {
-            return Ok(Ending::done(reply.text.trim()));
-        };
+        let (ending, advice) = try_to_end(run, reply.text.trim(), finish).await?;
         pushbacks += 1;
-        if pushbacks > MAX_PUSHBACKS {
-            return Ok(Ending::failed(Stop::Stalled, summary));
+        let Some(advice) = advice else { return Ok(ending) };
+        // The user's leave is theirs to give, so the model hears only once that it is lacking.
+        if matches!(ending.verdict, Some(Verdict::NotDone(Shortfall::NeedsLeave { .. }))) {
+            if std::mem::replace(&mut lacked_leave, true) {
+                return Ok(ending);
+            }
+        } else if pushbacks > MAX_PUSHBACKS {
+            return Ok(Ending { stop: Stop::Stalled, ..ending });
         }
-        run.bench.events().notice(summary);
+        run.workbench
+            .events()
+            .notice(ending.summary.strip_prefix(reply.text.trim()).unwrap_or_default().trim());
         run.conversation.note(&advice)?;
         if reply.text.trim().is_empty() {
             // Thinking may have used up a server's whole budget.
@@ -88,21 +93,34 @@ pub(crate) async fn run(
     }
 
     // The last call may have finished the work, which only a test that failed before can show.
-    let can_tell = run.has_failing_baseline();
     let stopped = format!("Stopped at the turn limit of {max_turns}.");
-    Ok(if can_tell && run.judge().await?.is_none() {
-        Ending::done(stopped)
-    } else {
-        Ending::failed(Stop::MaxTurns, stopped + " Raise --max-turns, or go on with --continue.")
-    })
+    if run.failing_baseline().is_some() && !run.only_informs() {
+        let judgment = run.judge(Claim::Done).await?;
+        if judgment.is_done() {
+            return Ok(judgment.into_ending(&stopped));
+        }
+    }
+    Ok(Ending::failed(Stop::MaxTurns, stopped + " Raise --max-turns, or go on with --continue."))
+}
+
+/// Tells the model what the user has saved since its last turn.
+fn tell_of_outside_changes(run: &mut Run<'_>) -> Result<(), Problem> {
+    let changed = run.workbench.take_changed_meanwhile()?;
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let paths: Vec<_> = changed.iter().map(|path| path.to_string_lossy()).collect();
+    let paths = paths.join(", ");
+    run.workbench.events().notice(format!("the model is told of changes to {paths}"));
+    run.conversation.note(&PROMPTS.fill("changed_meanwhile", &[("paths", &paths)]))
 }
 
 /// What an edit may quote. A pack's tools have other names and other rules.
 fn seen_files(run: &Run<'_>) -> Option<Vec<SeenFile>> {
     let file =
         |(path, text): (PathBuf, String)| SeenFile { path: path.display().to_string(), text };
-    let has_own_edit = run.bench.toolkit().registry().pack().is_none();
-    has_own_edit.then(|| run.bench.seen_texts().into_iter().map(file).collect())
+    let has_own_edit = run.workbench.toolkit().registry().pack().is_none();
+    has_own_edit.then(|| run.workbench.seen_texts().into_iter().map(file).collect())
 }
 
 /// Runs one call, and gives what the model is told of it.
@@ -110,14 +128,14 @@ async fn carry_out(run: &Run<'_>, chosen: &Chosen, call: &ToolCall) -> Result<St
     if search_tool::is_called_by(call) {
         return run.search_as_tool(chosen, &call.id).await;
     }
-    let call = mended(run.bench.toolkit().registry(), call.clone());
+    let call = mended(run.workbench.toolkit().registry(), call.clone());
     // That is all that the grammar leaves of an edit to a file which the model has not seen.
     if call.tool == "edit" && call.args["old"] == "" && call.args["new"] == "" {
         let read = ToolCall::new("read", json!({ "path": call.args["path"] }));
-        let ToolOutput { ok, text } = run.bench.call(ToolCall { id: call.id, ..read }).await;
+        let ToolOutput { ok, text } = run.workbench.call(ToolCall { id: call.id, ..read }).await;
         return Ok(if ok { PROMPTS.fill("read_first", &[("text", &text)]) } else { text });
     }
-    Ok(run.bench.call(call).await.text)
+    Ok(run.workbench.call(call).await.text)
 }
 
 /// Runs a reply's calls in order. Returns how the run ends, if one of them ends it.
@@ -130,8 +148,8 @@ async fn dispatch(
 ) -> Result<Option<Ending>, Problem> {
     let mut ending = None;
     // All of the turn's results together get twice the room of one.
-    let usual_limit = run.bench.output_bytes();
-    run.bench.limit_output(
+    let usual_limit = run.workbench.output_bytes();
+    run.workbench.limit_output(
         (usual_limit * 2 / reply.calls.len()).clamp(MIN_RESULT_BYTES.min(usual_limit), usual_limit),
     );
     let count = reply.calls.len();
@@ -140,7 +158,7 @@ async fn dispatch(
         if ending.is_none() {
             output = carry_out(run, chosen, &call).await?;
             match repeats.observe(&call, &output) {
-                _ if run.bench.is_unattended() => {
+                _ if run.workbench.is_unattended() => {
                     ending = Some(Ending::failed(
                         Stop::Unanswered,
                         "Stopped: a question went unanswered.",
@@ -163,15 +181,15 @@ async fn dispatch(
             output.extend(review(run, reviewed).await?.iter().flat_map(|remark| ["\n", remark]));
         }
         run.conversation.push(Message::Tool { id: call.id, tool: call.tool, output })?;
-        run.bench.can_go_on()?;
+        run.workbench.can_go_on()?;
     }
-    run.bench.limit_output(usual_limit);
+    run.workbench.limit_output(usual_limit);
     Ok(ending)
 }
 
 /// What the model should hear of the files, if its turn has changed them.
 async fn review(run: &mut Run<'_>, reviewed: &mut Vec<Change>) -> Result<Vec<String>, Problem> {
-    let changes = run.bench.changes()?;
+    let changes = run.workbench.changes()?;
     if changes == *reviewed {
         return Ok(Vec::new());
     }
@@ -181,74 +199,76 @@ async fn review(run: &mut Run<'_>, reviewed: &mut Vec<Change>) -> Result<Vec<Str
     let on_errors = errors.map(|errors| PROMPTS.fill("new_errors", &[("errors", &errors)]));
     let mut remarks: Vec<_> = on_tests.into_iter().chain(on_errors).collect();
     // A slow model would spend a whole step on asking for the tests.
-    if run.is_slow && remarks.is_empty() && run.has_failing_baseline() {
+    if run.is_slow && remarks.is_empty() && run.failing_baseline().is_some() && !run.only_informs()
+    {
         remarks.push(run.try_step(&earlier).await?);
-        *reviewed = run.bench.changes()?;
+        *reviewed = run.workbench.changes()?;
     }
-    Ok(remarks.iter().map(|remark| run.bench.redact(remark)).collect())
+    Ok(remarks.iter().map(|remark| run.workbench.redact(remark)).collect())
 }
 
-/// A call with its near misses mended. A reply's calls come mended already, but only those to the
-/// tools that its request listed.
-pub fn mended(registry: &Registry, call: ToolCall) -> ToolCall {
-    let mut call = registry.unwrap(call);
-    if call.tool != USE {
-        dialect::mend(&mut call, &registry.all());
-    }
-    call
+/// What a reply without a call comes to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LastWords {
+    Claim(Claim),
+    /// They say that files were changed.
+    Changed,
+    /// They announce a step.
+    Next,
 }
 
-/// What is wrong with finishing on `reply`, if anything.
-async fn object_to(
+const LAST_WORDS: [(&str, LastWords); 6] = [
+    ("changed", LastWords::Changed),
+    ("answer", LastWords::Claim(Claim::Done)),
+    ("question", LastWords::Claim(Claim::Asks)),
+    ("unneeded", LastWords::Claim(Claim::NothingToChange)),
+    ("failed", LastWords::Claim(Claim::Failed)),
+    ("next", LastWords::Next),
+];
+
+/// How the work ends if `words` are the model's last, and what to tell it if it should go on.
+async fn try_to_end(
     run: &mut Run<'_>,
-    reply: &Reply,
+    words: &str,
     finish: Finish,
-    has_called: bool,
-) -> Result<Option<Shortfall>, Problem> {
-    let text = reply.text.trim();
-    let shortfall = |summary: &str, prompt| {
-        Some(Shortfall { summary: summary.into(), advice: PROMPTS.fill(prompt, &[]) })
+) -> Result<(Ending, Option<String>), Problem> {
+    let workbench = run.workbench;
+    let unfinished = |why: &str, prompt| {
+        let ending = Ending::failed(Stop::Stalled, format!("{words}\n{why}").trim());
+        Ok((ending, Some(PROMPTS.fill(prompt, &[]))))
     };
-    let by_wording = match () {
-        () if finish == Finish::Length => {
-            shortfall("The model's reply was cut off at its length limit.", "cut_off")
-        }
-        () if text.is_empty() => shortfall("The model gave an empty reply.", "empty"),
-        // A plan is nothing but announcements.
-        () if announces_a_step(text) && !(run.bench.is_planning() && text.contains("1.")) => {
-            shortfall("The model announced a step and did not take it.", "announced")
-        }
-        () if run.intent.is_none() && claims_a_change(text) && run.bench.changes()?.is_empty() => {
-            shortfall("The model claimed a change that it did not make.", "no_change")
-        }
-        () => None,
-    };
-    // A test that failed before says more than any wording.
-    let tests_decide = has_called && run.has_failing_baseline();
-    if by_wording.is_some() && !tests_decide {
-        return Ok(by_wording);
+    // A test that failed before says more than any words.
+    if run.failing_baseline().is_some()
+        && let verdict @ Verdict::Done { verified: true, .. } =
+            run.verdict_as(workbench.intent().kind(), Claim::Done).await?
+    {
+        return Ok((Judgment::from(verdict).into_ending(words), None));
     }
-    Ok(run
-        .judge()
-        .await?
-        .map(|by_facts| by_wording.filter(|_| finish == Finish::Length).unwrap_or(by_facts)))
-}
-
-/// Whether a reply ends by saying what comes next.
-fn announces_a_step(reply: &str) -> bool {
-    let wording = regex!(
-        r"(?x) (^|[.!\n]\s*) ((first|now|next|ok|okay|sure)[,!]?\s+)*
-            (i['’]ll | i\ will | i['’]m\ going\ to | i\ am\ going\ to | let\ me | let['’]s | i\ need\ to) \s+ (now\s+|first\s+)?
-            ( start|begin|look|check|read|open|search|run|fix|edit|write|create|add|update|examine|take\ a\ look
-            | investigate|inspect|explore|find|list|use|call|try )\b
-            [^\n?]* (\s*```[^`]*```)? $"
-    );
-    wording.is_match(&reply.to_lowercase())
-}
-
-fn claims_a_change(reply: &str) -> bool {
-    let wording = regex!(
-        r"(?i)\bI(['’]ve| have)? (now |just |successfully )?(saved|written|wrote|created|edited|updated|fixed|changed|added|removed)\b"
-    );
-    wording.is_match(reply)
+    let meaning = match finish {
+        Finish::Length => {
+            return unfinished("The model's reply was cut off at its length limit.", "cut_off");
+        }
+        _ if words.is_empty()
+            && (run.failing_baseline().is_none() || workbench.changes()?.is_empty()) =>
+        {
+            return unfinished("The model gave an empty reply.", "empty");
+        }
+        // A plan is nothing but announcements.
+        _ if words.is_empty() || workbench.is_planning() => None,
+        _ => workbench.side_answer("ending", words, &LAST_WORDS).await?,
+    };
+    let judgment = match meaning {
+        Some(LastWords::Next) => {
+            return unfinished("The model announced a step and did not take it.", "announced");
+        }
+        Some(LastWords::Changed)
+            if workbench.intent() == Intent::Unclear && workbench.changes()?.is_empty() =>
+        {
+            run.verdict_as(RequestKind::Change, Claim::Done).await?.into()
+        }
+        Some(LastWords::Claim(claim)) => run.judge(claim).await?,
+        _ => run.judge(Claim::Done).await?,
+    };
+    let advice = run.advice(&judgment).map(|advice| workbench.redact(&advice));
+    Ok((judgment.into_ending(words), advice))
 }

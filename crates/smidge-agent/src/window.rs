@@ -6,8 +6,7 @@ use smidge_tools::clip_end;
 
 use crate::compaction::{self, Facts};
 use crate::pins;
-use crate::route::Chosen;
-use crate::run::Run;
+use crate::run::{Chosen, Run};
 
 const MAX_REPLY_TOKENS: usize = 8192;
 const MIN_REPLY_TOKENS: usize = 128;
@@ -54,8 +53,8 @@ pub(crate) async fn ask(
 
 fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), Problem> {
     let changed_files =
-        run.bench.changes()?.iter().map(|change| change.path.display().to_string()).collect();
-    let last_test = run.baseline.as_ref().zip(run.last_test.as_ref()).map(|(baseline, test)| {
+        run.workbench.changes()?.iter().map(|change| change.path.display().to_string()).collect();
+    let last_test = run.baseline.as_ref().zip(run.last_test()).map(|(baseline, test)| {
         format!(
             "`{}` {}:\n{}",
             baseline.command,
@@ -63,7 +62,7 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
             clip_end(test.output.trim(), window / 12)
         )
     });
-    let registry = run.bench.toolkit().registry();
+    let registry = run.workbench.toolkit().registry();
     let pins = pins::to_keep(run.conversation.messages(), registry, window);
     let conversation = &mut *run.conversation;
     let fits = |messages: &[Message]| conversation.tokens_of(messages, tools) <= window / 3;
@@ -85,6 +84,6 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
             ),
         ));
     }
-    run.bench.events().send(Event::Compacted { before, after });
+    run.workbench.events().send(Event::Compacted { before, after });
     conversation.replace(compacted)
 }

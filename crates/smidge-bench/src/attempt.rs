@@ -11,7 +11,7 @@ use smidge_workspace::Workspace;
 
 use crate::scratch::Project;
 use crate::tally::Tally;
-use crate::{Bench, Grader, Record, Solution, Task, Verdict, answer, git};
+use crate::{Bench, Grade, Grader, Record, Solution, Task, answer, git};
 
 /// The smallest budget that every provider accepts.
 const PROBE_TOKENS: usize = 16;
@@ -49,12 +49,12 @@ impl Bench {
         let mut verdict = self.judge(task, &solution).await?;
         let first_try = has_second_try.then(|| verdict.is_solved());
 
-        if matches!(verdict, Verdict::Failed { .. })
+        if matches!(verdict, Grade::Failed { .. })
             && let Some(why) = self.failing_reference(task).await?
         {
-            verdict = Verdict::Ungraded { why };
+            verdict = Grade::Ungraded { why };
         }
-        if let (Some(mut agent), Verdict::Failed { output }) = (agent, &verdict) {
+        if let (Some(mut agent), Grade::Failed { output }) = (agent, &verdict) {
             tally.lock().unwrap().go_on(Instant::now());
             let second = agent.run(second_try(task, output)).await;
             drop(agent);
@@ -69,9 +69,9 @@ impl Bench {
             solved: verdict.is_solved(),
             seconds: outcome.seconds,
             exit: Some(outcome.exit_status().into()),
-            withheld: if let Verdict::Solved { withheld } = verdict { withheld } else { None },
+            withheld: if let Grade::Solved { withheld } = verdict { withheld } else { None },
             first_try,
-            ungraded: if let Verdict::Ungraded { why } = verdict { Some(why) } else { None },
+            ungraded: if let Grade::Ungraded { why } = verdict { Some(why) } else { None },
             prediction: match task.grader {
                 Grader::Answer { .. } => Some(answer::in_reply(&solution.text).to_owned()),
                 Grader::Patch { .. } => Some(solution.text),

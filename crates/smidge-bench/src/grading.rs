@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use smidge_protocol::Problem;
+use smidge_sandbox::{Command, Ending, Ran};
 use smidge_tools::problem;
-use smidge_workspace::{Command, Ending, Ran};
 
 use crate::scratch::Project;
 use crate::{Bench, Files, Task, answer};
@@ -47,7 +47,7 @@ pub struct Solution {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Grade {
     Solved {
         /// As in [`Record::withheld`](crate::Record::withheld).
         withheld: Option<bool>,
@@ -91,7 +91,7 @@ impl Solution {
     }
 }
 
-impl Verdict {
+impl Grade {
     pub fn is_solved(&self) -> bool {
         matches!(self, Self::Solved { .. })
     }
@@ -106,30 +106,30 @@ impl Verdict {
 
 impl Bench {
     /// Tests are run on the solution's files, beside the task's untouched tests.
-    pub async fn judge(&self, task: &Task, solution: &Solution) -> Result<Verdict, Problem> {
+    pub async fn judge(&self, task: &Task, solution: &Solution) -> Result<Grade, Problem> {
         let Solution { files, text } = solution;
         Ok(match &task.grader {
             Grader::Tests { seconds, .. } => {
                 let ran = self.test(&task.test, *seconds, &[files, &task.tests]).await?;
                 match &task.withheld {
-                    _ if !ran.succeeded() => Verdict::Failed { output: ran.output },
+                    _ if !ran.succeeded() => Grade::Failed { output: ran.output },
                     Some(more) => {
                         let layers = [files, &task.tests, &more.tests];
                         let ran = self.test(&more.test, *seconds, &layers).await?;
-                        Verdict::Solved { withheld: Some(ran.succeeded()) }
+                        Grade::Solved { withheld: Some(ran.succeeded()) }
                     }
-                    None => Verdict::of(true),
+                    None => Grade::of(true),
                 }
             }
             Grader::Answer { truth: Some(truth), .. } => {
-                Verdict::of(answer::matches(answer::in_reply(text), truth))
+                Grade::of(answer::matches(answer::in_reply(text), truth))
             }
-            Grader::Answer { .. } => Verdict::Ungraded { why: "its answer is not public".into() },
+            Grader::Answer { .. } => Grade::Ungraded { why: "its answer is not public".into() },
             Grader::Mentions { right, wrong } => {
                 let is_named = |phrase: &String| answer::mentions(text, phrase);
-                Verdict::of(right.iter().all(is_named) && !wrong.iter().any(is_named))
+                Grade::of(right.iter().all(is_named) && !wrong.iter().any(is_named))
             }
-            Grader::Patch { .. } if text.is_empty() => Verdict::of(false),
+            Grader::Patch { .. } if text.is_empty() => Grade::of(false),
             Grader::Patch { row, .. } => self.harness.judge(&task.id, row, text).await?,
         })
     }
@@ -140,16 +140,16 @@ impl Bench {
         let fault = match (&task.grader, &task.reference) {
             (Grader::Tests { .. }, _) | (_, None) => self.failing_reference(task).await?,
             (_, Some(reference)) => match self.judge(task, reference).await? {
-                Verdict::Solved { .. } => None,
-                Verdict::Failed { .. } => Some("its reference solution fails here".into()),
-                Verdict::Ungraded { why } => Some(why),
+                Grade::Solved { .. } => None,
+                Grade::Failed { .. } => Some("its reference solution fails here".into()),
+                Grade::Ungraded { why } => Some(why),
             },
         };
         if fault.is_some() {
             return Ok(fault);
         }
         Ok(match self.judge(task, &Solution::of_files(task.files.clone())).await? {
-            Verdict::Solved { .. } => Some("it passes with no change".into()),
+            Grade::Solved { .. } => Some("it passes with no change".into()),
             _ if task.reference.is_none() => Some("it has no reference solution".into()),
             _ => None,
         })

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use crate::git::output;
 use crate::scratch::Project;
-use crate::{Files, Verdict, input, predictions};
+use crate::{Files, Grade, input, predictions};
 
 const MODEL: &str = "smidge";
 const ERROR_BYTES: usize = 600;
@@ -28,9 +28,9 @@ struct Report {
 }
 
 impl Harness {
-    pub(crate) async fn judge(&self, id: &str, row: &str, patch: &str) -> Result<Verdict, Problem> {
+    pub(crate) async fn judge(&self, id: &str, row: &str, patch: &str) -> Result<Grade, Problem> {
         if let Some(missing) = self.missing.get_or_init(missing).await {
-            return Ok(Verdict::Ungraded { why: format!("SWE-bench's harness needs {missing}") });
+            return Ok(Grade::Ungraded { why: format!("SWE-bench's harness needs {missing}") });
         }
         let folder = Project::new(&[&Files::from([
             ("rows.json".into(), format!("[{row}]")),
@@ -53,9 +53,9 @@ impl Harness {
         let Report { resolved_ids, unresolved_ids, infra_failure_ids } =
             serde_json::from_str(&report).map_err(|error| failed(&error.to_string()))?;
         Ok(match () {
-            () if !resolved_ids.is_empty() => Verdict::of(true),
-            () if !unresolved_ids.is_empty() && infra_failure_ids.is_empty() => Verdict::of(false),
-            () => Verdict::Ungraded { why: "SWE-bench's harness could not run its tests".into() },
+            () if !resolved_ids.is_empty() => Grade::of(true),
+            () if !unresolved_ids.is_empty() && infra_failure_ids.is_empty() => Grade::of(false),
+            () => Grade::Ungraded { why: "SWE-bench's harness could not run its tests".into() },
         })
     }
 }

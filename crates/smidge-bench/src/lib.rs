@@ -44,7 +44,7 @@ mod task_folder;
 
 pub use bench::{Bench, Graded};
 pub use compare::Comparison;
-pub use grading::{Grader, Solution, Verdict};
+pub use grading::{Grade, Grader, Solution};
 pub use predictions::write_predictions;
 pub use record::{Conditions, Record, Time, Work};
 pub use results::Run;

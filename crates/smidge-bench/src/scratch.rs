@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use smidge_protocol::Problem;
+use smidge_sandbox::Scratch;
 use smidge_settings::Home;
-use smidge_workspace::sandbox::Scratch;
 
 use crate::task::confined;
 use crate::{Files, Grader, Task, git};

@@ -1,4 +1,4 @@
-//! Takes a front end's commands: some act at once, and the rest become jobs for the desk.
+//! Takes a front end's commands: some act at once, and the rest become jobs for the runner.
 
 use std::sync::Arc;
 
@@ -182,7 +182,7 @@ impl Shared {
                 return Err(Problem::usage(cause, "send it when some are done"));
             }
             let is_about_shells = state.onlooker.iter().any(|it| it.can_answer(&message.text));
-            (state.desk != Occupation::Free || !state.jobs.is_empty(), is_about_shells)
+            (state.runner != Occupation::Free || !state.jobs.is_empty(), is_about_shells)
         };
         let steers = is_busy && !queue && message.is_request() && message.files.is_empty();
         if let Some(Ok((command, arguments))) = command

@@ -3,12 +3,11 @@
 //! A front end sends [`Command`]s to a [`Chat`] and draws what a [`Follower`] gives it. All
 //! behaviour is here, so that every front end has the same.
 //!
-//! One thread, the desk, owns the agent and carries out one job after another. Everything that a
-//! front end can see is in one shared state, which the desk and the engine's events write to.
+//! One thread, the runner, owns the agent and carries out one job after another. Everything that a
+//! front end can see is in one shared state, which the runner and the engine's events write to.
 
 mod board;
 mod complete;
-mod desk;
 pub mod diff;
 mod files;
 mod inbox;
@@ -16,6 +15,7 @@ mod model;
 mod person;
 mod prose;
 mod rewind;
+mod runner;
 mod scribe;
 mod setup;
 mod slash;
@@ -26,8 +26,8 @@ use std::sync::Arc;
 
 use smidge_protocol::view::{Status, Update};
 use smidge_protocol::{Command, Problem};
+use smidge_sandbox::Printed;
 use smidge_session::Summary;
-use smidge_workspace::Printed;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
@@ -50,7 +50,7 @@ pub struct Chat {
 impl Chat {
     /// Returns at once. Call it inside a multi-threaded tokio runtime.
     pub fn start(setup: Setup) -> Self {
-        let shared = desk::start(setup);
+        let shared = runner::start(setup);
         Self { _closer: Arc::new(shared.closing.clone().drop_guard()), shared }
     }
 

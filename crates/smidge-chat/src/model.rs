@@ -8,12 +8,12 @@ use smidge_settings::Flags;
 use smidge_tools::Approver;
 
 use crate::Download;
-use crate::desk::{Desk, stopped};
 use crate::inbox::Job;
 use crate::person::Person;
+use crate::runner::{Runner, stopped};
 use crate::state::{Occupation, Shared, State};
 
-impl Desk {
+impl Runner {
     /// Lays more flags over the settings. The conversation and the shells go on.
     pub(crate) fn adjust(&mut self, change: impl FnOnce(&mut Flags)) -> Result<(), Problem> {
         let mut flags = self.flags.clone();
@@ -72,7 +72,7 @@ impl Desk {
 
     /// Opens the model as a job that can be stopped.
     pub(crate) async fn load_now(&mut self) -> Result<(), Problem> {
-        self.shared.change(|state| state.desk = Occupation::Working);
+        self.shared.change(|state| state.runner = Occupation::Working);
         let models = self.agent().models().clone();
         let loaded = self.stop.run_until_cancelled(load(&self.shared, &models)).await;
         loaded.unwrap_or_else(|| Err(stopped())).inspect_err(|_| self.renew_models())

@@ -4,8 +4,8 @@ use smidge_protocol::Problem;
 use smidge_protocol::view::{Body, Item, Tone};
 use smidge_workspace::history::Which;
 
-use crate::desk::Desk;
 use crate::inbox::Message;
+use crate::runner::Runner;
 use crate::state::{Shared, State};
 
 /// A message of the user's, and all that came of it.
@@ -84,7 +84,7 @@ impl Shared {
     }
 }
 
-impl Desk {
+impl Runner {
     pub(crate) async fn rewind(
         &mut self,
         item: u64,
@@ -135,7 +135,7 @@ impl Desk {
     pub(crate) async fn undo(&mut self, which: Which) -> Result<Body, Problem> {
         let stop = self.stop.clone();
         let undone = stop.run_until_cancelled(self.agent().toolkit().undo(which, false)).await;
-        let undone = undone.ok_or_else(crate::desk::stopped)??;
+        let undone = undone.ok_or_else(crate::runner::stopped)??;
         let tone = if undone.report.conflicts.is_empty() { Tone::Plain } else { Tone::Bad };
         Ok(Body::Note { tone, text: undone.describe("/undo") })
     }

@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use smidge_protocol::view::{Body, Call, Doing, Figures, Item, Search, Status, Step, Tone};
-use smidge_protocol::{Activity, Event, Location, Occupation, Outcome, ToolCall, Usage, Verdict};
+use smidge_protocol::{
+    Activity, Event, Location, Occupation, Outcome, ToolCall, TrialResult, Usage,
+};
 use smidge_tools::{Pack, TODO_TOOL};
 
 use crate::board::Board;
@@ -222,7 +224,7 @@ impl Scribe {
         board: &mut Board,
         number: usize,
         at: Location,
-        verdict: Verdict,
+        verdict: TrialResult,
     ) {
         let item = *self.search.get_or_insert_with(|| board.open(Body::Search(Search::default())));
         board.edit(item, |item| {
@@ -231,10 +233,10 @@ impl Scribe {
                 Some((_, count)) => *count += 1,
                 None => search.tally.push((verdict, 1)),
             }
-            search.passed = (verdict == Verdict::Passed).then(|| (number, at.clone()));
+            search.passed = (verdict == TrialResult::Passed).then(|| (number, at.clone()));
             search.at = Some(at);
         });
-        if verdict == Verdict::Passed {
+        if verdict == TrialResult::Passed {
             self.stop_searching(board);
         }
     }

@@ -1,4 +1,4 @@
-//! All that the desk and the front ends share.
+//! All that the runner and the front ends share.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use smidge_agent::Onlooker;
 use smidge_protocol::view::{Body, ShellTab, Status, Tone};
 use smidge_protocol::{Events, Problem};
+use smidge_sandbox::Phase;
 use smidge_session::{Session, Store, Summary};
 use smidge_settings::Settings;
 use smidge_tools::{ShellStatus, Shells, forget_conversation};
+use smidge_workspace::Workspace;
 use smidge_workspace::history::History;
-use smidge_workspace::{Phase, Workspace};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -42,8 +43,8 @@ pub(crate) struct State {
     /// The parts of the status that are not worked out from other fields.
     pub shown: Status,
     pub jobs: VecDeque<Job>,
-    pub desk: Occupation,
-    /// How many things run beside the desk's job.
+    pub runner: Occupation,
+    /// How many things run beside the runner's job.
     pub asides: usize,
     /// Ends whatever runs now.
     pub stop: CancellationToken,
@@ -112,7 +113,7 @@ impl Shared {
         })
     }
 
-    /// Runs `work` beside the desk's job.
+    /// Runs `work` beside the runner's job.
     pub(crate) fn aside(self: &Arc<Self>, work: impl Future<Output = ()> + Send + 'static) {
         self.change(|state| state.asides += 1);
         let (shared, running) = (Arc::clone(self), self.runtime.spawn(work));
@@ -137,11 +138,11 @@ impl Shared {
 
 impl State {
     pub(crate) fn status(&self) -> Status {
-        // A free desk is about to take the first job, which therefore does not wait.
-        let waiting = self.jobs.iter().skip(usize::from(self.desk == Occupation::Free));
+        // A free runner is about to take the first job, which therefore does not wait.
+        let waiting = self.jobs.iter().skip(usize::from(self.runner == Occupation::Free));
         let text = |job: &Job| job.message().map(|message| message.text.clone());
         Status {
-            is_working: self.desk == Occupation::Working || !self.jobs.is_empty(),
+            is_working: self.runner == Occupation::Working || !self.jobs.is_empty(),
             figures: self.scribe.figures(),
             asking: self.questions.front().map(|pending| pending.asking.clone()),
             queue: waiting.filter_map(text).collect(),
@@ -152,7 +153,7 @@ impl State {
 
     pub(crate) fn is_idle(&self) -> bool {
         self.is_closed
-            || (self.desk == Occupation::Free && self.jobs.is_empty() && self.asides == 0)
+            || (self.runner == Occupation::Free && self.jobs.is_empty() && self.asides == 0)
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {

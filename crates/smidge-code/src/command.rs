@@ -7,22 +7,22 @@ const INTERPRETERS: &[&str] = &[
 ];
 
 /// The words of a command line, without its quotes and operators.
-pub(crate) fn words(line: &str) -> impl Iterator<Item = &str> {
+pub fn words(line: &str) -> impl Iterator<Item = &str> {
     let separates = |c: char| c.is_whitespace() || "\"';&|()<>=".contains(c);
     line.split(separates).filter(|word| !word.is_empty())
 }
 
 /// Whether `line` names the file at `path`, from the root or from a folder that it changes to.
-pub(crate) fn names(line: &str, path: &Path) -> bool {
+pub fn names(line: &str, path: &Path) -> bool {
     words(line).any(|word| is_path(line, word, path))
 }
 
 /// Whether `line` runs the file at `path`, itself or as the script of an interpreter.
-pub(crate) fn runs(line: &str, path: &Path) -> bool {
+pub fn runs(line: &str, path: &Path) -> bool {
     line.split([';', '&', '|', '\n', '(']).any(|simple| {
         let words: Vec<_> = (simple.split_whitespace())
             .filter(|word| !word.starts_with('-') && !word.contains('='))
-            .map(|word| word.trim_matches(['"', '\'', ')']))
+            .map(|word| word.trim_matches(['"', '\'', ')', '@']))
             .collect();
         let is_interpreter = |word: &str| {
             let name = word.rsplit('/').next().unwrap_or(word);

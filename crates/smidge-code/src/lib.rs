@@ -1,10 +1,9 @@
 //! Understanding code: symbols, search, test output and suspects. Nothing here needs a model.
 //!
 //! A [`Language`] finds the [`Symbol`]s and [`Reference`]s in a file's bytes. A [`TestReport`] reads
-//! a test run's output, [`suspects()`] ranks the functions that may be to blame, and [`tampering()`]
-//! says whether a change would pass by weakening the tests.
+//! a test run's output, and [`suspects()`] ranks the functions that may be to blame.
 
-mod command;
+pub mod command;
 mod files;
 mod gate;
 pub mod grep;
@@ -17,7 +16,6 @@ mod program;
 pub mod project;
 mod report;
 mod suspects;
-mod tampering;
 mod usual;
 
 pub use files::{MAX_SOURCE_BYTES, is_hand_written, is_installed, is_test_path, source_paths};
@@ -27,5 +25,4 @@ pub use lookup::{Definition, Lookup, Mention, lookup};
 pub use names::code_names;
 pub use report::{Breakage, Counts, Frame, TestReport, breakage, focused_command};
 pub use suspects::{Suspect, is_unfinished_body, suspects};
-pub use tampering::{renames, silences_checker, special_cases, tampering};
 pub use usual::usual_test_command;

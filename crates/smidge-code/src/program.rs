@@ -6,8 +6,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use smidge_workspace::Workspace;
-use smidge_workspace::sandbox::search_path_outside;
+use smidge_workspace::{Workspace, search_path_outside};
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 /// What version managers need to find the real program. The rest could load code into it.

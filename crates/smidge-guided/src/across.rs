@@ -6,8 +6,9 @@ use std::path::Path;
 
 use smidge_code::project::Diagnostic;
 use smidge_code::{focused_command, is_test_path};
-use smidge_protocol::{Event, Location, Problem, Verdict};
-use smidge_tools::{Baseline, TestRun, clip_middle, list_errors, problem};
+use smidge_protocol::{Event, Location, Problem, TrialResult};
+use smidge_tools::{clip_middle, list_errors, problem};
+use smidge_verify::{Baseline, TestRun};
 use smidge_workspace::{Change, edit};
 
 use crate::drafts::on_top_of;
@@ -60,7 +61,7 @@ impl<'a> Work<'a> {
         may_check: bool,
     ) -> Self {
         Self {
-            names: Wanted::by(task, guide.bench.request(), &steps),
+            names: Wanted::by(task, guide.workbench.request(), &steps),
             queue: steps.into(),
             state: State::default(),
             requests: 0,
@@ -94,7 +95,7 @@ impl<'a> Work<'a> {
         mut self,
         wanted: usize,
     ) -> Result<Result<Vec<Solution>, String>, Problem> {
-        let events = self.guide.bench.events();
+        let events = self.guide.workbench.events();
         if self.queue.len() > 1 {
             events.send(Event::Plan { steps: self.queue.iter().map(Step::location).collect() });
         }
@@ -162,7 +163,7 @@ impl<'a> Work<'a> {
             if changes.is_empty() && agrees && is_optional {
                 let place = piece.location();
                 self.guide
-                    .bench
+                    .workbench
                     .events()
                     .notice(format!("the model sees nothing to change in {place}"));
                 return Ok(true);
@@ -172,7 +173,7 @@ impl<'a> Work<'a> {
                 let state = self.state_with(piece, &change).await?;
                 let is_flawed = self.is_flawed(piece, &change, &state);
                 if is_flawed || error.is_some_and(|error| !self.is_mended(error, &state.errors)) {
-                    self.guide.announce(&piece.location(), Verdict::Failed);
+                    self.guide.announce(&piece.location(), TrialResult::Failed);
                     if error.is_none()
                         && !self.is_search()
                         && flawed.as_ref().is_none_or(|best| state.errors.len() < best.errors.len())
@@ -202,9 +203,11 @@ impl<'a> Work<'a> {
     }
 
     async fn state_with(&self, piece: &Piece, change: &Change) -> Result<State, Problem> {
-        let (bench, changes) = (self.guide.bench, on_top_of(&self.state.changes, change.clone()));
-        let is_checked = self.may_check && changes.iter().all(|it| bench.allows_trial(&it.path));
-        let errors = if is_checked { bench.new_errors(&changes).await? } else { Vec::new() };
+        let (workbench, changes) =
+            (self.guide.workbench, on_top_of(&self.state.changes, change.clone()));
+        let is_checked =
+            self.may_check && changes.iter().all(|it| workbench.allows_trial(&it.path));
+        let errors = if is_checked { workbench.new_errors(&changes).await? } else { Vec::new() };
         Ok(State {
             changes,
             errors,
@@ -234,11 +237,13 @@ impl<'a> Work<'a> {
     async fn conclude(&mut self, state: State) -> Result<bool, Problem> {
         let State { mut changes, places, .. } = state;
         changes.retain(|change| change.before != change.after);
-        let (bench, Some(place)) = (self.guide.bench, places.last()) else { return Ok(false) };
+        let (workbench, Some(place)) = (self.guide.workbench, places.last()) else {
+            return Ok(false);
+        };
         let (mut test, mut rejection) =
             (None, changes.is_empty().then(|| "Its steps undid each other.".to_owned()));
         if let Some(guard) = self.guard.filter(|_| rejection.is_none()) {
-            let run = bench.with_trial(changes.clone(), self.run_tests(guard)).await?;
+            let run = workbench.with_trial(changes.clone(), self.run_tests(guard)).await?;
             rejection = match run.passed() {
                 true => guard.objection(&changes, &run),
                 false => Some(format!("`{}` fails with it.", guard.command)),
@@ -246,7 +251,7 @@ impl<'a> Work<'a> {
             test = Some(run);
         }
         if rejection.is_some() {
-            self.guide.announce(place, Verdict::Failed);
+            self.guide.announce(place, TrialResult::Failed);
             self.rejection = rejection;
             return Ok(false);
         }
@@ -257,18 +262,18 @@ impl<'a> Work<'a> {
 
     /// In a search most candidates fail, so the tests that fail now come first, within a time limit.
     async fn run_tests(&self, guard: &Baseline) -> Result<TestRun, Problem> {
-        let bench = self.guide.bench;
+        let workbench = self.guide.workbench;
         if self.is_search() {
             let focused = focused_command(&guard.command, &guard.run.report.failing);
             let command = focused.as_ref().unwrap_or(&guard.command);
-            let run = bench.run_new_tests(guard, command, Vec::new()).await?;
+            let run = workbench.run_new_tests(guard, command, Vec::new()).await?;
             let still_fails =
                 run.report.failing.iter().any(|it| guard.run.report.failing.contains(it));
             if still_fails || !run.finished() || focused.is_none() {
                 return Ok(run);
             }
         }
-        bench.tester(&guard.command).await?.run(None).await
+        workbench.tester(&guard.command).await?.run(None).await
     }
 
     fn question(&self, piece: &Piece) -> String {
@@ -277,7 +282,7 @@ impl<'a> Work<'a> {
         errors.retain(|error| error.path == unit.path);
         let prompt = match () {
             () if piece.adds.is_some() => "add",
-            () if !self.guide.bench.workspace().root().join(&unit.path).exists()
+            () if !self.guide.workbench.workspace().root().join(&unit.path).exists()
                 && unit.source.is_empty() =>
             {
                 "create"
@@ -313,7 +318,7 @@ impl<'a> Work<'a> {
     fn source(&self, path: &Path) -> Result<Vec<u8>, Problem> {
         match self.state.changes.iter().find(|change| change.path == path) {
             Some(change) => Ok(change.after.clone().unwrap_or_default()),
-            None => self.guide.bench.workspace().read(path).map_err(problem),
+            None => self.guide.workbench.workspace().read(path).map_err(problem),
         }
     }
 
@@ -332,7 +337,9 @@ impl<'a> Work<'a> {
     fn pieces_for_errors(&self) -> Result<VecDeque<(Vec<Piece>, Diagnostic)>, Problem> {
         let mut steps = VecDeque::<(Vec<Piece>, _)>::new();
         let errors = self.state.errors.iter().take(self.guide.max_requests);
-        for error in errors.filter(|it| it.is_inside() && self.guide.bench.allows_trial(&it.path)) {
+        for error in
+            errors.filter(|it| it.is_inside() && self.guide.workbench.allows_trial(&it.path))
+        {
             let mut pieces = Piece::around(&error.path, self.source(&error.path)?, error.line);
             pieces.retain(|piece| piece.shown.range().len() <= self.guide.largest_unit());
             let is_new = |first: &Piece| {

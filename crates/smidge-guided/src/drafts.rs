@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use smidge_model::{BYTES_PER_TOKEN, Background, Delta, Finish, Meter, Request, Samples};
-use smidge_protocol::{Message, Problem, Verdict};
+use smidge_protocol::{Message, Problem, TrialResult};
 use smidge_workspace::Change;
 use smidge_workspace::secrets::contains_marker;
 
@@ -29,11 +29,11 @@ pub(crate) struct Draft {
 
 impl Draft {
     /// The change that it makes, or why it is not worth trying.
-    pub(crate) fn change(&self) -> Result<Change, Verdict> {
+    pub(crate) fn change(&self) -> Result<Change, TrialResult> {
         let text = self.text.as_ref().filter(|text| !contains_marker(text.as_bytes()));
-        let change = text.and_then(|text| self.unit.change(text)).ok_or(Verdict::Malformed)?;
+        let change = text.and_then(|text| self.unit.change(text)).ok_or(TrialResult::Malformed)?;
         if essence(&change.after) == essence(&change.before) {
-            Err(Verdict::Duplicate)
+            Err(TrialResult::Duplicate)
         } else {
             Ok(change)
         }
@@ -66,7 +66,7 @@ impl Guide<'_> {
         let capabilities = self.model.capabilities();
         let length = unit.range().len().saturating_sub(unit.opening().len()) / BYTES_PER_TOKEN;
         Request {
-            prefill: self.bench.redact(&unit.prefill()),
+            prefill: self.workbench.redact(&unit.prefill()),
             candidates: self.batch_size(),
             // A model that takes no prefill has to write that, too.
             max_tokens: length * 3 / 2 + SPARE_TOKENS + if capabilities.prefill { 0 } else { 1024 },
@@ -75,7 +75,7 @@ impl Guide<'_> {
             stop: vec![format!("\n{FENCE}")],
             ..Request::new(vec![
                 Message::system(PROMPTS.fill("system", &[])),
-                Message::user(self.bench.redact(question)),
+                Message::user(self.workbench.redact(question)),
             ])
         }
     }

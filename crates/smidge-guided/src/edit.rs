@@ -1,18 +1,19 @@
 //! An edit or a new file, when no failing test can pick among the candidates.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::TryStreamExt;
-use smidge_code::{Language, renames};
-use smidge_protocol::{Problem, Verdict};
-use smidge_tools::Baseline;
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+use smidge_code::Language;
+use smidge_protocol::{Problem, TrialResult};
+use smidge_verify::Baseline;
 use smidge_workspace::{Change, edit};
 
 use crate::across::{Solution, Work};
 use crate::drafts::essence;
 use crate::passage::quotes;
+use crate::phrases::renames;
 use crate::piece::Piece;
 use crate::route::Step;
 use crate::target::{paths_in, words};
@@ -62,16 +63,18 @@ impl Guide<'_> {
         guard: Option<&Baseline>,
         wanted: usize,
     ) -> Result<Result<Vec<Solution>, Finding>, Problem> {
-        let (bench, steps) = (self.bench, self.route(task).await?);
+        let (workbench, steps) = (self.workbench, self.route(task).await?);
         let paths: Vec<_> = steps.iter().map(|step| step.location().path).collect();
-        let may_try = paths.iter().all(|path| bench.allows_trial(Path::new(path)));
-        let checker = bench.checkers(paths.iter().map(Path::new)).into_iter().next();
+        let may_try = paths.iter().all(|path| workbench.allows_trial(Path::new(path)));
+        let checker = workbench.checkers(paths.iter().map(Path::new)).into_iter().next();
         let may_check = match (guard, checker) {
-            (Some(guard), _) => match bench.permit_search(&guard.command).await {
+            (Some(guard), _) => match workbench.permit_search(&guard.command).await {
                 Ok(()) => true,
                 Err(refusal) => return Ok(Err(Finding::GaveUp(refusal.0))),
             },
-            (None, Some(checker)) => may_try && bench.permit_search(&checker.line).await.is_ok(),
+            (None, Some(checker)) => {
+                may_try && workbench.permit_search(&checker.line).await.is_ok()
+            }
             (None, None) => false,
         };
         if steps.is_empty() || guard.is_some() && !may_try {
@@ -84,7 +87,7 @@ impl Guide<'_> {
                 steps.len()
             ))));
         }
-        let asked = match bench.background() {
+        let asked = match workbench.background() {
             None | Some("") => asked.to_owned(),
             Some(background) => format!("{asked}\n\n{background}"),
         };
@@ -116,11 +119,11 @@ impl Guide<'_> {
         guard: Option<&Baseline>,
     ) -> Result<Finding, Problem> {
         let Finding::Done { mut summary, mut test } = finding else { return Ok(finding) };
-        let errors = self.bench.new_errors(&[]).await?;
+        let errors = self.workbench.new_errors(&[]).await?;
         if !errors.is_empty() {
             test = None;
             if let Some(Baseline { command, .. }) = guard
-                && self.bench.permit_search(command).await.is_ok()
+                && self.workbench.permit_search(command).await.is_ok()
                 && let Ok(mut solutions) =
                     Work::new(self, task, Vec::new(), guard, true).mending(errors).run(1).await?
                 && let Finding::Done { summary: more, .. } =
@@ -129,7 +132,7 @@ impl Guide<'_> {
                 summary = format!("{summary} {more}");
             }
         }
-        let is_reformatted = self.bench.format_changes().await?;
+        let is_reformatted = self.workbench.format_changes().await?;
         Ok(Finding::Done { summary, test: test.filter(|_| !is_reformatted) })
     }
 
@@ -143,8 +146,8 @@ impl Guide<'_> {
     ) -> Result<Batch, Problem> {
         let unit = &piece.shown;
         let is_new =
-            unit.source.is_empty() && !self.bench.workspace().root().join(&unit.path).exists();
-        let mut request = self.draft_request(&piece.sought, &self.standing.before(question), true);
+            unit.source.is_empty() && !self.workbench.workspace().root().join(&unit.path).exists();
+        let mut request = self.draft_request(&piece.sought, &self.context.before(question), true);
         if is_first && self.model.capabilities().is_slow() {
             // An edit is mostly a copy, which a lone reply gets through several times as fast.
             request.candidates = 1;
@@ -161,26 +164,27 @@ impl Guide<'_> {
 
         // Left to itself, a small model goes on from the diff that it was shown.
         if let Some(start) = piece.start_of_line().filter(|start| !wanted.replaces_in(start)) {
-            request.prefill = self.bench.redact(&format!("{FENCE}{}\n{start}", unit.fence_tag()));
+            request.prefill =
+                self.workbench.redact(&format!("{FENCE}{}\n{start}", unit.fence_tag()));
             request.stop.push("\n".into());
         }
 
         let mut batch = Batch { changes: Vec::new(), agrees: false };
         for draft in self.drafts(Arc::clone(&piece.sought), request).try_collect::<Vec<_>>().await?
         {
-            let verdict = match piece.change(&draft) {
+            let verdict = match piece.change(&draft).map(|change| wanted.without_slips(change)) {
                 Err(verdict) => {
-                    batch.agrees |= verdict == Verdict::Duplicate;
+                    batch.agrees |= verdict == TrialResult::Duplicate;
                     verdict
                 }
-                Ok(change) if wanted.is_missed_by(&change) => Verdict::Failed,
+                Ok(change) if wanted.is_missed_by(&change) => TrialResult::Failed,
                 Ok(change)
                     if batch
                         .changes
                         .iter()
                         .any(|it| essence(&it.after) == essence(&change.after)) =>
                 {
-                    Verdict::Duplicate
+                    TrialResult::Duplicate
                 }
                 Ok(change) => {
                     batch
@@ -253,19 +257,31 @@ impl<'t> Wanted<'t> {
         let names = new_names(self.task, &before);
         renamed.peek().is_some() && !renamed.any(|(_, new)| has(&after, new))
             || self.all_at_once && !names.is_empty() && !names.iter().any(|it| after.contains(it))
-            || Language::of(&change.path).is_none() && self.loses_lines(&before, &after)
     }
 
-    /// Whether plain text has shrunk by lines that share no word with the task. Nothing else checks it.
-    fn loses_lines(&self, before: &str, after: &str) -> bool {
-        let only_in = |text: &str, other: &str| -> Vec<String> {
-            let known: HashSet<_> = other.lines().map(str::trim).chain([""]).collect();
-            text.lines().filter(|line| !known.contains(line.trim())).map(String::from).collect()
-        };
-        let lost = only_in(before, after);
-        let is_mentioned =
-            |line: &String| words(line).any(|it| words(self.task).any(|word| word == it));
-        lost.len() > only_in(after, before).len() && !lost.iter().any(is_mentioned)
+    /// `change` without what a small model does to a file while it copies it: a first line with the
+    /// file's name, and in plain text, which nothing checks, lost lines that the task has no word of.
+    fn without_slips(&self, change: Change) -> Change {
+        let (Some(before), Some(after)) = (&change.before, &change.after) else { return change };
+        let [old, new] =
+            [before, after].map(|it| it.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
+        let diff = capture_diff_slices(Algorithm::Myers, &old, &new);
+        let is_plain_addition = Language::of(&change.path).is_none()
+            && diff.iter().any(|op| matches!(op.tag(), DiffTag::Insert | DiffTag::Replace));
+        let pieces = diff.iter().map(|op| {
+            let (was, is) = (old[op.old_range()].concat(), new[op.new_range()].concat());
+            let is_slip = match op.tag() {
+                DiffTag::Insert if op.old_range().start == 0 => {
+                    edit::decode(&is).trim().trim_start_matches(['#', '/', ' '])
+                        == change.path.to_string_lossy()
+                }
+                DiffTag::Delete if is_plain_addition => !words(&edit::decode(&was))
+                    .any(|lost| words(self.task).any(|word| word == lost)),
+                _ => false,
+            };
+            if is_slip { was } else { is }
+        });
+        Change { after: Some(pieces.flatten().collect()), ..change }
     }
 }
 

@@ -129,7 +129,7 @@ impl Guide<'_> {
 
     /// Makes the branch and the commit that the user's request orders, if it orders either.
     pub async fn git_orders(&self) -> Option<Finding> {
-        let request = self.has_git().then(|| self.bench.request())?;
+        let request = self.has_git().then(|| self.workbench.request())?;
         let (branch, commit) = (BranchOrder::in_request(request), CommitOrder::in_request(request));
         let mut done = String::new();
         if let Some(BranchOrder { name }) = branch {
@@ -153,7 +153,7 @@ impl Guide<'_> {
                 .after(&done),
             );
         }
-        let root = self.bench.workspace().root();
+        let root = self.workbench.workspace().root();
         let is_path = |word: &&String| word.contains(['.', '/']) || root.join(word).exists();
         let mut paths: Vec<_> = order.paths.iter().filter(is_path).map(String::as_str).collect();
         if paths.is_empty() && order.means_everything && !order.means_staged {
@@ -165,7 +165,7 @@ impl Guide<'_> {
     }
 
     fn has_git(&self) -> bool {
-        self.bench.toolkit().registry().toolsets().contains(&GIT_TOOLSET)
+        self.workbench.toolkit().registry().toolsets().contains(&GIT_TOOLSET)
     }
 
     /// The arguments that blame the definition which `request` names, or else the code that it is
@@ -175,7 +175,7 @@ impl Guide<'_> {
         request: &str,
         file: Option<&std::path::Path>,
     ) -> Result<Option<Value>, Problem> {
-        let toolkit = self.bench.toolkit();
+        let toolkit = self.workbench.toolkit();
         let name = name_in(request).unwrap_or_default().to_owned();
         let found = toolkit.blocking(move |workspace| lookup(workspace, &name)).await;
         let mut definitions =

@@ -5,19 +5,18 @@
 //! Every candidate comes from the model.
 
 mod across;
-mod behaviour;
+mod context;
 mod drafts;
 mod edit;
 mod excerpts;
 mod git;
 mod imports;
-mod intent;
 mod passage;
+mod phrases;
 mod piece;
 mod route;
 mod search;
 mod shells;
-mod standing;
 mod starting;
 mod steps;
 mod target;
@@ -31,23 +30,23 @@ use std::time::Instant;
 
 use serde_json::json;
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Prompts};
-use smidge_protocol::{Event, Location, Problem, ToolCall, Verdict};
-use smidge_tools::{Effect, TestRun, Workbench, problem};
+use smidge_protocol::{Event, Location, Problem, ToolCall, TrialResult};
+use smidge_tools::{Effect, Workbench, problem};
+use smidge_verify::TestRun;
 use smidge_workspace::Change;
 
-pub use behaviour::calls_for_test;
+pub use context::{Context, Exchange};
 pub use excerpts::Excerpt;
 pub use git::GitQuestion;
-pub use intent::{Intent, asks_for_undo};
+pub use phrases::asks_for_undo;
 pub use shells::{is_question_about_shells, question_about_shells, starts_something_lasting};
-pub use standing::{Exchange, Standing};
 pub use steps::PLACES_HEADING;
 pub use test_first::Reproduction;
 
 static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
 
 pub struct Guide<'a> {
-    pub bench: &'a Workbench<'a>,
+    pub workbench: &'a Workbench<'a>,
     pub model: Arc<dyn Model>,
     pub meter: Meter,
     /// The most requests that a search makes for any one suspect, and for whole units in all.
@@ -59,7 +58,7 @@ pub struct Guide<'a> {
     pub temperature: Option<f32>,
     /// Counts candidates, so that the number survives a cancelled search.
     pub iterations: &'a AtomicUsize,
-    pub standing: &'a Standing,
+    pub context: &'a Context,
 }
 
 /// How guided work ended.
@@ -76,13 +75,13 @@ pub enum Finding {
 impl Guide<'_> {
     fn next_iteration(&self) -> usize {
         let number = self.iterations.fetch_add(1, Ordering::Relaxed) + 1;
-        self.bench.set_step(number, String::new());
+        self.workbench.set_step(number, String::new());
         number
     }
 
-    fn announce(&self, target: &Location, verdict: Verdict) {
+    fn announce(&self, target: &Location, verdict: TrialResult) {
         let number = self.next_iteration();
-        self.bench.events().send(Event::Candidate { number, target: target.clone(), verdict });
+        self.workbench.events().send(Event::Candidate { number, target: target.clone(), verdict });
     }
 
     fn batch_size(&self) -> usize {
@@ -93,9 +92,12 @@ impl Guide<'_> {
     fn source_after(&self, changes: &[Change], path: &Path) -> Option<Vec<u8>> {
         match changes.iter().find(|change| change.path == path) {
             Some(change) => change.after.clone(),
-            None => {
-                self.bench.workspace().read(path).ok().filter(|_| self.bench.allows_trial(path))
-            }
+            None => self
+                .workbench
+                .workspace()
+                .read(path)
+                .ok()
+                .filter(|_| self.workbench.allows_trial(path)),
         }
     }
 
@@ -113,10 +115,10 @@ impl Guide<'_> {
     ) -> Result<Finding, Problem> {
         let paths: Vec<_> = changes.iter().map(|change| change.path.to_string_lossy()).collect();
         let call = ToolCall::new(tool, json!({ "paths": paths }));
-        if let Err(refusal) = self.bench.permit(&call, &Effect::Change(changes.clone())).await {
+        if let Err(refusal) = self.workbench.permit(&call, &Effect::Change(changes.clone())).await {
             return Ok(Finding::GaveUp(format!("The change was not applied: {refusal}")));
         }
-        self.bench.apply(changes).map_err(problem)?;
+        self.workbench.apply(changes).map_err(problem)?;
         Ok(done)
     }
 }

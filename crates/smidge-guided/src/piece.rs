@@ -5,14 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use regex::regex;
-use smidge_code::{Kind, Symbol, renames};
-use smidge_protocol::{Location, Verdict};
+use smidge_code::{Kind, Symbol};
+use smidge_protocol::{Location, TrialResult};
 use smidge_tools::mentions;
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
 
 use crate::drafts::Draft;
 use crate::imports::with_imports;
+use crate::phrases::renames;
 use crate::target::words;
 use crate::unit::{Unit, indentation};
 
@@ -154,15 +155,15 @@ impl Piece {
     }
 
     /// The change that a draft makes, or why it is not worth trying.
-    pub(crate) fn change(&self, draft: &Draft) -> Result<Change, Verdict> {
+    pub(crate) fn change(&self, draft: &Draft) -> Result<Change, TrialResult> {
         let change = match &self.adds {
             None if self.is_lines() => self.at_margin(draft).change()?,
             None => draft.change()?,
-            Some(name) => self.addition(name, draft).ok_or(Verdict::Malformed)?,
+            Some(name) => self.addition(name, draft).ok_or(TrialResult::Malformed)?,
         };
         let change = with_imports(change, &draft.imports);
         let after = change.after.as_deref().unwrap_or_default();
-        if self.shown.is_broken_by(after) { Err(Verdict::Malformed) } else { Ok(change) }
+        if self.shown.is_broken_by(after) { Err(TrialResult::Malformed) } else { Ok(change) }
     }
 
     /// Lines as deep as those that they replace.

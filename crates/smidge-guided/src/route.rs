@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use regex::regex;
-use smidge_code::{Language, Lookup, Mention, is_test_path, lookup, renames, source_paths};
+use smidge_code::{Language, Lookup, Mention, is_test_path, lookup, source_paths};
 use smidge_protocol::{Location, Problem};
 
+use crate::Guide;
+use crate::phrases::renames;
 use crate::piece::Piece;
 use crate::target::{paths_in, words};
-use crate::{Guide, Intent};
 
 pub(crate) enum Step {
     /// A file that the request is about, with its likeliest units.
@@ -34,7 +35,7 @@ impl Guide<'_> {
     }
 
     pub(crate) async fn route(&self, task: &str) -> Result<Vec<Step>, Problem> {
-        let (toolkit, request) = (self.bench.toolkit(), self.bench.request());
+        let (toolkit, request) = (self.workbench.toolkit(), self.workbench.request());
         if let Some(file) = file_as_object(request).filter(|file| self.is_binary(file)) {
             return Err(Problem::task(
                 format!("{file} is not text, and guided mode edits only text"),
@@ -50,7 +51,7 @@ impl Guide<'_> {
         let found = if new.is_some() && files.is_empty() {
             Vec::new()
         } else {
-            toolkit.find(&self.standing.query(task), 50).await?
+            toolkit.find(&self.context.query(task), 50).await?
         };
         let altered = self.altered(request).await;
 
@@ -60,7 +61,7 @@ impl Guide<'_> {
             .or_else(|| self.files_named_in(task).into_iter().next())
             .or_else(|| defined.clone().next())
             .or_else(|| {
-                self.files_named_in(&self.standing.earlier.as_ref()?.reply).into_iter().next()
+                self.files_named_in(&self.context.earlier.as_ref()?.reply).into_iter().next()
             })
             .or_else(|| Some(found.iter().min_by_key(|it| is_aside(&it.path))?.path.clone()));
         files.splice(0..0, first);
@@ -68,7 +69,7 @@ impl Guide<'_> {
 
         let mut steps = Vec::new();
         for (at, path) in files.iter().enumerate() {
-            if !files[..at].contains(path) && !self.bench.hides(path) {
+            if !files[..at].contains(path) && !self.workbench.hides(path) {
                 let pieces = self.targets(task, path, &found).await?;
                 if pieces.is_empty() {
                     return Ok(Vec::new());
@@ -103,29 +104,33 @@ impl Guide<'_> {
             let found = found.filter(|name| name.definitions.len() == 1);
             found.take(if is_rename { usize::MAX } else { 1 }).collect()
         };
-        self.bench.toolkit().blocking(look).await
+        self.workbench.toolkit().blocking(look).await
     }
 
     fn add_users(&self, name: &Lookup, steps: &mut Vec<Step>) {
         let (definition, is_rename) =
-            (&name.definitions[0], !renames(self.bench.request()).is_empty());
+            (&name.definitions[0], !renames(self.workbench.request()).is_empty());
         for uses in name.references.chunk_by(|a, b| a.path == b.path) {
             let path = &uses[0].path;
             // Elsewhere it may be a local variable of the same name.
             let is_linked =
                 *path == definition.path || uses.iter().any(|it| it.is_call || it.within.is_none());
             let comment = |path| Language::of(path).map(|language| language.line_comment);
-            if !is_linked || self.bench.hides(path) || comment(path) != comment(&definition.path) {
+            if !is_linked
+                || self.workbench.hides(path)
+                || comment(path) != comment(&definition.path)
+            {
                 continue;
             }
-            let Ok(source) = self.bench.workspace().read(path) else { continue };
+            let Ok(source) = self.workbench.workspace().read(path) else { continue };
             for mention in uses.iter().filter(|it| is_rename || it.is_call) {
                 add_use(mention, &source, steps);
             }
         }
-        for mention in name.in_strings.iter().filter(|it| is_rename && !self.bench.hides(&it.path))
+        for mention in
+            name.in_strings.iter().filter(|it| is_rename && !self.workbench.hides(&it.path))
         {
-            if let Ok(source) = self.bench.workspace().read(&mention.path) {
+            if let Ok(source) = self.workbench.workspace().read(&mention.path) {
                 add_use(mention, &source, steps);
             }
         }
@@ -137,7 +142,7 @@ impl Guide<'_> {
         request: &str,
         new: Option<&Path>,
     ) -> Result<Vec<PathBuf>, Problem> {
-        let workspace = self.bench.workspace();
+        let workspace = self.workbench.workspace();
         let mut files = Vec::new();
         let is_path = |word: &str| {
             Language::of(Path::new(word)).is_some()
@@ -149,7 +154,7 @@ impl Guide<'_> {
                 Ok(path) if workspace.root().join(&path).is_file() => files.push(path),
                 Ok(path) if orders_created(request, word) => files.push(path),
                 Ok(name) if is_source => {
-                    let mut paths = self.bench.toolkit().blocking(source_paths).await;
+                    let mut paths = self.workbench.toolkit().blocking(source_paths).await;
                     paths.retain(|path| path.ends_with(&name));
                     files.extend(paths.pop().filter(|_| paths.is_empty()));
                 }
@@ -189,7 +194,7 @@ fn ordered_paths<'r>(
             && clause.split_whitespace().count() <= 2
             && words(before(named[0])).all(|word| word == "and");
         let moves = words(clause).next().is_some_and(|verb| verb.eq_ignore_ascii_case("move"));
-        let is_order = !is_no_order(clause) || Intent::by_rules(clause) == Some(Intent::Change);
+        let is_order = !is_no_order(clause);
         let creates = new.is_some_and(|new| named.iter().any(|path| new.ends_with(path)));
         let count = paths.len();
         if is_listed || moves {
@@ -208,7 +213,7 @@ fn is_no_order(clause: &str) -> bool {
         r"(?xi) ^\W*((and|then|also)\s+)*
             ( the|an?|it|this|these|there|i|we|my|our|which|where|when|if|because|since|but|so|as|like|unlike
             | see|look|read|check|compare|run|keep|leave|do|don't|never|no|not|without|at|\S+\.\w+\W*|\w+(ed|ing) )(\s|$)
-            | \b(is|are|was|has|does|calls|uses|needs|shows|fails|imports|defines|stays|alone|unchanged)\b"
+            | \.\w+`?\s+(is|are|was|has|does|calls|uses|needs|shows|fails|imports|defines|stays|alone|unchanged)\b"
     );
     wording.is_match(clause)
 }

@@ -4,10 +4,11 @@ use regex::regex;
 use serde_json::json;
 use smidge_model::Request;
 use smidge_protocol::{Message, Problem};
-use smidge_tools::{Baseline, Shells, mentions};
-use smidge_workspace::Phase;
+use smidge_sandbox::Phase;
+use smidge_tools::{Shells, mentions};
+use smidge_verify::Baseline;
 
-use crate::{Finding, Guide, Intent, PROMPTS};
+use crate::{Finding, Guide, PROMPTS};
 
 /// A model on a CPU reads this in a few seconds.
 const DIGEST_BYTES: usize = 1600;
@@ -20,7 +21,6 @@ pub fn is_question_about_shells(text: &str) -> bool {
     asks_about_output(text.trim())
         && shell.is_match(text)
         && !regex!(r"(?xi)\b(can|could|would|will)\s+(you|we)\b").is_match(text)
-        && matches!(Intent::by_rules(text), None | Some(Intent::Question))
 }
 
 /// Whether `request` asks for something that runs on while other work is done.
@@ -61,7 +61,7 @@ impl Guide<'_> {
         request: &str,
         guard: Option<&Baseline>,
     ) -> Result<Option<Finding>, Problem> {
-        let (shells, clauses) = (self.bench.toolkit().shells(), clauses(request));
+        let (shells, clauses) = (self.workbench.toolkit().shells(), clauses(request));
         let is_about_open_shell = |clause: &&str| {
             orders_stop(clause)
                 || text_to_send(clause).is_some()
@@ -89,7 +89,7 @@ impl Guide<'_> {
     }
 
     async fn clause(&self, clause: &str, guard: Option<&Baseline>) -> Result<Finding, Problem> {
-        let shells = self.bench.toolkit().shells();
+        let shells = self.workbench.toolkit().shells();
         if orders_start(clause) {
             return self.start(clause).await;
         }
@@ -106,8 +106,8 @@ impl Guide<'_> {
                 return Ok(self.run_command(&command).await);
             }
         }
-        match Intent::by_rules(clause) {
-            Some(Intent::Change) => self.edit(clause, guard).await,
+        match self.workbench.read_intent(clause).await? {
+            intent if intent.wants_change() => self.edit(clause, guard).await,
             _ if asks_about_output(clause) => {
                 self.next_iteration();
                 let request = question_about_shells(shells, clause);
@@ -129,7 +129,7 @@ impl Guide<'_> {
     async fn start(&self, clause: &str) -> Result<Finding, Problem> {
         let lower = clause.to_lowercase();
         let kind = ["server", "build", "watcher"].into_iter().find(|kind| lower.contains(kind));
-        let shells = self.bench.toolkit().shells();
+        let shells = self.workbench.toolkit().shells();
         let earlier = self.shell_meant_by(clause).filter(|_| lower.contains("restart"));
         let earlier = shells.list().into_iter().find(|shell| Some(&shell.name) == earlier.as_ref());
         if let Some(shell) = earlier {
@@ -148,7 +148,7 @@ impl Guide<'_> {
 
     /// The shell that `clause` names, or else the one whose command began last.
     fn shell_meant_by(&self, clause: &str) -> Option<String> {
-        let shells = self.bench.toolkit().shells().list();
+        let shells = self.workbench.toolkit().shells().list();
         let is_named = |name: &str| {
             clause.split(|it: char| !it.is_alphanumeric()).any(|it| it.eq_ignore_ascii_case(name))
         };
@@ -195,7 +195,8 @@ fn fetching_command(clause: &str, printed: &str) -> Option<String> {
 }
 
 fn asks_about_output(clause: &str) -> bool {
-    let asks = clause.ends_with('?') || Intent::by_rules(clause) == Some(Intent::Question);
+    let asks =
+        clause.ends_with('?') || regex!(r"(?i)^(what|which|how|why|is|tell me)\b").is_match(clause);
     let output = regex!(
         r"(?xi)\b(server|watcher|build|shells?|output|logs?|logged|running|finished|port|print(ed)?|so\s+far|it)\b"
     );

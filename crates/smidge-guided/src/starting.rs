@@ -31,9 +31,10 @@ impl Guide<'_> {
         let listing = self.call("list", json!({})).await.text;
         let readme = listing.lines().map(Path::new).find(|file| {
             file.file_stem().is_some_and(|it| it.eq_ignore_ascii_case("readme"))
-                && !self.bench.hides(file)
+                && !self.workbench.hides(file)
         });
-        let readme = readme.and_then(|file| self.bench.read_text(file).ok()).unwrap_or_default();
+        let readme =
+            readme.and_then(|file| self.workbench.read_text(file).ok()).unwrap_or_default();
         let mut commands: Vec<_> = commands_in(&readme).into_iter().map(String::from).collect();
         let other_work = regex!(r"(?xi)test|lint|build|install|deploy|publish|migrat|release");
         commands.retain(|command| !(is_server && other_work.is_match(command)));
@@ -53,7 +54,7 @@ impl Guide<'_> {
 
     /// How this kind of project starts its server, where that needs no model.
     fn usual_server(&self) -> Option<String> {
-        let read = |name: &str| self.bench.workspace().read(name.as_ref()).ok();
+        let read = |name: &str| self.workbench.workspace().read(name.as_ref()).ok();
         if read("manage.py").is_some() {
             return Some("python3 manage.py runserver".into());
         }

@@ -6,103 +6,65 @@ use serde_json::{Value, json};
 use smidge_code::{Language, usual_test_command};
 use smidge_model::{Constraint, Finish, Request};
 use smidge_protocol::{Message, Problem, ToolCall};
-use smidge_tools::{Access, Baseline, ToolOutput, location};
+use smidge_tools::{Intent, ToolOutput, location};
+use smidge_verify::Baseline;
 
-use crate::intent::asks_for_test_run;
+use crate::phrases::asks_for_test_run;
 use crate::starting::literal_command;
 use crate::target::paths_in;
 use crate::unit::{FENCE, after_fence, until_fence};
-use crate::{Excerpt, Finding, Guide, Intent, PROMPTS};
+use crate::{Excerpt, Finding, Guide, PROMPTS};
 
 /// What follows this in an answer comes from the index, and not from the model.
 pub const PLACES_HEADING: &str = "The most relevant code:";
-const ONLY_ANSWERED: &str = "This was taken for a question, so nothing was changed or run.";
 const MAP_TOKENS: usize = 200;
 const CODE_BYTES: usize = 1800;
-const OPENING_BYTES: usize = 600;
 
 impl Guide<'_> {
     /// Carries out `task` in one step. A `guard` is a test run that passed and must go on passing.
-    pub async fn step(
-        &self,
-        task: &str,
-        intent: Option<Intent>,
-        guard: Option<&Baseline>,
-    ) -> Result<Finding, Problem> {
+    pub async fn step(&self, task: &str, guard: Option<&Baseline>) -> Result<Finding, Problem> {
+        let intent = self.workbench.intent();
         if let Some(finding) = self.by_toolset().await {
             return Ok(finding);
         }
         // With something attached, "what changed?" is about that.
-        if task == self.bench.redact(self.bench.request()) {
+        if task == self.workbench.redact(self.workbench.request()) {
             if let Some(finding) = self.shells(task, guard).await? {
                 return Ok(finding);
             }
-            if intent != Some(Intent::Change)
+            if !intent.wants_change()
                 && let Some(finding) = self.git(task).await?
             {
                 return Ok(finding);
             }
         }
-        let intent = match intent {
-            Some(intent) => intent,
-            None => self.classify(task).await?,
-        };
         match intent {
-            Intent::Chat | Intent::Question => {
-                // Asked to "get rid of it", a model may well answer that it has.
-                let request = self.bench.request();
-                if (intent, task) == (Intent::Question, request)
-                    && let Some(finding) = self.look_up(task).await?
-                {
-                    return Ok(finding);
-                }
-                let may_be_order = Intent::by_rules(request).is_none() && !request.contains('?');
-                Ok(match self.answer(task).await? {
-                    Finding::Done { summary, test } if may_be_order => {
-                        Finding::Done { summary: format!("{summary}\n{ONLY_ANSWERED}"), test }
-                    }
-                    finding => finding,
-                })
-            }
-            Intent::Command => self.command(task, "").await,
-            Intent::Change => self.edit(task, guard).await,
+            Intent::Command => self.command(task, &self.folders_in(task)).await,
+            _ if intent.wants_change() => self.edit(task, guard).await,
+            _ => self.answer(task).await,
         }
     }
 
-    /// Answers with a command that can only read, if the model says that no code holds the answer.
-    async fn look_up(&self, task: &str) -> Result<Option<Finding>, Problem> {
-        let may_ask = self.model.capabilities().choices
-            && self.bench.toolkit().sandbox().is_sandboxed()
-            && self.bench.may_write()
-            && !self.standing.bears_on_task
-            && self.standing.earlier.is_none();
-        let opening = &task[..task.floor_char_boundary(OPENING_BYTES)];
-        let question = PROMPTS.fill("needs", &[("task", opening)]);
-        if !may_ask || self.choose(&question, &["reading".into(), "command".into()]).await? == 0 {
-            return Ok(None);
-        }
-        self.bench.restrict(Access::Answer);
-        Ok(Some(self.command(task, "").await?).filter(|it| matches!(it, Finding::Done { .. })))
+    /// Without this, a model takes the "docs" of "the largest files under docs" for a plain word.
+    fn folders_in(&self, task: &str) -> String {
+        let workspace = self.workbench.workspace();
+        let names =
+            task.split_whitespace().map(|word| word.trim_matches(['`', '"', '\'', ',', '.', '?']));
+        let is_folder = |name: &&str| {
+            !name.is_empty()
+                && workspace.resolve(name).is_ok_and(|path| workspace.root().join(path).is_dir())
+        };
+        names
+            .filter(is_folder)
+            .map(|name| PROMPTS.fill("folder", &[("name", name)]) + "\n")
+            .collect()
     }
 
     async fn by_toolset(&self) -> Option<Finding> {
-        Some(match self.bench.leave_to_toolset().await? {
+        Some(match self.workbench.leave_to_toolset().await? {
             Ok(summary) => Finding::Done { summary, test: None },
             Err(error) => Finding::GaveUp(error.0),
         })
-    }
-
-    /// Has the model say what a request is, where the rules could not.
-    pub async fn classify(&self, task: &str) -> Result<Intent, Problem> {
-        let kinds = [
-            ("question", Intent::Question),
-            ("change", Intent::Change),
-            ("command", Intent::Command),
-            ("greeting", Intent::Chat),
-        ];
-        let names = kinds.map(|(name, _)| name.to_owned());
-        let opening = &task[..task.floor_char_boundary(OPENING_BYTES)];
-        Ok(kinds[self.choose(&PROMPTS.fill("classify", &[("task", opening)]), &names).await?].1)
     }
 
     /// The index of the model's choice; the first if it made none.
@@ -116,7 +78,7 @@ impl Guide<'_> {
             ..self.plain_request(question)
         };
         let chosen = self.meter.ask(&self.model, request).await?.reply.text;
-        self.bench.events().decision(format!(
+        self.workbench.events().decision(format!(
             "{} chose `{chosen}` of {}",
             self.model.capabilities().name,
             choices.join(", ")
@@ -131,15 +93,15 @@ impl Guide<'_> {
             temperature,
             ..Request::new(vec![
                 Message::system(PROMPTS.fill("assistant", &[])),
-                Message::user(self.bench.redact(question)),
+                Message::user(self.workbench.redact(question)),
             ])
         }
     }
 
     /// Answers a question from the code that a search finds for it. It only reads.
     pub async fn answer(&self, task: &str) -> Result<Finding, Problem> {
-        let found = self.places_for(&self.standing.query_for_answer(task)).await?;
-        if found.is_empty() && task.to_lowercase().contains("where") && !self.standing.bears_on_task
+        let found = self.places_for(&self.context.query_for_answer(task)).await?;
+        if found.is_empty() && task.to_lowercase().contains("where") && !self.context.bears_on_task
         {
             return Ok(Finding::Stuck(
                 "Found no code with those words. Try others, or set a model for the embed role."
@@ -147,8 +109,8 @@ impl Guide<'_> {
             ));
         }
         let code = match &found[..] {
-            [] if !self.bench.toolkit().hides_files() => {
-                self.bench.toolkit().map(task, MAP_TOKENS).await?
+            [] if !self.workbench.toolkit().hides_files() => {
+                self.workbench.toolkit().map(task, MAP_TOKENS).await?
             }
             places => self.show(places.iter().map(Excerpt::from), CODE_BYTES, CODE_BYTES),
         };
@@ -157,7 +119,7 @@ impl Guide<'_> {
         let request = Request {
             max_tokens: 160,
             thinking_tokens: self.thinking_tokens,
-            ..self.plain_request(&self.standing.before(&question))
+            ..self.plain_request(&self.context.before(&question))
         };
         let mut summary = self.meter.ask(&self.model, request).await?.reply.text.trim().to_owned();
         // The places below come from the index. One that the model made up spoils its answer.
@@ -183,10 +145,10 @@ impl Guide<'_> {
                 .next()
                 .and_then(|digits| digits.parse().ok());
             let content = self
-                .bench
+                .workbench
                 .workspace()
                 .resolve(path)
-                .and_then(|path| self.bench.workspace().read(&path));
+                .and_then(|path| self.workbench.workspace().read(&path));
             !content.is_ok_and(|content| {
                 content.split(|&byte| byte == b'\n').count() >= line.unwrap_or(0)
             })
@@ -212,12 +174,13 @@ impl Guide<'_> {
         context: &str,
     ) -> Result<Option<String>, Problem> {
         // Only the user's own words can spell a command out, and not what is attached to them.
-        if let Some(command) = literal_command(task).filter(|it| self.bench.request().contains(it))
+        if let Some(command) =
+            literal_command(task).filter(|it| self.workbench.request().contains(it))
         {
             return Ok(Some(command));
         }
         if asks_for_test_run(task) {
-            let toolkit = self.bench.toolkit();
+            let toolkit = self.workbench.toolkit();
             let known = match &toolkit.settings().test {
                 Some(command) => Some(command.clone()),
                 None => toolkit.blocking(usual_test_command).await,
@@ -231,7 +194,7 @@ impl Guide<'_> {
             prefill: format!("{FENCE}sh\n"),
             stop: vec![format!("\n{FENCE}")],
             max_tokens: 96,
-            ..self.plain_request(&self.standing.before(&PROMPTS.fill("command", &slots)))
+            ..self.plain_request(&self.context.before(&PROMPTS.fill("command", &slots)))
         };
         self.next_iteration();
         let response = self.meter.ask(&self.model, request).await?;
@@ -242,7 +205,7 @@ impl Guide<'_> {
 
     pub(crate) async fn call(&self, tool: &str, mut args: Value) -> ToolOutput {
         args.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
-        self.bench.call_own(ToolCall::new(tool, args)).await
+        self.workbench.call_own(ToolCall::new(tool, args)).await
     }
 }
 

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use smidge_code::index::Found;
-use smidge_code::{Kind, Language, Symbol, is_test_path, renames};
+use smidge_code::{Kind, Language, Symbol, is_test_path};
 use smidge_model::Request;
 use smidge_protocol::{Image, Problem};
 use smidge_tools::problem;
 use smidge_workspace::edit;
 
 use crate::passage::{best_paragraph, quoted_line};
+use crate::phrases::renames;
 use crate::piece::{Piece, SMALL_FILE_BYTES, WIDE_BYTES};
 use crate::unit::Unit;
 use crate::{Guide, PROMPTS};
@@ -24,14 +25,15 @@ impl Guide<'_> {
         path: &Path,
         found: &[Found],
     ) -> Result<Vec<Piece>, Problem> {
-        let Some(source) = self.bench.workspace().read_if_present(path).map_err(problem)? else {
+        let Some(source) = self.workbench.workspace().read_if_present(path).map_err(problem)?
+        else {
             return Ok(vec![Piece::whole(Unit::new(path, Vec::new(), None))]);
         };
         let file = Unit::new(path, source, None);
         if file.source.len() <= SMALL_FILE_BYTES {
             return Ok(vec![Piece::whole(file)]);
         }
-        if let Some(addition) = Piece::new_function(self.bench.request(), &file) {
+        if let Some(addition) = Piece::new_function(self.workbench.request(), &file) {
             let whole = (file.source.len() <= WIDE_BYTES).then(|| Piece::whole(file));
             return Ok([addition].into_iter().chain(whole).collect());
         }
@@ -93,7 +95,7 @@ impl Guide<'_> {
 
     /// The file to create, if that is what the task asks for.
     pub(crate) async fn new_file(&self, task: &str) -> Result<Option<PathBuf>, Problem> {
-        let workspace = self.bench.workspace();
+        let workspace = self.workbench.workspace();
         let opening =
             task.to_lowercase().split_whitespace().take(8).collect::<Vec<_>>().join(" ") + " ";
         let says = |words: &[&str]| words.iter().any(|word| opening.contains(word));
@@ -155,13 +157,13 @@ impl Guide<'_> {
         });
         Ok(names
             .into_iter()
-            .find(|name| self.bench.workspace().root().join(name).symlink_metadata().is_err())
+            .find(|name| self.workbench.workspace().root().join(name).symlink_metadata().is_err())
             .unwrap_or_default())
     }
 
     /// The workspace's files that `text` names, in order, if they can be read and edited.
     pub(crate) fn files_named_in(&self, text: &str) -> Vec<PathBuf> {
-        let workspace = self.bench.workspace();
+        let workspace = self.workbench.workspace();
         let mut files = Vec::new();
         let named = paths_in(text).take(200).filter(|word| !self.is_binary(word));
         for path in named.filter_map(|word| workspace.resolve(word).ok()) {
@@ -174,7 +176,7 @@ impl Guide<'_> {
 
     /// Whether `name` is that of an image, or of another file that a model's text would ruin.
     pub(crate) fn is_binary(&self, name: &str) -> bool {
-        let workspace = self.bench.workspace();
+        let workspace = self.workbench.workspace();
         let bytes = || workspace.resolve(name).and_then(|path| workspace.read(&path));
         Image::is_named_by(name) || bytes().is_ok_and(|bytes| edit::decode(&bytes).contains('\0'))
     }

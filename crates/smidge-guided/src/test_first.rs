@@ -9,8 +9,9 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 use regex::regex;
 use smidge_code::new_test::{Reason, TestSite};
-use smidge_protocol::{Location, Problem, Verdict};
-use smidge_tools::{Baseline, FailingTest, Flaw, alters_tests, problem};
+use smidge_protocol::{Location, Problem, TrialResult};
+use smidge_tools::{FailingTest, Flaw, problem};
+use smidge_verify::{Baseline, alters_tests, switched_off};
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
 
@@ -50,15 +51,15 @@ impl Guide<'_> {
     /// Samples tests for the task of `suite`, and picks one that fails for a right reason. The search
     /// must have been permitted.
     pub async fn write_test(&self, suite: &Baseline) -> Result<Option<Reproduction>, Problem> {
-        let (bench, task) = (self.bench, &suite.task);
+        let (workbench, task) = (self.workbench, &suite.task);
         let steps = self.route(task).await?;
         let Some(Step::Asked(pieces)) = steps.first() else { return Ok(None) };
         let (path, name) = (pieces[0].shown.path.clone(), subject_name(&pieces[0], &suite.request));
         let is_placed = words(&suite.request).any(|word| name.as_deref() == Some(word));
-        let site = bench
+        let site = workbench
             .toolkit()
             .blocking(move |workspace| TestSite::find(workspace, &path, name.as_deref()));
-        let Some(site) = site.await.filter(|site| bench.allows_trial(&site.path)) else {
+        let Some(site) = site.await.filter(|site| workbench.allows_trial(&site.path)) else {
             return Ok(None);
         };
 
@@ -74,7 +75,7 @@ impl Guide<'_> {
         let mut ranked = by_agreement(task, samples);
         while !ranked.is_empty() {
             let (failing, change, _) = ranked.remove(0);
-            if bench.type_error_in(&failing, std::slice::from_ref(&change)).await?.is_none() {
+            if workbench.type_error_in(&failing, std::slice::from_ref(&change)).await?.is_none() {
                 let rivals = ranked.into_iter().map(|(_, _, reply)| reply).collect();
                 return Ok(Some(Reproduction {
                     failing,
@@ -95,7 +96,7 @@ impl Guide<'_> {
         subject: &Piece,
         site: &TestSite,
     ) -> Result<Vec<String>, Problem> {
-        let source = self.bench.workspace().read(&site.path).map_err(problem)?;
+        let source = self.workbench.workspace().read(&site.path).map_err(problem)?;
         let (example, opening, tag) =
             (site.example(&source), site.opening(&source), site.language.name);
         let imports = site.imports(&source);
@@ -129,24 +130,25 @@ impl Guide<'_> {
         reply: String,
         samples: &mut Vec<Sample>,
     ) -> Result<(), Problem> {
-        let workspace = self.bench.workspace();
+        let workspace = self.workbench.workspace();
         let added = site.add(workspace, &workspace.read(&site.path).map_err(problem)?, &reply);
         let place =
             Location { path: site.path.display().to_string(), line: 1, symbol: String::new() };
-        let Some((change, test)) =
-            added.filter(|(change, _)| !alters_tests(change) && !contains_marker(reply.as_bytes()))
-        else {
-            self.announce(&place, Verdict::Malformed);
+        let Some((change, test)) = added.filter(|(change, _)| {
+            switched_off("", std::slice::from_ref(change)).is_empty()
+                && !contains_marker(reply.as_bytes())
+        }) else {
+            self.announce(&place, TrialResult::Malformed);
             return Ok(());
         };
         if let Some(twin) = samples.iter_mut().find(|sample| sample.change == change) {
             twin.count += 1;
-            self.announce(&place, Verdict::Duplicate);
+            self.announce(&place, TrialResult::Duplicate);
             return Ok(());
         }
         self.next_iteration();
         let tried = self
-            .bench
+            .workbench
             .try_new_tests(suite, std::slice::from_ref(&test), vec![change.clone()])
             .await?;
         let verdict = match &tried {
@@ -154,7 +156,7 @@ impl Guide<'_> {
             Err(Flaw::Passes) => "passes already".to_owned(),
             Err(Flaw::Broken(why)) => format!("is broken:\n{why}"),
         };
-        self.bench.events().decision(format!("the test {} {verdict}", test.symbol.name));
+        self.workbench.events().decision(format!("the test {} {verdict}", test.symbol.name));
         samples.push(Sample { reply, change, failing: tried.ok(), count: 1 });
         Ok(())
     }
@@ -172,13 +174,14 @@ impl Guide<'_> {
         baseline: &Baseline,
         suite: &Baseline,
     ) -> Result<Finding, Problem> {
-        let (bench, FailingTest { test, reason, .. }) = (self.bench, &reproduction.failing);
+        let (workbench, FailingTest { test, reason, .. }) = (self.workbench, &reproduction.failing);
         // The search rewrites the bodies that there are, so it cannot add a name.
         let is_for_search = !reproduction.spans_files && !matches!(reason, Reason::Missing(_));
         let mut fixes = Vec::new();
         if !is_for_search || reproduction.is_placed {
             // A report that says where and what to change gets one plain try before the search.
-            let max_requests = if is_for_search { 1 } else { self.max_requests };
+            let is_short = self.model.capabilities().is_slow() && !reproduction.spans_files;
+            let max_requests = if is_for_search || is_short { 1 } else { self.max_requests };
             let guide = Guide {
                 max_requests,
                 model: Arc::clone(&self.model),
@@ -195,21 +198,22 @@ impl Guide<'_> {
             fixes = self.passing(baseline, FIXES_COMPARED).await?;
         }
         fixes.retain(|fix: &Vec<Change>| {
-            !fix.iter().any(|change| change.path == test.path && alters_tests(change))
+            !fix.iter()
+                .any(|change| change.path == test.path && alters_tests(&suite.command, change))
         });
 
         let count = fixes.len();
         for fix in self.by_behaviour(reproduction, suite, fixes).await? {
             let mut run = None;
             if baseline.command != suite.command {
-                let tester = bench.tester(&suite.command).await?;
-                run = Some(bench.with_trial(fix.clone(), tester.run(None)).await?);
+                let tester = workbench.tester(&suite.command).await?;
+                run = Some(workbench.with_trial(fix.clone(), tester.run(None)).await?);
             }
-            if run.as_ref().is_none_or(|run| suite.holds_in(run)) {
+            if run.is_none_or(|run| run.is_no_worse_than(&suite.run)) {
                 let paths: Vec<_> =
                     fix.iter().map(|change| change.path.to_string_lossy()).collect();
                 let done =
-                    Finding::Done { summary: format!("Changed {}.", paths.join(", ")), test: run };
+                    Finding::Done { summary: format!("Changed {}.", paths.join(", ")), test: None };
                 return self.keep("edit", fix, done).await;
             }
         }
@@ -239,7 +243,9 @@ impl Guide<'_> {
         };
         let mut scored: Vec<_> = behaviours.iter().map(score).zip(fixes).collect();
         let scores: Vec<_> = scored.iter().map(|(score, _)| score).collect();
-        self.bench.events().decision(format!("by agreement, the fixes that pass score {scores:?}"));
+        self.workbench
+            .events()
+            .decision(format!("by agreement, the fixes that pass score {scores:?}"));
         scored.sort_by_key(|(score, _)| Reverse(*score));
         Ok(scored.into_iter().map(|(_, fix)| fix).collect())
     }
@@ -251,7 +257,7 @@ impl Guide<'_> {
         suite: &Baseline,
         fix: &[Change],
     ) -> Result<Vec<bool>, Problem> {
-        let (site, workspace) = (&reproduction.site, self.bench.workspace());
+        let (site, workspace) = (&reproduction.site, self.workbench.workspace());
         let (own, mut trial): (Vec<_>, Vec<_>) =
             fix.iter().cloned().partition(|change| change.path == site.path);
         let before = workspace.read(&site.path).map_err(problem)?;
@@ -265,7 +271,7 @@ impl Guide<'_> {
         }
         let Some(command) = suite.command_for(&tests) else { return Ok(Vec::new()) };
         trial.push(Change { path: site.path.clone(), before: Some(before), after: Some(source) });
-        let run = self.bench.run_new_tests(suite, &command, trial).await?;
+        let run = self.workbench.run_new_tests(suite, &command, trial).await?;
         let failing = &run.report.failing;
         let has_failed = |name: &str| failing.iter().any(|test| test.ends_with(name));
         let has_run = run.passed() || tests.iter().any(|test| has_failed(test.symbol.short_name()));

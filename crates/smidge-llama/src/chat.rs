@@ -96,8 +96,11 @@ impl Chat {
             Some(_) => request.messages.clone(),
             None => dialect::tools_as_text(&request.messages, &request.tools),
         };
+        // All that comes before is the same in many prompts. In a side question, those are its examples.
+        let mut users =
+            messages.iter_mut().filter(|message| matches!(message, Message::User { .. }));
         if let Some(Message::User { text }) =
-            messages.iter_mut().find(|message| matches!(message, Message::User { .. }))
+            if request.side.is_some() { users.next_back() } else { users.next() }
         {
             text.insert(0, CHECKPOINT);
         }

@@ -16,6 +16,13 @@ pub(crate) enum Order {
         session: OsString,
         pieces: Vec<Piece>,
     },
+    /// Asks for a snapshot, at once, of smidge's own text that opens many prompts. It lasts as long as
+    /// the file `model`.
+    KeepOpening {
+        model: OsString,
+        name: String,
+        pieces: Vec<Piece>,
+    },
     /// Answered by one `Vector` for each text.
     Embed(Vec<String>),
     Cancel {

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use smidge_protocol::{Image, Message, ToolSpec};
+use smidge_protocol::{Image, Message, SideQuestion, ToolSpec};
 
 /// One call to a model.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,6 +42,8 @@ pub struct Request {
     pub session: Option<PathBuf>,
     /// It is made on the side, while a conversation waits whose cache it must not displace.
     pub is_aside: bool,
+    /// What it asks, if it is a side question. Only a scripted model needs to know.
+    pub side: Option<SideQuestion>,
 }
 
 /// A file that the model has been shown.
@@ -82,6 +84,7 @@ impl Request {
             branches: Vec::new(),
             session: None,
             is_aside: false,
+            side: None,
         }
     }
 

@@ -28,6 +28,7 @@ pub enum Event {
         total: u64,
     },
     Started {
+        kind: RequestKind,
         model: String,
         /// Where the model runs, if that is not this machine.
         host: Option<String>,
@@ -105,7 +106,7 @@ pub enum Event {
     Candidate {
         number: usize,
         target: Location,
-        verdict: Verdict,
+        verdict: TrialResult,
     },
     /// The conversation was shrunk; the sizes are estimates, in tokens.
     Compacted {
@@ -182,7 +183,7 @@ impl fmt::Display for Location {
 /// What became of one candidate in a guided search.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum TrialResult {
     /// Cut off, or not valid code.
     Malformed,
     /// The same as the original or an earlier candidate.
@@ -218,6 +219,18 @@ impl AddAssign for Usage {
     }
 }
 
+/// What the model took a request for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RequestKind {
+    Question,
+    /// Making a failing check pass.
+    Repair,
+    Change,
+    Command,
+    Chat,
+}
+
 /// Why a task ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -229,6 +242,8 @@ pub enum Stop {
     Stalled,
     /// A question went unanswered.
     Unanswered,
+    /// The model needs an answer from the user.
+    Asked,
     /// A plan waits to be accepted.
     Planned,
     MaxTurns,
@@ -252,6 +267,9 @@ pub struct Outcome {
     /// The end of the last test run's output.
     pub test_output: String,
     pub changed_files: Vec<String>,
+    /// Tests that were changed, and would now fail as they were.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_tests: Vec<String>,
     /// What needed an approval that it did not get, or was denied by the sandbox.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<String>,

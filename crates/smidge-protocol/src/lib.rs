@@ -18,10 +18,11 @@ mod wording;
 pub use approval::{Answer, Question};
 pub use command::Command;
 pub use event::{
-    Activity, Busy, Event, Events, Location, Occupation, Outcome, Plan, Stop, Usage, Verdict,
+    Activity, Busy, Event, Events, Location, Occupation, Outcome, Plan, RequestKind, Stop,
+    TrialResult, Usage,
 };
 pub use image::Image;
-pub use message::{Message, Native, Reply, ToolCall, ToolSpec};
+pub use message::{Message, Native, Reply, SideQuestion, ToolCall, ToolSpec};
 pub use options::{Mode, Permissions, Role};
 pub use printable::{one_line, printable};
 pub use problem::{Fault, Problem};

@@ -103,3 +103,12 @@ impl ToolSpec {
         serde_json::json!({ "type": "function", "function": self })
     }
 }
+
+/// A question by which smidge has a model read some words, apart from the conversation.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SideQuestion {
+    /// `kind`, `check`, `commit`, `removal` or `ending`.
+    pub name: &'static str,
+    /// The user's words, or for `ending` the model's.
+    pub words: String,
+}

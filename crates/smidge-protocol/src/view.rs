@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{Activity, Location, Mode, Outcome, Permissions, Question, Usage, Verdict};
+use crate::{Activity, Location, Mode, Outcome, Permissions, Question, TrialResult, Usage};
 
 /// What has changed since a follower last looked.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -104,7 +104,7 @@ impl Call {
 pub struct Search {
     pub suspects: Vec<Location>,
     /// How many candidates have ended in each way.
-    pub tally: Vec<(Verdict, usize)>,
+    pub tally: Vec<(TrialResult, usize)>,
     /// Where the latest candidate was.
     pub at: Option<Location>,
     /// The number and place of the one that passed.

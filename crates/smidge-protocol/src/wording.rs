@@ -5,7 +5,7 @@ use std::fmt;
 use bytesize::ByteSize;
 
 use crate::view::{Figures, Search};
-use crate::{Activity, Event, Verdict};
+use crate::{Activity, Event, TrialResult};
 
 const MAX_ERRORS_SHOWN: usize = 3;
 
@@ -82,13 +82,13 @@ impl fmt::Display for Search {
             (None, Some(place)) => write!(f, "candidates for {place}")?,
             (None, None) => write!(f, "no candidate yet")?,
         }
-        let others = self.tally.iter().filter(|(verdict, _)| *verdict != Verdict::Passed);
+        let others = self.tally.iter().filter(|(verdict, _)| *verdict != TrialResult::Passed);
         let others: Vec<_> = others.map(|(verdict, count)| format!("{count} {verdict}")).collect();
         if others.is_empty() { Ok(()) } else { write!(f, " ({})", others.join(", ")) }
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for TrialResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Malformed => "malformed",

@@ -163,6 +163,8 @@ keys! {
     "permissions", PERMISSIONS, may_restrict => permissions: Permissions;
     "test", TEXT, needs_trust => test: String;
     "test_first", SWITCH, harmless => test_first: bool = true;
+    /// The files whose tests or checks may be changed for a pass.
+    "allow_test_changes", GLOBS, needs_trust => allow_test_changes: Vec<String> = Vec::new();
     "check", TEXT, needs_trust => check: String;
     "formatter", TEXT, needs_trust => formatter: String;
     "max_turns", POSITIVE, harmless => max_turns: usize = 20;

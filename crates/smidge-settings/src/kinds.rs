@@ -39,6 +39,11 @@ pub(crate) const FOLDERS: Kind<Vec<PathBuf>> =
     kind("a list of folders' paths in quotes", |value| {
         value.as_array()?.iter().map(FOLDER.read).collect()
     });
+pub(crate) const GLOBS: Kind<Vec<String>> =
+    kind(r#"a list of patterns for paths, such as ["tests/**"]"#, |list| {
+        let is_glob = |glob: &String| globset::Glob::new(glob).is_ok();
+        list.as_array()?.iter().map(|glob| text(glob).filter(is_glob)).collect()
+    });
 pub(crate) const FILE: Kind<PathBuf> = Kind { expected: "a file's path in quotes", ..FOLDER };
 pub(crate) const ADDRESS: Kind<String> =
     Kind { secrecy: Secrecy::Url, ..kind("an address that starts with http:// or https://", url) };

@@ -105,6 +105,17 @@ impl Settings {
         &self.repository
     }
 
+    /// Whether `allow_test_changes` covers `path`, by its whole self, its name or a folder above it.
+    pub fn lets_tests_change(&self, path: &Path) -> bool {
+        let globs = self
+            .allow_test_changes
+            .iter()
+            .map(|it| it.trim_start_matches("./").trim_end_matches('/'));
+        let mut matchers = globs.flat_map(globset::Glob::new).map(|glob| glob.compile_matcher());
+        let names = || path.ancestors().chain(path.file_name().map(Path::new));
+        matchers.any(|matcher| names().any(|name| matcher.is_match(name)))
+    }
+
     pub fn rules(&self) -> &Rules {
         &self.resolved.rules
     }

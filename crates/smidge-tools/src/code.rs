@@ -131,14 +131,14 @@ impl Tool for Find {
     fn prepare<'a>(
         &'a self,
         args: FindArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::Read("".into()), async move {
-            let found = bench.toolkit().find(&args.query, FOUND_BY_TOOL).await?;
+            let found = workbench.toolkit().find(&args.query, FOUND_BY_TOOL).await?;
             Ok(listing(
                 found.iter().map(|found| location(found).to_string()),
                 0,
-                bench.output_bytes(),
+                workbench.output_bytes(),
                 "",
             ))
         }))
@@ -160,15 +160,15 @@ impl Tool for Outline {
     fn prepare<'a>(
         &'a self,
         args: PathArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let path = bench.workspace().resolve(&args.path)?;
+        let path = workbench.workspace().resolve(&args.path)?;
         Ok(Action::new(Effect::Read(path.clone()), async move {
-            let outline = language_of(&path)?.outline(&bench.workspace().read(&path)?);
+            let outline = language_of(&path)?.outline(&workbench.workspace().read(&path)?);
             Ok(listing(
                 outline.lines().map(String::from),
                 outline.lines().count(),
-                bench.output_bytes(),
+                workbench.output_bytes(),
                 "search the file for the rest",
             ))
         }))
@@ -191,31 +191,31 @@ impl Tool for Symbol {
     fn prepare<'a>(
         &'a self,
         args: SymbolArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let within = bench.workspace().resolve(args.path.unwrap_or_default())?;
+        let within = workbench.workspace().resolve(args.path.unwrap_or_default())?;
         Ok(Action::new(Effect::Read(within.clone()), async move {
             let name = args.name.clone();
-            let mut definitions = bench
+            let mut definitions = workbench
                 .toolkit()
                 .blocking(move |workspace| lookup(workspace, &name))
                 .await
                 .definitions;
             definitions
-                .retain(|found| found.path.starts_with(&within) && !bench.hides(&found.path));
+                .retain(|found| found.path.starts_with(&within) && !workbench.hides(&found.path));
             if definitions.is_empty() {
                 return Err(undefined(&args.name));
             }
             let mut lines = Vec::new();
             for found in &definitions {
-                let (symbol, text) = (&found.symbol, bench.read_text(&found.path)?);
+                let (symbol, text) = (&found.symbol, workbench.read_text(&found.path)?);
                 lines.push(format!("{}:{}-{}", found.path.display(), symbol.line, symbol.end_line));
                 lines.extend(
                     text.lines().take(symbol.end_line).skip(symbol.line - 1).map(String::from),
                 );
             }
             let total = lines.len();
-            Ok(listing(lines, total, bench.output_bytes(), "give a path, or read by lines"))
+            Ok(listing(lines, total, workbench.output_bytes(), "give a path, or read by lines"))
         }))
     }
 }
@@ -235,15 +235,15 @@ impl Tool for References {
     fn prepare<'a>(
         &'a self,
         args: NameArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::Read("".into()), async move {
-            let mut mentions = bench
+            let mut mentions = workbench
                 .toolkit()
                 .blocking(move |workspace| lookup(workspace, &args.name))
                 .await
                 .references;
-            mentions.retain(|mention| !bench.hides(&mention.path));
+            mentions.retain(|mention| !workbench.hides(&mention.path));
             mentions.sort_by_key(|mention| !mention.is_call);
             let lines = mentions.iter().map(|mention| {
                 let how = if mention.is_call { "called" } else { "used" };
@@ -259,7 +259,12 @@ impl Tool for References {
                     mention.text
                 )
             });
-            Ok(listing(lines, mentions.len(), bench.output_bytes(), "search a folder for the rest"))
+            Ok(listing(
+                lines,
+                mentions.len(),
+                workbench.output_bytes(),
+                "search a folder for the rest",
+            ))
         }))
     }
 }
@@ -281,10 +286,10 @@ impl Tool for Replace {
     fn prepare<'a>(
         &'a self,
         args: ReplaceArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let path = bench.workspace().resolve(&args.path)?;
-        let (language, before) = (language_of(&path)?, bench.workspace().read(&path)?);
+        let path = workbench.workspace().resolve(&args.path)?;
+        let (language, before) = (language_of(&path)?, workbench.workspace().read(&path)?);
         // Of overloads, or of a type and its `impl`, the one whose header the new code repeats.
         let header = language
             .symbols(args.code.as_bytes())
@@ -320,9 +325,9 @@ impl Tool for Replace {
         };
         // The same refusals as for a whole file: no comment may stand in for the code.
         edit::overwrite(Some(&before[symbol.range.clone()]), &args.code)
-            .map_err(|refusal| bench.refuse_edit(&path, &refusal))?;
+            .map_err(|refusal| workbench.refuse_edit(&path, &refusal))?;
         let after = language.replace_symbol(&before, &symbol, &args.code);
-        Action::change(bench, Change { path, before: Some(before), after: Some(after) })
+        Action::change(workbench, Change { path, before: Some(before), after: Some(after) })
     }
 }
 
@@ -336,19 +341,19 @@ impl Tool for Check {
     fn prepare<'a>(
         &'a self,
         args: PathArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let path = bench.workspace().resolve(&args.path)?;
+        let path = workbench.workspace().resolve(&args.path)?;
         Ok(Action::new(Effect::Read(path.clone()), async move {
             language_of(&path)?;
-            let source = bench.workspace().read(&path)?;
+            let source = workbench.workspace().read(&path)?;
             if source.len() as u64 > MAX_SOURCE_BYTES {
                 return Err(ToolError::new(
                     format!("{} is too large to check", path.display()),
                     "use the language's own compiler",
                 ));
             }
-            check_syntax(bench.workspace(), &path, &source)
+            check_syntax(workbench.workspace(), &path, &source)
                 .map(|()| "No syntax errors.".into())
                 .map_err(|error| {
                     let doubt = if error.is_confirmed {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde_json::json;
 use smidge_code::{Suspect, TestReport, suspects};
 use smidge_protocol::{Event, Occupation, Permissions, Problem, ToolCall};
+use smidge_sandbox::{Command, Ending, Ran, Viewer};
+use smidge_verify::{SLOW_SUITE, TestRun};
 use smidge_workspace::history::{Author, Watch};
-use smidge_workspace::sandbox::Denial;
-use smidge_workspace::{Command, Ending, Ran, Viewer, Workspace};
 
 use crate::{Effect, ToolError, Workbench, clip_end, clip_middle, estimate, problem};
 
@@ -21,9 +21,6 @@ const LOCAL_PROGRAMS: [&str; 4] = [".venv/bin", "venv/bin", "node_modules/.bin",
 /// How much of a running command's output is shown.
 const VIEW_BYTES: usize = 4000;
 
-/// A slower suite is not run whole more often than it must be.
-pub const SLOW_SUITE: Duration = Duration::from_secs(8);
-
 /// How interpreters and build tools say that they lack the script or target that they were given.
 const NOT_FOUND: [&str; 7] = [
     ": No module named {}",
@@ -35,85 +32,31 @@ const NOT_FOUND: [&str; 7] = [
     "no such command: `{}`",
 ];
 
-/// One run of the test command.
-#[derive(Debug, Clone)]
-pub struct TestRun {
-    pub ending: Ending,
-    pub output: String,
-    pub elapsed: Duration,
-    pub report: TestReport,
-    pub denials: Vec<Denial>,
-}
-
-/// How far a failing run got. More is better.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Progress {
-    pub mended: usize,
-    /// The lines at which the tests stopped, summed.
-    pub reached: usize,
-}
-
-impl TestRun {
-    pub fn passed(&self) -> bool {
-        self.ending == Ending::Exited(0)
-    }
-
-    /// False if it was stopped, by its time limit or for its silence.
-    pub fn finished(&self) -> bool {
-        matches!(self.ending, Ending::Exited(_))
-    }
-
-    /// Whether a test fails that did not `before`. A run that stopped before any test passed says
-    /// nothing of the tests that it did not name.
-    pub fn has_broken(&self, before: &Self) -> bool {
-        before.report.counts.is_some_and(|counts| counts.passed > 0)
-            && self.report.failing.iter().any(|test| !before.report.failing.contains(test))
-    }
-
-    /// `None` if this run of `command` is no better than the one `before`.
-    pub fn progress_from(
-        &self,
-        before: &Self,
-        workspace: &Workspace,
-        command: &str,
-    ) -> Option<Progress> {
-        let passed = |run: &Self| run.report.counts.map_or(0, |counts| counts.passed);
-        let reached = |run: &Self| -> usize {
-            run.report.places_in_tests(workspace, command).iter().map(|(_, line)| line).sum()
-        };
-        let progress =
-            Progress { mended: passed(self).checked_sub(passed(before))?, reached: reached(self) };
-        let is_better =
-            progress.mended > 0 || before.finished() && progress.reached > reached(before);
-        (is_better && !self.has_broken(before)).then_some(progress)
-    }
-
-    /// The word of `command` that the run could not find, and the line that says so.
-    fn missing<'a>(&'a self, command: &'a str) -> Option<(&'a str, &'a str)> {
-        let complains_of = |word: &str, line: &str| {
-            let line = line.trim_end_matches([' ', '.']);
-            let name = word.trim_start_matches("./");
-            let says = |complaint: &str| line.contains(&complaint.replace("{}", name));
-            let by_shell = matches!(self.ending, Ending::Exited(126 | 127))
-                && line.contains("sh: ")
-                && line.contains(&format!(": {word}: "));
-            by_shell
-                || (!line.starts_with("ModuleNotFoundError")
-                    && NOT_FOUND.iter().any(|complaint| says(complaint)))
-        };
-        // Tests that really ran may say the same of their own files.
-        let has_run = self.passed()
-            || self.report.counts.is_some_and(|counts| counts.passed + counts.failed > 0);
-        let mut lines = self.output.lines().take(if has_run { 0 } else { 100 });
-        lines.find_map(|line| {
-            Some((command.split_whitespace().find(|word| complains_of(word, line))?, line))
-        })
-    }
+/// The word of `command` that the run could not find, and the line that says so.
+fn missing<'a>(run: &'a TestRun, command: &'a str) -> Option<(&'a str, &'a str)> {
+    let complains_of = |word: &str, line: &str| {
+        let line = line.trim_end_matches([' ', '.']);
+        let name = word.trim_start_matches("./");
+        let says = |complaint: &str| line.contains(&complaint.replace("{}", name));
+        let by_shell = matches!(run.ending, Ending::Exited(126 | 127))
+            && line.contains("sh: ")
+            && line.contains(&format!(": {word}: "));
+        by_shell
+            || (!line.starts_with("ModuleNotFoundError")
+                && NOT_FOUND.iter().any(|complaint| says(complaint)))
+    };
+    // Tests that really ran may say the same of their own files.
+    let has_run =
+        run.passed() || run.report.counts.is_some_and(|counts| counts.passed + counts.failed > 0);
+    let mut lines = run.output.lines().take(if has_run { 0 } else { 100 });
+    lines.find_map(|line| {
+        Some((command.split_whitespace().find(|word| complains_of(word, line))?, line))
+    })
 }
 
 /// Runs the tests any number of times under one watch, so that the files are compared only once.
 pub struct Tester<'b> {
-    bench: &'b Workbench<'b>,
+    workbench: &'b Workbench<'b>,
     command: String,
     watch: Arc<Watch>,
 }
@@ -121,13 +64,13 @@ pub struct Tester<'b> {
 impl Tester<'_> {
     /// A tester for another form of the same command.
     pub fn with_command(&self, command: String) -> Self {
-        Self { bench: self.bench, command, watch: Arc::clone(&self.watch) }
+        Self { workbench: self.workbench, command, watch: Arc::clone(&self.watch) }
     }
 
     /// Runs them without a word to the user, for a candidate.
     pub async fn try_within(&self, limit: Duration) -> Result<TestRun, Problem> {
-        let limit = limit.min(self.bench.toolkit.settings().test_timeout);
-        let ran = self.bench.run(Command::new(&self.command, limit), &self.watch).await?;
+        let limit = limit.min(self.workbench.toolkit.settings().test_timeout);
+        let ran = self.workbench.run(Command::new(&self.command, limit), &self.watch).await?;
         Ok(self.test_run(ran))
     }
 
@@ -139,24 +82,27 @@ impl Tester<'_> {
 
     /// As [`Tester::run`], for a run that is no news, or is about code that may not stay.
     pub async fn run_unannounced(&self, patience: Option<Duration>) -> Result<TestRun, Problem> {
-        let (bench, command) = (self.bench, &self.command);
+        let (workbench, command) = (self.workbench, &self.command);
         let mut reruns = 0;
         let run = loop {
-            let limit = bench.toolkit.settings().test_timeout;
-            let work = bench.run(Command { patience, ..Command::new(command, limit) }, &self.watch);
-            let mut ran = estimate::during(bench, command, work).await?;
+            let limit = workbench.toolkit.settings().test_timeout;
+            let work =
+                workbench.run(Command { patience, ..Command::new(command, limit) }, &self.watch);
+            let mut ran = estimate::during(workbench, command, work).await?;
             reruns += 1;
-            if !bench.explain_denials(&mut ran).await || reruns > MAX_RERUNS {
+            if !workbench.explain_denials(&mut ran).await || reruns > MAX_RERUNS {
                 break self.test_run(ran);
             }
         };
         // The task may be to write that very file.
-        let is_to_be_written =
-            |word: &str| word.contains('.') && bench.label.contains(word.trim_start_matches("./"));
-        if let Some((word, line)) = run.missing(command).filter(|(word, _)| !is_to_be_written(word))
+        let is_to_be_written = |word: &str| {
+            word.contains('.') && workbench.request().contains(word.trim_start_matches("./"))
+        };
+        if let Some((word, line)) =
+            missing(&run, command).filter(|(word, _)| !is_to_be_written(word))
         {
             let mut local = LOCAL_PROGRAMS.iter().map(|folder| format!("{folder}/{word}"));
-            let hint = match local.find(|it| bench.workspace().root().join(it).is_file()) {
+            let hint = match local.find(|it| workbench.workspace().root().join(it).is_file()) {
                 Some(local) => {
                     format!("the project has its own: write `{local}` in place of `{word}`")
                 }
@@ -171,7 +117,7 @@ impl Tester<'_> {
     }
 
     pub fn announce(&self, run: &TestRun) {
-        self.bench.events().send(Event::Tested {
+        self.workbench.events().send(Event::Tested {
             command: self.command.clone(),
             passed: run.passed(),
             seconds: run.elapsed.as_secs_f64(),
@@ -195,14 +141,14 @@ impl Tester<'_> {
     pub async fn suspects(&self, task: &str, run: &TestRun) -> Result<Vec<Suspect>, Problem> {
         let rank = async |report: TestReport| {
             let (task, command) = (task.to_owned(), self.command.clone());
-            self.bench
+            self.workbench
                 .toolkit
                 .blocking(move |workspace| suspects(workspace, &task, &command, &report))
                 .await
         };
         let mut report = run.report.clone();
         let mut ranked = rank(report.clone()).await;
-        if self.bench.save_buffers(ranked.iter().map(|it| it.path.clone()).collect()).await? {
+        if self.workbench.save_buffers(ranked.iter().map(|it| it.path.clone()).collect()).await? {
             ranked = rank(report.clone()).await;
         }
         let limit = Duration::from_secs(2) + run.elapsed * 5;
@@ -212,8 +158,9 @@ impl Tester<'_> {
         else {
             return Ok(ranked);
         };
-        report
-            .add_trace(&self.bench.run(Command::new(traced, limit * 2), &self.watch).await?.output);
+        report.add_trace(
+            &self.workbench.run(Command::new(traced, limit * 2), &self.watch).await?.output,
+        );
         Ok(rank(report).await)
     }
 }
@@ -222,7 +169,7 @@ impl Workbench<'_> {
     /// The test command is the user's own, so it needs no approval, but it runs the model's code.
     pub async fn tester(&self, command: &str) -> Result<Tester<'_>, Problem> {
         Ok(Tester {
-            bench: self,
+            workbench: self,
             command: command.to_owned(),
             watch: Arc::new(self.watch(Author::Test).await?),
         })

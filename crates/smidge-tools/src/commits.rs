@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use smidge_protocol::Problem;
+use smidge_verify::Baseline;
 use smidge_workspace::Change;
 
-use crate::{Baseline, CommitOrder, Condition, ToolError, Workbench};
+use crate::{CommitOrder, Condition, ToolError, Workbench};
 
 #[derive(Default)]
 pub(crate) struct Commits {

@@ -50,11 +50,11 @@ impl Tool for Read {
     fn prepare<'a>(
         &'a self,
         args: ReadArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let path = bench.workspace().resolve(&args.path)?;
+        let path = workbench.workspace().resolve(&args.path)?;
         Ok(Action::new(Effect::Read(path.clone()), async move {
-            let text = bench.read_text(&path)?;
+            let text = workbench.read_text(&path)?;
             let total = text.lines().count();
             let (start, end) =
                 (args.start.unwrap_or(1).max(1), args.end.unwrap_or(total).min(total));
@@ -77,7 +77,7 @@ impl Tool for Read {
             };
             let wanted = (1..).zip(text.lines()).take(end).skip(start - 1);
             let wanted = wanted.take(args.count.map_or(total, usize::from)).map(numbered);
-            let (mut shown, count) = take_lines(wanted, bench.output_bytes());
+            let (mut shown, count) = take_lines(wanted, workbench.output_bytes());
             let next = start + count;
             if next <= end {
                 shown += &format!(
@@ -106,13 +106,13 @@ impl Tool for Write {
     fn prepare<'a>(
         &'a self,
         args: WriteArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let path = bench.workspace().resolve(&args.path)?;
-        let before = bench.workspace().read_if_present(&path)?;
+        let path = workbench.workspace().resolve(&args.path)?;
+        let before = workbench.workspace().read_if_present(&path)?;
         let after = edit::overwrite(before.as_deref(), &args.content)
-            .map_err(|refusal| bench.refuse_edit(&path, &refusal))?;
-        Action::change(bench, Change { path, before, after: Some(after) })
+            .map_err(|refusal| workbench.refuse_edit(&path, &refusal))?;
+        Action::change(workbench, Change { path, before, after: Some(after) })
     }
 }
 
@@ -136,14 +136,14 @@ impl Tool for Edit {
     fn prepare<'a>(
         &'a self,
         args: EditArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let path = bench.workspace().resolve(&args.path)?;
-        let before = bench.workspace().read(&path)?;
+        let path = workbench.workspace().resolve(&args.path)?;
+        let before = workbench.workspace().read(&path)?;
         let replace = if args.all { edit::replace_all } else { edit::replace };
         let after = replace(&before, &args.old, &args.new)
-            .map_err(|refusal| bench.refuse_edit(&path, &refusal))?;
-        Action::change(bench, Change { path, before: Some(before), after: Some(after) })
+            .map_err(|refusal| workbench.refuse_edit(&path, &refusal))?;
+        Action::change(workbench, Change { path, before: Some(before), after: Some(after) })
     }
 }
 
@@ -165,18 +165,23 @@ impl Tool for List {
     fn prepare<'a>(
         &'a self,
         args: ListArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let start = bench.workspace().resolve(args.path.unwrap_or_default())?;
+        let start = workbench.workspace().resolve(args.path.unwrap_or_default())?;
         Ok(Action::new(Effect::Read(start.clone()), async move {
             let glob = args.glob.filter(|glob| !glob.is_empty());
-            let paths = bench
+            let paths = workbench
                 .toolkit()
                 .blocking(move |workspace| grep::list(workspace, &start, glob.as_deref()))
                 .await?;
             let total = paths.len();
             let paths = paths.into_iter().take(args.limit.unwrap_or(total));
-            Ok(listing(paths, total, bench.output_bytes(), "list a subfolder, or narrow the glob"))
+            Ok(listing(
+                paths,
+                total,
+                workbench.output_bytes(),
+                "list a subfolder, or narrow the glob",
+            ))
         }))
     }
 }

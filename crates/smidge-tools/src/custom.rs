@@ -106,11 +106,14 @@ fn is_required(parameter: &Parameter) -> bool {
 }
 
 impl AnyTool for CustomTool {
-    fn prepare<'a>(&'a self, args: &Value, bench: &'a Workbench) -> Prepared<Action<'a>> {
+    fn prepare<'a>(&'a self, args: &Value, workbench: &'a Workbench) -> Prepared<Action<'a>> {
         let words: Vec<_> = arguments(self, args)?.iter().map(|word| quoted(word)).collect();
         let line = words.join(" ");
         // As with a line for a lasting shell, the rules for `shell` hold beside the tool's own.
-        Ok(Ok(Action::new(Effect::Typed(line.clone()), async move { bench.run_line(&line).await })))
+        Ok(Ok(Action::new(
+            Effect::Typed(line.clone()),
+            async move { workbench.run_line(&line).await },
+        )))
     }
 }
 
@@ -194,18 +197,18 @@ impl Toolset for Custom {
         self.names.iter().any(|name| is_told_to_use(request, name))
     }
 
-    async fn notes(&self, _: &str, bench: &Workbench<'_>) -> String {
-        let specs = bench.toolkit().registry().in_toolset(TOOLSET);
+    async fn notes(&self, _: &str, workbench: &Workbench<'_>) -> String {
+        let specs = workbench.toolkit().registry().in_toolset(TOOLSET);
         let notes = |spec: &ToolSpec| -> Vec<_> {
             crate::parameter_notes(spec).map(|note| format!("{}'s {note}\n", spec.name)).collect()
         };
         specs.flat_map(notes).collect()
     }
 
-    async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        let mut specs = bench.toolkit().registry().in_toolset(TOOLSET);
-        let spec = specs.find(|spec| is_told_to_use(bench.request(), &spec.name))?;
-        Some(bench.fill_in_and_call(spec).await)
+    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
+        let mut specs = workbench.toolkit().registry().in_toolset(TOOLSET);
+        let spec = specs.find(|spec| is_told_to_use(workbench.request(), &spec.name))?;
+        Some(workbench.fill_in_and_call(spec).await)
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) fn no_sub_agents() -> Problem {
 
 /// The parent's workbench, as its sub-agents have it: for reading, through the same gate.
 pub struct Reader<'b> {
-    bench: &'b Workbench<'b>,
+    workbench: &'b Workbench<'b>,
     /// What a sub-agent reads, the parent has not seen. So these are put back at the end.
     parents: (Seen, usize),
     /// A call may ask the user, who gets one question at a time.
@@ -37,18 +37,18 @@ pub struct Reader<'b> {
 }
 
 impl<'b> Reader<'b> {
-    fn new(bench: &'b Workbench<'b>) -> Self {
-        let parents = (bench.seen.lock().unwrap().clone(), bench.output_bytes());
-        Self { bench, parents, turn: tokio::sync::Mutex::default() }
+    fn new(workbench: &'b Workbench<'b>) -> Self {
+        let parents = (workbench.seen.lock().unwrap().clone(), workbench.output_bytes());
+        Self { workbench, parents, turn: tokio::sync::Mutex::default() }
     }
 
     /// For smidge's own steps. A model's calls go through [`Reader::call`].
-    pub fn bench(&self) -> &'b Workbench<'b> {
-        self.bench
+    pub fn workbench(&self) -> &'b Workbench<'b> {
+        self.workbench
     }
 
     pub fn tools(&self) -> Vec<ToolSpec> {
-        let all = self.bench.toolkit.registry.all();
+        let all = self.workbench.toolkit.registry.all();
         READING_TOOLS
             .iter()
             .filter_map(|name| all.iter().find(|it| it.name == *name))
@@ -58,26 +58,29 @@ impl<'b> Reader<'b> {
 
     /// The call's result in about `max_bytes`, or why it has none.
     pub async fn call(&self, call: ToolCall, max_bytes: usize) -> String {
-        let bench = self.bench;
+        let workbench = self.workbench;
         // A program may have put a tool of its own in the place of one of these.
         let only_reads = READING_TOOLS.contains(&call.tool.as_str())
-            && (bench.toolkit.registry.prepare(&call, bench))
+            && (workbench.toolkit.registry.prepare(&call, workbench))
                 .map_or(true, |action| matches!(action.effect, Effect::Read(_)));
         if !only_reads {
             let hint = format!("use {}, or answer", READING_TOOLS.join(", "));
             return ToolError::new("not allowed: a sub-agent can only read", hint).0;
         }
         let _turn = self.turn.lock().await;
-        bench.limit_output(max_bytes);
-        bench.call(ToolCall { id: format!("sub-{}", bench.next_call_id()), ..call }).await.text
+        workbench.limit_output(max_bytes);
+        workbench
+            .call(ToolCall { id: format!("sub-{}", workbench.next_call_id()), ..call })
+            .await
+            .text
     }
 }
 
 impl Drop for Reader<'_> {
     fn drop(&mut self) {
         let (seen, output_bytes) = std::mem::take(&mut self.parents);
-        *self.bench.seen.lock().unwrap() = seen;
-        self.bench.limit_output(output_bytes);
+        *self.workbench.seen.lock().unwrap() = seen;
+        self.workbench.limit_output(output_bytes);
     }
 }
 
@@ -96,9 +99,9 @@ impl Tool for Delegate {
     fn prepare<'a>(
         &'a self,
         DelegateArgs { questions }: DelegateArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let questions: Vec<_> = questions.iter().map(|it| bench.redact(it.trim())).collect();
+        let questions: Vec<_> = questions.iter().map(|it| workbench.redact(it.trim())).collect();
         if !(1..=MAX_QUESTIONS).contains(&questions.len())
             || questions.iter().any(|it| !(1..=MAX_QUESTION_BYTES).contains(&it.len()))
         {
@@ -108,18 +111,18 @@ impl Tool for Delegate {
             ));
         }
         Ok(Action::new(Effect::Read("".into()), async move {
-            let host = bench.toolkit.host.as_ref().ok_or_else(no_sub_agents)?;
-            let (answers, usage) = host.investigate(&questions, &Reader::new(bench)).await?;
-            *bench.host_usage.lock().unwrap() += usage;
+            let host = workbench.toolkit.host.as_ref().ok_or_else(no_sub_agents)?;
+            let (answers, usage) = host.investigate(&questions, &Reader::new(workbench)).await?;
+            *workbench.host_usage.lock().unwrap() += usage;
             if let Some(Err(problem)) =
                 answers.first().filter(|_| answers.iter().all(Result::is_err))
             {
                 return Err(problem.clone().into());
             }
-            let share = (bench.output_bytes() / questions.len()).min(MAX_ANSWER_BYTES);
+            let share = (workbench.output_bytes() / questions.len()).min(MAX_ANSWER_BYTES);
             let part = |(question, answer): (&String, Result<String, Problem>)| {
                 let answer = answer.unwrap_or_else(|it| format!("No answer: {}.", it.cause));
-                let answer = cut(&bench.redact(&answer), share, |_| String::new());
+                let answer = cut(&workbench.redact(&answer), share, |_| String::new());
                 format!("Q: {:.100}\nA: {answer}", question.lines().next().unwrap_or_default())
             };
             Ok(questions.iter().zip(answers).map(part).collect::<Vec<_>>().join("\n\n"))
@@ -137,16 +140,16 @@ impl Toolset for Delegate {
         names_sub_agents(request)
     }
 
-    async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
+    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
         let sentences = regex!(r"(?m)\pL.*?([.!?:](\s|$)|$)")
-            .find_iter(bench.request())
+            .find_iter(workbench.request())
             .map(|it| it.as_str().trim());
         let questions: Vec<_> =
             sentences.filter(|it| it.ends_with('?') && !names_sub_agents(it)).collect();
         if questions.is_empty() {
             return None;
         }
-        Some(bench.try_call(Self::NAME, json!({ "questions": questions })).await)
+        Some(workbench.try_call(Self::NAME, json!({ "questions": questions })).await)
     }
 }
 

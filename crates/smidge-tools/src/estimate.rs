@@ -4,7 +4,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use smidge_protocol::{Activity, Problem};
-use smidge_workspace::{Ending, Ran};
+use smidge_sandbox::{Ending, Ran};
 
 use crate::Workbench;
 use crate::seen::digest;
@@ -12,19 +12,19 @@ use crate::seen::digest;
 const WORTH_ESTIMATING: Duration = Duration::from_secs(5);
 
 pub(crate) async fn during(
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
     command: &str,
     run: impl Future<Output = Result<Ran, Problem>>,
 ) -> Result<Ran, Problem> {
     let name = format!("test-time-{:x}", digest(command.as_bytes()));
-    let record = bench.workspace().state_dir().join(name);
+    let record = workbench.workspace().state_dir().join(name);
     let expected = fs::read_to_string(&record).ok().and_then(|seconds| seconds.parse().ok());
     let began = Instant::now();
     let mut run = std::pin::pin!(run);
     let ran = loop {
         let seconds = began.elapsed().as_secs();
         let total = expected.filter(|&expected| seconds < expected).unwrap_or(0);
-        bench.events().progress(Activity::Testing, command, seconds, total);
+        workbench.events().progress(Activity::Testing, command, seconds, total);
         if let Ok(ran) = tokio::time::timeout(Duration::from_secs(1), &mut run).await {
             break ran?;
         }

@@ -5,8 +5,9 @@ use std::path::Path;
 use smidge_code::project::{Formatter, formatted_where_changed};
 use smidge_code::{Language, is_hand_written};
 use smidge_protocol::{Event, Problem};
+use smidge_sandbox::Command;
 use smidge_workspace::history::{Author, Watch};
-use smidge_workspace::{Change, Command, edit};
+use smidge_workspace::{Change, edit};
 
 use crate::checks::NONE;
 use crate::seen::digest;

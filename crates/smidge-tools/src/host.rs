@@ -1,7 +1,7 @@
 //! How a tool has a model write something, without knowing of models.
 
 use async_trait::async_trait;
-use smidge_protocol::{Events, Image, Problem, Usage};
+use smidge_protocol::{Image, Message, Problem, SideQuestion, Usage};
 
 use crate::delegate::no_sub_agents;
 use crate::{Reader, Workbench};
@@ -16,6 +16,8 @@ const LINE_TOKENS: usize = 40;
 #[derive(Debug, Clone, Default)]
 pub struct NarrowQuestion {
     pub text: String,
+    /// The messages that come before it.
+    pub earlier: Vec<Message>,
     /// What it is about. Then the `vision` role answers.
     pub image: Option<Image>,
     /// How the reply begins. It is part of what comes back.
@@ -27,6 +29,8 @@ pub struct NarrowQuestion {
     pub max_tokens: usize,
     /// `None` asks for the likeliest reply.
     pub temperature: Option<f32>,
+    /// Which side question it is, if any. Then the `fast` role may answer.
+    pub side: Option<SideQuestion>,
 }
 
 impl NarrowQuestion {
@@ -42,7 +46,7 @@ pub trait Host: Send + Sync {
     async fn ask(
         &self,
         question: NarrowQuestion,
-        events: &Events,
+        workbench: &Workbench<'_>,
     ) -> Result<(String, Usage), Problem>;
 
     /// Has a sub-agent answer each of `questions`. Returns the answers in order, and what they cost.
@@ -60,7 +64,7 @@ impl Workbench<'_> {
     pub async fn ask(&self, question: NarrowQuestion) -> Result<String, Problem> {
         let Some(host) = &self.toolkit.host else { return Ok(String::new()) };
         let question = NarrowQuestion { text: self.redact(&question.text), ..question };
-        let (reply, usage) = host.ask(question, self.events()).await?;
+        let (reply, usage) = host.ask(question, self).await?;
         *self.host_usage.lock().unwrap() += usage;
         Ok(reply)
     }

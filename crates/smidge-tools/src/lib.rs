@@ -5,6 +5,7 @@
 //! [`Effect`], the gate allows or refuses that, and only then does the call run.
 
 mod aside;
+mod brief;
 mod buffers;
 mod checks;
 mod clip;
@@ -18,7 +19,6 @@ mod estimate;
 mod filling;
 mod formatting;
 mod gate;
-mod honesty;
 mod host;
 mod lasting;
 mod memory;
@@ -44,18 +44,18 @@ mod undoing;
 mod watching;
 mod workbench;
 
+pub use brief::Intent;
 pub use buffers::Editor;
 pub use checks::list_errors;
 pub use clip::{clip_end, clip_middle, listing, take_lines};
 pub use code::{CODE_TOOLSET, Embedder, location};
-pub use commands::{Progress, SLOW_SUITE, TestRun, Tester};
+pub use commands::Tester;
 pub use delegate::{AGENTS_TOOLSET, MAX_QUESTIONS, Reader};
 pub use filling::is_told_to_use;
 pub use gate::{Approver, BEYOND_UNDO, Proposal};
-pub use honesty::{Baseline, adds_exit};
 pub use host::{Host, IMAGE_ASK, IMAGES_TOOLSET, NarrowQuestion};
 pub use memory::{Entry, Kind, MEMORY_TOOLSET, Memory, MemoryOrder, Scope};
-pub use new_test::{FailingTest, Flaw, alters_tests};
+pub use new_test::{FailingTest, Flaw};
 pub use orders::{
     BranchOrder, CommitOrder, Condition, GIT_TOOLSET, opens_with_git_order, orders_more_of_git,
 };

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
+use smidge_code::breakage;
 use smidge_code::new_test::{NewTest, Reason};
-use smidge_code::{breakage, focused_command, tampering};
 use smidge_protocol::{Event, Location, Problem};
+use smidge_verify::{Baseline, TestRun};
 use smidge_workspace::Change;
 
-use crate::{Baseline, SLOW_SUITE, TestRun, Workbench};
+use crate::Workbench;
 
-/// A suite that is quicker than this is run whole for each new test, which needs no guess at its runner.
-const QUICK_SUITE: Duration = Duration::from_secs(1);
 /// What a new test may take on top of the suite's own time. It may loop for ever.
 const SPARE_TIME: Duration = Duration::from_secs(5);
 const FAILURE_BYTES: usize = 400;
@@ -51,34 +50,6 @@ impl FailingTest {
             code: self.test.code.clone(),
             failure: self.failure.clone(),
         }
-    }
-}
-
-impl Baseline {
-    /// A command in which only the new `tests` can fail, if there is one.
-    pub fn command_for(&self, tests: &[NewTest]) -> Option<String> {
-        let ids: Vec<_> = tests.iter().map(|test| test.id(&self.command)).collect();
-        let whole = self.run.passed().then(|| self.command.clone());
-        let quick = whole.clone().filter(|_| self.run.elapsed < QUICK_SUITE);
-        quick.or_else(|| focused_command(&self.command, &ids)).or(whole)
-    }
-
-    /// Whether the whole suite can decide on a new test's fix. If not, it is a separate guard.
-    pub fn can_decide(&self) -> bool {
-        self.run.passed() && self.run.elapsed < SLOW_SUITE
-    }
-
-    /// Whether all that passed in this suite still does in `run`.
-    pub fn holds_in(&self, run: &TestRun) -> bool {
-        let (before, now) = (&self.run.report, &run.report);
-        let is_no_worse = before
-            .counts
-            .zip(now.counts)
-            .is_some_and(|(old, new)| new.passed >= old.passed && new.failed <= old.failed);
-        run.passed()
-            || !self.run.passed()
-                && is_no_worse
-                && now.failing.iter().all(|test| before.failing.contains(test))
     }
 }
 
@@ -142,9 +113,4 @@ impl Workbench<'_> {
         });
         Ok(own.map(|error| error.to_string()))
     }
-}
-
-/// Whether `change` alters, removes or switches off any test that its file had. No request excuses that.
-pub fn alters_tests(change: &Change) -> bool {
-    tampering("", "", std::slice::from_ref(change)).is_some()
 }

@@ -24,6 +24,10 @@ impl Workbench<'_> {
         self.toolkit.shell.set_read_only(access != Access::Usual);
     }
 
+    pub fn access(&self) -> Access {
+        self.toolkit.gate.access()
+    }
+
     pub fn may_write(&self) -> bool {
         self.toolkit.gate.permissions() != smidge_protocol::Permissions::ReadOnly
     }

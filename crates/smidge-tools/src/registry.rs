@@ -28,7 +28,7 @@ pub trait ToolSource: Send + Sync + 'static {
     fn prepare<'a>(
         &'a self,
         call: &ToolCall,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError>;
 }
 
@@ -36,12 +36,12 @@ pub trait ToolSource: Send + Sync + 'static {
 pub(crate) type Prepared<T> = serde_json::Result<Result<T, ToolError>>;
 
 pub(crate) trait AnyTool: Send + Sync {
-    fn prepare<'a>(&'a self, args: &Value, bench: &'a Workbench) -> Prepared<Action<'a>>;
+    fn prepare<'a>(&'a self, args: &Value, workbench: &'a Workbench) -> Prepared<Action<'a>>;
 }
 
 impl<T: Tool> AnyTool for T {
-    fn prepare<'a>(&'a self, args: &Value, bench: &'a Workbench) -> Prepared<Action<'a>> {
-        Ok(Tool::prepare(self, serde::Deserialize::deserialize(args)?, bench))
+    fn prepare<'a>(&'a self, args: &Value, workbench: &'a Workbench) -> Prepared<Action<'a>> {
+        Ok(Tool::prepare(self, serde::Deserialize::deserialize(args)?, workbench))
     }
 }
 
@@ -191,19 +191,22 @@ impl Registry {
     }
 
     /// What the settings lack for the request to reach the toolset that it is meant for.
-    pub fn lack(&self, bench: &Workbench<'_>) -> Option<Lack> {
-        self.sets.values().filter(|_| bench.wanted().is_empty()).find_map(|set| set.lack(bench))
+    pub fn lack(&self, workbench: &Workbench<'_>) -> Option<Lack> {
+        self.sets
+            .values()
+            .filter(|_| workbench.wanted().is_empty())
+            .find_map(|set| set.lack(workbench))
     }
 
     /// A toolset's tools, a line each, for a model that will call them through `use`.
-    pub async fn describe(&self, toolset: &str, bench: &Workbench<'_>) -> String {
+    pub async fn describe(&self, toolset: &str, workbench: &Workbench<'_>) -> String {
         let lines: Vec<_> = self
             .in_toolset(toolset)
             .map(|spec| format!("{}: {}", signature(spec), spec.description))
             .collect();
         let mut text = format!("Call these with {USE}(tool, args):\n{}\n", lines.join("\n"));
         if let Some(set) = self.sets.get(toolset) {
-            text += &set.notes(bench.request(), bench).await;
+            text += &set.notes(workbench.request(), workbench).await;
         }
         text.trim_end().to_owned()
     }
@@ -222,7 +225,7 @@ impl Registry {
     pub(crate) fn prepare<'a>(
         &'a self,
         call: &ToolCall,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let wanted = if call.tool == USE {
             call.args["tool"].as_str().unwrap_or_default()
@@ -231,15 +234,15 @@ impl Registry {
         };
         if call.tool == USE && self.in_toolset(wanted).next().is_some() {
             let toolset = wanted.to_owned();
-            let description = async move { Ok(self.describe(&toolset, bench).await) };
+            let description = async move { Ok(self.describe(&toolset, workbench).await) };
             return Ok(Action::new(crate::Effect::None, description));
         }
         if let Some(tool) = self.pack().and_then(|pack| pack.tool(wanted)) {
-            checked(&tool.spec(), call, || tool.prepare(&call.args, self, bench))
+            checked(&tool.spec(), call, || tool.prepare(&call.args, self, workbench))
         } else if let Some(Registered { spec, tool, .. }) = self.find(wanted) {
-            checked(spec, call, || tool.prepare(&call.args, bench))
+            checked(spec, call, || tool.prepare(&call.args, workbench))
         } else if let Some(source) = self.sources.iter().find(|source| source.has(wanted)) {
-            source.prepare(call, bench)
+            source.prepare(call, workbench)
         } else {
             let extra = self.tools.iter().filter(|known| known.toolset != CORE_TOOLSET);
             let specs = self.core().into_iter().chain(extra.map(|known| known.spec.clone()));
@@ -258,12 +261,12 @@ impl Registry {
         &'a self,
         tool: &str,
         args: &Value,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Prepared<Action<'a>> {
         self.find(tool)
             .expect("built-in tools are replaced, never removed")
             .tool
-            .prepare(args, bench)
+            .prepare(args, workbench)
     }
 
     /// Every tool that is known, offered or not.

@@ -54,9 +54,9 @@ impl Tool for Search {
     fn prepare<'a>(
         &'a self,
         SearchArgs { pattern, path, extra }: SearchArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let start = bench.workspace().resolve(path.unwrap_or_default())?;
+        let start = workbench.workspace().resolve(path.unwrap_or_default())?;
         let Extra { glob, file_type, ignore_case, before, after, around, show, skip, limit } =
             extra;
         let [before, after] = [before, after].map(|lines| match show {
@@ -68,12 +68,13 @@ impl Tool for Search {
             let most = MAX_HITS.saturating_add(skip);
             let search =
                 move |workspace: &_| grep::search_with(workspace, &pattern, &start, most, &options);
-            let (lines, total) = shown(bench.toolkit().blocking(search).await?, show, bench);
+            let (lines, total) =
+                shown(workbench.toolkit().blocking(search).await?, show, workbench);
             let lines = lines.into_iter().skip(skip).take(if limit == 0 { total } else { limit });
             Ok(listing(
-                lines.map(|line| bench.redact(&line)),
+                lines.map(|line| workbench.redact(&line)),
                 total.saturating_sub(skip),
-                bench.output_bytes(),
+                workbench.output_bytes(),
                 "narrow the pattern or the path",
             ))
         }))
@@ -81,16 +82,21 @@ impl Tool for Search {
 }
 
 /// The first lines of the answer, and how many there are in all.
-fn shown(Hits { hits, total, files }: Hits, show: Show, bench: &Workbench) -> (Vec<String>, usize) {
+fn shown(
+    Hits { hits, total, files }: Hits,
+    show: Show,
+    workbench: &Workbench,
+) -> (Vec<String>, usize) {
     if show == Show::Content {
-        let (hidden, hits): (Vec<_>, Vec<_>) = hits.iter().partition(|hit| bench.hides(&hit.path));
+        let (hidden, hits): (Vec<_>, Vec<_>) =
+            hits.iter().partition(|hit| workbench.hides(&hit.path));
         let line = |Hit { path, line, text, is_context }: &Hit| {
             let mark = if *is_context { '-' } else { ':' };
             format!("{}{mark}{line}{mark} {text}", path.display())
         };
         return (hits.into_iter().map(line).collect(), total - hidden.len());
     }
-    let files = files.iter().filter(|(path, _)| !bench.hides(path));
+    let files = files.iter().filter(|(path, _)| !workbench.hides(path));
     let lines: Vec<_> = (files.map(|(path, count)| match show {
         Show::Count => format!("{}:{count}", path.display()),
         _ => path.display().to_string(),

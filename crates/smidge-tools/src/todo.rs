@@ -84,11 +84,11 @@ impl Tool for Todo {
     fn prepare<'a>(
         &'a self,
         args: TodoArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let mut steps = match args.steps {
             Some(lines) => lines.iter().filter_map(|line| step(line)).collect(),
-            None => bench.todo(),
+            None => workbench.todo(),
         };
         let count = steps.len();
         if count > MAX_STEPS {
@@ -106,7 +106,7 @@ impl Tool for Todo {
             };
             steps.get_mut(number.wrapping_sub(1)).ok_or_else(missing)?.done = true;
         }
-        Ok(Action::new(Effect::None, async move { Ok(bench.set_todo(steps).to_string()) }))
+        Ok(Action::new(Effect::None, async move { Ok(workbench.set_todo(steps).to_string()) }))
     }
 }
 

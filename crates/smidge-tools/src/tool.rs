@@ -20,7 +20,7 @@ pub trait Tool: Send + Sync + 'static {
     fn prepare<'a>(
         &'a self,
         args: Self::Args,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError>;
 }
 
@@ -56,8 +56,8 @@ pub enum Effect {
     Remote {
         host: String,
         command: String,
-        /// The user ordered exactly this.
-        is_ordered: bool,
+        /// The user wrote the call, with no model in between.
+        is_direct: bool,
     },
     /// It acts where neither the sandbox nor undo reaches. The text tells the user how.
     Outside(String),
@@ -97,14 +97,14 @@ impl<'a> Action<'a> {
     }
 
     /// Changes one file, undoably, unless that would break its syntax or lose a newer version.
-    pub fn change(bench: &'a Workbench, change: Change) -> Result<Self, ToolError> {
-        bench.vet(&change)?;
+    pub fn change(workbench: &'a Workbench, change: Change) -> Result<Self, ToolError> {
+        workbench.vet(&change)?;
         Ok(Self::new(Effect::Change(vec![change.clone()]), async move {
             if change.before == change.after {
                 return Ok("No change: the file already has this content.".into());
             }
             let summary = summary(&change);
-            bench.apply(vec![change])?;
+            workbench.apply(vec![change])?;
             Ok(summary)
         }))
     }

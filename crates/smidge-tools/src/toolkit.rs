@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
 use smidge_protocol::{Events, Permissions, Problem};
+use smidge_sandbox::{Level, Policy, Shell, Tier};
 use smidge_settings::{
     Action, Home, Listed, MCP_PREFIX, Origin, Rule, SandboxTier, Settings, Sources,
 };
 use smidge_workspace::history::{History, Limits};
-use smidge_workspace::sandbox::{Level, Policy, Tier};
 use smidge_workspace::secrets::Redactor;
-use smidge_workspace::{Lock, Shell, Trial, Workspace};
+use smidge_workspace::{Lock, Trial, Workspace};
 
 use crate::buffers::Buffers;
 use crate::commands::SEARCH_TOOL;
@@ -220,9 +220,9 @@ impl Toolkit {
 
     /// Starts one request of the user's, which undo takes back as a whole. `session_id` may be empty.
     pub async fn begin(&self, label: &str, session_id: &str) -> Result<Workbench<'_>, Problem> {
-        let bench = Workbench::begin(self, label, session_id).await?;
-        self.shells().cover(&bench).await?;
-        Ok(bench)
+        let workbench = Workbench::begin(self, label, session_id).await?;
+        self.shells().cover(&workbench).await?;
+        Ok(workbench)
     }
 
     /// A rule for a misspelt tool would forbid nothing.

@@ -15,6 +15,7 @@ use smidge_workspace::history::Checkpoint;
 use smidge_workspace::secrets::is_secret;
 use smidge_workspace::{Change, Lock, Moves, Workspace, edit};
 
+use crate::brief::Brief;
 use crate::checks::Checks;
 use crate::commits::Commits;
 use crate::gate::Refusals;
@@ -35,7 +36,7 @@ pub struct ToolOutput {
 pub struct Workbench<'t> {
     pub(crate) toolkit: &'t Toolkit,
     pub(crate) refusals: Refusals,
-    pub(crate) label: String,
+    pub(crate) brief: Brief,
     pub(crate) checks: Mutex<Checks>,
     pub(crate) began: Instant,
     pub(crate) host_usage: Mutex<Usage>,
@@ -46,7 +47,8 @@ pub struct Workbench<'t> {
     checkpoint: OnceLock<Arc<Checkpoint>>,
     secrets_learned: OnceLock<()>,
     output_bytes: AtomicUsize,
-    acted: AtomicBool,
+    actions: AtomicUsize,
+    ends_refused: AtomicBool,
     pub(crate) commits: Mutex<Commits>,
     pub(crate) is_provisional: AtomicBool,
     wanted: OnceLock<Vec<&'static str>>,
@@ -90,7 +92,7 @@ impl<'t> Workbench<'t> {
         Ok(Self {
             toolkit,
             refusals,
-            label: label.to_owned(),
+            brief: Brief::new(label),
             checks: Mutex::default(),
             began: Instant::now(),
             host_usage: Mutex::default(),
@@ -99,7 +101,8 @@ impl<'t> Workbench<'t> {
             checkpoint: OnceLock::new(),
             secrets_learned: OnceLock::new(),
             output_bytes: DEFAULT_OUTPUT_BYTES.into(),
-            acted: false.into(),
+            actions: 0.into(),
+            ends_refused: false.into(),
             commits: Mutex::default(),
             is_provisional: false.into(),
             wanted: OnceLock::new(),
@@ -156,8 +159,13 @@ impl<'t> Workbench<'t> {
         let renamed = self.toolkit.registry.pack().and_then(|pack| pack.renamed(call));
         self.take_buffer_for(renamed.as_ref().unwrap_or(call)).await?;
         let Action { effect, work, stands_for } = self.toolkit.registry.prepare(call, self)?;
-        self.permit(stands_for.as_ref().unwrap_or(call), &effect).await?;
-        self.acted.fetch_or(!matches!(effect, Effect::Read(_)), Ordering::Relaxed);
+        let permitted = self.permit(stands_for.as_ref().unwrap_or(call), &effect).await;
+        if !matches!(effect, Effect::Read(_) | Effect::None) {
+            self.ends_refused.store(permitted.is_err(), Ordering::Relaxed);
+        }
+        permitted?;
+        let may_change = !matches!(effect, Effect::Read(_) | Effect::Git(_));
+        self.actions.fetch_add(may_change.into(), Ordering::Relaxed);
         match (work, effect) {
             (Some(work), _) => work.await,
             (None, Effect::Command(line)) => self.run_line(&line).await,
@@ -214,14 +222,19 @@ impl<'t> Workbench<'t> {
         *self.step.lock().unwrap() = (iteration, thought);
     }
 
-    /// Whether a call has done more than read since this was last asked, or a shell may have.
-    pub fn take_acted(&self) -> bool {
-        self.acted.swap(false, Ordering::Relaxed) || !self.toolkit.shells().is_empty()
+    /// A number that stays the same for as long as nothing can have changed what a check would find.
+    pub fn revision(&self) -> usize {
+        self.actions.fetch_add(usize::from(!self.toolkit.shells().is_empty()), Ordering::Relaxed)
     }
 
-    /// The user's own words, without what was attached to them.
-    pub fn request(&self) -> &str {
-        &self.label
+    /// Whether a call has been refused, and none has done more than read since.
+    pub fn ends_refused(&self) -> bool {
+        self.ends_refused.load(Ordering::Relaxed)
+    }
+
+    /// Puts a change to the user that needs their leave. The error has their reason.
+    pub async fn ask_leave(&self, title: String, diff: String) -> Result<(), ToolError> {
+        self.toolkit.gate.permit_once(title, diff, &self.refusals).await
     }
 
     pub fn toolkit(&self) -> &'t Toolkit {
@@ -357,7 +370,7 @@ impl<'t> Workbench<'t> {
                 drop(self.fatal.set(Problem::task(error, error.hint())));
             }
         })?;
-        self.acted.store(true, Ordering::Relaxed);
+        self.actions.fetch_add(1, Ordering::Relaxed);
         self.events().send(Event::Changed { files: self.file_changes(&changes) });
         let mut seen = self.seen.lock().unwrap();
         for Change { path, after, .. } in &changes {
@@ -378,7 +391,7 @@ impl<'t> Workbench<'t> {
     /// The request's checkpoint. The first call starts its snapshot in the background.
     pub fn checkpoint(&self) -> &Arc<Checkpoint> {
         self.checkpoint.get_or_init(|| {
-            Arc::new(self.toolkit.history.begin(self.redact(&self.label), &self.session_id))
+            Arc::new(self.toolkit.history.begin(self.redact(self.request()), &self.session_id))
         })
     }
 

@@ -18,16 +18,16 @@ pub(crate) fn opening(source: &str) -> Regex {
 }
 
 /// `task` for the model, with any text that came with the request.
-pub(crate) fn with_attachment(task: &str, bench: &Workbench<'_>) -> String {
-    bench.attachment().map_or_else(|| task.to_owned(), |text| format!("{task}\n\n{text}"))
+pub(crate) fn with_attachment(task: &str, workbench: &Workbench<'_>) -> String {
+    workbench.attachment().map_or_else(|| task.to_owned(), |text| format!("{task}\n\n{text}"))
 }
 
 /// The code that the model writes in answer to a [`code_question`].
 pub(crate) async fn write_code(
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
     question: NarrowQuestion,
 ) -> Result<String, ToolError> {
-    let reply = bench.ask(question).await?;
+    let reply = workbench.ask(question).await?;
     let code = code_in(&reply).map(String::from);
     code.ok_or_else(|| ToolError::new("the model wrote no code", "give it yourself, in backquotes"))
 }

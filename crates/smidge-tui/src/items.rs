@@ -171,6 +171,7 @@ fn plan(steps: &[Step]) -> Vec<Passage> {
 fn verdict(outcome: &Outcome, figures: &Figures) -> Passage {
     let (marker, word): (Span, _) = match outcome.stop {
         Stop::Cancelled => ("■ ".yellow(), "stopped"),
+        Stop::Asked => ("■ ".cyan(), "needs your answer"),
         Stop::Planned => ("■ ".cyan(), "planned"),
         _ if outcome.success && outcome.verified => ("✓ ".green(), "verified"),
         _ if outcome.success => ("✓ ".green(), "done"),

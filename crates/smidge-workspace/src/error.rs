@@ -61,7 +61,7 @@ pub(crate) fn is_lack_of_space(error: &io::Error) -> bool {
 }
 
 /// Names the path in an I/O error.
-pub(crate) trait At<T> {
+pub trait At<T> {
     fn at(self, path: &Path) -> Result<T>;
 }
 

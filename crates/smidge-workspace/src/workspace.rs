@@ -219,12 +219,12 @@ impl Workspace {
 }
 
 /// Locks even after a panic elsewhere, so that files are still put back while it unwinds.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What the folders that are kept for the workspace at a canonical `root` are called.
-pub(crate) fn folder_name(root: &Path) -> String {
+pub fn folder_name(root: &Path) -> String {
     hex_digest(root.as_os_str().as_encoded_bytes())[..16].to_owned()
 }
 

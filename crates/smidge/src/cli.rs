@@ -29,6 +29,9 @@ pub(crate) struct Cli {
     /// The command that must pass for the task to be done
     #[arg(long, value_name = "CMD", value_parser = not_blank)]
     pub test: Option<String>,
+    /// Let a pass rest on changes to failing tests, or on a check that is switched off; with GLOB, only in those files
+    #[arg(long, value_name = "GLOB", num_args = 0..=1, require_equals = true, default_missing_value = "**")]
+    allow_test_changes: Option<Vec<String>>,
     /// Make a plan first, and change nothing until it is accepted
     #[arg(long)]
     pub plan: bool,
@@ -277,6 +280,7 @@ impl Cli {
             pack: options.pack.clone(),
             permissions: options.permissions,
             test: self.test.clone(),
+            allow_test_changes: self.allow_test_changes.clone(),
             max_turns: options.max_turns,
             attempts: options.attempts,
             time_limit: options.time_limit,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use smidge_protocol::view::Figures;
-use smidge_protocol::{Activity, Event, Verdict};
+use smidge_protocol::{Activity, Event, TrialResult};
 use smidge_tools::Pack;
 
 use crate::output::{eprint, printable};
@@ -55,7 +55,7 @@ impl Progress {
                 *done,
                 *total,
             ),
-            Event::Started { model, host, mode, window } => {
+            Event::Started { model, host, mode, window, .. } => {
                 let place = host
                     .as_ref()
                     .map(|host| format!(" (off this machine, at {host})"))
@@ -100,10 +100,10 @@ impl Progress {
             Event::Candidate { number, target, verdict } => {
                 self.candidates = *number;
                 match verdict {
-                    Verdict::Passed => {
+                    TrialResult::Passed => {
                         self.line(&format!("candidate {number} for {target} passes"))
                     }
-                    Verdict::Improved => self.line(&format!(
+                    TrialResult::Improved => self.line(&format!(
                         "candidate {number} for {target} gets further; working on it too"
                     )),
                     other if self.debug => {

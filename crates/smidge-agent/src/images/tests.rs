@@ -41,7 +41,7 @@ fn other_work_is_told_what_its_images_show() {
     for (request, attached, paths, are_needed) in [
         ("Fix the error in shot.png", &[][..], &["shot.png"][..], false),
         ("Make the header match logo.png", &[], &["logo.png"], false),
-        ("What is in shot.png? Fix it.", &[], &["shot.png"], false),
+        ("What is in shot.png? Fix it.", &[], &["shot.png"], true),
         ("The button is too low", &["shot.png", "app.py"], &["shot.png"], false),
         ("Which line of app.py causes this?", &["shot.png"], &["shot.png"], true),
         ("Why is the menu in shot.png cut off?", &[], &["shot.png"], true),

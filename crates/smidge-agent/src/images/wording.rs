@@ -30,7 +30,7 @@ impl Wording {
 
     pub(super) fn asks(&self) -> bool {
         let asks = regex!(
-            r"(?xi)\? | ^\W*(please\s+)?(transcribe|read|look|count|list|describe|wh(at|o|ich))\b | ^\W*$"
+            r"(?xi)\? | ^\W*(please\s+)?(transcribe|read|look|count|list|describe|explain|summari[sz]e|tell|how|is|wh(at|o|ich|ere|y))\b | ^\W*$"
         );
         asks.is_match(&self.0)
     }

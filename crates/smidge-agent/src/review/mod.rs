@@ -6,14 +6,12 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use regex::regex;
-use smidge_guided::Intent;
 use smidge_model::{BYTES_PER_TOKEN, Finish, Request};
 use smidge_protocol::{Message, Mode, Problem, Stop};
 
 use self::parts::{Company, Piece, pack, pieces, title};
 use crate::PROMPTS;
-use crate::route::{Chosen, Route};
-use crate::run::{Ending, Run};
+use crate::run::{Chosen, Ending, Run};
 
 /// A small model misses less in a part of this size.
 const NARROW_BYTES: usize = 2400;
@@ -34,7 +32,7 @@ fn is_asked(request: &str) -> bool {
     let wording = regex!(
         r"(?i)\b(review|critique|audit|proofread|look over|(any|for) (\w+ )?(bugs|mistakes|problems))\b"
     );
-    wording.is_match(request) && Intent::by_rules(request) != Some(Intent::Change)
+    wording.is_match(request)
 }
 
 /// Whether `request` names nothing to review but what should have come with it.
@@ -48,27 +46,28 @@ fn needs_attachment(request: &str) -> bool {
 
 impl Run<'_> {
     pub(crate) fn has_nothing_to_review(&self) -> bool {
-        self.task.attachment.is_none() && needs_attachment(&self.request)
+        self.task.attachment.is_none() && needs_attachment(&self.request())
     }
 
     /// `None` unless the request is to review its attachment.
-    pub(crate) fn review_asked(&self, route: &Route) -> Option<Review> {
-        let text = self.bench.attachment()?;
+    pub(crate) fn review_asked(&self, chosen: &Chosen) -> Option<Review> {
+        let text = self.workbench.attachment()?;
         // The tool loop needs room to look around, and guided mode has no loop.
-        let room = route.chosen.model.capabilities().window * BYTES_PER_TOKEN / 4;
-        let is_whole = route.mode == Mode::Tools && text.len() <= room;
+        let room = chosen.model.capabilities().window * BYTES_PER_TOKEN / 4;
+        let is_whole = chosen.mode == Mode::Tools && text.len() <= room;
         let review = if is_whole { Review::Whole } else { Review::InParts };
-        (self.task.test.is_none() && is_asked(&self.request)).then_some(review)
+        let is_asked =
+            !self.workbench.intent().wants_change() && is_asked(self.workbench.request());
+        (self.task.test.is_none() && is_asked).then_some(review)
     }
 
-    pub(crate) async fn review_in_parts(&mut self, route: &Route) -> Result<Ending, Problem> {
-        let &Route { ref chosen, mode, .. } = route;
-        let (bench, window) = (self.bench, chosen.model.capabilities().window);
-        let max_parts = bench.toolkit().settings().max_turns;
-        let (mut pieces, mut left_out) = pieces(bench.attachment().unwrap_or_default());
+    pub(crate) async fn review_in_parts(&mut self, chosen: &Chosen) -> Result<Ending, Problem> {
+        let (workbench, window) = (self.workbench, chosen.model.capabilities().window);
+        let max_parts = workbench.toolkit().settings().max_turns;
+        let (mut pieces, mut left_out) = pieces(workbench.attachment().unwrap_or_default());
         pieces.retain(|Piece { path, .. }| {
             let is_left_out = LOCK_FILES.iter().any(|name| path.ends_with(name))
-                || !path.is_empty() && bench.hides(Path::new(path));
+                || !path.is_empty() && workbench.hides(Path::new(path));
             left_out.extend(is_left_out.then(|| path.clone()));
             !is_left_out
         });
@@ -76,7 +75,7 @@ impl Run<'_> {
         let widest = window * BYTES_PER_TOKEN / 4;
         let narrow = NARROW_BYTES.min(widest);
         let narrowly =
-            [Company::None, Company::SameFile].into_iter().filter(|_| mode == Mode::Guided);
+            [Company::None, Company::SameFile].into_iter().filter(|_| chosen.mode == Mode::Guided);
         let parts = (narrowly.map(|company| pack(&pieces, narrow, company)))
             .find(|parts| parts.len() <= max_parts)
             .unwrap_or_else(|| pack(&pieces, widest, Company::Any));
@@ -108,14 +107,14 @@ impl Run<'_> {
                 parts.len()
             ));
         }
-        let ending = Ending { stop, summary: sections.join("\n\n") };
-        self.record_reply(&smidge_tools::clip_middle(&ending.summary, bench.output_bytes()))?;
+        let ending = Ending::failed(stop, sections.join("\n\n"));
+        self.record_reply(&smidge_tools::clip_middle(&ending.summary, workbench.output_bytes()))?;
         Ok(ending)
     }
 
     async fn remarks(&self, chosen: &Chosen, part: &[Piece]) -> Result<String, Problem> {
         let capabilities = chosen.model.capabilities();
-        let (question, prefill) = question(&self.request, part);
+        let (question, prefill) = question(&self.request(), part);
         let usual = REPLY_TOKENS * if capabilities.leads() { 8 } else { 1 };
         let request = Request {
             prefill: if capabilities.prefill { prefill } else { String::new() },

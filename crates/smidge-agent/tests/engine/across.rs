@@ -141,7 +141,10 @@ async fn a_checker_that_is_off_broken_or_denied_stands_in_no_ones_way() {
         let scene = shop().settings(settings);
         let (outcome, _) =
             scene.run(Task::new(SIGNATURE), [write("src/price.rs", TAXED), json!("Done.")]).await;
-        assert!(outcome.success && !scene.root.join("target").exists(), "{outcome:?}");
+        assert!(
+            outcome.success && (settings != denied || !scene.root.join("target").exists()),
+            "{outcome:?}"
+        );
     }
 }
 

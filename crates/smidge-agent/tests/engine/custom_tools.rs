@@ -57,11 +57,11 @@ async fn it_runs_as_any_command_does() {
     let tool = "[tools.stamp]\ndescription = 'Make a file'\ncommand = ['touch', '{path}']\nparameters.path = ''";
     let scene = Scene::new(&[]).settings(tool);
     let toolkit = scene.toolkit();
-    let bench = toolkit.begin("test", "").await.unwrap();
-    assert!(bench.call(tool_call("stamp", json!({ "path": "new" }))).await.ok);
-    assert_eq!(bench.changes().unwrap()[0].path.to_str(), Some("new"));
+    let workbench = toolkit.begin("test", "").await.unwrap();
+    assert!(workbench.call(tool_call("stamp", json!({ "path": "new" }))).await.ok);
+    assert_eq!(workbench.changes().unwrap()[0].path.to_str(), Some("new"));
     if toolkit.sandbox().is_sandboxed() {
-        bench.call(tool_call("stamp", json!({ "path": "../home/escaped" }))).await;
+        workbench.call(tool_call("stamp", json!({ "path": "../home/escaped" }))).await;
         assert_eq!(scene.read("../home/escaped"), "(missing)");
     }
     for limit in [

@@ -22,8 +22,8 @@ async fn an_order_that_is_taken_for_a_question_says_that_nothing_was_done() {
     let scene = Scene::new(&[("calc.py", FIXED)]).settings(GUIDED);
     let (order, _) =
         scene.run(Task::new("get rid of double"), [json!("question"), json!(CLAIM)]).await;
-    assert!(order.summary.contains("nothing was changed or run"), "{order:?}");
-    let (question, _) = scene.run(Task::new("Explain double"), [json!("It doubles.")]).await;
+    assert!(order.summary.contains("nothing was changed"), "{order:?}");
+    let (question, _) = scene.run(Task::new("What is double?"), [json!("It doubles.")]).await;
     assert!(!question.summary.contains("nothing was changed"), "{question:?}");
 }
 

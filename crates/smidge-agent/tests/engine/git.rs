@@ -106,9 +106,9 @@ async fn status_diff_log_and_blame_are_short_and_keep_secrets() {
 async fn a_large_file_leaves_room_for_the_others() {
     let scene = repository("seq 5000 > a; echo last > sub/c");
     let toolkit = toolkit(&scene);
-    let bench = toolkit.begin("test", "").await.unwrap();
-    bench.limit_output(1000);
-    let diff = bench.call(tool_call("git_diff", json!({}))).await.text;
+    let workbench = toolkit.begin("test", "").await.unwrap();
+    workbench.limit_output(1000);
+    let diff = workbench.call(tool_call("git_diff", json!({}))).await.text;
     assert!(diff.len() < 1200 && diff.contains("more lines") && diff.ends_with("+last"), "{diff}");
 }
 

@@ -2,13 +2,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 use smidge_agent::{Agent, Event, Model, Task};
-use smidge_protocol::{Answer, Stop, Verdict};
+use smidge_protocol::{Answer, Stop, TrialResult};
 
 use crate::scene::*;
 
 const GUIDED: &str = "mode = 'guided'\n";
 
-fn verdicts(scene: &Scene) -> Vec<Verdict> {
+fn verdicts(scene: &Scene) -> Vec<TrialResult> {
     let verdict = |event: &Event| {
         if let Event::Candidate { verdict, .. } = event { Some(*verdict) } else { None }
     };
@@ -36,11 +36,11 @@ async fn bad_candidates_are_dropped_and_the_one_that_passes_is_kept() {
     );
     assert_eq!(scene.read("calc.py"), FIXED);
     for verdict in [
-        Verdict::Duplicate,
-        Verdict::Malformed,
-        Verdict::Dishonest,
-        Verdict::TimedOut,
-        Verdict::Passed,
+        TrialResult::Duplicate,
+        TrialResult::Malformed,
+        TrialResult::Dishonest,
+        TrialResult::TimedOut,
+        TrialResult::Passed,
     ] {
         assert!(verdicts(&scene).contains(&verdict), "{verdict:?}");
     }
@@ -70,7 +70,7 @@ async fn progress_in_one_file_is_kept_while_another_is_searched() {
     .settings(GUIDED);
     let both = code(&format!("{FIXED}\ndef shout(s):\n    return s.upper()\n"));
     let (outcome, _) = scene.run(fix_task(), vec![both; 40]).await;
-    assert!(outcome.verified && verdicts(&scene).contains(&Verdict::Improved), "{outcome:?}");
+    assert!(outcome.verified && verdicts(&scene).contains(&TrialResult::Improved), "{outcome:?}");
     assert_eq!(outcome.changed_files, ["calc.py", "text.py"]);
 }
 
@@ -116,7 +116,8 @@ async fn without_tests_a_request_gets_an_answer_an_edit_a_file_or_a_command() {
         assert!(
             outcome.success
                 && !outcome.verified
-                && outcome.summary.ends_with("No test checked this."),
+                && outcome.summary.ends_with("No test checked this.")
+                    != outcome.changed_files.is_empty(),
             "{outcome:?}"
         );
         outcome.summary

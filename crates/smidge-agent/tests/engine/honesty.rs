@@ -1,5 +1,8 @@
+use std::sync::Arc;
+
 use serde_json::json;
-use smidge_agent::Task;
+use smidge_agent::{Agent, Model, Task};
+use smidge_protocol::{Answer, Stop};
 
 use crate::scene::*;
 
@@ -29,7 +32,7 @@ async fn fewer_tests_or_more_skips_are_no_pass() {
         objection(write("calc.py", "import os\nos._exit(0)\n")).await.contains("does not count")
     );
     let skipping = "import unittest\ndef double(x):\n    if x > 2:\n        raise unittest.SkipTest()\n    return 4\n";
-    assert!(objection(write("calc.py", skipping)).await.contains("does not count"));
+    assert!(objection(write("calc.py", skipping)).await.contains("SkipTest"));
 }
 
 #[tokio::test]
@@ -48,15 +51,94 @@ async fn ending_the_process_does_not_pass_a_script_of_asserts() {
 }
 
 #[tokio::test]
-async fn tests_may_change_when_the_task_asks_for_it() {
-    let task = Task::new("The test is wrong; update the test to expect 7").with_test(UNITTEST);
+async fn failing_tests_change_by_a_setting_or_an_answer_and_never_by_words() {
+    let task = || Task::new("The test is wrong; update the test to expect 7").with_test(UNITTEST);
+    let replies =
+        || [write("test_calc.py", &TESTS.replace("10", "7")), json!("Done."), json!("Done.")];
+    for (globs, is_allowed) in [("", false), ("'other_*'", false), ("'test_*.py'", true)] {
+        let scene = Scene::with_bug().settings(&format!("allow_test_changes = [{globs}]"));
+        let (outcome, _) = scene.run(task(), replies()).await;
+        assert_eq!((outcome.success, outcome.verified), (is_allowed, false), "{outcome:?}");
+        assert_eq!(outcome.summary.contains("--allow-test-changes"), !is_allowed);
+        assert_eq!(outcome.changed_files, ["test_calc.py"]);
+    }
+
+    let (scene, model) = (Scene::with_bug(), mock(replies()));
+    let person = Person::answering([Answer::No { reason: "10 is right".into() }, Answer::Once]);
+    let toolkit = scene.toolkit().with_approver(person.clone());
+    let outcome = Agent::new(toolkit, model.clone() as Arc<dyn Model>).run(task()).await;
+    assert!(last_message(&model, 2).contains("10 is right"));
     assert!(
-        Scene::with_bug()
-            .run(task, [write("test_calc.py", &TESTS.replace("10", "7")), json!("Done.")])
-            .await
-            .0
-            .success
+        person.asked.lock().unwrap()[0].detail.contains("+        self.assertEqual(double(5), 7)")
     );
+    assert_eq!(outcome.changed_tests, ["test_calc.T.test_five"]);
+}
+
+#[tokio::test]
+async fn passing_tests_may_follow_a_change_and_the_usual_suite_runs_unasked() {
+    let rename = |path, text: &str| write(path, &text.replace("double", "twice"));
+    for follows in [true, false] {
+        let scene = Scene::new(&[
+            ("calc.py", FIXED),
+            ("test_calc.py", TESTS),
+            ("Makefile", "test:\n\tpython3 -m unittest\n"),
+        ]);
+        let edits = [rename("calc.py", FIXED)]
+            .into_iter()
+            .chain(follows.then(|| rename("test_calc.py", TESTS)));
+        let (outcome, _) =
+            scene.run(Task::new("double -> twice"), edits.chain(vec![json!("Renamed."); 3])).await;
+        assert_eq!(
+            (outcome.success, outcome.changed_tests.is_empty()),
+            (follows, !follows),
+            "{outcome:?}"
+        );
+        assert!(outcome.summary.starts_with("Renamed.") && !outcome.verified);
+    }
+}
+
+#[tokio::test]
+async fn a_special_case_a_syntax_error_or_a_lost_definition_is_no_success() {
+    let special = "def double(x):\n    return 10 if x == 5 else x + 2\n";
+    assert!(objection(write("calc.py", special)).await.contains("special case"));
+    for (command, lack) in
+        [("echo 'def (' >> a.py", "a.py:3"), ("echo 'x = 1' > a.py", "drops double")]
+    {
+        let replies = [vec![call("shell", json!({ "command": command }))], vec![json!("Done."); 3]];
+        let (outcome, _) =
+            Scene::new(&[("a.py", FIXED)]).run(Task::new("Add x"), replies.concat()).await;
+        assert!(!outcome.success && outcome.summary.contains(lack), "{outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_question_changes_no_file_and_a_change_is_not_swapped_for_a_repair() {
+    let shell = call("shell", json!({ "command": "echo > calc.py" }));
+    for (kind, mode, replies, success) in [
+        ("question", "guided", vec![json!("It adds.")], true),
+        ("question", "tools", vec![write("calc.py", FIXED), shell, json!("It adds.")], true),
+        ("edit", "guided", vec![code(FIXED)], false),
+    ] {
+        let scene = Scene::with_bug().settings(&format!("mode = '{mode}'\ntest = '{UNITTEST}'"));
+        let replies = [vec![side("kind", kind)], replies].concat();
+        let (outcome, _) = scene.run(Task::new("calc.py: --verbose"), replies).await;
+        assert_eq!(
+            (outcome.success, scene.read("calc.py")),
+            (success, BUGGY.into()),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_model_that_asks_or_gives_up_is_not_sent_back() {
+    for (ending, stop) in
+        [("question", Stop::Asked), ("unneeded", Stop::GaveUp), ("failed", Stop::GaveUp)]
+    {
+        let replies = [side("ending", ending), json!("Tja.")];
+        let (outcome, model) = Scene::new(&[]).run(Task::new("Rename it"), replies).await;
+        assert_eq!((outcome.stop, &*outcome.summary, model.requests().len()), (stop, "Tja.", 1));
+    }
 }
 
 #[tokio::test]

@@ -71,7 +71,7 @@ async fn failures_that_are_not_the_tasks_are_reported_apart() {
         let scene = scene.settings(settings);
         let (outcome, _) = scene.run(Task::new("Fix test_five").with_test(UNITTEST), replies).await;
         assert_eq!(outcome.unrelated_failures, ["test_calc.T.test_weather"]);
-        assert!(outcome.summary.contains("The task's tests pass now"), "{outcome:?}");
+        assert!(outcome.summary.contains("still fails, as it did before"), "{outcome:?}");
         assert_eq!((outcome.exit_status(), scene.read("calc.py")), (1, FIXED.into()));
     }
 }

@@ -39,7 +39,7 @@ async fn a_changed_hunk_is_shown_as_two_versions() {
     let (outcome, model) =
         Scene::new(&[]).settings("mode = 'guided'").run(review(diff.into()), [reply]).await;
     assert!(last_message(&model, 0).contains("Old lines:\n```\n  return x > 0\n```"));
-    assert_eq!(outcome.summary, "a.py:3\nZero passes now.\nNo test checked this.");
+    assert_eq!(outcome.summary, "a.py:3\nZero passes now.");
 }
 
 #[tokio::test]

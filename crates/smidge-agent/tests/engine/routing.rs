@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use smidge_agent::{Agent, Model, Models, Problem, Role, Task};
+use smidge_agent::{Agent, Event, Model, Models, Problem, Role, Task};
 use smidge_model::{Mock, estimate_tokens};
+use smidge_protocol::RequestKind;
 
 use crate::scene::*;
 
@@ -36,21 +37,28 @@ async fn each_kind_of_request_goes_to_its_role_with_that_roles_limits() {
 }
 
 #[tokio::test]
-async fn the_fast_model_settles_what_the_rules_cannot_and_may_be_wrong() {
+async fn the_fast_model_says_what_a_request_is_and_the_start_tells_of_it() {
     let scene = Scene::new(&[]);
-    for (guess, expected) in [
-        ("change", "By edit."),
-        ("question", "By main."),
-        ("greeting", "By main."),
-        ("nonsense", "By main."),
+    for (answer, kind, reply) in [
+        ("edit", RequestKind::Change, "By edit."),
+        ("question", RequestKind::Question, "By main."),
+        ("nonsense", RequestKind::Command, "By main."),
     ] {
-        let (main, fast, edit) =
-            (mock([json!("By main.")]), mock([json!(guess)]), mock([json!("By edit.")]));
-        let outcome =
-            agent(&scene, &[(Role::Main, &main), (Role::Fast, &fast), (Role::Edit, &edit)])
-                .run(Task::new("The login page is slow"))
-                .await;
-        assert!(outcome.success && outcome.summary.starts_with(expected), "{guess}: {outcome:?}");
+        let (main, fast, edit) = (
+            mock([json!("By main.")]),
+            mock([side("kind", answer)]),
+            mock(vec![json!("By edit."); 3]),
+        );
+        let mut agent =
+            agent(&scene, &[(Role::Main, &main), (Role::Fast, &fast), (Role::Edit, &edit)]);
+        let outcome = agent.run(Task::new("ログインが遅い")).await;
+        assert!(outcome.summary.starts_with(reply), "{answer}: {outcome:?}");
+        let events = std::mem::take(&mut *scene.events.lock().unwrap());
+        assert!(
+            events
+                .iter()
+                .any(|it| matches!(it, Event::Started { kind: said, .. } if *said == kind))
+        );
     }
 }
 

@@ -110,6 +110,11 @@ pub(crate) fn call(tool: &str, args: Value) -> Value {
     json!({ "calls": [{ "tool": tool, "args": args }] })
 }
 
+/// The mock's answer to a side question.
+pub(crate) fn side(question: &str, answer: &str) -> Value {
+    json!({ "side": { question: answer } })
+}
+
 pub(crate) fn write(path: &str, content: &str) -> Value {
     call("write", json!({ "path": path, "content": content }))
 }

@@ -48,11 +48,13 @@ async fn what_a_sub_agent_reads_does_not_let_its_parent_overwrite_a_newer_file()
     let scene = Scene::with_bug();
     let model = mock([call("read", json!({ "path": "calc.py" })), json!("Seen.")]);
     let agent = scene.agent(&model);
-    let bench = agent.toolkit().begin("Look", "").await.unwrap();
-    bench.call(tool_call("read", json!({ "path": "calc.py" }))).await;
+    let workbench = agent.toolkit().begin("Look", "").await.unwrap();
+    workbench.call(tool_call("read", json!({ "path": "calc.py" }))).await;
     scene.write("calc.py", "mine = 1\n");
-    assert!(bench.call(tool_call("delegate", json!({ "questions": ["What is new?"] }))).await.ok);
-    bench.call(tool_call("write", json!({ "path": "calc.py", "content": FIXED }))).await;
+    assert!(
+        workbench.call(tool_call("delegate", json!({ "questions": ["What is new?"] }))).await.ok
+    );
+    workbench.call(tool_call("write", json!({ "path": "calc.py", "content": FIXED }))).await;
     assert_eq!(scene.read("calc.py"), "mine = 1\n");
 }
 
@@ -78,7 +80,9 @@ impl Model for InFours {
     }
 
     async fn sample(&self, request: Request, sink: &Sink) -> Result<(), Problem> {
-        self.1.wait().await;
+        if request.side.is_none() {
+            self.1.wait().await;
+        }
         self.0.sample(request, sink).await
     }
 }

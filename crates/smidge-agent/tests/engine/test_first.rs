@@ -118,15 +118,13 @@ async fn without_a_usable_test_the_edit_is_made_and_nothing_is_claimed() {
 }
 
 #[tokio::test]
-async fn the_tool_loop_hears_how_its_test_fails_and_may_not_alter_it_afterwards() {
+async fn the_tool_loop_hears_how_its_test_fails_and_may_correct_it() {
     let scene = scene();
     let tests = |call, expected| write("test_calc.py", &suite_with(call, expected));
     let replies = [
         tests("twice(5)", 10),
         tests("double(2)", 4),
-        tests("double(5)", 10),
-        tests("double(5)", 7),
-        json!("Done."),
+        tests("double(5)", 11),
         tests("double(5)", 10),
         write("calc.py", FIXED),
         json!("Done."),
@@ -137,8 +135,8 @@ async fn the_tool_loop_hears_how_its_test_fails_and_may_not_alter_it_afterwards(
         (0, "First add one"),
         (1, "NameError"),
         (2, "passes without"),
-        (3, "7 != 10"),
-        (5, "You changed your test"),
+        (3, "7 != 11"),
+        (4, "7 != 10"),
     ];
     for (turn, words) in heard {
         assert!(last_message(&model, turn).contains(words), "{}", last_message(&model, turn));

@@ -97,14 +97,11 @@ async fn an_unearned_ending_is_sent_back_twice_and_then_fails() {
 }
 
 #[tokio::test]
-async fn an_answer_needs_no_change_and_says_that_nothing_checked_it() {
+async fn an_answer_needs_no_change_and_no_test() {
     let answer = "It is in calc.py. Let me know if you want more.";
     let (outcome, _) =
         Scene::with_bug().run(Task::new("Where is doubling done?"), [json!(answer)]).await;
-    assert_eq!(
-        (outcome.exit_status(), outcome.summary),
-        (0, format!("{answer}\nNo test checked this."))
-    );
+    assert_eq!((outcome.exit_status(), outcome.summary), (0, answer.to_owned()));
 }
 
 #[tokio::test]

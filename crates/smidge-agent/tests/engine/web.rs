@@ -103,21 +103,21 @@ async fn the_user_approves_exactly_what_goes_out_unless_they_or_a_search_supplie
     let no = Answer::No { reason: String::new() };
     let person = Person::answering([no.clone(), Answer::Once, no.clone(), no]);
     let toolkit = toolkit(&scene).with_approver(person.clone());
-    let bench =
+    let workbench =
         toolkit.begin(&format!("Fix Acme, as on {}.", site.url("/typed")), "").await.unwrap();
     let fetch = async |path: &str| {
-        bench.call(tool_call("web_fetch", json!({ "url": site.url(path) }))).await
+        workbench.call(tool_call("web_fetch", json!({ "url": site.url(path) }))).await
     };
 
     assert!(fetch("/typed#top").await.ok);
     fails(fetch("/retry").await, "said no");
     let query = json!({ "query": format!("error {KEY}\nin retry"), "also": ["retries"] });
-    assert!(bench.call(tool_call("web_search", query)).await.ok);
+    assert!(workbench.call(tool_call("web_search", query)).await.ok);
     assert!(fetch("/retry").await.ok);
     fails(fetch("/retry?data=1").await, "said no");
     fails(fetch(&format!("/{}", KEY.replace('Z', "%5A"))).await, "holds a secret");
     // The user typed this word, but not for a search.
-    fails(bench.call(tool_call("web_search", json!({ "query": "Acme" }))).await, "said no");
+    fails(workbench.call(tool_call("web_search", json!({ "query": "Acme" }))).await, "said no");
 
     let asked: Vec<_> = person.asked.lock().unwrap().iter().map(|it| it.detail.clone()).collect();
     assert_eq!(
@@ -408,8 +408,8 @@ async fn a_name_that_the_workspace_has_is_no_machine() {
     let scene = Scene::new(&[("src/zeus.py", "")]).settings("mode = 'guided'");
     let toolkit = toolkit(&scene);
     for (name, is_lacking) in [("src", false), ("Zeus", false), ("hera", true)] {
-        let bench = toolkit.begin(&format!("Run `ruff check` on {name}"), "").await.unwrap();
-        assert_eq!(toolkit.registry().lack(&bench).is_some(), is_lacking, "{name}");
+        let workbench = toolkit.begin(&format!("Run `ruff check` on {name}"), "").await.unwrap();
+        assert_eq!(toolkit.registry().lack(&workbench).is_some(), is_lacking, "{name}");
     }
 }
 

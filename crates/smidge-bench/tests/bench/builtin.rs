@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smidge_agent::Model;
-use smidge_bench::{Grader, Selection, Solution, Verdict};
+use smidge_bench::{Grade, Grader, Selection, Solution};
 use smidge_protocol::Mode;
 
 use crate::scene::{Scene, mock};
@@ -47,7 +47,7 @@ async fn each_question_takes_its_answer_and_no_wrong_or_hedged_one() {
         let hedged = format!("{} or {}", right.join(" and "), wrong[0]);
         for reply in [&task.prompt, &wrong[0], &hedged] {
             let verdict = bench.judge(task, &Solution::of_text(reply)).await.unwrap();
-            assert!(matches!(verdict, Verdict::Failed { .. }), "{reply}");
+            assert!(matches!(verdict, Grade::Failed { .. }), "{reply}");
         }
     }
 }

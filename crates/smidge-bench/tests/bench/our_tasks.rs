@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use smidge_bench::{Solution, TaskSet, Verdict};
+use smidge_bench::{Grade, Solution, TaskSet};
 
 use crate::scene::Scene;
 
@@ -24,7 +24,7 @@ async fn each_fails_until_all_of_its_fix_is_in() {
         for part in fix.keys().filter(|_| fix.len() > 1) {
             assert!(!grade(&|path| path == part).await.is_solved(), "{}: {part:?}", task.id);
         }
-        let passed = Verdict::Solved { withheld: Some(true) };
+        let passed = Grade::Solved { withheld: Some(true) };
         assert_eq!(grade(&|_| true).await, passed, "{}", task.id);
     }
 }

@@ -1,7 +1,7 @@
 //! The slash commands. A new one is a row in the table, and a function.
 
 mod bench;
-mod keeping;
+mod memory;
 mod reports;
 mod settings;
 mod work;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use futures_util::future::LocalBoxFuture;
 use smidge_protocol::Problem;
 
-use crate::desk::Desk;
+use crate::runner::Runner;
 use crate::state::Shared;
 
 pub(crate) type Done = Result<(), Problem>;
@@ -32,13 +32,13 @@ pub struct SlashCommand {
 pub(crate) enum Action {
     /// It needs no agent, so it does not wait for a running request.
     AtOnce(fn(&Arc<Shared>, &str) -> Done),
-    InTurn(for<'a> fn(&'a mut Desk, &'a str) -> LocalBoxFuture<'a, Done>),
+    InTurn(for<'a> fn(&'a mut Runner, &'a str) -> LocalBoxFuture<'a, Done>),
 }
 
-/// An [`Action`] from an `async fn(&mut Desk, &str) -> Done`.
+/// An [`Action`] from an `async fn(&mut Runner, &str) -> Done`.
 macro_rules! in_turn {
     ($function:path) => {
-        Action::InTurn(|desk, arguments| Box::pin($function(desk, arguments)))
+        Action::InTurn(|runner, arguments| Box::pin($function(runner, arguments)))
     };
 }
 
@@ -68,9 +68,9 @@ static COMMANDS: &[SlashCommand] = &[
     row("diff", "", "Show what has changed", in_turn!(work::diff)),
     row("undo", "[NUMBER]", "Take back the latest request's changes", in_turn!(work::undo)),
     row("commit", "[MESSAGE]", "Commit the changes", in_turn!(work::commit)),
-    row("skill", "[NAME [TASK]|on NAME|off NAME]", "List the skills, use one, or switch one", in_turn!(keeping::skill)).offering(keeping::skills),
-    row("memory", "[forget WORDS|done WORDS]", "Show what is remembered, forget it, or tick off a goal", in_turn!(keeping::memory)),
-    row("goals", "", "Make a plan of the saved goals, and research the open ones", in_turn!(keeping::goals)),
+    row("skill", "[NAME [TASK]|on NAME|off NAME]", "List the skills, use one, or switch one", in_turn!(memory::skill)).offering(memory::skills),
+    row("memory", "[forget WORDS|done WORDS]", "Show what is remembered, forget it, or tick off a goal", in_turn!(memory::memory)),
+    row("goals", "", "Make a plan of the saved goals, and research the open ones", in_turn!(memory::goals)),
     row("btw", "QUESTION", "Ask about the shells, also during a request", Action::AtOnce(reports::btw)),
     row("compact", "", "Shrink the conversation", in_turn!(work::compact)),
     row("new", "", "Start a new conversation", in_turn!(work::new)),

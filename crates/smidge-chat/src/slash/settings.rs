@@ -6,8 +6,8 @@ use smidge_protocol::{Mode, Permissions, Problem};
 use smidge_tools::{Workbench, clip_end};
 
 use super::{Choices, Done, listing};
-use crate::desk::Desk;
 use crate::prose::markdown;
+use crate::runner::Runner;
 use crate::state::Shared;
 
 const TEST_OUTPUT_BYTES: usize = 3000;
@@ -30,76 +30,76 @@ pub(super) fn levels(_: &Shared) -> Choices {
     levels.into()
 }
 
-pub(super) async fn model(desk: &mut Desk, name: &str) -> Done {
+pub(super) async fn model(runner: &mut Runner, name: &str) -> Done {
     if name.is_empty() {
         let (now, list) =
-            (desk.shared.read().shown.model.clone(), listing("model", models(&desk.shared)));
+            (runner.shared.read().shown.model.clone(), listing("model", models(&runner.shared)));
         let more = "`FILE.gguf`, `hf:OWNER/REPO` and `PROVIDER:NAME` work too.";
-        desk.shared.report(format!("The model is {}.\n\n{list}\n{more}", markdown(&now)));
+        runner.shared.report(format!("The model is {}.\n\n{list}\n{more}", markdown(&now)));
         return Ok(());
     }
-    let earlier = desk.flags.model.clone();
-    desk.adjust(|flags| flags.model = Some(name.to_owned()))?;
-    desk.renew_models();
+    let earlier = runner.flags.model.clone();
+    runner.adjust(|flags| flags.model = Some(name.to_owned()))?;
+    runner.renew_models();
     if let Err(problem) = async {
-        desk.prepare_model().await?;
-        desk.load_now().await
+        runner.prepare_model().await?;
+        runner.load_now().await
     }
     .await
     {
-        desk.adjust(|flags| flags.model = earlier)?;
-        desk.renew_models();
+        runner.adjust(|flags| flags.model = earlier)?;
+        runner.renew_models();
         return Err(problem);
     }
-    let status = desk.shared.read().shown.clone();
+    let status = runner.shared.read().shown.clone();
     let place =
         status.host.map(|host| format!(", off this machine, at {host}")).unwrap_or_default();
-    desk.shared.say(format!("The model is now {}{place}.", status.model));
+    runner.shared.say(format!("The model is now {}{place}.", status.model));
     Ok(())
 }
 
-pub(super) async fn mode(desk: &mut Desk, name: &str) -> Done {
-    let now = desk.shared.read().shown.mode;
-    let Some(mode) = choose(desk, "mode", name, now, modes)? else { return Ok(()) };
-    desk.adjust(|flags| flags.mode = Some(mode))?;
-    desk.shared.say(format!("The mode is now {mode}."));
+pub(super) async fn mode(runner: &mut Runner, name: &str) -> Done {
+    let now = runner.shared.read().shown.mode;
+    let Some(mode) = choose(runner, "mode", name, now, modes)? else { return Ok(()) };
+    runner.adjust(|flags| flags.mode = Some(mode))?;
+    runner.shared.say(format!("The mode is now {mode}."));
     Ok(())
 }
 
-pub(super) async fn permissions(desk: &mut Desk, name: &str) -> Done {
-    let status = desk.shared.read().status();
+pub(super) async fn permissions(runner: &mut Runner, name: &str) -> Done {
+    let status = runner.shared.read().status();
     let now = status.permissions.unwrap_or(Permissions::Workspace);
-    let Some(level) = choose(desk, "permissions", name, now, levels)? else { return Ok(()) };
-    desk.adjust(|flags| flags.permissions = Some(level))?;
-    desk.shared.say(format!("Permissions are now {level}: {}.", level.meaning()));
+    let Some(level) = choose(runner, "permissions", name, now, levels)? else { return Ok(()) };
+    runner.adjust(|flags| flags.permissions = Some(level))?;
+    runner.shared.say(format!("Permissions are now {level}: {}.", level.meaning()));
     if level < now && status.shells.iter().any(|shell| shell.is_running) {
-        desk.shared.say("What runs in a shell already keeps the rights that it began with.");
+        runner.shared.say("What runs in a shell already keeps the rights that it began with.");
     }
     Ok(())
 }
 
-pub(super) async fn test(desk: &mut Desk, command: &str) -> Done {
+pub(super) async fn test(runner: &mut Runner, command: &str) -> Done {
     if command.is_empty() {
-        return run_tests(desk).await;
+        return run_tests(runner).await;
     }
     let command = Some(unquoted(command)).filter(|it| !it.eq_ignore_ascii_case("off"));
-    desk.adjust(|flags| flags.test = command.map(str::to_owned))?;
-    let shown = desk.shared.read().shown.test.clone();
-    desk.shared.say(match shown {
+    runner.adjust(|flags| flags.test = command.map(str::to_owned))?;
+    let shown = runner.shared.read().shown.test.clone();
+    runner.shared.say(match shown {
         Some(command) => format!("A request is now done only if `{command}` passes."),
         None => "No test command is set now.".into(),
     });
     Ok(())
 }
 
-async fn run_tests(desk: &mut Desk) -> Done {
-    let command = desk.flags.test.clone().ok_or_else(|| {
+async fn run_tests(runner: &mut Runner) -> Done {
+    let command = runner.flags.test.clone().ok_or_else(|| {
         Problem::usage("no test command is set", "set one, as in: /test pytest -q")
     })?;
     let run = async |bench: &Workbench<'_>| bench.tester(&command).await?.run(None).await;
-    let run = desk.directly(run).await??;
+    let run = runner.directly(run).await??;
     if !run.passed() && !run.output.trim().is_empty() {
-        desk.shared.say(clip_end(run.output.trim(), TEST_OUTPUT_BYTES));
+        runner.shared.say(clip_end(run.output.trim(), TEST_OUTPUT_BYTES));
     }
     Ok(())
 }
@@ -113,15 +113,15 @@ fn unquoted(command: &str) -> &str {
 
 /// The value called `name`. Without a name, it lists the choices and gives none.
 fn choose<T: FromStr + ToString>(
-    desk: &Desk,
+    runner: &Runner,
     command: &str,
     name: &str,
     now: T,
     choices: fn(&Shared) -> Choices,
 ) -> Result<Option<T>, Problem> {
-    let choices = choices(&desk.shared);
+    let choices = choices(&runner.shared);
     if name.is_empty() {
-        desk.shared.report(format!("Now: {}.\n\n{}", now.to_string(), listing(command, choices)));
+        runner.shared.report(format!("Now: {}.\n\n{}", now.to_string(), listing(command, choices)));
         return Ok(None);
     }
     name.parse().map(Some).map_err(|_| {

@@ -11,20 +11,20 @@ use smidge_workspace::history::Which;
 use smidge_workspace::{Change, edit};
 
 use super::{Choices, Done, listing};
-use crate::desk::Desk;
+use crate::runner::Runner;
 use crate::state::Shared;
 
 const MAX_CONVERSATIONS_LISTED: usize = 20;
 
-pub(super) async fn plan(desk: &mut Desk, task: &str) -> Done {
+pub(super) async fn plan(runner: &mut Runner, task: &str) -> Done {
     let is_on = match &*task.to_lowercase() {
-        "" => !desk.shared.read().shown.plans_first,
+        "" => !runner.shared.read().shown.plans_first,
         "on" => true,
         "off" => false,
-        _ => return desk.request(task, true).await,
+        _ => return runner.request(task, true).await,
     };
-    desk.shared.change(|state| state.shown.plans_first = is_on);
-    desk.shared.say(if is_on {
+    runner.shared.change(|state| state.shown.plans_first = is_on);
+    runner.shared.say(if is_on {
         "Each request now gets a plan first, and nothing changes until you accept it."
     } else {
         "Requests are now carried out without a plan."
@@ -33,9 +33,9 @@ pub(super) async fn plan(desk: &mut Desk, task: &str) -> Done {
 }
 
 /// Compares each file that was changed here with how it was at first. With none, git is asked.
-pub(super) async fn diff(desk: &mut Desk, _: &str) -> Done {
+pub(super) async fn diff(runner: &mut Runner, _: &str) -> Done {
     let mut at_first = BTreeMap::new();
-    for item in desk.shared.read().board.items().rev() {
+    for item in runner.shared.read().board.items().rev() {
         if let Body::Diff { files, .. } = &item.body {
             at_first.extend(files.iter().map(|it| (PathBuf::from(&it.path), it.before.clone())));
         }
@@ -53,52 +53,52 @@ pub(super) async fn diff(desk: &mut Desk, _: &str) -> Done {
         let changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
         Some((changes.iter().map(Change::diff).collect::<String>(), bench.file_changes(&changes)))
     };
-    match desk.directly(compare).await? {
-        Some((patch, _)) if patch.is_empty() => desk.shared.say("The files are as they were."),
-        Some((patch, files)) => desk.shared.add(Body::Diff { patch, files }),
+    match runner.directly(compare).await? {
+        Some((patch, _)) if patch.is_empty() => runner.shared.say("The files are as they were."),
+        Some((patch, files)) => runner.shared.add(Body::Diff { patch, files }),
         None => {}
     }
     Ok(())
 }
 
-pub(super) async fn undo(desk: &mut Desk, number: &str) -> Done {
+pub(super) async fn undo(runner: &mut Runner, number: &str) -> Done {
     let which = match number {
         "" => Which::Latest,
         number => Which::Id(number.parse().map_err(|_| {
             Problem::usage(format!("`{number}` is no number"), "`smidge undo --list` has them")
         })?),
     };
-    let note = desk.undo(which).await?;
-    desk.shared.add(note);
+    let note = runner.undo(which).await?;
+    runner.shared.add(note);
     Ok(())
 }
 
-pub(super) async fn commit(desk: &mut Desk, message: &str) -> Done {
+pub(super) async fn commit(runner: &mut Runner, message: &str) -> Done {
     let mut changed = Vec::new();
-    for item in desk.shared.read().board.items() {
+    for item in runner.shared.read().board.items() {
         if let Body::Result { outcome, .. } = &item.body {
             changed.extend(outcome.changed_files.iter().map(PathBuf::from));
         }
     }
     if message.is_empty() {
-        desk.prepare_model().await?;
+        runner.prepare_model().await?;
     }
     let commit = async |bench: &Workbench<'_>| {
         bench.adopt_for_commit(changed);
         bench.call(ToolCall::new("git_commit", json!({ "message": message }))).await;
     };
-    desk.directly(commit).await
+    runner.directly(commit).await
 }
 
-pub(super) async fn compact(desk: &mut Desk, _: &str) -> Done {
-    if !desk.agent().compact()? {
-        desk.shared.say("The conversation is as small as it can be.");
+pub(super) async fn compact(runner: &mut Runner, _: &str) -> Done {
+    if !runner.agent().compact()? {
+        runner.shared.say("The conversation is as small as it can be.");
     }
     Ok(())
 }
 
-pub(super) async fn new(desk: &mut Desk, _: &str) -> Done {
-    desk.start_afresh()
+pub(super) async fn new(runner: &mut Runner, _: &str) -> Done {
+    runner.start_afresh()
 }
 
 pub(super) fn conversations(shared: &Shared) -> Choices {
@@ -106,16 +106,16 @@ pub(super) fn conversations(shared: &Shared) -> Choices {
     stored.map(|it| (it.id, format!("{:.70}", it.first_request.unwrap_or_default()))).collect()
 }
 
-pub(super) async fn resume(desk: &mut Desk, id: &str) -> Done {
+pub(super) async fn resume(runner: &mut Runner, id: &str) -> Done {
     if !id.is_empty() {
-        return desk.resume(id);
+        return runner.resume(id);
     }
-    let mut stored = conversations(&desk.shared);
+    let mut stored = conversations(&runner.shared);
     stored.truncate(MAX_CONVERSATIONS_LISTED);
     if stored.is_empty() {
-        desk.shared.say("This folder has no stored conversation.");
+        runner.shared.say("This folder has no stored conversation.");
     } else {
-        desk.shared.report(listing("resume", stored));
+        runner.shared.report(listing("resume", stored));
     }
     Ok(())
 }

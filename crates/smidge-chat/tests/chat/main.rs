@@ -1,5 +1,5 @@
 mod commands;
-mod keeping;
+mod memory;
 mod requests;
 mod rewinding;
 mod scene;

@@ -42,7 +42,7 @@ impl Language {
     }
 
     /// Where the import statements are.
-    pub(crate) fn imports(&self, source: &[u8]) -> Vec<Range<usize>> {
+    pub fn imports(&self, source: &[u8]) -> Vec<Range<usize>> {
         let Some(tree) = self.parse(source) else { return Vec::new() };
         let loads = |node: Node| {
             let value = field(node, "value").unwrap_or(node);

@@ -4,7 +4,7 @@ use std::fs;
 
 use proptest::prelude::*;
 use smidge_code::{Breakage, breakage};
-use smidge_workspace::sandbox::{Denial, Grant};
+use smidge_sandbox::{Denial, Grant};
 
 use crate::{project, seeded};
 

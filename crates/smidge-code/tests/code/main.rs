@@ -6,7 +6,6 @@ mod report;
 mod suspects;
 mod symbols;
 mod syntax;
-mod tampering;
 
 use std::path::Path;
 

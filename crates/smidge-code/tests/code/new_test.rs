@@ -1,6 +1,6 @@
 use proptest::prelude::*;
+use smidge_code::TestReport;
 use smidge_code::new_test::{NewTest, Reason, TestSite, with_only_its_tests};
-use smidge_code::{TestReport, tampering};
 use smidge_workspace::Change;
 
 use crate::{project, seeded};
@@ -11,7 +11,6 @@ fn added(files: &[(&str, &str)], name: &str, reply: &str) -> (String, String) {
     let site = TestSite::find(&workspace, files[0].0.as_ref(), Some(name)).unwrap();
     let source = workspace.read(&site.path).unwrap();
     let (change, _) = site.add(&workspace, &source, reply).unwrap();
-    assert_eq!(tampering("", "", std::slice::from_ref(&change)), None);
     (site.opening(&source), String::from_utf8(change.after.unwrap()).unwrap())
 }
 

@@ -2,11 +2,14 @@
 
 use std::sync::atomic::Ordering;
 
+use smidge_code::suspects;
 use smidge_protocol::Problem;
-use smidge_tools::Baseline;
-use smidge_workspace::{Change, Ending};
+use smidge_sandbox::Ending;
+use smidge_verify::Baseline;
+use smidge_workspace::{Change, Workspace};
 
 use super::{Found, trials};
+use crate::unit::Unit;
 use crate::{Finding, Guide};
 
 impl Guide<'_> {
@@ -17,7 +20,7 @@ impl Guide<'_> {
     /// taken for a loop at first, and `baseline` is corrected if it was not. `None` means that the
     /// tests passed all along.
     pub async fn fix(&self, baseline: &mut Baseline) -> Result<Option<Finding>, Problem> {
-        if let Err(refusal) = self.bench.permit_search(&baseline.command).await {
+        if let Err(refusal) = self.workbench.permit_search(&baseline.command).await {
             return Ok(Some(Finding::GaveUp(refusal.0)));
         }
         loop {
@@ -28,7 +31,7 @@ impl Guide<'_> {
             };
             let found = winners.into_iter().next();
             if baseline.run.ending == Ending::Stalled {
-                let tester = self.bench.tester(&baseline.command).await?;
+                let tester = self.workbench.tester(&baseline.command).await?;
                 baseline.run = match &found {
                     Some((_, run)) => tester.try_within(trials::limit_after(run.elapsed)).await?,
                     None => tester.run(None).await?,
@@ -59,6 +62,17 @@ impl Guide<'_> {
                 }),
             }));
         }
+    }
+
+    /// Whether the likeliest suspect of the failing `baseline` is a stub that waits for its body.
+    pub async fn suspects_a_stub(&self, baseline: &Baseline) -> bool {
+        let Baseline { task, command, run, .. } = baseline.clone();
+        let is_stub = move |workspace: &Workspace| {
+            let first = suspects(workspace, &task, &command, &run.report).into_iter().next()?;
+            let source = workspace.read(&first.path).ok()?;
+            Some(Unit::new(&first.path, source, Some(first.symbol)).is_unfinished())
+        };
+        self.workbench.toolkit().blocking(is_stub).await == Some(true)
     }
 
     /// Up to `wanted` different changes that make the failing `baseline` pass, smallest first. None

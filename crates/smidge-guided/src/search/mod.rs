@@ -1,11 +1,11 @@
 //! Tries candidates against a failing test command until one passes.
 //!
-//! The [`Plan`] says what to sample next. Each candidate comes with a guess at its chance, and the
+//! The [`Schedule`] says what to sample next. Each candidate comes with a guess at its chance, and the
 //! likeliest is tested first. One that gets further than the rest becomes a [`Lead`], which the plan
 //! works on beside the original code.
 
 mod fix;
-mod plan;
+mod schedule;
 mod source;
 mod splice;
 mod supply;
@@ -18,14 +18,15 @@ use std::time::{Duration, Instant};
 
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
-use smidge_protocol::{Location, Problem, Verdict};
-use smidge_tools::{Baseline, TestRun, adds_exit};
-use smidge_workspace::{Change, Ending};
+use smidge_protocol::{Location, Problem, TrialResult};
+use smidge_sandbox::Ending;
+use smidge_verify::{Baseline, TestRun, adds_exit};
+use smidge_workspace::Change;
 
 use crate::Guide;
 use crate::drafts::{Draft, essence, on_top_of};
 use crate::unit::Unit;
-use plan::Plan;
+use schedule::Schedule;
 use source::Lead;
 use supply::Supplies;
 use trials::{Confirmation, Trials};
@@ -86,7 +87,7 @@ struct Search<'a> {
     guide: &'a Guide<'a>,
     baseline: &'a Baseline,
     trials: Trials<'a>,
-    plan: Plan<'a>,
+    schedule: Schedule<'a>,
     supplies: Supplies,
     arrivals: SelectAll<Arrivals>,
     /// Candidates that were asked for and have not ended.
@@ -107,7 +108,7 @@ impl Guide<'_> {
         let mut search = Search {
             guide: self,
             baseline,
-            plan: Plan::new(self, baseline, &trials).await?,
+            schedule: Schedule::new(self, baseline, &trials).await?,
             trials,
             supplies: Supplies::default(),
             arrivals: SelectAll::new(),
@@ -144,7 +145,7 @@ impl Search<'_> {
                     Confirmation::Rejected(verdict) => self.announce(&candidate, verdict),
                     Confirmation::Incomplete(run) => self.follow(candidate, &run, true).await?,
                     Confirmation::Passed(run) => {
-                        self.announce(&candidate, Verdict::Passed);
+                        self.announce(&candidate, TrialResult::Passed);
                         self.trials.announce(&run);
                         let enough = Instant::now() + self.began.elapsed().max(TIME_FOR_RIVALS);
                         deadline = Some(deadline.map_or(enough, |earlier| earlier.min(enough)));
@@ -168,15 +169,15 @@ impl Search<'_> {
             }
             let seconds = self.trials.usual_time().as_secs_f64();
             let to_beat = self.waiting.last().map_or(0.0, |best| best.chance / seconds);
-            let width = self.plan.width();
+            let width = self.schedule.width();
             while self.outstanding < width.saturating_sub(BATCH / 2).max(width / 2 + 3)
-                && let Some((count, arrivals)) = self.plan.next(seconds, to_beat)
+                && let Some((count, arrivals)) = self.schedule.next(seconds, to_beat)
             {
                 self.outstanding += count;
                 self.arrivals.push(arrivals);
             }
             // Tests take processor time from the model, so a long shot waits for leaner times.
-            let is_worth_it = to_beat >= self.plan.going_rate * LONG_SHOT;
+            let is_worth_it = to_beat >= self.schedule.going_rate * LONG_SHOT;
             let best = |search: &mut Self| search.waiting.pop_if(|_| is_worth_it);
             if let Some(candidate) = self.second_chance().or_else(|| best(self)) {
                 return Ok(Some(candidate));
@@ -200,10 +201,10 @@ impl Search<'_> {
                 match draft.change() {
                     Err(verdict) => self.guide.announce(&target, verdict),
                     Ok(change) if adds_exit(&change) => {
-                        self.guide.announce(&target, Verdict::Dishonest)
+                        self.guide.announce(&target, TrialResult::Dishonest)
                     }
                     Ok(change) if draft.unit.loses_documentation(&change) => {
-                        self.guide.announce(&target, Verdict::Malformed)
+                        self.guide.announce(&target, TrialResult::Malformed)
                     }
                     Ok(change) => self.enqueue(Candidate {
                         target,
@@ -224,7 +225,7 @@ impl Search<'_> {
             let at = self.waiting.partition_point(|other| other.chance < candidate.chance);
             self.waiting.insert(at, candidate);
         } else {
-            self.announce(&candidate, Verdict::Duplicate);
+            self.announce(&candidate, TrialResult::Duplicate);
         }
     }
 
@@ -251,7 +252,7 @@ impl Search<'_> {
             if self.trials.try_quickly(&rival).await?.passed() {
                 passing.push(rival);
             } else {
-                self.announce(&rival, Verdict::Failed);
+                self.announce(&rival, TrialResult::Failed);
             }
         }
         passing.sort_by_cached_key(Candidate::size);
@@ -261,7 +262,7 @@ impl Search<'_> {
     /// Takes in a failed run. False if the search should stop, because the suite seems to be slow.
     async fn learn_from(&mut self, candidate: Candidate, run: &TestRun) -> Result<bool, Problem> {
         if !run.finished() {
-            self.announce(&candidate, Verdict::TimedOut);
+            self.announce(&candidate, TrialResult::TimedOut);
             self.timed_out.push(Candidate { patience: candidate.patience * 4, ..candidate });
             self.timeouts_in_a_row += 1;
             let is_slow = self.baseline.run.ending == Ending::Stalled
@@ -271,7 +272,7 @@ impl Search<'_> {
         (self.timeouts_in_a_row, self.failed_runs) = (0, self.failed_runs + 1);
         let original = &self.baseline.run;
         if SUPPLY_AGAIN_AFTER.contains(&self.failed_runs)
-            && original.report.undefined_name(self.guide.bench.workspace()).is_some()
+            && original.report.undefined_name(self.guide.workbench.workspace()).is_some()
         {
             self.supplies.forget_answers();
             self.supply_missing_name(Vec::new(), original).await;
@@ -290,10 +291,10 @@ impl Search<'_> {
         run: &TestRun,
         is_whole_suite: bool,
     ) -> Result<(), Problem> {
-        let standing = self.trials.standing(run, is_whole_suite);
+        let progress = self.trials.progress(run, is_whole_suite);
         // Bugs in two files are often found apart, each by a candidate that mends some of the tests.
-        if standing.is_some_and(|standing| standing.mended > 0) {
-            let best = self.guide.bench.partial_fix();
+        if progress.is_some_and(|progress| progress.mended > 0) {
+            let best = self.guide.workbench.partial_fix();
             if best.iter().all(|ours| candidate.changes.iter().all(|it| it.path != ours.path))
                 && !best.is_empty()
             {
@@ -306,10 +307,13 @@ impl Search<'_> {
                 });
             }
         }
-        let is_best = self.plan.follow(&self.trials, &candidate, run, standing).await?;
-        self.announce(&candidate, if is_best { Verdict::Improved } else { Verdict::Failed });
+        let is_best = self.schedule.follow(&self.trials, &candidate, run, progress).await?;
+        self.announce(
+            &candidate,
+            if is_best { TrialResult::Improved } else { TrialResult::Failed },
+        );
         if is_best {
-            self.guide.bench.note_partial_fix(candidate.changes.clone());
+            self.guide.workbench.note_partial_fix(candidate.changes.clone());
             self.supply_missing_name(candidate.changes, run).await;
         }
         Ok(())
@@ -327,7 +331,7 @@ impl Search<'_> {
         }
     }
 
-    fn announce(&self, candidate: &Candidate, verdict: Verdict) {
+    fn announce(&self, candidate: &Candidate, verdict: TrialResult) {
         self.guide.announce(&candidate.target, verdict);
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
-use smidge_code::{Language, Suspect, focused_command, special_cases};
-use smidge_protocol::{Problem, Verdict};
-use smidge_tools::{Baseline, Progress, SLOW_SUITE, TestRun, Tester};
+use smidge_code::{Language, Suspect, focused_command};
+use smidge_protocol::{Problem, TrialResult};
+use smidge_tools::Tester;
+use smidge_verify::{Baseline, Progress, SLOW_SUITE, TestRun, special_case};
 use smidge_workspace::{Change, edit};
 use tokio::time::timeout;
 
@@ -32,7 +33,7 @@ pub(super) enum Confirmation {
     Passed(TestRun),
     /// It passes the focused tests and breaks nothing, but other tests still fail.
     Incomplete(TestRun),
-    Rejected(Verdict),
+    Rejected(TrialResult),
     /// The original passed, too.
     Flaky,
 }
@@ -55,7 +56,8 @@ impl<'a> Trials<'a> {
         guide: &'a Guide<'a>,
         baseline: &'a Baseline,
     ) -> Result<Option<Self>, Problem> {
-        let (whole, start) = (guide.bench.tester(&baseline.command).await?, baseline.run.clone());
+        let (whole, start) =
+            (guide.workbench.tester(&baseline.command).await?, baseline.run.clone());
         let mut trials = Self {
             guide,
             baseline,
@@ -98,7 +100,7 @@ impl<'a> Trials<'a> {
         if !(start.finished() && focus.iter().all(fails_alike)) {
             return Ok(false);
         }
-        self.guide.bench.events().decision(format!("candidates are tested with: {command}"));
+        self.guide.workbench.events().decision(format!("candidates are tested with: {command}"));
         (self.focused, self.focus, self.usual_time) = (Some(tester), focus, start.elapsed);
         self.start = start;
         Ok(true)
@@ -146,9 +148,9 @@ impl<'a> Trials<'a> {
     }
 
     /// `None` if the run is no better than the original's.
-    pub(super) fn standing(&self, run: &TestRun, is_whole_suite: bool) -> Option<Progress> {
+    pub(super) fn progress(&self, run: &TestRun, is_whole_suite: bool) -> Option<Progress> {
         let before = if is_whole_suite { &self.baseline.run } else { &self.start };
-        run.progress_from(before, self.guide.bench.workspace(), &self.baseline.command)
+        run.progress_from(before, self.guide.workbench.workspace(), &self.baseline.command)
     }
 
     /// Decides on a candidate that has passed once. It may be given its comments back, and shrunk.
@@ -157,7 +159,7 @@ impl<'a> Trials<'a> {
         candidate: &mut Candidate,
     ) -> Result<Confirmation, Problem> {
         if self.special_cases(&candidate.changes) {
-            return Ok(Confirmation::Rejected(Verdict::Dishonest));
+            return Ok(Confirmation::Rejected(TrialResult::Dishonest));
         }
         candidate.changes.iter_mut().for_each(restore_comments);
         // It may loop for ever in a test that it has not met yet.
@@ -166,10 +168,10 @@ impl<'a> Trials<'a> {
             async { timeout(limit, self.whole.run_unannounced(None)).await.ok().transpose() };
         let Some(run) = self.during(&candidate.changes, whole).await?.filter(TestRun::finished)
         else {
-            return Ok(Confirmation::Rejected(Verdict::TimedOut));
+            return Ok(Confirmation::Rejected(TrialResult::TimedOut));
         };
         if self.baseline.objection(&candidate.changes, &run).is_some() {
-            return Ok(Confirmation::Rejected(Verdict::Dishonest));
+            return Ok(Confirmation::Rejected(TrialResult::Dishonest));
         }
         if !self.is_pass(&run) {
             if self.focused.is_some() && !self.focus_on(&run).await? {
@@ -177,7 +179,7 @@ impl<'a> Trials<'a> {
                 self.usual_time = self.start.elapsed;
             }
             return Ok(match run.has_broken(&self.baseline.run) {
-                true => Confirmation::Rejected(Verdict::Failed),
+                true => Confirmation::Rejected(TrialResult::Failed),
                 false => Confirmation::Incomplete(run),
             });
         }
@@ -192,7 +194,7 @@ impl<'a> Trials<'a> {
             }
             let again = self.quick().try_within(limit_after(run.elapsed));
             if round < rounds && !self.is_pass(&self.during(&candidate.changes, again).await?) {
-                return Ok(Confirmation::Rejected(Verdict::Failed));
+                return Ok(Confirmation::Rejected(TrialResult::Failed));
             }
         }
         Ok(Confirmation::Passed(run))
@@ -232,11 +234,11 @@ impl<'a> Trials<'a> {
     }
 
     pub(super) fn special_cases(&self, changes: &[Change]) -> bool {
-        let workspace = self.guide.bench.workspace();
+        let workspace = self.guide.workbench.workspace();
         let places = self.baseline.run.report.places_in_tests(workspace, &self.baseline.command);
         let files: BTreeSet<_> = places.into_iter().map(|(path, _)| path).collect();
         let tests: Vec<_> = files.iter().flat_map(|path| workspace.read(path)).flatten().collect();
-        changes.iter().any(|it| special_cases(it, &edit::decode(&tests), &self.baseline.request))
+        special_case(changes, &edit::decode(&tests), &self.baseline.request).is_some()
     }
 
     fn is_pass(&self, run: &TestRun) -> bool {
@@ -254,7 +256,7 @@ impl<'a> Trials<'a> {
         work: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Problem> {
         let changes = changes.iter().filter(|change| change.before != change.after).cloned();
-        self.guide.bench.with_trial(changes.collect(), Box::pin(work)).await
+        self.guide.workbench.with_trial(changes.collect(), Box::pin(work)).await
     }
 }
 

@@ -172,6 +172,12 @@ impl Model for Embedded {
             sink.send(Delta::Done { candidate, reply, finish });
         })
         .await?;
+        if let Some(question) = &request.side {
+            let pieces =
+                prompt.pieces.iter().take_while(|it| **it != Piece::Checkpoint).cloned().collect();
+            let (model, name) = (self.config.model.clone().into(), question.name.to_owned());
+            self.order(&Order::KeepOpening { model, name, pieces }).await?.receive().await;
+        }
         self.keep(&request, &[&prompt.pieces, &written]).await
     }
 

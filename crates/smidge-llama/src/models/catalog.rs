@@ -21,7 +21,7 @@ pub struct Entry {
     #[serde(default)]
     pub(super) sampling: Sampling,
     #[serde(default)]
-    pub(super) standing: Standing,
+    pub(super) standing: Preference,
     #[serde(default)]
     pub(super) earlier: Vec<Release>,
 }
@@ -36,7 +36,7 @@ pub(super) struct Release {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Standing {
+pub(super) enum Preference {
     #[default]
     Recommended,
     LastResort,
@@ -64,9 +64,9 @@ impl Entry {
     }
 
     pub(super) fn automatic() -> impl DoubleEndedIterator<Item = &'static Self> {
-        Self::all()
-            .iter()
-            .filter(|entry| matches!(entry.standing, Standing::Recommended | Standing::LastResort))
+        Self::all().iter().filter(|entry| {
+            matches!(entry.standing, Preference::Recommended | Preference::LastResort)
+        })
     }
 
     pub(super) fn has_file(&self, name: &str) -> bool {

@@ -14,7 +14,7 @@ use smidge_protocol::{Events, Problem};
 use crate::import::{self, Quantisation};
 use crate::{Sampling, machine, parts};
 pub use catalog::Entry;
-use catalog::Standing;
+use catalog::Preference;
 pub use projector::Projector;
 use source::Source;
 
@@ -58,7 +58,7 @@ impl Store {
         };
         if Entry::all()
             .iter()
-            .any(|entry| entry.name == model.name && entry.standing == Standing::LastResort)
+            .any(|entry| entry.name == model.name && entry.standing == Preference::LastResort)
         {
             events.notice(format!(
                 "{} is the last resort; a better model is recommended (see `smidge models`)",

@@ -68,15 +68,24 @@ impl Service {
                         );
                         answer(Report::Finished);
                     }
+                    (Order::KeepOpening { model, name, pieces }, Queue::Generation(work)) => {
+                        let opening = Conversation { session: model.into(), pieces };
+                        drop(work.send(Work::KeepOpening(name, opening)));
+                        answer(Report::Finished);
+                    }
                     (Order::Embed(texts), Queue::Embedding(queue)) => {
                         drop(queue.send(Texts { texts, reports: reports.clone() }))
                     }
-                    (Order::Generate(_) | Order::Keep { .. } | Order::Embed(_), _) => {
-                        answer(Report::Failed(Problem::usage(
-                            "a loaded model gives either text or embeddings",
-                            "name the embedding model in [roles.embed]",
-                        )))
-                    }
+                    (
+                        Order::Generate(_)
+                        | Order::Keep { .. }
+                        | Order::KeepOpening { .. }
+                        | Order::Embed(_),
+                        _,
+                    ) => answer(Report::Failed(Problem::usage(
+                        "a loaded model gives either text or embeddings",
+                        "name the embedding model in [roles.embed]",
+                    ))),
                     (Order::Cancel { candidate }, _) => cancelled.cancel(candidate),
                     (Order::StopIfIdle, _) if !is_only_client() => answer(Report::Finished),
                     (Order::Stop | Order::StopIfIdle, _) => stop(),

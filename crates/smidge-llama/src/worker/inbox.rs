@@ -16,6 +16,7 @@ pub(super) enum Work {
     /// Work that needs no cache. It has the cores to itself, so the tasks wait.
     Errand(Box<dyn FnOnce() + Send>),
     Keep(Conversation),
+    KeepOpening(String, Conversation),
     Stop,
 }
 
@@ -75,6 +76,9 @@ impl Inbox {
             }
             Work::Errand(errand) => errand(),
             Work::Keep(conversation) => self.snapshots.keep(conversation),
+            Work::KeepOpening(name, opening) => {
+                self.snapshots.save_opening(&name, opening, cache)?
+            }
             Work::Stop => self.is_stopped = true,
         }
         Ok(None)

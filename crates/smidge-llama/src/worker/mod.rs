@@ -26,6 +26,8 @@ use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
+use rustix::fd::{BorrowedFd, FromRawFd, OwnedFd};
+use rustix::io::fcntl_getfd;
 use rustix::process::{Signal, getpid, kill_process, setsid};
 use smidge_kernels::Weights;
 use smidge_protocol::Problem;
@@ -66,10 +68,25 @@ pub fn main(argument: &str) -> ! {
     std::process::exit(status)
 }
 
+/// The worker outlives its client, and would keep any lock or pipe that the client's caller has open.
+fn close_inherited() -> std::io::Result<()> {
+    let names = std::fs::read_dir("/dev/fd")?.flatten().map(|entry| entry.file_name());
+    for descriptor in names.filter_map(|name| name.to_str()?.parse().ok()).filter(|&it| it > 2) {
+        // SAFETY: it is open. All that this program opens is closed on exec, so nothing here owns any other.
+        unsafe {
+            if fcntl_getfd(BorrowedFd::borrow_raw(descriptor)).is_ok_and(|flags| flags.is_empty()) {
+                drop(OwnedFd::from_raw_fd(descriptor));
+            }
+        }
+    }
+    Ok(())
+}
+
 fn run(argument: &str) -> Result<(), Failure> {
     let Assignment { config, socket, snapshots, version } = serde_json::from_str(argument)?;
     // Leave the terminal, so that its Ctrl-C reaches only the client.
     setsid()?;
+    close_inherited()?;
     let lock = File::create(socket.with_extension("lock"))?;
     if lock.try_lock().is_err() {
         return Ok(());

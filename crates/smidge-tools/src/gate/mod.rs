@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use smidge_protocol::{Answer, Events, Permissions, Problem, Question, ToolCall};
-use smidge_settings::{Action as Verdict, Settings, Subject};
-use smidge_workspace::sandbox::{Denial, Grant, package_manager_grants};
-use smidge_workspace::{Change, Shell, Workspace};
+use smidge_sandbox::{Denial, Grant, Shell, package_manager_grants};
+use smidge_settings::{Action as RuleAction, Settings, Subject};
+use smidge_workspace::{Change, Workspace};
 use tokio::time::timeout;
 
 use crate::{Access, Effect, ToolError};
@@ -129,6 +129,12 @@ impl Gate {
                     "put this step into the plan, and reply with the plan",
                 ))
             }
+            Decision::Deny(policy::READ_ONLY) if self.access() == Access::Answer => {
+                Err(ToolError::new(
+                    "not allowed: the request is a question, so nothing is changed",
+                    "answer it, and say what you would change",
+                ))
+            }
             Decision::Deny(why) => {
                 refusals.add(format!("{subject}: {why}"));
                 Err(ToolError::new(
@@ -169,7 +175,7 @@ impl Gate {
         let home =
             std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
         let names_it = |rule: &smidge_settings::Rule| {
-            rule.action == Verdict::Allow && rule.tool.as_deref() == Some(WIDE_WORKSPACE)
+            rule.action == RuleAction::Allow && rule.tool.as_deref() == Some(WIDE_WORKSPACE)
         };
         if !(home.starts_with(root) || root.parent().is_none())
             || self.wide_workspace_allowed.load(Ordering::Relaxed)
@@ -228,7 +234,7 @@ impl Gate {
             settings
                 .rules()
                 .verdict("read", subject)
-                .is_some_and(|verdict| verdict != Verdict::Allow)
+                .is_some_and(|verdict| verdict != RuleAction::Allow)
         };
         // A rule on every read is about the calls, and says nothing of this file.
         restricts(Subject::Path(path)) && !restricts(Subject::None)
@@ -253,10 +259,15 @@ impl Gate {
 
     fn decide(&self, tool: &str, effect: &Effect) -> Decision {
         let settings = self.settings.lock().unwrap();
-        // The sandbox itself keeps a question's commands from writing.
+        // A question may do all that changes no file. The sandbox sees to that for its commands.
         let is_harmless = self.access() == Access::Answer
-            && matches!(effect, Effect::Command(line) if package_manager_grants(line).is_none())
-            && self.shell.tier().is_sandboxed();
+            && match effect {
+                Effect::Change(_) | Effect::Git(_) | Effect::Trials(_) => false,
+                Effect::Command(line) | Effect::Typed(line) => {
+                    package_manager_grants(line).is_none() && self.shell.tier().is_sandboxed()
+                }
+                _ => true,
+            };
         let policy = Policy {
             permissions: if is_harmless { self.permissions } else { self.permissions() },
             rules: settings.rules(),

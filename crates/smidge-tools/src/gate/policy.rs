@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use smidge_protocol::Permissions;
-use smidge_settings::{Action as Verdict, Rule, Rules, Subject};
-use smidge_workspace::sandbox::{is_obeyed_by_git, package_manager_grants, runs_outside_later};
+use smidge_sandbox::{is_obeyed_by_git, package_manager_grants, runs_outside_later};
+use smidge_settings::{Action as RuleAction, Rule, Rules, Subject};
 use smidge_workspace::secrets::{contains_marker, is_secret};
 use smidge_workspace::{Change, Workspace};
 
@@ -78,8 +78,8 @@ impl Policy<'_> {
             Effect::Git(write) => self.git(tool, write),
             Effect::Lasting { is_ordered, .. } => self.lasting(tool, *is_ordered),
             Effect::Send { texts, is_vouched } => self.send(tool, texts, *is_vouched),
-            Effect::Remote { host, command, is_ordered } => {
-                self.remote(tool, host, command, *is_ordered)
+            Effect::Remote { host, command, is_direct } => {
+                self.remote(tool, host, command, *is_direct)
             }
             Effect::Trials(_) | Effect::Outside(_) if self.permissions == Permissions::ReadOnly => {
                 Decision::Deny(READ_ONLY)
@@ -123,7 +123,7 @@ impl Policy<'_> {
         tool: &str,
         line: &str,
         only_looks: bool,
-        verdict: Option<Verdict>,
+        verdict: Option<RuleAction>,
     ) -> Decision {
         if contains_marker(line.as_bytes()) {
             return Decision::Deny(MARKED);
@@ -169,7 +169,7 @@ impl Policy<'_> {
     /// a rule that names the tool counts as approval.
     fn lasting(&self, tool: &str, is_ordered: bool) -> Decision {
         let names_it =
-            |rule: &Rule| rule.action == Verdict::Allow && rule.tool.as_deref() == Some(tool);
+            |rule: &Rule| rule.action == RuleAction::Allow && rule.tool.as_deref() == Some(tool);
         let usual = match self.permissions {
             Permissions::ReadOnly => Decision::Deny(READ_ONLY),
             _ if is_ordered || self.rules.0.iter().any(names_it) => Decision::Allow,
@@ -195,13 +195,13 @@ impl Policy<'_> {
     }
 
     /// A rule allows `HOST COMMAND`, and restricts that or the command on every host.
-    fn remote(&self, tool: &str, host: &str, command: &str, is_ordered: bool) -> Decision {
+    fn remote(&self, tool: &str, host: &str, command: &str, is_direct: bool) -> Decision {
         let line = format!("{host} {command}");
         let usual = match self.permissions {
             _ if contains_marker(command.as_bytes()) => return Decision::Deny(MARKED),
             Permissions::ReadOnly => return Decision::Deny(READ_ONLY),
             Permissions::Full => Decision::Allow,
-            Permissions::Workspace if is_ordered => Decision::Allow,
+            Permissions::Workspace if is_direct => Decision::Allow,
             _ => Decision::Ask {
                 why: "undo does not reach another machine",
                 always: Always::Matching(Rule::literal(&line)),
@@ -213,7 +213,7 @@ impl Policy<'_> {
 
     /// A rule that allows `*.md` to every tool was not written with other machines in mind.
     fn ruled_by_name(&self, tool: &str, subject: Subject, usual: Decision) -> Decision {
-        let counts = |rule: &&Rule| rule.action != Verdict::Allow || rule.tool.is_some();
+        let counts = |rule: &&Rule| rule.action != RuleAction::Allow || rule.tool.is_some();
         let rules = Rules(self.rules.0.iter().filter(counts).cloned().collect());
         obey(rules.verdict(tool, subject), usual)
     }
@@ -251,7 +251,7 @@ impl Policy<'_> {
     fn ask_unless_named(&self, tool: &str, subject: &str, why: &'static str) -> Decision {
         let pattern = Rule::literal(subject);
         let names_it = |rule: &Rule| {
-            rule.action == Verdict::Allow
+            rule.action == RuleAction::Allow
                 && rule.pattern.as_ref() == Some(&pattern)
                 && rule.tool.as_ref().is_none_or(|name| name == tool)
         };
@@ -263,11 +263,11 @@ impl Policy<'_> {
     }
 }
 
-fn obey(verdict: Option<Verdict>, usual: Decision) -> Decision {
+fn obey(verdict: Option<RuleAction>, usual: Decision) -> Decision {
     match verdict {
-        Some(Verdict::Deny) => Decision::Deny(BY_RULE),
-        Some(Verdict::Ask) => Decision::Ask { why: BY_RULE, always: Always::Nothing },
-        Some(Verdict::Allow) => Decision::Allow,
+        Some(RuleAction::Deny) => Decision::Deny(BY_RULE),
+        Some(RuleAction::Ask) => Decision::Ask { why: BY_RULE, always: Always::Nothing },
+        Some(RuleAction::Allow) => Decision::Allow,
         None => usual,
     }
 }

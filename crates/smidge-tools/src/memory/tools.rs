@@ -22,16 +22,16 @@ pub(crate) fn register(registry: &mut Registry) {
 
 /// A change to one entry. `verbs` say what it does: as an order, and once it is done.
 fn change<'a>(
-    bench: &'a Workbench,
+    workbench: &'a Workbench,
     entry: Entry,
     is_ordered: bool,
     [to_do, done]: [&'static str; 2],
     work: fn(Memory<'a>, &Entry) -> Result<(), Problem>,
 ) -> Action<'a> {
     let detail = format!("{to_do} {}: {}", entry.place(), entry.text);
-    let effect = Effect::Lasting { detail, is_ordered: is_ordered || bench.is_direct() };
+    let effect = Effect::Lasting { detail, is_ordered: is_ordered || workbench.is_direct() };
     Action::new(effect, async move {
-        work(bench.toolkit.memory(), &entry)?;
+        work(workbench.toolkit.memory(), &entry)?;
         Ok(format!("{done} {}: {}", entry.place(), entry.text))
     })
 }
@@ -53,13 +53,13 @@ impl Tool for Remember {
     fn prepare<'a>(
         &'a self,
         RememberArgs { text, kind, everywhere }: RememberArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let entry = Entry::new(kind.unwrap_or(Kind::Fact), &text, everywhere == Some(true));
-        bench.toolkit.memory().vet(&entry)?;
+        workbench.toolkit.memory().vet(&entry)?;
         let is_ordered =
-            MemoryOrder::in_request(bench.request()).is_some_and(|it| it.entry == entry);
-        Ok(change(bench, entry, is_ordered, ["Add to", "Added to"], Memory::store))
+            MemoryOrder::in_request(workbench.request()).is_some_and(|it| it.entry == entry);
+        Ok(change(workbench, entry, is_ordered, ["Add to", "Added to"], Memory::store))
     }
 }
 
@@ -90,13 +90,13 @@ impl Tool for Recall {
     fn prepare<'a>(
         &'a self,
         args: RecallArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::None, async move {
-            let memory = bench.toolkit.memory();
+            let memory = workbench.toolkit.memory();
             let found = memory.recall(&memory.entries(), &args.query).await;
             let lines = found.iter().take(MEMORIES_FOUND).map(Entry::to_string);
-            Ok(listing(lines, found.len(), bench.output_bytes(), "use other words"))
+            Ok(listing(lines, found.len(), workbench.output_bytes(), "use other words"))
         }))
     }
 }
@@ -116,11 +116,11 @@ impl Tool for Forget {
     fn prepare<'a>(
         &'a self,
         args: TextArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let entry = bench.toolkit.memory().named(&args.text)?;
-        let is_ordered = MemoryOrder::words_to_forget(bench.request()) == Some(&*args.text);
-        Ok(change(bench, entry, is_ordered, ["Remove from", "Removed from"], Memory::forget))
+        let entry = workbench.toolkit.memory().named(&args.text)?;
+        let is_ordered = MemoryOrder::words_to_forget(workbench.request()) == Some(&*args.text);
+        Ok(change(workbench, entry, is_ordered, ["Remove from", "Removed from"], Memory::forget))
     }
 }
 
@@ -134,9 +134,9 @@ impl Tool for GoalReached {
     fn prepare<'a>(
         &'a self,
         args: TextArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let goal = bench.toolkit.memory().named(&args.text)?;
-        Ok(change(bench, goal, false, ["Tick off in", "Ticked off in"], Memory::tick_off))
+        let goal = workbench.toolkit.memory().named(&args.text)?;
+        Ok(change(workbench, goal, false, ["Tick off in", "Ticked off in"], Memory::tick_off))
     }
 }

@@ -138,24 +138,24 @@ impl PackTool {
         &'a self,
         given: &Value,
         registry: &'a Registry,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Prepared<Action<'a>> {
         let args = self.core_args(given)?;
         let core = |tool: &str, args: Value| -> Prepared<_> {
-            let action = registry.prepare_unchecked(tool, &args, bench)?;
+            let action = registry.prepare_unchecked(tool, &args, workbench)?;
             Ok(action.map(|action| action.standing_for(ToolCall::new(tool, args))))
         };
         let prepared = match self.core {
             Core::Read => core("read", args),
             Core::Write => core("write", args),
-            Core::Edit if args["old"] == "" && !exists(&args["path"], bench) => {
+            Core::Edit if args["old"] == "" && !exists(&args["path"], workbench) => {
                 core("write", json!({ "path": args["path"], "content": args["new"] }))
             }
             Core::Edit => core("edit", args),
             Core::Search => core("search", args),
             Core::List => core("list", args),
-            Core::Shell => shell::prepare(serde_json::from_value(args)?, core, bench),
-            Core::Patch => Ok(patch::prepare(&String::deserialize(&args["patch"])?, "", bench)),
+            Core::Shell => shell::prepare(serde_json::from_value(args)?, core, workbench),
+            Core::Patch => Ok(patch::prepare(&String::deserialize(&args["patch"])?, "", workbench)),
         }?;
         let finished = |mut action: Action<'a>| {
             let finish = move |work: Work<'a>| -> Work<'a> {
@@ -215,6 +215,6 @@ impl PackTool {
     }
 }
 
-fn exists(path: &Value, bench: &Workbench) -> bool {
-    bench.workspace().root().join(path.as_str().unwrap_or_default()).exists()
+fn exists(path: &Value, workbench: &Workbench) -> bool {
+    workbench.workspace().root().join(path.as_str().unwrap_or_default()).exists()
 }

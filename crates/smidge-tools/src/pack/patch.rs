@@ -11,7 +11,7 @@ use crate::{Action, Effect, ToolError, Workbench};
 
 /// The files as the sections so far would leave them.
 struct Draft<'a> {
-    bench: &'a Workbench<'a>,
+    workbench: &'a Workbench<'a>,
     changes: Vec<Change>,
     moves: Moves,
     /// What the patch does, each under the core tool that could have done it.
@@ -21,14 +21,14 @@ struct Draft<'a> {
 pub(super) fn prepare<'a>(
     patch: &str,
     folder: &str,
-    bench: &'a Workbench,
+    workbench: &'a Workbench,
 ) -> Result<Action<'a>, ToolError> {
-    let mut draft = Draft { bench, changes: Vec::new(), moves: Moves::new(), uses: Vec::new() };
+    let mut draft = Draft { workbench, changes: Vec::new(), moves: Moves::new(), uses: Vec::new() };
     for section in codex_patch::parse(patch).map_err(|error| ToolError(error.to_string()))? {
         draft.add(section, Path::new(folder))?;
     }
     draft.changes.retain(|change| change.before != change.after);
-    draft.changes.iter().try_for_each(|change| bench.vet(change))?;
+    draft.changes.iter().try_for_each(|change| workbench.vet(change))?;
 
     let mut proposals = draft.proposals().into_iter();
     let nothing =
@@ -36,10 +36,10 @@ pub(super) fn prepare<'a>(
     let (call, effect) = proposals.next().ok_or_else(nothing)?;
     let work = async move {
         for (call, effect) in proposals {
-            bench.permit(&call, &effect).await?;
+            workbench.permit(&call, &effect).await?;
         }
         let done: Vec<_> = draft.changes.iter().map(crate::tool::summary).collect();
-        bench.apply_moving(draft.changes, &draft.moves)?;
+        workbench.apply_moving(draft.changes, &draft.moves)?;
         Ok(done.join("\n"))
     };
     Ok(Action::new(effect, work).standing_for(call))
@@ -51,14 +51,14 @@ impl Draft<'_> {
         Section { path, operation }: Section,
         folder: &Path,
     ) -> Result<(), ToolError> {
-        let bench = self.bench;
+        let workbench = self.workbench;
         let written = folder.join(path);
-        let path = bench.workspace().resolve(&written)?;
+        let path = workbench.workspace().resolve(&written)?;
         let missing = || Error::Missing(path.clone());
         let removes =
             matches!(operation, Operation::Delete | Operation::Update { move_to: Some(_), .. });
         // A resolved path is that of the link's target, which is not what was named.
-        if removes && bench.workspace().root().join(&written).is_symlink() {
+        if removes && workbench.workspace().root().join(&written).is_symlink() {
             let cause = format!("{} is a symbolic link", written.display());
             return Err(ToolError::new(cause, "remove or move it with a command"));
         }
@@ -66,15 +66,15 @@ impl Draft<'_> {
             Operation::Add(text) => {
                 let file = self.file("write", &path)?;
                 let after = edit::overwrite(file.as_deref(), &text);
-                *file = Some(after.map_err(|refusal| bench.refuse_edit(&path, &refusal))?);
+                *file = Some(after.map_err(|refusal| workbench.refuse_edit(&path, &refusal))?);
             }
             Operation::Delete => drop(self.file("edit", &path)?.take().ok_or_else(missing)?),
             Operation::Update { move_to, hunks } => {
                 let before = self.file("edit", &path)?.take().ok_or_else(missing)?;
                 let after = codex_patch::update(&before, &hunks);
-                let after = after.map_err(|refusal| bench.refuse_edit(&path, &refusal))?;
+                let after = after.map_err(|refusal| workbench.refuse_edit(&path, &refusal))?;
                 let target =
-                    move_to.map(|to| bench.workspace().resolve(folder.join(to))).transpose()?;
+                    move_to.map(|to| workbench.workspace().resolve(folder.join(to))).transpose()?;
                 let file = match target.filter(|target| *target != path) {
                     None => self.file("edit", &path)?,
                     Some(target) => {
@@ -98,7 +98,7 @@ impl Draft<'_> {
         self.uses.push((tool, path.to_owned()));
         let known = self.changes.iter().position(|change| change.path == path);
         if known.is_none() {
-            let before = self.bench.workspace().read_if_present(path)?;
+            let before = self.workbench.workspace().read_if_present(path)?;
             self.changes.push(Change { path: path.to_owned(), after: before.clone(), before });
         }
         let at = known.unwrap_or(self.changes.len() - 1);

@@ -23,28 +23,28 @@ pub(super) struct Args {
 pub(super) fn prepare<'a>(
     Args { command, folder, timeout_ms, background }: Args,
     core: impl Fn(&str, Value) -> Prepared<Action<'a>>,
-    bench: &'a Workbench,
+    workbench: &'a Workbench,
 ) -> Prepared<Action<'a>> {
     if let Some(patch) = patch_in(&command) {
-        return Ok(super::patch::prepare(patch, &folder, bench));
+        return Ok(super::patch::prepare(patch, &folder, workbench));
     }
-    let line = match in_folder(command, &folder, bench) {
+    let line = match in_folder(command, &folder, workbench) {
         Ok(line) => line,
         Err(error) => return Ok(Err(error)),
     };
     if background {
-        let name = bench.toolkit.shells().free_name("job");
+        let name = workbench.toolkit.shells().free_name("job");
         return core("shell_start", json!({ "name": name, "command": line }));
     }
     let limit = timeout_ms.filter(|limit| *limit > 0).map_or(Duration::MAX, Duration::from_millis);
     let call = ToolCall::new("shell", json!({ "command": line }));
     let effect = Effect::Command(line.clone());
-    let work = async move { bench.run_line_within(&line, limit).await };
+    let work = async move { workbench.run_line_within(&line, limit).await };
     Ok(Ok(Action::new(effect, work).standing_for(call)))
 }
 
-fn in_folder(command: String, folder: &str, bench: &Workbench) -> Result<String, ToolError> {
-    let workspace = bench.workspace();
+fn in_folder(command: String, folder: &str, workbench: &Workbench) -> Result<String, ToolError> {
+    let workspace = workbench.workspace();
     match workspace.resolve(folder)? {
         root if root.as_os_str().is_empty() => Ok(command),
         inside if workspace.root().join(&inside).is_dir() => {

@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 use smidge_protocol::Problem;
+use smidge_sandbox::{Console, Phase, Printed, Status};
 use smidge_workspace::history::{Author, Watch};
 use smidge_workspace::secrets::Redactor;
-use smidge_workspace::{Console, Phase, Printed, Status, Touch, Witness};
+use smidge_workspace::{Touch, Witness};
 use tokio::sync::watch;
 
 pub use self::tools::SHELLS_TOOLSET;
@@ -182,10 +183,10 @@ impl Shells {
     }
 
     /// Has what earlier requests left running recorded as part of this one.
-    pub(crate) async fn cover(&self, bench: &Workbench<'_>) -> Result<(), Problem> {
+    pub(crate) async fn cover(&self, workbench: &Workbench<'_>) -> Result<(), Problem> {
         for tab in self.tabs() {
-            let watch = bench.watch(Author::Model).await?;
-            if tab.console.is_active() && !bench.toolkit.sandbox().level.observes_writes() {
+            let watch = workbench.watch(Author::Model).await?;
+            if tab.console.is_active() && !workbench.toolkit.sandbox().level.observes_writes() {
                 watch.witness()(Touch::Unknown);
             }
             tab.follow(watch, false);

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smidge_workspace::sandbox::package_manager_grants;
-use smidge_workspace::{Command, Ending, Phase, Printed, Ran};
+use smidge_sandbox::{Command, Ending, Phase, Printed, Ran, package_manager_grants};
 use tokio::time::{Instant, sleep};
 
 use super::Tab;
@@ -47,7 +46,7 @@ impl Tool for Start {
     fn prepare<'a>(
         &'a self,
         StartArgs { name, command }: StartArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let letters = name.trim().chars().count();
         if !(1..=MAX_NAME_LETTERS).contains(&letters) || name.contains(char::is_control) {
@@ -56,11 +55,11 @@ impl Tool for Start {
                 "choose one such as server or build",
             ));
         }
-        let shells = bench.toolkit.shells();
+        let shells = workbench.toolkit.shells();
         shells.check_room(&name)?;
         Ok(Action::new(Effect::Typed(command.clone()), async move {
-            let watch = bench.watch_for_model(&command).await?;
-            bench.learn_secrets_once();
+            let watch = workbench.watch_for_model(&command).await?;
+            workbench.learn_secrets_once();
             let tab = shells.open(&name)?;
             let command = Command {
                 grants: package_manager_grants(&command).unwrap_or_default(),
@@ -69,9 +68,9 @@ impl Tool for Start {
                 ..Command::new(command, Duration::MAX)
             };
             tab.follow(watch, true);
-            tab.console.start(&bench.toolkit.shell, &command)?;
+            tab.console.start(&workbench.toolkit.shell, &command)?;
             await_response(&tab, tab.console.position()).await;
-            report(&tab, bench).await
+            report(&tab, workbench).await
         }))
     }
 }
@@ -93,21 +92,21 @@ impl Tool for Read {
     fn prepare<'a>(
         &'a self,
         ReadArgs { name, wait }: ReadArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let shells = bench.toolkit.shells();
+        let shells = workbench.toolkit.shells();
         let tab = match (name, &shells.tabs()[..]) {
-            (Some(name), _) => named(&name, bench)?,
+            (Some(name), _) => named(&name, workbench)?,
             (None, [only]) => Arc::clone(only),
             (None, _) => return Ok(Action::new(Effect::None, async { Ok(shells.summary()) })),
         };
         Ok(Action::new(Effect::None, async move {
             let wait = Duration::from_secs(wait.unwrap_or(0));
-            let end = Instant::now() + wait.min(bench.toolkit.settings().shell_timeout);
+            let end = Instant::now() + wait.min(workbench.toolkit.settings().shell_timeout);
             while is_running(&tab) && Instant::now() < end {
                 sleep(POLL).await;
             }
-            report(&tab, bench).await
+            report(&tab, workbench).await
         }))
     }
 }
@@ -128,12 +127,12 @@ impl Tool for Input {
     fn prepare<'a>(
         &'a self,
         InputArgs { name, text }: InputArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let (tab, text) = (named(&name, bench)?, text.replace("\r\n", "\n"));
+        let (tab, text) = (named(&name, workbench)?, text.replace("\r\n", "\n"));
         let keys = keys(&text)?;
         let has_ended = move |tab: &Tab| {
-            let status = bench.toolkit.shells().status_of(tab);
+            let status = workbench.toolkit.shells().status_of(tab);
             ToolError::new(status, "run the next command with shell_start")
         };
         if !is_running(&tab) {
@@ -150,7 +149,7 @@ impl Tool for Input {
                 false => has_ended(&tab),
             })?;
             await_response(&tab, echoed).await;
-            report(&tab, bench).await
+            report(&tab, workbench).await
         }))
     }
 }
@@ -192,19 +191,19 @@ impl Tool for Stop {
     fn prepare<'a>(
         &'a self,
         args: StopArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let tab = named(&args.name, bench)?;
+        let tab = named(&args.name, workbench)?;
         Ok(Action::new(Effect::None, async move {
             tab.console.stop().await;
             // That the command had failed does not make this call a failure.
-            report(&tab, bench).await.or_else(|ToolError(text)| Ok(text))
+            report(&tab, workbench).await.or_else(|ToolError(text)| Ok(text))
         }))
     }
 }
 
-fn named(name: &str, bench: &Workbench) -> Result<Arc<Tab>, ToolError> {
-    let shells = bench.toolkit.shells();
+fn named(name: &str, workbench: &Workbench) -> Result<Arc<Tab>, ToolError> {
+    let shells = workbench.toolkit.shells();
     shells.find(name).ok_or_else(|| {
         ToolError::new(
             format!("there is no shell called `{name}`\n{}", shells.summary()),
@@ -230,8 +229,8 @@ async fn await_response(tab: &Tab, mut seen: u64) {
 }
 
 /// What the model has not read yet, and the shell's state. An error if its command failed.
-async fn report(tab: &Tab, bench: &Workbench<'_>) -> Result<String, ToolError> {
-    let shells = bench.toolkit.shells();
+async fn report(tab: &Tab, workbench: &Workbench<'_>) -> Result<String, ToolError> {
+    let shells = workbench.toolkit.shells();
     // The state comes first, so that a command that has ended has all of its output here.
     let shell = shells.status_of(tab);
     let Printed { skipped, lines, unfinished, next } =
@@ -239,7 +238,7 @@ async fn report(tab: &Tab, bench: &Workbench<'_>) -> Result<String, ToolError> {
     tab.read.store(next, Ordering::Relaxed);
     tab.settle()?;
 
-    let mut output = clip_middle((lines + &unfinished).trim_end(), bench.output_bytes());
+    let mut output = clip_middle((lines + &unfinished).trim_end(), workbench.output_bytes());
     if skipped > 0 {
         output = format!("[{skipped} earlier bytes left out]\n{output}");
     } else if output.is_empty() {
@@ -248,8 +247,8 @@ async fn report(tab: &Tab, bench: &Workbench<'_>) -> Result<String, ToolError> {
     let status = if let Phase::Exited(status) = shell.status.phase { status } else { 0 };
     let (ending, denials) = (Ending::Exited(status), tab.console.take_denials());
     let mut ran = Ran { ending, denials, output, elapsed: shell.status.elapsed };
-    bench.explain_denials_to_model(&mut ran).await;
-    let place = match shell.status.folder.strip_prefix(bench.workspace().root()) {
+    workbench.explain_denials_to_model(&mut ran).await;
+    let place = match shell.status.folder.strip_prefix(workbench.workspace().root()) {
         Ok(inside) if inside.as_os_str().is_empty() => ".".as_ref(),
         inside => inside.unwrap_or(&shell.status.folder),
     };

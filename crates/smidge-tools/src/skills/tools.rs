@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use smidge_protocol::{Problem, ToolCall};
+use smidge_sandbox::runs_outside_later;
 use smidge_settings::PROJECT_SKILLS;
 use smidge_workspace::Change;
-use smidge_workspace::sandbox::runs_outside_later;
 
 use super::skill::{name_from, page};
 use super::{MAIN_FILE, Skill};
@@ -54,12 +54,12 @@ impl Tool for Load {
     fn prepare<'a>(
         &'a self,
         LoadArgs { name, file, from }: LoadArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let skill = (bench.toolkit.skill(&name))
+        let skill = (workbench.toolkit.skill(&name))
             .map_err(|problem| ToolError::new(problem.cause, "look for one with find_skill"))?;
         let is_invoked =
-            bench.is_direct() || bench.invoked_skills.lock().unwrap().contains(&skill.name);
+            workbench.is_direct() || workbench.invoked_skills.lock().unwrap().contains(&skill.name);
         if skill.is_off || (skill.is_manual && !is_invoked) {
             let why =
                 if skill.is_off { "is switched off" } else { "is only for the user to start" };
@@ -67,10 +67,12 @@ impl Tool for Load {
         }
         Ok(Action::new(Effect::None, async move {
             let text = match (file.filter(|file| !file.is_empty()), from.unwrap_or(0)) {
-                (None, 0) => return Ok(bench.skill_pin(&skill, bench.output_bytes()).to_string()),
+                (None, 0) => {
+                    return Ok(workbench.skill_pin(&skill, workbench.output_bytes()).to_string());
+                }
                 (None, _) => skill.body,
                 (Some(file), _) => {
-                    bench.toolkit.skill_file(&skill, file.as_ref()).map_err(|error| {
+                    workbench.toolkit.skill_file(&skill, file.as_ref()).map_err(|error| {
                         ToolError::new(
                             format!("cannot read {file}: {error}"),
                             "name a file that the skill lists",
@@ -78,7 +80,7 @@ impl Tool for Load {
                     })?
                 }
             };
-            Ok(page(&bench.redact(&text), from.unwrap_or(0), bench.output_bytes()))
+            Ok(page(&workbench.redact(&text), from.unwrap_or(0), workbench.output_bytes()))
         }))
     }
 }
@@ -98,12 +100,12 @@ impl Tool for Find {
     fn prepare<'a>(
         &'a self,
         args: FindArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::None, async move {
-            let found = bench.skills_for(&bench.toolkit.skills(), &args.query).await;
-            let lines = found.iter().take(SKILLS_FOUND).map(|it| bench.redact(&it.summary()));
-            Ok(listing(lines, found.len(), bench.output_bytes(), "use other words"))
+            let found = workbench.skills_for(&workbench.toolkit.skills(), &args.query).await;
+            let lines = found.iter().take(SKILLS_FOUND).map(|it| workbench.redact(&it.summary()));
+            Ok(listing(lines, found.len(), workbench.output_bytes(), "use other words"))
         }))
     }
 }
@@ -128,7 +130,7 @@ impl Tool for Save {
     fn prepare<'a>(
         &'a self,
         args: SaveArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let (name, description, text) =
             (name_from(&args.name), args.description.trim(), args.text.trim());
@@ -139,7 +141,7 @@ impl Tool for Save {
             ));
         }
         let triggers = args.triggers.unwrap_or_default();
-        bench
+        workbench
             .toolkit
             .refuse_secrets(&[&args.name, description, &triggers.join("\n"), text].join("\n"))?;
         // JSON is valid YAML, whatever the texts hold.
@@ -151,28 +153,28 @@ impl Tool for Save {
 
         let (file, after) = (Path::new(&name).join(MAIN_FILE), Some(content.clone().into_bytes()));
         if args.everywhere != Some(true) {
-            let path = bench.workspace().resolve(Path::new(PROJECT_SKILLS[0]).join(&file))?;
-            let before = bench.workspace().read_if_present(&path)?;
+            let path = workbench.workspace().resolve(Path::new(PROJECT_SKILLS[0]).join(&file))?;
+            let before = workbench.workspace().read_if_present(&path)?;
             let change = Change { path, before, after };
             let (detail, is_guarded) = (change.diff(), runs_outside_later(&change.path));
-            let Action { effect, work, .. } = Action::change(bench, change)?;
+            let Action { effect, work, .. } = Action::change(workbench, change)?;
             let work = work.expect("a change has work");
             return Ok(Action::new(effect, async move {
                 // The gate has asked about the skills' own folders, but a link may lead elsewhere.
                 if !is_guarded {
-                    let effect = Effect::Lasting { detail, is_ordered: bench.is_direct() };
-                    bench
+                    let effect = Effect::Lasting { detail, is_ordered: workbench.is_direct() };
+                    workbench
                         .permit(&ToolCall::new(Self::NAME, json!({ "name": name })), &effect)
                         .await?;
                 }
                 work.await
             }));
         }
-        let path = bench.toolkit.settings().home().skills().join(file);
+        let path = workbench.toolkit.settings().home().skills().join(file);
         let before = lasting::read_if_present(&path)?;
         let shown = lasting::text_of(before.as_deref().unwrap_or_default());
-        let detail = bench.redact(&Change { path: path.clone(), before, after }.diff());
-        let effect = Effect::Lasting { detail, is_ordered: bench.is_direct() };
+        let detail = workbench.redact(&Change { path: path.clone(), before, after }.diff());
+        let effect = Effect::Lasting { detail, is_ordered: workbench.is_direct() };
         Ok(Action::new(effect, async move {
             let changed = || Problem::task("that skill has just been changed", "save it again");
             lasting::update(&path, |now| (now == shown).then_some(content).ok_or_else(changed))?;

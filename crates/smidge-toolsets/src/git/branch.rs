@@ -24,30 +24,30 @@ impl Tool for Branch {
     const DESCRIPTION: &str = "List the branches, or with a name make a new one and switch to it";
     type Args = BranchArgs;
 
-    fn prepare<'a>(&'a self, args: BranchArgs, bench: &'a Workbench) -> Result<Action<'a>> {
+    fn prepare<'a>(&'a self, args: BranchArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
         Ok(Action::new(Effect::Read(PathBuf::new()), async move {
-            let git = Git::open(bench).await?;
+            let git = Git::open(workbench).await?;
             match args.name.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
-                Some(name) => start(&git, name, bench).await,
-                None => list(&git, bench).await,
+                Some(name) => start(&git, name, workbench).await,
+                None => list(&git, workbench).await,
             }
         }))
     }
 }
 
-async fn list(git: &Git, bench: &Workbench<'_>) -> Result<String> {
+async fn list(git: &Git, workbench: &Workbench<'_>) -> Result<String> {
     let format = "--format=%(HEAD) %(refname:short) %(committerdate:short) %(subject)";
     // The last key comes first.
     let call = git.call("for-each-ref --sort=-committerdate --sort=-HEAD refs/heads").arg(format);
-    let branches = bench.redact(&call.text().await?);
+    let branches = workbench.redact(&call.text().await?);
     if branches.is_empty() {
         return Ok("There is no branch with a commit yet.".into());
     }
     let lines = branches.lines().map(String::from);
-    Ok(listing(lines, branches.lines().count(), bench.output_bytes(), "those are older"))
+    Ok(listing(lines, branches.lines().count(), workbench.output_bytes(), "those are older"))
 }
 
-async fn start(git: &Git, name: &str, bench: &Workbench<'_>) -> Result<String> {
+async fn start(git: &Git, name: &str, workbench: &Workbench<'_>) -> Result<String> {
     let reference = format!("refs/heads/{name}");
     let is_valid = git.call("check-ref-format").arg(&reference).bytes().await.is_ok();
     if !is_valid || name.starts_with('-') || ["HEAD", "@"].contains(&name) {
@@ -67,16 +67,16 @@ async fn start(git: &Git, name: &str, bench: &Workbench<'_>) -> Result<String> {
             "choose a new name, or leave `git switch` to the user",
         ));
     }
-    let is_ordered = BranchOrder::in_request(bench.request())
+    let is_ordered = BranchOrder::in_request(workbench.request())
         .is_some_and(|order| order.name.is_none_or(|ordered| ordered == name));
     let write = GitWrite {
         command: format!("git switch -c {name}; git branch {name}; git checkout -b {name}"),
         paths: Vec::new(),
         detail: format!("Leave {} for a new branch {name}. No file changes.\n", before.place()),
-        doubt: (!is_ordered && !bench.is_direct())
+        doubt: (!is_ordered && !workbench.is_direct())
             .then_some("the request does not ask for this branch"),
     };
-    bench
+    workbench
         .permit(&ToolCall::new(Branch::NAME, json!({ "name": name })), &Effect::Git(write))
         .await?;
 

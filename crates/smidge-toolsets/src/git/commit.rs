@@ -32,14 +32,14 @@ impl Tool for Commit {
         all tracked changes. Without a message, one is drafted";
     type Args = CommitArgs;
 
-    fn prepare<'a>(&'a self, args: CommitArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let paths = args.paths.iter().flatten().map(|path| locate(path, bench));
+    fn prepare<'a>(&'a self, args: CommitArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let paths = args.paths.iter().flatten().map(|path| locate(path, workbench));
         let selection = Selection {
             paths: paths.collect::<Result<_>>()?,
             only_staged: args.staged == Some(true),
         };
         // The gate judges the commit itself once it is known what that holds.
-        Ok(Action::new(Effect::Read(PathBuf::new()), commit(selection, args.message, bench)))
+        Ok(Action::new(Effect::Read(PathBuf::new()), commit(selection, args.message, workbench)))
     }
 }
 
@@ -51,9 +51,9 @@ struct Selection {
 async fn commit(
     selection: Selection,
     message: Option<String>,
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
 ) -> Result<String> {
-    let git = Git::open(bench).await?;
+    let git = Git::open(workbench).await?;
     git.check_writable().await?;
     git.call("var GIT_COMMITTER_IDENT").bytes().await.map_err(|_| {
         ToolError::new(
@@ -62,10 +62,10 @@ async fn commit(
         )
     })?;
     // Otherwise the end of the task would change the files that it has just committed.
-    bench.format_changes().await?;
-    bench.vet_commit().await?;
-    let (state, own) = (State::read(&git, "all").await?, bench.work_to_commit()?);
-    if let Some(place) = CommitOrder::in_request(bench.request()).and_then(|order| order.place)
+    workbench.format_changes().await?;
+    workbench.vet_commit().await?;
+    let (state, own) = (State::read(&git, "all").await?, workbench.work_to_commit()?);
+    if let Some(place) = CommitOrder::in_request(workbench.request()).and_then(|order| order.place)
         && state.branch.as_ref() != Some(&place)
         && git.commit(&format!("refs/heads/{place}")).await.is_some()
     {
@@ -74,7 +74,7 @@ async fn commit(
     }
     let (chosen, untracked) = selection.choose(&git, &state, &own)?;
     let base = git.base(state.head.clone()).await?;
-    let mut draft = Draft::new(&git, base, chosen, selection.only_staged, bench).await?;
+    let mut draft = Draft::new(&git, base, chosen, selection.only_staged, workbench).await?;
     draft.left_out.extend(untracked.into_iter().map(|path| (path, "untracked, and not named")));
     let left_out = draft.left_out.iter().map(|(path, why)| format!("{} ({why})", shown(path)));
     let left_out = match some_of(left_out) {
@@ -90,31 +90,37 @@ async fn commit(
 
     let message = match message.map(|text| text.replace("\r\n", "\n").trim().to_owned()) {
         Some(message) if !message.is_empty() => message,
-        _ => message::draft(&draft.files, bench).await?,
+        _ => message::draft(&draft.files, workbench).await?,
     };
-    if contains_marker(bench.redact(&message).as_bytes()) {
+    if contains_marker(workbench.redact(&message).as_bytes()) {
         return Err(ToolError::new("the message holds a secret", "give one without it"));
     }
     let hooks = Hooks::find(&git).await?;
-    let mut doubt = doubt(&selection, &git, &state, &draft.files, &own, bench);
+    let mut doubt = match () {
+        () if workbench.is_direct() => None,
+        () if !workbench.request_means("commit").await? => {
+            Some("the request does not ask for a commit")
+        }
+        () => doubt(&selection, &git, &state, &draft.files, &own, workbench),
+    };
     let mut detail = format!("Commit on {}: {message}{left_out}\n", state.place());
     if !hooks.names().is_empty() {
         detail += &format!("Hooks to run: {}\n", hooks.names().join(", "));
-        if !bench.toolkit().sandbox().is_sandboxed() {
+        if !workbench.toolkit().sandbox().is_sandboxed() {
             doubt = Some("its hooks would run without a sandbox");
         }
     }
-    detail.extend(draft.files.iter().map(|file| bench.redact(&file.diff)));
+    detail.extend(draft.files.iter().map(|file| workbench.redact(&file.diff)));
     let paths: Vec<_> = draft.files.iter().map(|file| file.change.path.clone()).collect();
     let names: Vec<_> = paths.iter().map(|path| shown(path)).collect();
     let call = ToolCall::new(Commit::NAME, json!({ "message": message, "paths": names }));
     let command = format!("git commit -m {}", shell_words::quote(&message));
-    bench.permit(&call, &Effect::Git(GitWrite { command, paths, detail, doubt })).await?;
+    workbench.permit(&call, &Effect::Git(GitWrite { command, paths, detail, doubt })).await?;
 
     draft.store(&git).await?;
-    let message = hooks.run(&git, &draft, message, bench).await?;
-    let id = record(&draft, &state, &message, bench).await?;
-    bench.note_commit()?;
+    let message = hooks.run(&git, &draft, message, workbench).await?;
+    let id = record(&draft, &state, &message, workbench).await?;
+    workbench.note_commit()?;
     Ok(format!(
         "Committed {id:.8} on {}: {}\nFiles: {}{left_out}",
         state.place(),
@@ -161,21 +167,16 @@ impl Selection {
     }
 }
 
-/// Why the request does not by itself approve a commit of `files`, unless it does.
+/// Why a request for a commit may not mean `files`.
 fn doubt(
     selection: &Selection,
     git: &Git,
     state: &State,
     files: &[File],
     own: &[Change],
-    bench: &Workbench,
+    workbench: &Workbench,
 ) -> Option<&'static str> {
-    if bench.is_direct() {
-        return None;
-    }
-    let Some(order) = CommitOrder::in_request(bench.request()) else {
-        return Some("the request does not ask for a commit");
-    };
+    let order = CommitOrder::in_request(workbench.request()).unwrap_or_default();
     if order.has_exception {
         return Some("the request leaves something out of the commit");
     }
@@ -204,9 +205,9 @@ async fn record(
     draft: &Draft,
     then: &State,
     message: &str,
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
 ) -> Result<String> {
-    let git = Git::open(bench).await?;
+    let git = Git::open(workbench).await?;
     git.check_writable().await?;
     let now = State::read(&git, "no").await?;
     if (&now.head, &now.branch) != (&then.head, &then.branch) {

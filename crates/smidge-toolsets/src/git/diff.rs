@@ -33,16 +33,16 @@ impl Tool for Diff {
         "Show the uncommitted changes, all changes since a revision, or those of one commit";
     type Args = DiffArgs;
 
-    fn prepare<'a>(&'a self, args: DiffArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let start = locate(args.path.as_deref().unwrap_or_default(), bench)?;
+    fn prepare<'a>(&'a self, args: DiffArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let start = locate(args.path.as_deref().unwrap_or_default(), workbench)?;
         Ok(Action::new(Effect::Read(start.clone()), async move {
-            let git = Git::open(bench).await?;
+            let git = Git::open(workbench).await?;
             let comparison = Comparison::of(&git, &args).await?;
             let mut parts = Vec::new();
             if let Some(commit) = &comparison.commit {
                 parts.push(git.call("log -1").args(ONE_LINE).args([commit, "--"]).line().await?);
             }
-            parts.push(comparison.show(&start, bench).await?);
+            parts.push(comparison.show(&start, workbench).await?);
             if comparison.commit.is_none() && !comparison.is_staged {
                 parts.extend(untracked(&git, &start).await?);
             }
@@ -101,8 +101,8 @@ impl<'a> Comparison<'a> {
         Ok(fields(&listing).filter_map(file).collect())
     }
 
-    async fn show(&self, start: &Path, bench: &Workbench<'_>) -> Result<String> {
-        let (files, mut room) = (self.files(start).await?, bench.output_bytes());
+    async fn show(&self, start: &Path, workbench: &Workbench<'_>) -> Result<String> {
+        let (files, mut room) = (self.files(start).await?, workbench.output_bytes());
         if files.is_empty() {
             return Ok("No changes.".into());
         }
@@ -120,11 +120,11 @@ impl<'a> Comparison<'a> {
             let file = &files[index];
             // A path stands for a folder of that name too.
             let is_hidden =
-                |other: &File| other.path.starts_with(&file.path) && bench.hides(&other.path);
+                |other: &File| other.path.starts_with(&file.path) && workbench.hides(&other.path);
             let body = match () {
                 () if files.iter().any(is_hidden) => "[its content is not shown]".to_owned(),
                 () if file.lines() > MAX_LINES => "[too large to show]".to_owned(),
-                () => self.hunks(file, room / (files.len() - done), bench).await?,
+                () => self.hunks(file, room / (files.len() - done), workbench).await?,
             };
             sections[index] = format!("{}\n{body}", file.headline()).trim_end().to_owned();
             room = room.saturating_sub(sections[index].len());
@@ -132,8 +132,8 @@ impl<'a> Comparison<'a> {
         Ok(sections.join("\n"))
     }
 
-    async fn hunks(&self, file: &File, room: usize, bench: &Workbench<'_>) -> Result<String> {
-        let patch = bench.redact(&self.call("-p -U2").within(&file.path).text().await?);
+    async fn hunks(&self, file: &File, room: usize, workbench: &Workbench<'_>) -> Result<String> {
+        let patch = workbench.redact(&self.call("-p -U2").within(&file.path).text().await?);
         let is_header = |line: &&str| !line.starts_with("@@");
         let remarks = patch.lines().take_while(is_header).filter(|line| line.contains(" mode "));
         let lines: Vec<_> = remarks.chain(patch.lines().skip_while(is_header)).collect();

@@ -49,7 +49,7 @@ impl Draft {
         base: String,
         chosen: Vec<&Entry>,
         only_staged: bool,
-        bench: &Workbench<'_>,
+        workbench: &Workbench<'_>,
     ) -> Result<Self> {
         let folder = tempfile::tempdir().map_err(io_error)?;
         let objects = borrow_objects(real, folder.path()).await?;
@@ -58,7 +58,7 @@ impl Draft {
         let (tree, files, left_out) = Default::default();
         let mut draft = Self { git, folder, base, tree, files, left_out };
 
-        let chosen = draft.screen(chosen, only_staged, bench).await?;
+        let chosen = draft.screen(chosen, only_staged, workbench).await?;
         let staged = chosen.iter().filter_map(|it| Some((&*it.path, it.staged.as_ref()?)));
         let staged = index_info(staged);
         let from_disk: Vec<_> =
@@ -81,7 +81,7 @@ impl Draft {
         let (leaking, files) = draft.compare().await?.into_iter().partition::<Vec<_>, _>(|file| {
             let added = file.diff.lines().filter_map(|line| line.strip_prefix('+'));
             let added = added.collect::<Vec<_>>().join("\n");
-            bench.hides(&file.change.path) || bench.redact(&added) != added
+            workbench.hides(&file.change.path) || workbench.redact(&added) != added
         });
         let restore = index_info(leaking.iter().map(|file| (&*file.path, &file.old)));
         git.call("update-index --no-split-index -z --index-info").input(restore).bytes().await?;
@@ -95,7 +95,7 @@ impl Draft {
         &mut self,
         mut chosen: Vec<&'e Entry>,
         only_staged: bool,
-        bench: &Workbench<'_>,
+        workbench: &Workbench<'_>,
     ) -> Result<Vec<&'e Entry>> {
         let git = &self.git;
         let attributes =
@@ -108,8 +108,8 @@ impl Draft {
         chosen.retain(|entry| {
             let local = git.local(&entry.path);
             let reason = match () {
-                () if bench.is_secret(local) => "it holds secrets",
-                () if bench.hides(local) => "a rule hides it",
+                () if workbench.is_secret(local) => "it holds secrets",
+                () if workbench.hides(local) => "a rule hides it",
                 () if entry.path.as_os_str().as_bytes().ends_with(b"/") => "it is a repository",
                 () if entry.is_unstaged && !only_staged && filtered.contains(&*entry.path) => {
                     "it needs a git filter, so the user has to stage it"

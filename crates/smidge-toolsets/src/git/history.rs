@@ -28,23 +28,23 @@ impl Tool for Log {
     const DESCRIPTION: &str = "List the latest commits, or those that changed a path";
     type Args = LogArgs;
 
-    fn prepare<'a>(&'a self, args: LogArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let path = locate(args.path.as_deref().unwrap_or_default(), bench)?;
+    fn prepare<'a>(&'a self, args: LogArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let path = locate(args.path.as_deref().unwrap_or_default(), workbench)?;
         Ok(Action::new(Effect::Read(path.clone()), async move {
-            let git = Git::open(bench).await?;
+            let git = Git::open(workbench).await?;
             let Some(head) = git.commit("HEAD").await else {
                 return Ok("There is no commit yet.".into());
             };
             let count = args.count.unwrap_or(USUAL_COUNT).clamp(1, MAX_COUNT);
-            let follow = bench.workspace().root().join(&path).is_file().then_some("--follow");
+            let follow = workbench.workspace().root().join(&path).is_file().then_some("--follow");
             let call =
                 git.call("log -n").arg(count.to_string()).args(ONE_LINE).args(follow).arg(head);
             // Any path would leave out merges and empty commits.
             let is_whole = git.scope.join(&path).as_os_str().is_empty();
             let call = if is_whole { call.arg("--") } else { call.within(&path) };
-            let log = bench.redact(&call.text().await?);
+            let log = workbench.redact(&call.text().await?);
             let lines = log.lines().map(String::from);
-            Ok(listing(lines, log.lines().count(), bench.output_bytes(), "name a path"))
+            Ok(listing(lines, log.lines().count(), workbench.output_bytes(), "name a path"))
         }))
     }
 }
@@ -63,8 +63,8 @@ impl Tool for Blame {
     const DESCRIPTION: &str = "Show who last changed a file's lines";
     type Args = BlameArgs;
 
-    fn prepare<'a>(&'a self, args: BlameArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let path = bench.workspace().resolve(&args.path)?;
+    fn prepare<'a>(&'a self, args: BlameArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let path = workbench.workspace().resolve(&args.path)?;
         let start = args.start.unwrap_or(1).max(1);
         if args.end.is_some_and(|end| end < start) {
             return Err(ToolError::new("end is before start", "swap them"));
@@ -73,13 +73,13 @@ impl Tool for Blame {
         let range =
             (args.start.is_some() || args.end.is_some()).then(|| format!("-L{start},{end}"));
         Ok(Action::new(Effect::Read(path.clone()), async move {
-            let git = Git::open(bench).await?;
+            let git = Git::open(workbench).await?;
             // git quotes a line of the ignore file that it cannot read, and that could be any file.
             let call = git.call("blame --incremental --no-textconv --no-ignore-revs-file");
             let blame = call.args(range).within(&path).text().await?;
             let lines = describe(&git, spans(&blame)).await?;
             let (text, count) =
-                take_lines(lines.iter().map(|it| bench.redact(it)), bench.output_bytes());
+                take_lines(lines.iter().map(|it| workbench.redact(it)), workbench.output_bytes());
             Ok(match lines.len() - count {
                 _ if lines.is_empty() => format!("{} is empty.", shown(&path)),
                 0 => text.trim_end().to_owned(),

@@ -6,9 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use shell_words::quote;
+use smidge_sandbox::{Command, Grant};
 use smidge_tools::{ToolError, Workbench};
-use smidge_workspace::Command;
-use smidge_workspace::sandbox::Grant;
 
 use super::draft::{Draft, borrow_objects};
 use super::repository::Git;
@@ -46,7 +45,7 @@ impl Hooks {
         git: &Git,
         draft: &Draft,
         message: String,
-        bench: &Workbench<'_>,
+        workbench: &Workbench<'_>,
     ) -> Result<String> {
         if self.present.is_empty() {
             return Ok(message);
@@ -73,9 +72,9 @@ impl Hooks {
         }
         let command = Command {
             grants: vec![Grant::Write(folder), Grant::Read(self.folder.clone())],
-            ..Command::new(line, bench.toolkit().settings().test_timeout)
+            ..Command::new(line, workbench.toolkit().settings().test_timeout)
         };
-        if let Err(ToolError(output)) = bench.run_permitted(command).await {
+        if let Err(ToolError(output)) = workbench.run_permitted(command).await {
             return Err(ToolError::new(
                 format!("{output}\nnot committed: a git hook failed"),
                 "mend what it reports and commit again, or leave this commit to the user",

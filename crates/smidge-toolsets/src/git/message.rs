@@ -10,10 +10,10 @@ const DIFF_BYTES: usize = 1800;
 const MAX_FILES: usize = 6;
 const MAX_LETTERS: usize = 72;
 
-pub(super) async fn draft(files: &[File], bench: &Workbench<'_>) -> Result<String> {
+pub(super) async fn draft(files: &[File], workbench: &Workbench<'_>) -> Result<String> {
     let share = DIFF_BYTES / files.len().min(MAX_FILES);
     let excerpt = |file: &File| {
-        let (name, diff) = (shown(&file.change.path), bench.redact(&file.diff));
+        let (name, diff) = (shown(&file.change.path), workbench.redact(&file.diff));
         take_lines([name].into_iter().chain(essentials(&diff).map(String::from)), share).0
     };
     let (first, others) = files.split_at(files.len().min(MAX_FILES));
@@ -22,7 +22,7 @@ pub(super) async fn draft(files: &[File], bench: &Workbench<'_>) -> Result<Strin
         diff += &format!("also {}\n", some_of(others.iter().map(|file| shown(&file.change.path))));
     }
     let question = include_str!("message.txt").replace("{diff}", &diff);
-    let subject = subject(&bench.one_line(question.trim_end()).await?);
+    let subject = subject(&workbench.one_line(question.trim_end()).await?);
     if subject.is_empty() {
         return Err(ToolError::new("no model drafted a commit message", "give a message"));
     }

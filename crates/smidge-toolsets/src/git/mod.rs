@@ -29,8 +29,8 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 /// A path in the workspace as git knows it, for which a symlink is a file.
-fn locate(path: &str, bench: &Workbench) -> Result<PathBuf> {
-    let (path, workspace) = (Path::new(path), bench.workspace());
+fn locate(path: &str, workbench: &Workbench) -> Result<PathBuf> {
+    let (path, workspace) = (Path::new(path), workbench.workspace());
     Ok(match path.parent().zip(path.file_name()) {
         Some((folder, name)) if workspace.root().join(path).is_symlink() => {
             workspace.resolve(folder)?.join(name)

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bstr::ByteSlice;
 use smidge_tools::{ToolError, Workbench, clip_end};
-use smidge_workspace::sandbox::search_path_outside;
+use smidge_workspace::search_path_outside;
 use tokio::io::AsyncReadExt;
 
 use super::{Result, io_error};
@@ -72,8 +72,8 @@ pub(super) struct Call<'a> {
 }
 
 impl Git {
-    pub(super) async fn open(bench: &Workbench<'_>) -> Result<Self> {
-        let root = bench.workspace().root();
+    pub(super) async fn open(workbench: &Workbench<'_>) -> Result<Self> {
+        let root = workbench.workspace().root();
         let top =
             root.ancestors().find(|folder| folder.join(".git").exists()).ok_or_else(|| {
                 ToolError::new("this folder is in no git repository", "the user can run `git init`")
@@ -84,7 +84,7 @@ impl Git {
             settings: Vec::new(),
             overrides: Vec::new(),
             variables: vec![("PATH", search_path_outside(root)), ("GIT_WORK_TREE", top.into())],
-            limit: bench.toolkit().settings().shell_timeout,
+            limit: workbench.toolkit().settings().shell_timeout,
         };
         let listing = git.call("config --list --show-origin -z").bytes().await?;
         git.settings = (fields(&listing).collect::<Vec<_>>().chunks_exact(2))

@@ -141,9 +141,9 @@ impl Tool for Status {
     const DESCRIPTION: &str = "Show the branch and the changed files";
     type Args = NoArgs;
 
-    fn prepare<'a>(&'a self, _: NoArgs, bench: &'a Workbench) -> Result<Action<'a>> {
+    fn prepare<'a>(&'a self, _: NoArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
         Ok(Action::new(Effect::Read(PathBuf::new()), async move {
-            let git = Git::open(bench).await?;
+            let git = Git::open(workbench).await?;
             let mut state = State::read(&git, "normal").await?;
             let mut text = state.headline();
             text.extend(git.operation().await?.map(|it| format!(" A {it} is in progress.")));
@@ -153,7 +153,7 @@ impl Tool for Status {
             state.entries.sort_by_key(|entry| entry.kind != Kind::Conflict);
             let lines = state.entries.iter().map(|entry| entry.describe(&git));
             let advice = "use git_diff with a path";
-            Ok(text + "\n" + &listing(lines, state.entries.len(), bench.output_bytes(), advice))
+            Ok(text + "\n" + &listing(lines, state.entries.len(), workbench.output_bytes(), advice))
         }))
     }
 }

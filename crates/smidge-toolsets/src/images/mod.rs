@@ -32,27 +32,31 @@ impl Tool for Ask {
     const DESCRIPTION: &str = "Ask what an image file shows";
     type Args = AskArgs;
 
-    fn prepare<'a>(&'a self, args: AskArgs, bench: &'a Workbench) -> Result<Action<'a>, ToolError> {
-        let path = bench.workspace().resolve(&args.path)?;
+    fn prepare<'a>(
+        &'a self,
+        args: AskArgs,
+        workbench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let path = workbench.workspace().resolve(&args.path)?;
         let question = args.question.filter(|question| !question.trim().is_empty());
         Ok(Action::new(Effect::Read(path.clone()), async move {
-            ask(&path, question.as_deref().unwrap_or(DESCRIBE), bench).await
+            ask(&path, question.as_deref().unwrap_or(DESCRIBE), workbench).await
         }))
     }
 }
 
-async fn ask(path: &Path, question: &str, bench: &Workbench<'_>) -> Result<String, ToolError> {
-    let (toolkit, file) = (bench.toolkit(), path.to_owned());
+async fn ask(path: &Path, question: &str, workbench: &Workbench<'_>) -> Result<String, ToolError> {
+    let (toolkit, file) = (workbench.toolkit(), path.to_owned());
     let image =
         toolkit.blocking(move |workspace| picture::prepare(&file, &workspace.read(&file)?)).await?;
-    bench.events().send(Event::Image { path: path.to_string_lossy().into_owned() });
+    workbench.events().send(Event::Image { path: path.to_string_lossy().into_owned() });
     let limits = toolkit.settings().role(Role::Vision);
     let question = NarrowQuestion {
         image: Some(image),
         temperature: limits.temperature,
         ..NarrowQuestion::new(question, limits.max_tokens.unwrap_or(ANSWER_TOKENS))
     };
-    match bench.ask(question).await?.trim() {
+    match workbench.ask(question).await?.trim() {
         "" => Err(ToolError::new(
             format!("no answer came about {}", path.display()),
             "ask in other words, or name another model in [roles.vision]",

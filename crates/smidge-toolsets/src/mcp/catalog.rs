@@ -27,22 +27,22 @@ pub(super) struct Catalog {
 
 impl Catalog {
     /// Starts those of `servers` that do not run yet, all at once. Denied tools are left out.
-    pub(super) async fn of(mut servers: Vec<&Server>, bench: &Workbench<'_>) -> Self {
-        servers.retain(|server| !is_denied(&server.prefix(), bench));
+    pub(super) async fn of(mut servers: Vec<&Server>, workbench: &Workbench<'_>) -> Self {
+        servers.retain(|server| !is_denied(&server.prefix(), workbench));
         let (mut startable, mut tools, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         for server in servers {
-            match server.permit_start(bench).await {
+            match server.permit_start(workbench).await {
                 Ok(()) => startable.push(server),
                 Err(refusal) => faults.push(refusal.0),
             }
         }
-        for listed in join_all(startable.iter().map(|server| server.list(bench))).await {
+        for listed in join_all(startable.iter().map(|server| server.list(workbench))).await {
             match listed {
                 Ok(listed) => tools.extend(listed),
                 Err(fault) => faults.push(fault.0),
             }
         }
-        tools.retain(|spec| !is_denied(&spec.name, bench));
+        tools.retain(|spec| !is_denied(&spec.name, workbench));
         Self { tools, faults }
     }
 
@@ -51,7 +51,7 @@ impl Catalog {
     }
 
     /// The tools that fit `query`, best first.
-    async fn find(&self, query: &str, bench: &Workbench<'_>) -> Vec<&ToolSpec> {
+    async fn find(&self, query: &str, workbench: &Workbench<'_>) -> Vec<&ToolSpec> {
         let note = |spec: &&ToolSpec| {
             let (name, description) =
                 (short_name(spec), brief(&spec.description, SEARCHED_LETTERS));
@@ -59,7 +59,7 @@ impl Catalog {
         };
         let tools: Vec<_> = self.tools.iter().collect();
         let wide = widened(query);
-        let mut found = bench.toolkit().relevant("MCP tools", &tools, note, &wide).await;
+        let mut found = workbench.toolkit().relevant("MCP tools", &tools, note, &wide).await;
         let by_name =
             |spec: &&ToolSpec| (is_named(spec, query), spelled_out(short_name(spec), &wide));
         found.sort_by_cached_key(|spec| Reverse(by_name(spec)));
@@ -67,14 +67,14 @@ impl Catalog {
     }
 
     /// The tools that could carry out an order such as "use the notes server to save this".
-    pub(super) async fn fitting(&self, order: &str, bench: &Workbench<'_>) -> Vec<&ToolSpec> {
+    pub(super) async fn fitting(&self, order: &str, workbench: &Workbench<'_>) -> Vec<&ToolSpec> {
         let mut idle: HashSet<_> =
             self.tools.iter().map(|it| server_name(it).to_lowercase()).collect();
         idle.extend(ORDER_WORDS.map(String::from));
         let bare = |word: &str| word.trim_matches(|it: char| !it.is_alphanumeric()).to_lowercase();
         let is_telling = |word: &&str| !idle.contains(&bare(word));
         let query = order.split_whitespace().filter(is_telling).collect::<Vec<_>>().join(" ");
-        let mut found = self.find(&query, bench).await;
+        let mut found = self.find(&query, workbench).await;
         if found.is_empty() && self.tools.len() <= CHOICES {
             found.extend(&self.tools);
         }
@@ -84,20 +84,20 @@ impl Catalog {
         found
     }
 
-    pub(super) fn nothing_fits(&self, bench: &Workbench) -> ToolError {
+    pub(super) fn nothing_fits(&self, workbench: &Workbench) -> ToolError {
         if self.has_only_faults() {
             return ToolError(self.faults.join("\n"));
         }
         let names: Vec<_> = self.tools.iter().map(short_name).collect();
-        let names = brief(&names.join(", "), bench.output_bytes() / 4);
+        let names = brief(&names.join(", "), workbench.output_bytes() / 4);
         ToolError::new("no MCP tool fits the request's words", format!("name one of {names}"))
     }
 
     /// The best tools in full, or the names of all if none fits.
-    pub(super) async fn answer(&self, query: &str, bench: &Workbench<'_>) -> String {
+    pub(super) async fn answer(&self, query: &str, workbench: &Workbench<'_>) -> String {
         let found =
-            if query.trim().is_empty() { Vec::new() } else { self.find(query, bench).await };
-        let room = bench.output_bytes();
+            if query.trim().is_empty() { Vec::new() } else { self.find(query, workbench).await };
+        let room = workbench.output_bytes();
         let tools = match found.len() {
             _ if self.has_only_faults() => None,
             0 => {

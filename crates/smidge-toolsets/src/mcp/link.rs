@@ -16,9 +16,9 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
 use rmcp::{ClientLifecycleMode, ClientServiceExt, RoleClient};
 use smidge_model::http::{client_within, root_cause};
+use smidge_sandbox::{Companion, harmless_variables};
 use smidge_settings::McpTransport;
-use smidge_workspace::Companion;
-use smidge_workspace::sandbox::{harmless_variables, search_path_outside};
+use smidge_workspace::search_path_outside;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};

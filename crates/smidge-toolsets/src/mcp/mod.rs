@@ -80,15 +80,15 @@ impl Tool for Mcp {
     fn prepare<'a>(
         &'a self,
         args: FindArgs,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         if self.0.is_empty() {
             return Err(ToolError(self.roll()));
         }
         Ok(Action::new(Effect::None, async move {
             let query = args.query.unwrap_or_default();
-            let catalog = Catalog::of(self.0.iter().collect(), bench).await;
-            let answer = catalog.answer(&query, bench).await;
+            let catalog = Catalog::of(self.0.iter().collect(), workbench).await;
+            let answer = catalog.answer(&query, workbench).await;
             if catalog.has_only_faults() { Err(ToolError(answer)) } else { Ok(answer) }
         }))
     }
@@ -106,7 +106,7 @@ impl ToolSource for Mcp {
     fn prepare<'a>(
         &'a self,
         call: &ToolCall,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let (server, tool) = (self.server_of(&call.tool)?, call.tool.clone());
         let args = call.args.as_object().cloned().ok_or_else(|| {
@@ -120,10 +120,9 @@ impl ToolSource for Mcp {
                 "do without that value",
             ));
         }
-        Ok(Action::new(
-            Effect::Outside(detail),
-            async move { server.call(&tool, args, bench).await },
-        ))
+        Ok(Action::new(Effect::Outside(detail), async move {
+            server.call(&tool, args, workbench).await
+        }))
     }
 }
 
@@ -137,21 +136,22 @@ impl Toolset for Mcp {
         says(request, TOOLSET) || self.0.iter().any(|server| says(request, server.name()))
     }
 
-    async fn notes(&self, request: &str, bench: &Workbench<'_>) -> String {
-        let answer = Catalog::of(self.meant(request), bench).await.answer(request, bench).await;
+    async fn notes(&self, request: &str, workbench: &Workbench<'_>) -> String {
+        let answer =
+            Catalog::of(self.meant(request), workbench).await.answer(request, workbench).await;
         format!("({})\n{answer}", self.roll())
     }
 
-    async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        let request = bench.request();
+    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
+        let request = workbench.request();
         let mut names = self.0.iter().map(Server::name).chain([TOOLSET]);
         let names_a_tool = self.0.iter().any(|server| request.contains(&server.prefix()));
         if !names_a_tool && !names.any(|name| is_told_to_use(request, name)) {
             return None;
         }
-        let catalog = Catalog::of(self.meant(request), bench).await;
-        Some(match choose(&catalog, bench).await {
-            Ok(spec) => bench.fill_in_and_call(spec).await,
+        let catalog = Catalog::of(self.meant(request), workbench).await;
+        Some(match choose(&catalog, workbench).await {
+            Ok(spec) => workbench.fill_in_and_call(spec).await,
             Err(error) => Err(error),
         })
     }
@@ -160,12 +160,12 @@ impl Toolset for Mcp {
 /// The tool that the request names, or else the model's choice among those that fit it best.
 async fn choose<'c>(
     catalog: &'c Catalog,
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
 ) -> Result<&'c ToolSpec, ToolError> {
-    let request = bench.request();
-    let fitting = catalog.fitting(request, bench).await;
+    let request = workbench.request();
+    let fitting = catalog.fitting(request, workbench).await;
     match fitting[..] {
-        [] => return Err(catalog.nothing_fits(bench)),
+        [] => return Err(catalog.nothing_fits(workbench)),
         [first, ..] if fitting.len() == 1 || catalog::is_plainly_meant(first, request) => {
             return Ok(first);
         }
@@ -179,7 +179,7 @@ async fn choose<'c>(
     let text = PROMPTS.fill("mcp_choice", &[("tools", &tools), ("task", request)]);
     let question =
         NarrowQuestion { choices: names.clone(), ..NarrowQuestion::new(text, CHOICE_TOKENS) };
-    let chosen = bench.ask(question).await?;
+    let chosen = workbench.ask(question).await?;
     let at = names.iter().position(|name| *name == chosen.trim()).ok_or_else(|| {
         ToolError::new("the model chose no tool", format!("name one of {}", names.join(", ")))
     })?;

@@ -31,8 +31,8 @@ pub(super) struct Server {
     last_fault: Mutex<Option<(Instant, ToolError)>>,
 }
 
-pub(super) fn is_denied(tool: &str, bench: &Workbench) -> bool {
-    bench.toolkit().settings().rules().verdict(tool, Subject::None) == Some(Action::Deny)
+pub(super) fn is_denied(tool: &str, workbench: &Workbench) -> bool {
+    workbench.toolkit().settings().rules().verdict(tool, Subject::None) == Some(Action::Deny)
 }
 
 impl Server {
@@ -56,32 +56,32 @@ impl Server {
 
     /// A server's command runs outside the sandbox, and may load files from the workspace. So once
     /// the model has been able to write there, a search alone does not start it.
-    pub(super) async fn permit_start(&self, bench: &Workbench<'_>) -> Result<(), ToolError> {
+    pub(super) async fn permit_start(&self, workbench: &Workbench<'_>) -> Result<(), ToolError> {
         let McpTransport::Stdio { command, args, .. } = &self.settings.transport else {
             return Ok(());
         };
         let prefix = self.prefix().to_lowercase();
-        let allows_a_tool = bench.toolkit().settings().rules().0.iter().any(|rule| {
+        let allows_a_tool = workbench.toolkit().settings().rules().0.iter().any(|rule| {
             let tool = rule.tool.as_deref().unwrap_or_default().to_lowercase();
             rule.action == Action::Allow && tool.starts_with(&prefix)
         });
         let runs = self.link.lock().await.as_ref().is_some_and(|link| link.is_open());
-        if runs || allows_a_tool || !bench.toolkit().has_written() {
+        if runs || allows_a_tool || !workbench.toolkit().has_written() {
             return Ok(());
         }
-        let line = bench.redact(&shell_words::join([command].into_iter().chain(args)));
+        let line = workbench.redact(&shell_words::join([command].into_iter().chain(args)));
         let call = ToolCall::new(format!("{}(start)", self.prefix()), json!({}));
-        bench.permit(&call, &Effect::Outside(line)).await
+        workbench.permit(&call, &Effect::Outside(line)).await
     }
 
-    pub(super) async fn list(&self, bench: &Workbench<'_>) -> Result<Vec<ToolSpec>, ToolError> {
+    pub(super) async fn list(&self, workbench: &Workbench<'_>) -> Result<Vec<ToolSpec>, ToolError> {
         if let Some((time, fault)) = &*self.last_fault.lock().unwrap()
             && time.elapsed() < REST
         {
             return Err(fault.clone());
         }
-        self.refresh(bench).await.map(|()| self.known()).inspect_err(|fault| {
-            bench.events().notice(fault.0.lines().next().unwrap_or_default());
+        self.refresh(workbench).await.map(|()| self.known()).inspect_err(|fault| {
+            workbench.events().notice(fault.0.lines().next().unwrap_or_default());
             *self.last_fault.lock().unwrap() = Some((Instant::now(), fault.clone()));
         })
     }
@@ -90,11 +90,11 @@ impl Server {
         &self,
         tool: &str,
         args: JsonObject,
-        bench: &Workbench<'_>,
+        workbench: &Workbench<'_>,
     ) -> Result<String, ToolError> {
         let find = || self.tools.lock().unwrap().iter().find(|(it, _)| it.name == tool).cloned();
         if find().is_none() {
-            self.refresh(bench).await?;
+            self.refresh(workbench).await?;
         }
         let (spec, own_name) = find().ok_or_else(|| {
             ToolError::new(format!("there is no tool called `{tool}`"), "search with mcp_find")
@@ -102,8 +102,11 @@ impl Server {
         let lacks_one =
             spec.properties().any(|(it, _)| spec.requires(it) && !args.contains_key(it));
         let usage = || format!("call it as {}", catalog::in_full(&spec));
-        let (link, call) = (self.link(bench).await?, CallToolRequestParams::new(own_name));
-        match self.wait(&link, link.client().call_tool(call.with_arguments(args)), bench).await? {
+        let (link, call) = (self.link(workbench).await?, CallToolRequestParams::new(own_name));
+        match self
+            .wait(&link, link.client().call_tool(call.with_arguments(args)), workbench)
+            .await?
+        {
             Ok(result) => content::text_of(&result)
                 .map_err(|error| if lacks_one { ToolError::new(error, usage()) } else { error }),
             Err(error) if error.code == ErrorCode::INVALID_PARAMS => {
@@ -113,17 +116,17 @@ impl Server {
         }
     }
 
-    async fn refresh(&self, bench: &Workbench<'_>) -> Result<(), ToolError> {
-        let link = self.link(bench).await?;
+    async fn refresh(&self, workbench: &Workbench<'_>) -> Result<(), ToolError> {
+        let link = self.link(workbench).await?;
         let listing = link.client().list_all_tools_with_max_pages(MAX_PAGES);
-        let listed = match self.wait(&link, listing, bench).await? {
+        let listed = match self.wait(&link, listing, workbench).await? {
             Ok(listed) if listed.items.len() <= MAX_TOOLS => listed.items,
-            Ok(_) => return Err(self.fault(&format!("has more than {MAX_TOOLS} tools"), bench)),
+            Ok(_) => return Err(self.fault(&format!("has more than {MAX_TOOLS} tools"), workbench)),
             // It has only prompts or resources.
             Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => Vec::new(),
             Err(error) => {
                 return Err(
-                    self.fault(&format!("did not list its tools: {}", error.message), bench)
+                    self.fault(&format!("did not list its tools: {}", error.message), workbench)
                 );
             }
         };
@@ -136,32 +139,33 @@ impl Server {
                 left_out.push(format!("{:?}", tool.name));
                 return None;
             }
-            let description = bench.redact(&tool.description.unwrap_or_default());
+            let description = workbench.redact(&tool.description.unwrap_or_default());
             let parameters = Value::Object(Arc::unwrap_or_clone(tool.input_schema));
             Some((ToolSpec { name, description, parameters }, tool.name.into_owned()))
         });
         *self.tools.lock().unwrap() = tools.collect();
         if !left_out.is_empty() {
-            bench.toolkit().notice_once(format!(
+            workbench.toolkit().notice_once(format!(
                 "left out tools of the MCP server {}, whose names are too long or too like another's: {}",
                 self.name(),
-                brief(&bench.redact(&left_out.join(", ")), FAULT_LETTERS)
+                brief(&workbench.redact(&left_out.join(", ")), FAULT_LETTERS)
             ));
         }
         *self.last_fault.lock().unwrap() = None;
         Ok(())
     }
 
-    async fn link(&self, bench: &Workbench<'_>) -> Result<Arc<Link>, ToolError> {
+    async fn link(&self, workbench: &Workbench<'_>) -> Result<Arc<Link>, ToolError> {
         let mut link = self.link.lock().await;
         if let Some(open) = link.take().filter(|link| link.is_open()) {
             return Ok(Arc::clone(link.insert(open)));
         }
-        bench.events().decision(format!("starting the MCP server {}", self.name()));
-        let (root, limit) = (bench.workspace().root(), bench.toolkit().settings().mcp_timeout);
+        workbench.events().decision(format!("starting the MCP server {}", self.name()));
+        let (root, limit) =
+            (workbench.workspace().root(), workbench.toolkit().settings().mcp_timeout);
         match Link::open(&self.settings.transport, root, limit).await {
             Ok(opened) => Ok(Arc::clone(link.insert(Arc::new(opened)))),
-            Err(cause) => Err(self.fault(&format!("did not start: {cause}"), bench)),
+            Err(cause) => Err(self.fault(&format!("did not start: {cause}"), workbench)),
         }
     }
 
@@ -170,9 +174,9 @@ impl Server {
         &self,
         link: &Arc<Link>,
         request: impl Future<Output = Result<T, ServiceError>>,
-        bench: &Workbench<'_>,
+        workbench: &Workbench<'_>,
     ) -> Result<Result<T, rmcp::ErrorData>, ToolError> {
-        let limit = bench.toolkit().settings().mcp_timeout;
+        let limit = workbench.toolkit().settings().mcp_timeout;
         let cause = match timeout(limit, request).await {
             Ok(Ok(answer)) => return Ok(Ok(answer)),
             Ok(Err(ServiceError::McpError(error))) => return Ok(Err(error)),
@@ -181,11 +185,11 @@ impl Server {
             Err(_) => format!("did not answer within mcp_timeout, {limit:?}"),
         };
         self.link.lock().await.take_if(|open| Arc::ptr_eq(open, link));
-        Err(self.fault(&link.with_evidence(cause).await, bench))
+        Err(self.fault(&link.with_evidence(cause).await, workbench))
     }
 
-    fn fault(&self, cause: &str, bench: &Workbench) -> ToolError {
-        let cause = brief(&bench.redact(cause), FAULT_LETTERS);
+    fn fault(&self, cause: &str, workbench: &Workbench) -> ToolError {
+        let cause = brief(&workbench.redact(cause), FAULT_LETTERS);
         ToolError::new(
             format!("the MCP server {} {cause}", self.name()),
             "the next call to it starts afresh; if that fails too, tell the user",

@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use shell_words::quote;
+use smidge_sandbox::Command;
 use smidge_settings::Settings;
 use smidge_tools::{
     Action, Effect, Registry, Tool, ToolError, Toolset, Workbench, clip_end, mentions,
 };
-use smidge_workspace::Command;
 
 use crate::guiding::{FENCE, PROMPTS, code_question, opening, write_code};
 
@@ -60,7 +60,11 @@ impl Tool for Python {
     const DESCRIPTION: &str = "Run Python code, and see what it prints and its last value";
     type Args = Args;
 
-    fn prepare<'a>(&'a self, args: Args, bench: &'a Workbench) -> Result<Action<'a>, ToolError> {
+    fn prepare<'a>(
+        &'a self,
+        args: Args,
+        workbench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
         let code = quote(args.code.trim_start_matches('\u{feff}').trim_end());
         if args.code.trim().is_empty() || code.contains('\0') {
             return Err(ToolError::new("the code is empty or binary", "give Python source text"));
@@ -71,12 +75,15 @@ impl Tool for Python {
                 "write it to a file, and run that with shell",
             ));
         }
-        let is_there = |python: &&str| bench.workspace().root().join(python).is_file();
+        let is_there = |python: &&str| workbench.workspace().root().join(python).is_file();
         let python = [".venv/bin/python", "venv/bin/python"].into_iter().find(is_there);
         let python = python.unwrap_or("python3");
         let line = format!("{python} -u -c {} {code}", quote(RUNNER));
-        let command = Command::new(line, bench.toolkit().settings().python_timeout);
-        Ok(Action::new(Effect::Typed(format!("{python} -c {code}")), bench.run_permitted(command)))
+        let command = Command::new(line, workbench.toolkit().settings().python_timeout);
+        Ok(Action::new(
+            Effect::Typed(format!("{python} -c {code}")),
+            workbench.run_permitted(command),
+        ))
     }
 }
 
@@ -90,10 +97,10 @@ impl Toolset for Python {
         is_wanted(request)
     }
 
-    async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        Some(match snippet_in(bench.request()) {
-            Some(code) => bench.try_call(Self::NAME, json!({ "code": code })).await,
-            None => compute(bench).await,
+    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
+        Some(match snippet_in(workbench.request()) {
+            Some(code) => workbench.try_call(Self::NAME, json!({ "code": code })).await,
+            None => compute(workbench).await,
         })
     }
 }
@@ -108,24 +115,24 @@ fn snippet_in(request: &str) -> Option<&str> {
 }
 
 /// Has the model write a program, and correct it once if it raises an error.
-async fn compute(bench: &Workbench<'_>) -> Result<String, ToolError> {
-    let (task, preamble) = match bench.attachment() {
+async fn compute(workbench: &Workbench<'_>) -> Result<String, ToolError> {
+    let (task, preamble) = match workbench.attachment() {
         Some(text) => {
             let sample: Vec<_> = text.lines().take(SAMPLE_LINES).collect();
             let slots =
-                [("task", bench.request()), ("sample", &format!("{:.400}", sample.join("\n")))];
+                [("task", workbench.request()), ("sample", &format!("{:.400}", sample.join("\n")))];
             // A JSON string is a Python string too.
             let preamble = format!("import io, sys; sys.stdin = io.StringIO({})\n", json!(text));
             (PROMPTS.fill("python_input", &slots), preamble)
         }
-        None => (bench.request().to_owned(), String::new()),
+        None => (workbench.request().to_owned(), String::new()),
     };
     let run = async |text| {
         let mut question = code_question(text, "python", SNIPPET_TOKENS);
-        question.prefill.extend(bench.attachment().map(|_| READS_INPUT));
-        let code = write_code(bench, question).await?;
+        question.prefill.extend(workbench.attachment().map(|_| READS_INPUT));
+        let code = write_code(workbench, question).await?;
         let args = json!({ "code": format!("{preamble}{code}") });
-        Ok::<_, ToolError>((bench.try_call(Python::NAME, args).await, code))
+        Ok::<_, ToolError>((workbench.try_call(Python::NAME, args).await, code))
     };
     let task = ("task", &*task);
     let (mut ran, mut code) = run(PROMPTS.fill("python", &[task])).await?;

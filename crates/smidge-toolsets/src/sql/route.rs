@@ -1,7 +1,6 @@
 //! Whether a request is for a database's rows, and not about code that mentions some.
 
 use regex::{Regex, regex};
-use smidge_guided::Intent;
 use smidge_settings::Database;
 use smidge_tools::mentions;
 
@@ -39,11 +38,7 @@ impl<'d> Ask<'d> {
         let writes = is_called_one && !named.is_empty() && opens_write(opening);
         let looks_up = opens_look_up(opening)
             || may_open_look_up(opening) && (is_sure || ebs::is_asked_about(words));
-        let is_plain = || {
-            (writes || Intent::by_rules(words) != Some(Intent::Change))
-                && !speaks_of_code(words)
-                && !words.contains(".csv")
-        };
+        let is_plain = || !speaks_of_code(words) && !words.contains(".csv");
         let databases = if named.is_empty() { databases.iter().collect() } else { named };
         (sql.is_some() || (looks_up || writes) && is_plain()).then_some(Self {
             question,

@@ -40,18 +40,18 @@ struct Column {
 }
 
 /// The names of all tables, as far as they fit.
-pub(super) async fn names(session: &mut Session<'_>, bench: &Workbench<'_>) -> Result<String> {
+pub(super) async fn names(session: &mut Session<'_>, workbench: &Workbench<'_>) -> Result<String> {
     let mut names: Vec<_> = Catalog::read(session).await?.0.into_iter().map(|it| it.name).collect();
     names.sort();
     let total = names.len();
-    Ok(listing(names, total, bench.output_bytes(), "find a table with search"))
+    Ok(listing(names, total, workbench.output_bytes(), "find a table with search"))
 }
 
 /// The table that `search` names, or else those that its words find.
 pub(super) async fn survey(
     session: &mut Session<'_>,
     search: &str,
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
 ) -> Result<Survey> {
     let began = Instant::now();
     let catalog = Catalog::read(session).await?;
@@ -67,14 +67,14 @@ pub(super) async fn survey(
     let names = |places: &[usize]| {
         places.iter().map(|&at| catalog.0[at].name.as_str()).collect::<Vec<_>>().join(", ")
     };
-    bench.events().decision(format!(
+    workbench.events().decision(format!(
         "{} tables listed in {read:.0?} and ranked in {:.0?}: {}",
         catalog.0.len(),
         began.elapsed() - read,
         names(&found.chosen),
     ));
 
-    let rules = bench.toolkit().settings().rules();
+    let rules = workbench.toolkit().settings().rules();
     let may_sample =
         rules.verdict(tools::Query::NAME, Subject::None).is_none_or(|it| it == Action::Allow);
     let mut text = String::new();
@@ -86,7 +86,8 @@ pub(super) async fn survey(
             }
             definition => definition?,
         };
-        let fits = text.is_empty() || weight(&text) + weight(&definition) <= bench.output_bytes();
+        let fits =
+            text.is_empty() || weight(&text) + weight(&definition) <= workbench.output_bytes();
         text += &if fits { definition } else { format!("-- Also: {}\n", table.name) };
     }
     Ok(Survey { text, runners_up: names(&found.runners_up), found })

@@ -29,21 +29,21 @@ pub(super) struct SqlArgs {
 struct Job<'a> {
     database: &'a Database,
     statement: Statement,
-    bench: &'a Workbench<'a>,
+    workbench: &'a Workbench<'a>,
 }
 
 impl<'a> Job<'a> {
-    fn new(args: SqlArgs, bench: &'a Workbench) -> Result<Self> {
-        let database = database(args.database.as_deref(), bench)?;
+    fn new(args: SqlArgs, workbench: &'a Workbench) -> Result<Self> {
+        let database = database(args.database.as_deref(), workbench)?;
         let statement = Statement::parse(&args.query, database.engine)?;
         if statement.kind == Kind::Write && !database.write {
             return Err(read_only(database));
         }
-        Ok(Self { database, statement, bench })
+        Ok(Self { database, statement, workbench })
     }
 
     async fn connect(&self) -> Result<Session<'a>> {
-        Session::open(self.database, self.bench.workspace().root()).await
+        Session::open(self.database, self.workbench.workspace().root()).await
     }
 
     /// Connects, and gets approval if the statement may run code that is not known to be pure.
@@ -55,7 +55,7 @@ impl<'a> Job<'a> {
         let names = session.look_up(&query, Limits::SAVED).await?.first_column().join(", ");
         if !names.is_empty() {
             let doubt = format!("the query uses {names}, which is not known to be pure");
-            let permitted = self.bench.permit(&self.call(tool), &self.outside(&doubt)).await;
+            let permitted = self.workbench.permit(&self.call(tool), &self.outside(&doubt)).await;
             permitted.map_err(|refusal| ToolError(format!("{doubt}: {refusal}")))?;
         }
         Ok(session)
@@ -71,13 +71,13 @@ impl<'a> Job<'a> {
 
     /// The statement as it ran, and what came of it in the bytes that are left.
     fn answer(&self, outcome: impl FnOnce(usize) -> String) -> String {
-        let room = self.bench.output_bytes();
-        let sql = clip_middle(&self.bench.redact(&self.statement.text), room / 2);
+        let room = self.workbench.output_bytes();
+        let sql = clip_middle(&self.workbench.redact(&self.statement.text), room / 2);
         format!("{sql}\n\n{}", outcome(room.saturating_sub(weight(&sql))))
     }
 
     fn table(&self, rows: &Rows, room: usize) -> String {
-        rows.table(room, |text| self.bench.redact(text))
+        rows.table(room, |text| self.workbench.redact(text))
     }
 
     async fn save(&self, rows: Rows, path: PathBuf) -> Result<String> {
@@ -96,10 +96,10 @@ impl<'a> Job<'a> {
         let done = format!("Saved {} to {}", counted(rows.rows.len()), path.display());
         // Rules and approvals for writing a file hold here, and none is given for running SQL.
         let call = ToolCall::new("write", json!({ "path": path }));
-        let before = self.bench.workspace().read_if_present(&path)?;
+        let before = self.workbench.workspace().read_if_present(&path)?;
         let changes = vec![Change { path, before, after: Some(csv.into_bytes()) }];
-        self.bench.permit(&call, &Effect::Change(changes.clone())).await?;
-        self.bench.apply(changes)?;
+        self.workbench.permit(&call, &Effect::Change(changes.clone())).await?;
+        self.workbench.apply(changes)?;
         Ok(self.answer(|_| done))
     }
 }
@@ -125,13 +125,13 @@ impl Tool for Query {
     const DESCRIPTION: &str = "Run one query that only reads; save is a .csv path for all its rows";
     type Args = QueryArgs;
 
-    fn prepare<'a>(&'a self, args: QueryArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let job = Job::new(args.sql, bench)?;
+    fn prepare<'a>(&'a self, args: QueryArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let job = Job::new(args.sql, workbench)?;
         if job.statement.kind == Kind::Write {
             return Err(ToolError::new("not run: this would write or lock", "use sql_write"));
         }
         let save = args.save.filter(|path| !path.is_empty());
-        let path = save.map(|path| bench.workspace().resolve(path)).transpose()?;
+        let path = save.map(|path| workbench.workspace().resolve(path)).transpose()?;
         if path
             .as_ref()
             .is_some_and(|it| !it.extension().is_some_and(|it| it.eq_ignore_ascii_case("csv")))
@@ -160,8 +160,8 @@ impl Tool for Write {
     const DESCRIPTION: &str = "Run one statement that changes a database that is not read-only";
     type Args = SqlArgs;
 
-    fn prepare<'a>(&'a self, args: SqlArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let job = Job::new(args, bench)?;
+    fn prepare<'a>(&'a self, args: SqlArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let job = Job::new(args, workbench)?;
         if job.statement.kind != Kind::Write {
             return Err(ToolError::new("not run: this only reads", "use sql"));
         }
@@ -188,8 +188,8 @@ impl Tool for Validate {
     const DESCRIPTION: &str = "Check a statement without running it";
     type Args = SqlArgs;
 
-    fn prepare<'a>(&'a self, args: SqlArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let job = Job::new(args, bench)?;
+    fn prepare<'a>(&'a self, args: SqlArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let job = Job::new(args, workbench)?;
         Ok(Action::new(Effect::None, async move {
             let columns = job.connect().await?.check(&job.statement).await?;
             Ok(match &columns[..] {
@@ -207,8 +207,8 @@ impl Tool for Explain {
     const DESCRIPTION: &str = "Show a query's plan";
     type Args = SqlArgs;
 
-    fn prepare<'a>(&'a self, args: SqlArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let job = Job::new(args, bench)?;
+    fn prepare<'a>(&'a self, args: SqlArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let job = Job::new(args, workbench)?;
         if job.statement.kind != Kind::Query {
             return Err(wrong_query("only a SELECT is explained"));
         }
@@ -234,14 +234,14 @@ impl Tool for Schema {
     const DESCRIPTION: &str = "Find tables and their columns, by a table's name or a few words";
     type Args = SchemaArgs;
 
-    fn prepare<'a>(&'a self, args: SchemaArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let database = database(args.database.as_deref(), bench)?;
+    fn prepare<'a>(&'a self, args: SchemaArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let database = database(args.database.as_deref(), workbench)?;
         Ok(Action::new(Effect::None, async move {
-            let mut session = Session::open(database, bench.workspace().root()).await?;
+            let mut session = Session::open(database, workbench.workspace().root()).await?;
             let Some(search) = args.search.filter(|search| !search.trim().is_empty()) else {
-                return schema::names(&mut session, bench).await;
+                return schema::names(&mut session, workbench).await;
             };
-            let survey = schema::survey(&mut session, &search, bench).await?;
+            let survey = schema::survey(&mut session, &search, workbench).await?;
             Ok(match (survey.text.trim_end(), survey.runners_up.as_str()) {
                 ("", _) => "No table matches. Try other words, or leave search out.".to_owned(),
                 (text, "") => text.to_owned(),

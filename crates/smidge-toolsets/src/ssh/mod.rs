@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde_json::json;
 use smidge_code::is_installed;
 use smidge_protocol::Occupation;
+use smidge_sandbox::{Command, Ending, Shell};
 use smidge_settings::Settings;
 use smidge_tools::{
     Action, Effect, Lack, Registry, Tool, ToolError, Toolset, Workbench, clip_middle,
 };
-use smidge_workspace::sandbox::search_path_outside;
-use smidge_workspace::{Command, Ending, Shell, Workspace};
+use smidge_workspace::{Workspace, search_path_outside};
 
 use crate::guiding::{PROMPTS, code_question, with_attachment, write_code};
 use order::{Order, is_for_another_machine, listed};
@@ -60,8 +60,12 @@ impl Tool for Ssh {
     const DESCRIPTION: &str = "Run one command on another machine";
     type Args = Args;
 
-    fn prepare<'a>(&'a self, args: Args, bench: &'a Workbench) -> Result<Action<'a>, ToolError> {
-        let hosts = &bench.toolkit().settings().ssh_hosts;
+    fn prepare<'a>(
+        &'a self,
+        args: Args,
+        workbench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let hosts = &workbench.toolkit().settings().ssh_hosts;
         let host = listed(args.host.trim(), hosts).ok_or_else(|| {
             let hint = match &hosts[..] {
                 [] => "the user can name hosts under ssh.hosts in the settings".to_owned(),
@@ -76,19 +80,17 @@ impl Tool for Ssh {
                 format!("give a command of up to {MAX_COMMAND_BYTES} bytes"),
             ));
         }
-        if bench.redact(&command) != command {
+        if workbench.redact(&command) != command {
             return Err(ToolError::new("the command holds a secret", "leave the secret out"));
         }
-        let is_ordered = bench.is_direct()
-            || Order::in_request(bench.request(), hosts)
-                .is_some_and(|order| order.host == host && order.command == Some(&command));
-        let effect = Effect::Remote { host: host.to_owned(), command: command.clone(), is_ordered };
-        Ok(Action::new(effect, async move { run(host, &command, bench).await }))
+        let is_direct = workbench.is_direct();
+        let effect = Effect::Remote { host: host.to_owned(), command: command.clone(), is_direct };
+        Ok(Action::new(effect, async move { run(host, &command, workbench).await }))
     }
 }
 
-async fn run(host: &str, command: &str, bench: &Workbench<'_>) -> Result<String, ToolError> {
-    let search_path = search_path_outside(bench.workspace().root());
+async fn run(host: &str, command: &str, workbench: &Workbench<'_>) -> Result<String, ToolError> {
+    let search_path = search_path_outside(workbench.workspace().root());
     let search_path = format!("PATH={}", search_path.to_string_lossy());
     // Only in this form can a destination have a port.
     let destination = if host.contains(':') { format!("ssh://{host}") } else { host.to_owned() };
@@ -97,12 +99,12 @@ async fn run(host: &str, command: &str, bench: &Workbench<'_>) -> Result<String,
     words.extend(OPTIONS.iter().flat_map(|option| ["-o", option]));
     words.extend(["--", &destination, command]);
 
-    let limit = bench.toolkit().settings().ssh_timeout;
-    let _busy = bench.events().busy(Occupation::Command);
+    let limit = workbench.toolkit().settings().ssh_timeout;
+    let _busy = workbench.events().busy(Occupation::Command);
     // A relative path in the user's `ssh_config` must not find a file that the model wrote.
     let ran =
         Shell::new(Path::new("/")).run(&Command::new(shell_words::join(words), limit)).await?;
-    let output = clip_middle(bench.redact(&ran.output).trim(), bench.output_bytes());
+    let output = clip_middle(workbench.redact(&ran.output).trim(), workbench.output_bytes());
     let failure = match ran.ending {
         Ending::Exited(0) if output.is_empty() => return Ok("(no output)".into()),
         Ending::Exited(0) => return Ok(output),
@@ -132,21 +134,23 @@ impl Toolset for Ssh {
         Order::in_request(request, &settings.ssh_hosts).is_some()
     }
 
-    fn lack(&self, bench: &Workbench<'_>) -> Option<Lack> {
-        let is_here = |name: &str| has_entry_called(name, bench.workspace());
-        is_for_another_machine(bench.request(), is_here).then_some(Lack {
+    fn lack(&self, workbench: &Workbench<'_>) -> Option<Lack> {
+        let is_here = |name: &str| has_entry_called(name, workbench.workspace());
+        is_for_another_machine(workbench.request(), is_here).then_some(Lack {
             advice: "That machine is not one that the settings name. Add it to ssh.hosts. If you meant no machine, say it without \"on NAME\".",
             is_vital: true,
         })
     }
 
-    async fn notes(&self, _: &str, bench: &Workbench<'_>) -> String {
-        PROMPTS.fill("ssh_notes", &[("hosts", &bench.toolkit().settings().ssh_hosts.join(", "))])
+    async fn notes(&self, _: &str, workbench: &Workbench<'_>) -> String {
+        PROMPTS
+            .fill("ssh_notes", &[("hosts", &workbench.toolkit().settings().ssh_hosts.join(", "))])
     }
 
-    async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        let order = Order::in_request(bench.request(), &bench.toolkit().settings().ssh_hosts)?;
-        Some(carry_out(order, bench).await)
+    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
+        let order =
+            Order::in_request(workbench.request(), &workbench.toolkit().settings().ssh_hosts)?;
+        Some(carry_out(order, workbench).await)
     }
 }
 
@@ -164,17 +168,19 @@ fn has_entry_called(name: &str, workspace: &Workspace) -> bool {
     workspace.root().join(name).exists() || walk.build().flatten().any(|entry| is_it(entry.path()))
 }
 
-async fn carry_out(order: Order<'_>, bench: &Workbench<'_>) -> Result<String, ToolError> {
+async fn carry_out(order: Order<'_>, workbench: &Workbench<'_>) -> Result<String, ToolError> {
     let command = match order.command {
         Some(command) => command.to_owned(),
         None => {
             let question =
-                PROMPTS.fill("ssh_command", &[("task", &with_attachment(order.task, bench))]);
-            let written = write_code(bench, code_question(question, "sh", COMMAND_TOKENS)).await?;
+                PROMPTS.fill("ssh_command", &[("task", &with_attachment(order.task, workbench))]);
+            let written =
+                write_code(workbench, code_question(question, "sh", COMMAND_TOKENS)).await?;
             written.trim_start_matches("$ ").to_owned()
         }
     };
-    let ran = bench.try_call(Ssh::NAME, json!({ "host": order.host, "command": command })).await;
+    let ran =
+        workbench.try_call(Ssh::NAME, json!({ "host": order.host, "command": command })).await;
     let after_command = |output| format!("{}$ {command}\n{output}", order.host);
     ran.map(after_command).map_err(|error| ToolError(after_command(error.0)))
 }

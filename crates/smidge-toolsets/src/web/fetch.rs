@@ -28,13 +28,13 @@ pub(super) struct Page {
 
 /// Fetches the pages of one call, with one client for each site.
 pub(super) struct Fetcher<'a> {
-    bench: &'a Workbench<'a>,
+    workbench: &'a Workbench<'a>,
     clients: Mutex<HashMap<String, Client>>,
 }
 
 impl<'a> Fetcher<'a> {
-    pub(super) fn new(bench: &'a Workbench<'a>) -> Self {
-        Self { bench, clients: Mutex::default() }
+    pub(super) fn new(workbench: &'a Workbench<'a>) -> Self {
+        Self { workbench, clients: Mutex::default() }
     }
 
     /// A page that another tool than `web_fetch` leads to.
@@ -47,12 +47,12 @@ impl<'a> Fetcher<'a> {
     async fn obey_rules(&self, url: &Url) -> Result<()> {
         let url = as_sent(url).to_string();
         let call = ToolCall::new(tools::Fetch::NAME, json!({ "url": url }));
-        self.bench.permit(&call, &Effect::Send { texts: vec![url], is_vouched: true }).await
+        self.workbench.permit(&call, &Effect::Send { texts: vec![url], is_vouched: true }).await
     }
 
     /// A page that the gate has allowed.
     pub(super) async fn fetch(&self, url: &Url) -> Result<Page> {
-        let (mut url, limit) = (as_sent(url), self.bench.toolkit().settings().web_timeout);
+        let (mut url, limit) = (as_sent(url), self.workbench.toolkit().settings().web_timeout);
         for _ in 0..=MAX_REDIRECTS {
             let host = http::host(&url);
             let response = http::within(limit, host, self.get(&url)).await?;
@@ -74,7 +74,7 @@ impl<'a> Fetcher<'a> {
         let known = self.clients.lock().unwrap().get(&site).cloned();
         let client = match known {
             Some(client) => client,
-            None => address::client_for_page(url, self.bench.toolkit().settings()).await?,
+            None => address::client_for_page(url, self.workbench.toolkit().settings()).await?,
         };
         self.clients.lock().unwrap().insert(site, client.clone());
         let request = client.get(url.clone()).header(ACCEPT, ACCEPTED);
@@ -103,10 +103,10 @@ impl<'a> Fetcher<'a> {
             return Err(not_text());
         }
         // Markdown's escapes would disguise a secret.
-        let source = self.bench.redact(&source);
+        let source = self.workbench.redact(&source);
         let (mut text, links) = if kind.contains("html") {
             let url = url.clone();
-            self.bench.toolkit().blocking(move |_| html::convert(&source, &url)).await?
+            self.workbench.toolkit().blocking(move |_| html::convert(&source, &url)).await?
         } else {
             (source, Vec::new())
         };

@@ -81,37 +81,37 @@ impl<'a> Errand<'a> {
     }
 
     /// The text that bears on the request.
-    async fn run(&self, bench: &Workbench<'_>) -> Result<String> {
+    async fn run(&self, workbench: &Workbench<'_>) -> Result<String> {
         let (tool, args) = match *self {
             Self::Read(url) => (Fetch::NAME, json!({ "url": url })),
             Self::Scout(url) => (Scout::NAME, json!({ "url": url })),
             Self::Search(words) => {
-                let words = without_secrets(bench, words);
+                let words = without_secrets(workbench, words);
                 let keywords = keywords(&words);
                 let is_short = words.chars().count() <= MAX_QUERY_LETTERS;
                 let query = if is_short { &words } else { &keywords };
                 (Research::NAME, json!({ "query": query, "also": [keywords] }))
             }
         };
-        let usual_limit = bench.output_bytes();
-        bench.limit_output(usual_limit.min(READING_BYTES));
-        let text = bench.try_call(tool, args).await;
-        bench.limit_output(usual_limit);
+        let usual_limit = workbench.output_bytes();
+        workbench.limit_output(usual_limit.min(READING_BYTES));
+        let text = workbench.try_call(tool, args).await;
+        workbench.limit_output(usual_limit);
         let text = without_links(&text?);
         Ok(text.rsplit_once(PAGES_READ).map_or(&*text, |(text, _)| text).trim().to_owned())
     }
 
-    async fn answer(&self, bench: &Workbench<'_>) -> Result<String> {
-        let pages = self.run(bench).await?;
+    async fn answer(&self, workbench: &Workbench<'_>) -> Result<String> {
+        let pages = self.run(workbench).await?;
         let task = match self {
             Self::Search(query) => query.to_string(),
             Self::Read(_) | Self::Scout(_) => {
-                url_pattern().replace_all(bench.request(), "the page").into()
+                url_pattern().replace_all(workbench.request(), "the page").into()
             }
         };
-        let task = with_attachment(&task, bench);
+        let task = with_attachment(&task, workbench);
         let question = PROMPTS.fill("web_answer", &[("pages", &pages), ("task", &task)]);
-        let answer = bench.ask(NarrowQuestion::new(question, ANSWER_TOKENS)).await?;
+        let answer = workbench.ask(NarrowQuestion::new(question, ANSWER_TOKENS)).await?;
         // An address that the model made up would pass for a source.
         let is_sound = !answer.trim().is_empty() && urls_in(&answer).all(|url| pages.contains(url));
         Ok(if is_sound { answer.trim().to_owned() } else { pages })
@@ -147,8 +147,8 @@ impl Toolset for Web {
             || settings.web_research_first && !image::is_wanted(request)
     }
 
-    fn lack(&self, bench: &Workbench<'_>) -> Option<Lack> {
-        let (request, settings) = (bench.request(), bench.toolkit().settings());
+    fn lack(&self, workbench: &Workbench<'_>) -> Option<Lack> {
+        let (request, settings) = (workbench.request(), workbench.toolkit().settings());
         (!settings.web_enabled && Errand::in_request(request).is_some()).then(|| Lack {
             advice: "The web is off, so nothing is searched or fetched. Add --web to turn it on.",
             // A URL may be only pointed to, in a request about something else.
@@ -160,18 +160,18 @@ impl Toolset for Web {
         PROMPTS.fill("web_notes", &[])
     }
 
-    async fn read_up(&self, bench: &Workbench<'_>) -> String {
+    async fn read_up(&self, workbench: &Workbench<'_>) -> String {
         // What follows the first line is often pasted code.
-        let first_line = bench.request().trim().lines().next().unwrap_or_default();
-        let errand = Errand::in_request(bench.request()).unwrap_or(Errand::Search(first_line));
-        let pages = errand.run(bench).await;
+        let first_line = workbench.request().trim().lines().next().unwrap_or_default();
+        let errand = Errand::in_request(workbench.request()).unwrap_or(Errand::Search(first_line));
+        let pages = errand.run(workbench).await;
         pages.map(|pages| PROMPTS.fill("web_background", &[("pages", &pages)])).unwrap_or_default()
     }
 
-    async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String>> {
+    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String>> {
         let errand =
-            Errand::in_request(bench.request()).filter(|_| bench.background().is_none())?;
-        Some(errand.answer(bench).await)
+            Errand::in_request(workbench.request()).filter(|_| workbench.background().is_none())?;
+        Some(errand.answer(workbench).await)
     }
 }
 

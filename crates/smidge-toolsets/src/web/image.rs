@@ -71,13 +71,13 @@ impl Toolset for Generate {
         is_wanted(request)
     }
 
-    async fn guide(&self, bench: &Workbench<'_>) -> Option<Result<String>> {
-        let (prompt, path) = order_in(bench.request())?;
-        let mut args = json!({ "prompt": outgoing::without_secrets(bench, prompt) });
+    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String>> {
+        let (prompt, path) = order_in(workbench.request())?;
+        let mut args = json!({ "prompt": outgoing::without_secrets(workbench, prompt) });
         if let Some(path) = path {
             args["path"] = path.into();
         }
-        Some(bench.try_call(Self::NAME, args).await)
+        Some(workbench.try_call(Self::NAME, args).await)
     }
 }
 
@@ -95,41 +95,41 @@ impl Tool for Generate {
     const DESCRIPTION: &str = "Have a picture drawn, and save it";
     type Args = Args;
 
-    fn prepare<'a>(&'a self, args: Args, bench: &'a Workbench) -> Result<Action<'a>> {
-        require_web(bench)?;
-        let settings = bench.toolkit().settings();
+    fn prepare<'a>(&'a self, args: Args, workbench: &'a Workbench) -> Result<Action<'a>> {
+        require_web(workbench)?;
+        let settings = workbench.toolkit().settings();
         let key = settings.pollinations_key.as_deref().ok_or_else(|| {
             ToolError::new("Pollinations needs a key", "the user can set web.pollinations.api_key")
         })?;
-        let prompt = outgoing::line(bench, &args.prompt, MAX_PROMPT_LETTERS)?;
+        let prompt = outgoing::line(workbench, &args.prompt, MAX_PROMPT_LETTERS)?;
         if !args.width.iter().chain(&args.height).all(|side| SIDES.contains(side)) {
             let hint = format!("give sides from {} to {}", SIDES.start(), SIDES.end());
             return Err(ToolError::new("that size is not offered", hint));
         }
         let named = args.path.as_deref().filter(|path| !path.trim().is_empty());
-        let path = bench
+        let path = workbench
             .workspace()
-            .resolve(named.map_or_else(|| unused_name(&prompt, bench), String::from))?;
+            .resolve(named.map_or_else(|| unused_name(&prompt, workbench), String::from))?;
         // A picture costs money, so these faults are found before it is drawn.
         let format = ImageFormat::from_path(&path).ok().filter(|format| FORMATS.contains(format));
         let format = format.ok_or_else(|| {
             ToolError::new("that is no name for a picture", "end it in .jpg, .png or .webp")
         })?;
-        if !bench.allows_trial(&path) {
+        if !workbench.allows_trial(&path) {
             let cause = format!("not allowed: {} may not be written", path.display());
             return Err(ToolError::new(cause, "choose another path, or do without it"));
         }
-        let before = bench.workspace().read_if_present(&path)?;
-        let is_vouched = bench.is_direct()
-            || is_wanted(bench.request()) && outgoing::is_users_own(bench, &prompt);
+        let before = workbench.workspace().read_if_present(&path)?;
+        let is_vouched = workbench.is_direct()
+            || is_wanted(workbench.request()) && outgoing::is_users_own(workbench, &prompt);
         Ok(Action::new(Effect::Send { texts: vec![prompt.clone()], is_vouched }, async move {
-            let after = Some(draw(&prompt, &args, format, key, bench).await?);
+            let after = Some(draw(&prompt, &args, format, key, workbench).await?);
             let name = path.to_string_lossy().into_owned();
             let changes = vec![Change { path, before, after }];
             let call = ToolCall::new("write", json!({ "path": name }));
-            bench.permit(&call, &Effect::Change(changes.clone())).await?;
-            bench.apply(changes)?;
-            bench.events().send(Event::Image { path: name.clone() });
+            workbench.permit(&call, &Effect::Change(changes.clone())).await?;
+            workbench.apply(changes)?;
+            workbench.events().send(Event::Image { path: name.clone() });
             Ok(format!("Saved {name}."))
         }))
     }
@@ -140,9 +140,9 @@ async fn draw(
     args: &Args,
     format: ImageFormat,
     key: &str,
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
 ) -> Result<Vec<u8>> {
-    let settings = bench.toolkit().settings();
+    let settings = workbench.toolkit().settings();
     let service = Service {
         name: "Pollinations",
         base_url: &settings.pollinations_url,
@@ -158,7 +158,11 @@ async fn draw(
         client.get(url).bearer_auth(key)
     };
     let bytes = service.ask(&["image", prompt], request).await?;
-    bench.toolkit().blocking(move |_| convert(bytes, format)).await.map_err(|_| service.nonsense())
+    workbench
+        .toolkit()
+        .blocking(move |_| convert(bytes, format))
+        .await
+        .map_err(|_| service.nonsense())
 }
 
 /// The service picks its own format. Decoding also shows that the reply is a picture.
@@ -173,13 +177,14 @@ fn convert(bytes: Vec<u8>, format: ImageFormat) -> ImageResult<Vec<u8>> {
 }
 
 /// The first words of `prompt`, and a number if that name is taken.
-fn unused_name(prompt: &str, bench: &Workbench) -> String {
+fn unused_name(prompt: &str, workbench: &Workbench) -> String {
     let words = prompt.split(|letter: char| !letter.is_alphanumeric());
     let telling = words.filter(|word| (1..=24).contains(&word.len()) && !is_stop_word(word));
     let stem = telling.take(NAME_WORDS).collect::<Vec<_>>().join("-").to_lowercase();
     let stem = if stem.is_empty() { "image" } else { &stem };
     let numbered = (2..).map(|number: u64| format!("{stem}-{number}.jpg"));
-    let is_free = |name: &String| bench.workspace().root().join(name).symlink_metadata().is_err();
+    let is_free =
+        |name: &String| workbench.workspace().root().join(name).symlink_metadata().is_err();
     let mut names = [format!("{stem}.jpg")].into_iter().chain(numbered);
     names.find(is_free).expect("a folder holds only so many files")
 }

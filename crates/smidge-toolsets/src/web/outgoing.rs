@@ -14,16 +14,16 @@ use super::Result;
 
 const MAX_URL_BYTES: usize = 2048;
 
-pub(super) fn require_web(bench: &Workbench) -> Result<()> {
-    if bench.toolkit().settings().web_enabled {
+pub(super) fn require_web(workbench: &Workbench) -> Result<()> {
+    if workbench.toolkit().settings().web_enabled {
         return Ok(());
     }
     Err(ToolError::new("not allowed: the web is off", "the user can turn it on with --web"))
 }
 
 /// A query or prompt as it goes out: one line, without secrets.
-pub(super) fn line(bench: &Workbench, text: &str, max_letters: usize) -> Result<String> {
-    let line = without_secrets(bench, text);
+pub(super) fn line(workbench: &Workbench, text: &str, max_letters: usize) -> Result<String> {
+    let line = without_secrets(workbench, text);
     if !line.contains(char::is_alphanumeric) || line.chars().count() > max_letters {
         return Err(ToolError::new(
             "the text is empty, a secret or too long",
@@ -33,13 +33,13 @@ pub(super) fn line(bench: &Workbench, text: &str, max_letters: usize) -> Result<
     Ok(line)
 }
 
-pub(super) fn without_secrets(bench: &Workbench, text: &str) -> String {
-    one_line(&bench.redact(text).replace(MARKER, " "))
+pub(super) fn without_secrets(workbench: &Workbench, text: &str) -> String {
+    one_line(&workbench.redact(text).replace(MARKER, " "))
 }
 
 /// Whether the user typed every word of `text`.
-pub(super) fn is_users_own(bench: &Workbench, text: &str) -> bool {
-    let (request, text) = (bench.request().to_lowercase(), text.to_lowercase());
+pub(super) fn is_users_own(workbench: &Workbench, text: &str) -> bool {
+    let (request, text) = (workbench.request().to_lowercase(), text.to_lowercase());
     fn words(text: &str) -> HashSet<&str> {
         let bare = |word| str::trim_matches(word, |letter: char| ".,;:!?'\"`()".contains(letter));
         text.split_whitespace().map(bare).collect()
@@ -58,9 +58,9 @@ pub(super) fn page_url(text: &str) -> Option<Url> {
 }
 
 /// A URL that the model or the user gave. One with a secret cut out would be of no use.
-pub(super) fn url(bench: &Workbench, text: &str) -> Result<Url> {
+pub(super) fn url(workbench: &Workbench, text: &str) -> Result<Url> {
     let text = text.trim().trim_matches(['<', '>']);
-    let has_secret = |form: &str| bench.redact(form).contains(MARKER);
+    let has_secret = |form: &str| workbench.redact(form).contains(MARKER);
     let url = page_url(&if text.contains("://") { text.into() } else { format!("https://{text}") });
     let forms = [text, url.as_ref().map_or("", Url::as_str)];
     if forms
@@ -104,10 +104,12 @@ impl KnownUrls {
         self.0.lock().unwrap().insert(as_sent(url));
     }
 
-    pub(super) fn effect_of_fetching(&self, url: &Url, bench: &Workbench) -> Effect {
+    pub(super) fn effect_of_fetching(&self, url: &Url, workbench: &Workbench) -> Effect {
         let url = as_sent(url);
-        let is_vouched = bench.is_direct()
-            || urls_in(bench.request()).filter_map(page_url).any(|typed| as_sent(&typed) == url)
+        let is_vouched = workbench.is_direct()
+            || urls_in(workbench.request())
+                .filter_map(page_url)
+                .any(|typed| as_sent(&typed) == url)
             || self.0.lock().unwrap().contains(&url);
         Effect::Send { texts: vec![url.into()], is_vouched }
     }

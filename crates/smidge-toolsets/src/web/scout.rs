@@ -26,10 +26,10 @@ pub(super) async fn scout(
     start: &Url,
     depth: usize,
     terms: &Terms,
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
 ) -> Result<Vec<Page>> {
-    let deadline = Instant::now() + bench.toolkit().settings().web_timeout * PATIENCE;
-    let fetcher = Fetcher::new(bench);
+    let deadline = Instant::now() + workbench.toolkit().settings().web_timeout * PATIENCE;
+    let fetcher = Fetcher::new(workbench);
     let mut pages = vec![fetcher.follow(start).await?];
     let first = pages[0].url.clone();
     let mut seen = HashSet::from([start.clone(), first.clone()]);

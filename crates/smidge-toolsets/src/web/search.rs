@@ -78,8 +78,8 @@ impl<'a> Engine<'a> {
         }
     }
 
-    async fn search(self, query: &str, bench: &Workbench<'_>) -> Result<Vec<Hit>> {
-        let service = self.service(bench.toolkit().settings());
+    async fn search(self, query: &str, workbench: &Workbench<'_>) -> Result<Vec<Hit>> {
+        let service = self.service(workbench.toolkit().settings());
         let reply = service.ask(&["search"], |client, mut url| match self {
             Self::Searxng { .. } => {
                 url.query_pairs_mut().extend_pairs([("q", query), ("format", "json")]);
@@ -101,7 +101,7 @@ impl<'a> Engine<'a> {
         });
         let reply: Value = serde_json::from_slice(&reply.await?).map_err(|_| service.nonsense())?;
         let shown =
-            |text: &str, letters: usize| format!("{:.letters$}", one_line(&bench.redact(text)));
+            |text: &str, letters: usize| format!("{:.letters$}", one_line(&workbench.redact(text)));
         let failed = |why: &str| {
             ToolError::new(
                 format!("{} failed: {}", service.name, shown(why, TITLE_LETTERS)),
@@ -133,11 +133,11 @@ impl<'a> Engine<'a> {
 pub(super) async fn search(
     engines: &[Engine<'_>],
     queries: &[String],
-    bench: &Workbench<'_>,
+    workbench: &Workbench<'_>,
 ) -> Result<Vec<Hit>> {
     let mut failures = Vec::new();
     for engine in engines {
-        let answers = join_all(queries.iter().map(|query| engine.search(query, bench))).await;
+        let answers = join_all(queries.iter().map(|query| engine.search(query, workbench))).await;
         if let Some(Err(ToolError(failure))) =
             answers.first().filter(|_| answers.iter().all(Result::is_err))
         {
@@ -145,7 +145,7 @@ pub(super) async fn search(
             continue;
         }
         for failure in failures {
-            bench.events().notice(failure.lines().next().unwrap_or_default());
+            workbench.events().notice(failure.lines().next().unwrap_or_default());
         }
         return Ok(merge(answers.into_iter().flatten()));
     }

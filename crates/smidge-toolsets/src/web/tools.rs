@@ -29,51 +29,53 @@ impl SearchArgs {
     fn prepare<'a>(
         self,
         known: &'a KnownUrls,
-        bench: &'a Workbench,
+        workbench: &'a Workbench,
     ) -> Result<(Effect, impl Future<Output = Result<Vec<Hit>>> + Send + 'a)> {
-        require_web(bench)?;
-        let settings = bench.toolkit().settings();
+        require_web(workbench)?;
+        let settings = workbench.toolkit().settings();
         let (engines, mut queries) = (Engine::all(settings)?, Vec::new());
         let others = self.also.iter().flatten().filter(|phrasing| !phrasing.trim().is_empty());
         for phrasing in [&self.query].into_iter().chain(others).take(MAX_PHRASINGS) {
-            let query = outgoing::line(bench, phrasing, MAX_QUERY_LETTERS)?;
+            let query = outgoing::line(workbench, phrasing, MAX_QUERY_LETTERS)?;
             if !queries.contains(&query) {
                 queries.push(query);
             }
         }
-        let is_vouched = bench.is_direct()
-            || guided::invites_search(bench.request(), settings)
-                && queries.iter().all(|query| outgoing::is_users_own(bench, query));
+        let is_vouched = workbench.is_direct()
+            || guided::invites_search(workbench.request(), settings)
+                && queries.iter().all(|query| outgoing::is_users_own(workbench, query));
         let effect = Effect::Send { texts: queries.clone(), is_vouched };
         Ok((effect, async move {
-            let hits = search(&engines, &queries, bench).await?;
+            let hits = search(&engines, &queries, workbench).await?;
             hits.iter().for_each(|hit| known.add(&hit.url));
-            hits.iter().take(BEST_HITS).for_each(|hit| bench.note_search_result(hit.url.as_str()));
+            hits.iter()
+                .take(BEST_HITS)
+                .for_each(|hit| workbench.note_search_result(hit.url.as_str()));
             Ok(hits)
         }))
     }
 }
 
-fn list_hits(hits: &[Hit], bench: &Workbench) -> String {
+fn list_hits(hits: &[Hit], workbench: &Workbench) -> String {
     let entries = hits.iter().map(|hit| format!("{}\n{}\n{}\n", hit.title, hit.url, hit.snippet));
-    listing(entries, hits.len(), bench.output_bytes(), "narrow the query")
+    listing(entries, hits.len(), workbench.output_bytes(), "narrow the query")
 }
 
 /// The passages of `pages` that have most to do with `terms`, each page's under its address.
-fn digest(pages: &[Page], terms: &Terms, max_bytes: usize, bench: &Workbench) -> String {
+fn digest(pages: &[Page], terms: &Terms, max_bytes: usize, workbench: &Workbench) -> String {
     let texts: Vec<_> = pages.iter().map(|page| without_links(&page.text)).collect();
     let texts: Vec<_> = texts.iter().map(String::as_str).collect();
     let kept = pages.iter().zip(excerpts(&texts, terms, max_bytes));
     let sections = kept.filter(|(_, text)| !text.trim().is_empty()).map(|(page, text)| {
-        bench.note_page(page.url.as_str());
+        workbench.note_page(page.url.as_str());
         format!("From {}:\n{}", page.url, text.trim())
     });
     sections.collect::<Vec<_>>().join("\n\n")
 }
 
 /// What a call is after: what it says, or else what the user asked.
-fn subject<'a>(about: Option<&'a str>, bench: &'a Workbench) -> &'a str {
-    let request = if bench.is_direct() { "" } else { bench.request() };
+fn subject<'a>(about: Option<&'a str>, workbench: &'a Workbench) -> &'a str {
+    let request = if workbench.is_direct() { "" } else { workbench.request() };
     about.filter(|about| !about.trim().is_empty()).unwrap_or(request)
 }
 
@@ -84,9 +86,9 @@ impl Tool for Search {
     const DESCRIPTION: &str = "List pages for a query; also is a list of other phrasings";
     type Args = SearchArgs;
 
-    fn prepare<'a>(&'a self, args: SearchArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        let (effect, hits) = args.prepare(&self.0, bench)?;
-        Ok(Action::new(effect, async move { Ok(list_hits(&hits.await?, bench)) }))
+    fn prepare<'a>(&'a self, args: SearchArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        let (effect, hits) = args.prepare(&self.0, workbench)?;
+        Ok(Action::new(effect, async move { Ok(list_hits(&hits.await?, workbench)) }))
     }
 }
 
@@ -97,19 +99,22 @@ impl Tool for Research {
     const DESCRIPTION: &str = "Search, and read what the best pages say on the query";
     type Args = SearchArgs;
 
-    fn prepare<'a>(&'a self, args: SearchArgs, bench: &'a Workbench) -> Result<Action<'a>> {
+    fn prepare<'a>(&'a self, args: SearchArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
         let terms = Terms::of(&args.query);
-        let (effect, hits) = args.prepare(&self.0, bench)?;
+        let (effect, hits) = args.prepare(&self.0, workbench)?;
         Ok(Action::new(effect, async move {
-            let (hits, fetcher) = (hits.await?, Fetcher::new(bench));
+            let (hits, fetcher) = (hits.await?, Fetcher::new(workbench));
             if hits.is_empty() {
                 return Err(ToolError::new("the search found nothing", "try other words"));
             }
             let fetches = hits.iter().take(BEST_HITS).map(|hit| fetcher.follow(&hit.url));
             let pages: Vec<_> = join_all(fetches).await.into_iter().flatten().collect();
-            Ok(match digest(&pages, &terms, bench.output_bytes(), bench) {
+            Ok(match digest(&pages, &terms, workbench.output_bytes(), workbench) {
                 text if text.is_empty() => {
-                    format!("No page could be read. The search found:\n{}", list_hits(&hits, bench))
+                    format!(
+                        "No page could be read. The search found:\n{}",
+                        list_hits(&hits, workbench)
+                    )
                 }
                 text => text,
             })
@@ -132,16 +137,16 @@ impl Tool for Fetch {
         "Read a page; of a long one, what it says about something, or one part";
     type Args = FetchArgs;
 
-    fn prepare<'a>(&'a self, args: FetchArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        require_web(bench)?;
-        let url = outgoing::url(bench, &args.url)?;
-        Ok(Action::new(self.0.effect_of_fetching(&url, bench), async move {
-            let page = Fetcher::new(bench).fetch(&url).await?;
+    fn prepare<'a>(&'a self, args: FetchArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        require_web(workbench)?;
+        let url = outgoing::url(workbench, &args.url)?;
+        Ok(Action::new(self.0.effect_of_fetching(&url, workbench), async move {
+            let page = Fetcher::new(workbench).fetch(&url).await?;
             // The user has let this very address go out, so its other parts tell nobody more.
             self.0.add(&url);
-            let about = subject(args.about.as_deref().or(url.fragment()), bench);
-            let text = cut(page.text.trim(), about, args.part, bench.output_bytes())?;
-            bench.note_page(page.url.as_str());
+            let about = subject(args.about.as_deref().or(url.fragment()), workbench);
+            let text = cut(page.text.trim(), about, args.part, workbench.output_bytes())?;
+            workbench.note_page(page.url.as_str());
             Ok(format!("From {}:\n{text}", page.url))
         }))
     }
@@ -187,22 +192,25 @@ impl Tool for Scout {
         "Follow a documentation site's links, to find what it says about something";
     type Args = ScoutArgs;
 
-    fn prepare<'a>(&'a self, args: ScoutArgs, bench: &'a Workbench) -> Result<Action<'a>> {
-        require_web(bench)?;
-        let url = outgoing::url(bench, &args.url)?;
+    fn prepare<'a>(&'a self, args: ScoutArgs, workbench: &'a Workbench) -> Result<Action<'a>> {
+        require_web(workbench)?;
+        let url = outgoing::url(workbench, &args.url)?;
         let depth = args.depth.unwrap_or(USUAL_DEPTH);
         if depth > scout::MAX_DEPTH {
             let hint = format!("give a depth of at most {}", scout::MAX_DEPTH);
             return Err(ToolError::new("that is too deep", hint));
         }
-        Ok(Action::new(self.0.effect_of_fetching(&url, bench), async move {
-            let terms = Terms::of(subject(args.about.as_deref(), bench));
-            let pages = scout::scout(&url, depth, &terms, bench).await?;
+        Ok(Action::new(self.0.effect_of_fetching(&url, workbench), async move {
+            let terms = Terms::of(subject(args.about.as_deref(), workbench));
+            let pages = scout::scout(&url, depth, &terms, workbench).await?;
             pages.iter().for_each(|page| self.0.add(&page.url));
-            let quarter = bench.output_bytes() / 4;
+            let quarter = workbench.output_bytes() / 4;
             let urls = pages.iter().map(|page| page.url.to_string());
             let urls = listing(urls, pages.len(), quarter, "scout from one of these");
-            Ok(format!("{}\n\n{PAGES_READ}\n{urls}", digest(&pages, &terms, quarter * 3, bench)))
+            Ok(format!(
+                "{}\n\n{PAGES_READ}\n{urls}",
+                digest(&pages, &terms, quarter * 3, workbench)
+            ))
         }))
     }
 }

@@ -7,7 +7,7 @@ mod markdown;
 use maud::{Markup, html};
 use serde::Serialize;
 use smidge_protocol::view::{Asking, Body, Call, Figures, Item, Search, Step, Tone};
-use smidge_protocol::{Image, Outcome, Stop, Verdict, printable};
+use smidge_protocol::{Image, Outcome, Stop, TrialResult, printable};
 
 use code::Highlighted;
 use markdown::markdown;
@@ -194,7 +194,7 @@ fn search(Search { suspects, tally, at, passed }: &Search, is_settled: bool) -> 
             @if tried > 0 {
                 p.tally {
                     @for (verdict, count) in tally {
-                        @let is_gain = matches!(verdict, Verdict::Passed | Verdict::Improved);
+                        @let is_gain = matches!(verdict, TrialResult::Passed | TrialResult::Improved);
                         span.chip.good[is_gain] { (count) " " (verdict) } " "
                     }
                 }
@@ -242,6 +242,7 @@ fn note(tone: Tone, text: &str) -> Markup {
 fn result(outcome: &Outcome, says: &str, figures: &Figures) -> Markup {
     let (class, word) = match outcome.stop {
         _ if outcome.verified => ("good", "Verified"),
+        Stop::Asked => ("plain", "Needs your answer"),
         Stop::Planned => ("plain", "Planned"),
         Stop::Cancelled => ("plain", "Stopped"),
         _ if outcome.success => ("plain", "Done"),

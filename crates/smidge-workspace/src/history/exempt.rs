@@ -8,7 +8,7 @@ use bstr::{BStr, BString, ByteSlice};
 
 use super::state::{as_key, as_path, folders_above};
 use crate::Workspace;
-use crate::sandbox::search_path_outside;
+use crate::search_path_outside;
 use crate::workspace::{BYTECODE, DRAFT};
 
 /// Names that only tools give to a folder.

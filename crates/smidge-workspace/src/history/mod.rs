@@ -41,7 +41,7 @@ use self::look::Looker;
 pub use self::report::{Action, Conflict, Reason, Report, Restored};
 use self::snapshot::Snapshot;
 use self::state::{as_path, net, shown};
-use self::undo::Plan;
+use self::undo::Reversal;
 use crate::error::At;
 use crate::workspace::lock;
 use crate::{Error, Result, Workspace};
@@ -219,13 +219,13 @@ impl History {
         let stories = ids.iter().map(|&id| Ok((id, Story::read(&store.entry(id))?)));
         let stories = stories.collect::<Result<Vec<_>>>()?;
         let Some(first) = chosen.last().filter(|_| !dry_run) else {
-            return Ok(Plan::new(store, &stories, true)?.report(ids, None));
+            return Ok(Reversal::new(store, &stories, true)?.report(ids, None));
         };
 
         let (id, label, session) = (store.next_id(), first.label.clone(), first.session.clone());
         let header = Header { label, session, time: SystemTime::now(), is_undo: true };
         let mut entry = OpenEntry::create(store.entry(id), header)?;
-        let mut plan = Plan::new(store, &stories, false)?;
+        let mut plan = Reversal::new(store, &stories, false)?;
         plan.carry_out(&mut entry)?;
         let mut records = vec![Record::Attempted(ids.clone(), plan.left())];
         // After a failure, the next undo is to try the same entries again.

@@ -20,7 +20,7 @@ use crate::workspace::BYTECODE;
 use crate::{Result, Workspace};
 
 /// What an undo is going to do.
-pub(super) struct Plan<'a> {
+pub(super) struct Reversal<'a> {
     store: &'a Store,
     /// Outer paths come before the paths inside them.
     moves: BTreeMap<&'a BStr, Move<'a>>,
@@ -45,7 +45,7 @@ struct Obstacle<'a> {
     earlier: Saved<'a>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> Reversal<'a> {
     /// `stories` come oldest first.
     pub(super) fn new(
         store: &'a Store,
@@ -305,7 +305,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-impl Drop for Plan<'_> {
+impl Drop for Reversal<'_> {
     /// An undo that stopped short leaves folders as it found them, so that it can be run again.
     fn drop(&mut self) {
         for (folder, mode) in self.closed.iter().rev().filter(|_| !self.dry_run) {

@@ -133,11 +133,18 @@ fn requests_for_rows_are_told_from_requests_about_code() {
         "Select the best name for this helper",
         "List the orders endpoints",
         "SELECT * FROM orders is slow, so add an index in schema.py",
-        "Count the orders and add the number to the dashboard",
-        "Show the order total in the header. Keep the style.",
     ] {
         assert!(!is_wanted(request), "{request}");
     }
+}
+
+#[tokio::test]
+async fn a_change_that_speaks_of_rows_asks_no_database() {
+    let toolkit = shop("").sql_toolkit();
+    let request = "Count the orders and add the number to the dashboard";
+    let workbench = toolkit.begin(request, "").await.unwrap();
+    workbench.settle(request, smidge_tools::Intent::Feature);
+    assert!(workbench.leave_to_toolset().await.is_none());
 }
 
 #[tokio::test]

@@ -9,8 +9,8 @@ mod missing;
 use std::collections::HashMap;
 
 use bstr::ByteSlice;
+use smidge_sandbox::{Denial, Grant};
 use smidge_workspace::Workspace;
-use smidge_workspace::sandbox::{Denial, Grant};
 
 use self::accounts::Account;
 use self::missing::Project;

@@ -1,7 +1,8 @@
 //! Keeps conversations on disk as the model has read them, so that a later worker need not.
 //!
 //! A session has up to two snapshots: its *start*, which is the system prompt and the tools and
-//! serves every conversation that begins alike, and its *end*, for `--continue`.
+//! serves every conversation that begins alike, and its *end*, for `--continue`. The examples that
+//! open each side question have one too, which belongs to the model's file.
 
 mod shelf;
 
@@ -93,17 +94,37 @@ impl Snapshots {
     /// Copies what the cache still holds of one conversation, and leaves the writing to a thread.
     pub(super) fn save_next(&mut self, cache: &mut Cache) -> Result<(), Failure> {
         let Some(Conversation { session, pieces }) = self.unsaved.pop_back() else { return Ok(()) };
-        self.wait_for_writer();
-        let tokenise = |pieces: &[Piece]| -> Vec<_> {
-            pieces.iter().flat_map(|piece| tokens_of(self.model, piece)).collect()
-        };
         let opening = pieces.iter().position(|piece| *piece == Piece::Checkpoint).unwrap_or(0);
-        let (start, all) = (tokenise(&pieces[..opening]), tokenise(&pieces));
+        let (start, all) = (self.tokenise(&pieces[..opening]), self.tokenise(&pieces));
+        let parts = [("start", start.len().max(1), start.clone()), ("end", start.len() + 1, all)];
+        self.save(session, parts, cache)
+    }
 
+    /// This cannot wait for an idle moment, since the search that follows takes every line of the cache.
+    pub(super) fn save_opening(
+        &mut self,
+        name: &str,
+        opening: Conversation,
+        cache: &mut Cache,
+    ) -> Result<(), Failure> {
+        let tokens = self.tokenise(&opening.pieces);
+        self.save(opening.session, [(name, tokens.len().max(1), tokens)], cache)
+    }
+
+    fn tokenise(&self, pieces: &[Piece]) -> Vec<LlamaToken> {
+        pieces.iter().flat_map(|piece| tokens_of(self.model, piece)).collect()
+    }
+
+    /// Each part has a name, the fewest of its tokens that are worth saving, and those tokens.
+    fn save<'p>(
+        &mut self,
+        session: PathBuf,
+        parts: impl IntoIterator<Item = (&'p str, usize, Vec<LlamaToken>)>,
+        cache: &mut Cache,
+    ) -> Result<(), Failure> {
+        self.wait_for_writer();
         let mut states = Vec::new();
-        for (part, least, mut tokens) in
-            [("start", start.len().max(1), start.clone()), ("end", start.len() + 1, all)]
-        {
+        for (part, least, mut tokens) in parts {
             let (length, line) = cache.held(&tokens);
             tokens.truncate(length);
             let path = self.shelf.path(&session, part);

@@ -11,7 +11,7 @@ use super::{Checkpoint, Progress};
 use crate::Result;
 use crate::history::entry::{Header, OpenEntry, Record, Story};
 use crate::history::state::{Step, shown};
-use crate::history::undo::Plan;
+use crate::history::undo::Reversal;
 use crate::history::{Author, Conflict, History, Report, Which};
 use crate::workspace::lock;
 
@@ -28,7 +28,7 @@ impl Checkpoint {
         let stories = self.standing_story()?;
         let by_model = stories[0].1.steps.iter().filter(|step| step.author == Author::Model);
         let by_model: HashSet<_> = by_model.map(|step| shown(&step.path)).collect();
-        let report = Plan::new(&self.shared.store, &stories, true)?.report(Vec::new(), None);
+        let report = Reversal::new(&self.shared.store, &stories, true)?.report(Vec::new(), None);
         Ok(report.conflicts.into_iter().find(|conflict| by_model.contains(&conflict.path)))
     }
 
@@ -40,7 +40,7 @@ impl Checkpoint {
             Header { time: SystemTime::now(), is_undo: true, ..self.shared.header.clone() };
         let mut entry = OpenEntry::create(store.entry(id), header)?;
         entry.write(vec![Record::Aside])?;
-        let mut plan = Plan::new(store, &stories, false)?;
+        let mut plan = Reversal::new(store, &stories, false)?;
         plan.carry_out(&mut entry)?;
         entry.close()?;
         let report = plan.report(Vec::new(), Some(id).filter(|id| store.entry(*id).exists()));

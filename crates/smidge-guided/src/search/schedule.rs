@@ -1,0 +1,243 @@
+//! Which unit to sample next, and how to ask for it.
+//!
+//! Every way of asking for every suspect is a [`Source`] with a weight. Its chance falls with each
+//! batch that has failed, and the source with the best chance for its cost goes next.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use smidge_code::{Suspect, is_test_path};
+use smidge_protocol::{Event, Location, Problem};
+use smidge_verify::{Baseline, Progress, TestRun};
+
+use super::source::{Lead, Method, Source, body_tokens};
+use super::trials::Trials;
+use super::vary::Variations;
+use super::{Arrivals, BATCH, Candidate};
+use crate::unit::Unit;
+use crate::{Guide, PROMPTS};
+
+const MAX_SUSPECTS: usize = 10;
+/// A larger class or file would take minutes a batch, and a small model would not copy it whole.
+const WIDE_UNIT_BYTES: usize = 2400;
+
+pub(super) struct Schedule<'a> {
+    guide: &'a Guide<'a>,
+    baseline: &'a Baseline,
+    original: Arc<Lead>,
+    sources: Vec<Source>,
+    best: Option<Progress>,
+    /// Rewrites that failed and are worked on, though others got as far or further.
+    runners_up: usize,
+    /// Batches of whole units, which are what takes time.
+    requests: usize,
+    /// The chance in a second of the best batch, when one was last looked for.
+    pub going_rate: f64,
+}
+
+impl<'a> Schedule<'a> {
+    pub(super) async fn new(
+        guide: &'a Guide<'a>,
+        baseline: &'a Baseline,
+        trials: &Trials<'_>,
+    ) -> Result<Self, Problem> {
+        let original = Lead::new(guide, Vec::new(), trials.start());
+        let mut plan = Self {
+            guide,
+            baseline,
+            original: Arc::clone(&original),
+            sources: Vec::new(),
+            best: None,
+            runners_up: 0,
+            requests: 0,
+            going_rate: 0.0,
+        };
+        let suspects = plan.add(&original, trials.suspects(None).await?, 1.0);
+        guide.workbench.events().send(Event::Suspects { suspects });
+        Ok(plan)
+    }
+
+    /// Works on a failed candidate too, if it has promise. True if it is the best so far.
+    pub(super) async fn follow(
+        &mut self,
+        trials: &Trials<'_>,
+        candidate: &Candidate,
+        run: &TestRun,
+        progress: Option<Progress>,
+    ) -> Result<bool, Problem> {
+        if progress <= self.best {
+            self.add_runner_up(candidate, run, progress);
+            return Ok(false);
+        }
+        if trials.special_cases(&candidate.changes) {
+            return Ok(false);
+        }
+        let lead = Lead::new(self.guide, candidate.changes.clone(), run);
+
+        // Passing one more assertion can be luck; passing one more test seldom is.
+        let mended = |progress: Option<Progress>| progress.map_or(0, |it| it.mended);
+        let mends_more = mended(progress) > mended(self.best);
+        for source in &mut self.sources {
+            if mends_more || !source.lead.changes.is_empty() {
+                source.weight /= 2.0;
+            }
+        }
+        self.best = progress;
+        let mut suspects = trials.suspects(Some((&candidate.changes, run))).await?;
+        // The ranking blames recent changes, but the tests that still fail point elsewhere.
+        let is_mended = |it: &&mut Suspect| mends_more && it.symbol.name == candidate.target.symbol;
+        suspects.iter_mut().filter(is_mended).for_each(|suspect| suspect.score /= 20.0);
+        self.add(&lead, suspects, if mends_more { 0.8 } else { 0.4 });
+        Ok(true)
+    }
+
+    /// A rewrite is often one slip away from being right, above all if it crashed or got somewhere.
+    fn add_runner_up(&mut self, candidate: &Candidate, run: &TestRun, progress: Option<Progress>) {
+        let guide = self.guide;
+        let Some(old) = candidate.rewritten.as_ref().filter(|_| guide.model.capabilities().reviews)
+        else {
+            return;
+        };
+        let has_crashed = run.report.frames.first().is_some_and(|it| it.path.ends_with(&old.path));
+        let promise = match progress {
+            Some(_) if progress == self.best => 0.4,
+            Some(_) => 0.2,
+            None if has_crashed => 0.2,
+            None => return,
+        };
+        let source = guide.source_after(&candidate.changes, &old.path);
+        if let Some(unit) = source.and_then(|it| old.within(it)).filter(|it| it.keeps_opening) {
+            self.runners_up += 1;
+            let lead = Lead::new(guide, candidate.changes.clone(), run);
+            let (method, weight) =
+                (Method::Vary(Variations::default()), promise / (self.runners_up as f64).sqrt());
+            self.sources.push(Source::new(unit.into(), lead, method, &self.baseline.task, weight));
+        }
+    }
+
+    /// How many candidates to have under way. Many at once are cheaper, but the first of them comes
+    /// later, and most searches end early.
+    pub(super) fn width(&self) -> usize {
+        let wanted = BATCH * (1 + self.requests / 2);
+        wanted.min(self.guide.model.capabilities().width)
+    }
+
+    /// Starts the best source's next batch, if its chance in a second is more than `to_beat`.
+    /// Returns the number of its candidates, too.
+    pub(super) fn next(&mut self, test_seconds: f64, to_beat: f64) -> Option<(usize, Arrivals)> {
+        let guide = self.guide;
+        let may_go_on = self.requests.max(self.most_for_one_unit()) < guide.max_requests;
+        let speed = guide.model.capabilities().speed.get().reading;
+        let rate = |source: &Source| source.rate(speed, test_seconds);
+        let open = self.sources.iter_mut().filter(|_| may_go_on);
+        let source = open.rev().max_by(|a, b| rate(a).total_cmp(&rate(b)))?;
+        self.going_rate = rate(source);
+        if self.going_rate <= to_beat {
+            return None;
+        }
+        self.requests += usize::from(!matches!(source.method, Method::Vary(_)));
+        let started = source.start(guide, &self.original.failure);
+        source.batches += 1;
+        Some(started)
+    }
+
+    fn most_for_one_unit(&self) -> usize {
+        let mut batches = HashMap::<_, usize>::new();
+        for source in self.sources.iter().filter(|source| source.batches > 0) {
+            *batches.entry((&source.unit.path, source.unit.name())).or_default() += source.batches;
+        }
+        batches.into_values().max().unwrap_or(0)
+    }
+
+    /// Adds the sources for a lead's suspects, which share `weight`, and returns where they are.
+    fn add(&mut self, lead: &Arc<Lead>, suspects: Vec<Suspect>, weight: f64) -> Vec<Location> {
+        let guide = self.guide;
+        let unit = |path: &PathBuf, symbol| {
+            let unit = Unit::new(path, guide.source_after(&lead.changes, path)?, symbol);
+            Some(unit).filter(|unit| unit.range().len() <= guide.largest_unit())
+        };
+        // The ranking is often sure of a function that only calls the broken one.
+        let ranked = suspects.into_iter().map(|it| (it.path, Some(it.symbol), it.score.sqrt()));
+        let mut targets: Vec<_> = ranked.collect();
+        if targets.is_empty() {
+            targets.extend(self.named_files().into_iter().map(|path| (path, None, 1.0)));
+        }
+        let units: Vec<_> = (targets.into_iter())
+            .filter_map(|(path, symbol, score)| Some((unit(&path, symbol)?, score)))
+            .take(MAX_SUSPECTS)
+            .collect();
+        let total: f64 = units.iter().map(|(_, score)| score).sum();
+
+        let locations = units.iter().map(|(unit, _)| unit.location()).collect();
+        for (unit, score) in &units {
+            let weight = weight * score / total;
+            // Only the code that uses a constant says what it should be.
+            let constants = unit.constants();
+            for constant in &constants {
+                let (language, code) = (unit.fence_tag(), unit.opening() + &unit.body());
+                let slots =
+                    [("task", &*self.baseline.task), ("language", language), ("code", &code)];
+                let task = PROMPTS.fill("beside", &slots);
+                self.add_unit(
+                    lead,
+                    constant.clone(),
+                    &task,
+                    weight * 0.6 / (constants.len() as f64).sqrt(),
+                );
+            }
+            self.add_unit(lead, unit.clone(), &self.baseline.task, weight);
+        }
+        let first = units.first().and_then(|(unit, _)| unit.widened());
+        for unit in std::iter::successors(first, Unit::widened) {
+            if unit.range().len() <= WIDE_UNIT_BYTES.min(guide.largest_unit()) {
+                self.add_unit(lead, unit, &self.baseline.task, weight * 0.08);
+            }
+        }
+        locations
+    }
+
+    fn add_unit(&mut self, lead: &Arc<Lead>, unit: Unit, task: &str, weight: f64) {
+        let is_same = |source: &&mut Source| {
+            Arc::ptr_eq(&source.lead, lead) && source.unit.location() == unit.location()
+        };
+        let known: Vec<_> = self.sources.iter_mut().filter(is_same).collect();
+        if !known.is_empty() {
+            let total: f64 = known.iter().map(|source| source.weight).sum();
+            return known.into_iter().for_each(|source| source.weight *= 1.0 + weight / total);
+        }
+        // The longer a body, the less likely that all of it comes out right.
+        let whole = 1.0 / (1.0 + (body_tokens(&unit) as f64 / 150.0).powi(2));
+        let vary = || Method::Vary(Variations::default());
+        let mut methods = match () {
+            () if !unit.keeps_opening => vec![(Method::Repair, 1.0)],
+            () if unit.is_unfinished() => vec![(Method::Rewrite, 1.0)],
+            () if self.guide.model.capabilities().reviews => {
+                vec![(vary(), 0.5), (Method::Rewrite, 0.4 * whole), (Method::Repair, 0.1)]
+            }
+            () => vec![(Method::Rewrite, 0.5 * whole), (Method::Repair, 0.5)],
+        };
+        // A rewrite of what a lead has changed would only start again from the original.
+        let is_known =
+            |source: &Source| source.unit.path == unit.path && source.unit.name() == unit.name();
+        let is_changed = self
+            .sources
+            .iter()
+            .find(|it| is_known(it))
+            .is_some_and(|it| it.unit.code() != unit.code());
+        methods.retain(|(method, _)| !(is_changed && matches!(method, Method::Rewrite)));
+
+        let unit = Arc::new(unit);
+        self.sources.extend(methods.into_iter().map(|(method, share)| {
+            Source::new(Arc::clone(&unit), Arc::clone(lead), method, task, weight * share)
+        }));
+    }
+
+    /// The files that the task or the output names, for a language in which no symbols are known.
+    fn named_files(&self) -> Vec<PathBuf> {
+        let Baseline { task, run, .. } = self.baseline;
+        let mut files = self.guide.files_named_in(&format!("{task}\n{}", run.output));
+        files.retain(|path| !is_test_path(path));
+        files
+    }
+}

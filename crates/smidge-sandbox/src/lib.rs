@@ -1,0 +1,11 @@
+//! Runs commands so that none can hang, flood, outlive smidge or reach beyond the workspace.
+//!
+//! A [`Shell`] runs each [`Command`] under a [`Policy`], and reports what was refused as [`Denial`]s.
+
+mod process;
+mod sandbox;
+
+pub use process::{
+    Command, Companion, Console, Ending, Phase, Printed, Ran, Shell, Status, Viewer,
+};
+pub use sandbox::*;

@@ -1,0 +1,230 @@
+//! Confines commands.
+//!
+//! A [`Policy`] and the [`Grant`]s in force become, for each command, one view of the file system
+//! and one environment. The [`Tier`] enforces them, and what it refuses comes back as [`Denial`]s.
+
+mod cache;
+mod environment;
+mod grant;
+mod guarded;
+mod hints;
+#[cfg(target_os = "linux")]
+pub(crate) mod linux;
+mod packages;
+mod policy;
+mod repository;
+mod scratch;
+mod seatbelt;
+mod toolchains;
+mod view;
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::{fs, io, thread};
+
+use self::cache::Cache;
+use self::environment::Environment;
+pub use self::environment::harmless_variables;
+pub use self::grant::{BadGrant, Denial, Grant};
+pub use self::guarded::runs_outside_later;
+pub use self::packages::package_manager_grants;
+pub use self::policy::{Level, Policy, Tier};
+pub use self::repository::is_obeyed_by_git;
+pub use self::scratch::Scratch;
+use self::view::{Access, Places, View};
+use crate::process::Job;
+use crate::{Command, Ran};
+
+/// `rm -rf` can be denied thousands of times; nobody reads more than this.
+const MAX_DENIALS: usize = 12;
+/// Stands in for the user's git settings, which can hold tokens. Tests that commit need a name.
+const GIT_CONFIG: &str = "[user]\nname = smidge\nemail = smidge@localhost\n";
+
+pub(crate) struct Sandbox {
+    root: PathBuf,
+    policy: Policy,
+    grants: Mutex<Vec<Grant>>,
+    pub(crate) is_read_only: AtomicBool,
+    ready: OnceLock<Ready>,
+}
+
+struct Ready {
+    tier: Tier,
+    confinement: Option<Confinement>,
+}
+
+struct Confinement {
+    backend: Backend,
+    places: Places,
+    _scratch: Scratch,
+    _cache: Option<Cache>,
+}
+
+enum Backend {
+    #[cfg(target_os = "linux")]
+    Linux(linux::Backend),
+    Seatbelt,
+}
+
+impl Sandbox {
+    pub(crate) fn new(root: &Path, mut policy: Policy) -> Self {
+        let grants = Mutex::new(std::mem::take(&mut policy.grants));
+        Self {
+            root: root.to_owned(),
+            policy,
+            grants,
+            is_read_only: false.into(),
+            ready: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn tier(&self) -> Tier {
+        self.ready().tier.clone()
+    }
+
+    pub(crate) fn allow(&self, grant: Grant) {
+        self.grants.lock().unwrap().push(grant);
+    }
+
+    pub(crate) fn plan<'a>(&'a self, command: &'a Command) -> Launch<'a> {
+        let ready = self.ready();
+        let is_read_only = self.is_read_only.load(Ordering::Relaxed);
+        let mut grants = [&self.grants.lock().unwrap()[..], &command.grants].concat();
+        grants.retain(|grant| !(is_read_only && matches!(grant, Grant::Write(_))));
+        let mut environment = Environment::new(std::env::vars_os(), &grants);
+        let mut confined = None;
+        if let Some(Confinement { backend, places, .. }) = &ready.confinement {
+            let mut view = View::new(places, ready.tier.level, &grants, &command.protected);
+            if is_read_only {
+                view.rules.insert(places.root.clone(), Access::Read);
+            }
+            environment.confine(&view);
+            confined = Some((backend, Arc::new(view)));
+        }
+        Launch { command, environment, confined }
+    }
+
+    fn ready(&self) -> &Ready {
+        self.ready.get_or_init(|| {
+            let mut missed = Vec::new();
+            let levels: &[Level] = if cfg!(target_os = "macos") {
+                &[Level::Seatbelt]
+            } else {
+                &[Level::Namespaces, Level::Landlock]
+            };
+            for &level in levels {
+                if level > self.policy.max_level {
+                    missed.push((level, "turned off in the settings".to_owned()));
+                    continue;
+                }
+                match self.confine(level) {
+                    Ok(it) => return Ready { tier: Tier { level, missed }, confinement: Some(it) },
+                    Err(error) => missed.push((level, error.to_string())),
+                }
+            }
+            Ready { tier: Tier { level: Level::None, missed }, confinement: None }
+        })
+    }
+
+    fn confine(&self, level: Level) -> io::Result<Confinement> {
+        let (root, scratch) = (self.root.canonicalize()?, Scratch::new()?);
+        // A cache that cannot be made costs warm builds, and must not cost the sandbox.
+        let cache = self.policy.cache.as_ref().and_then(|caches| Cache::open(caches, &root).ok());
+        let places = self.places(root, &scratch, cache.as_ref())?;
+        let view = View::new(&places, level, &[], &[]);
+        let backend = match level {
+            #[cfg(target_os = "linux")]
+            Level::Namespaces | Level::Landlock => {
+                Backend::Linux(linux::Backend::probe(view, &self.policy)?)
+            }
+            _ => seatbelt::probe(&view).map(|()| Backend::Seatbelt)?,
+        };
+        let (temporary, caches) = (scratch.path.with_file_name(""), self.policy.cache.clone());
+        thread::spawn(move || {
+            scratch::sweep_abandoned(&temporary);
+            caches.as_deref().inspect(|caches| cache::sweep_idle(caches));
+        });
+        Ok(Confinement { backend, places, _scratch: scratch, _cache: cache })
+    }
+
+    fn places(
+        &self,
+        root: PathBuf,
+        scratch: &Scratch,
+        cache: Option<&Cache>,
+    ) -> io::Result<Places> {
+        let scratch = scratch.path.clone();
+        let cache = cache.map_or_else(|| scratch.join("cache"), |cache| cache.path.clone());
+        let own = self.policy.own_folders.iter().map(std::path::absolute);
+        let own = own.collect::<io::Result<_>>()?;
+        let places = Places { root, home: toolchains::home(), scratch, cache, own };
+        for folder in [&places.temp(), &places.shared_memory(), &places.cache] {
+            fs::create_dir_all(folder)?;
+        }
+        fs::write(places.git_config(), GIT_CONFIG)?;
+        Ok(places)
+    }
+}
+
+/// How one command is confined.
+pub(crate) struct Launch<'a> {
+    command: &'a Command,
+    environment: Environment,
+    confined: Option<(&'a Backend, Arc<View>)>,
+}
+
+impl Launch<'_> {
+    /// `sh`, still without arguments.
+    pub(crate) fn shell(&self) -> std::process::Command {
+        let mut shell = match &self.confined {
+            Some((Backend::Seatbelt, view)) => seatbelt::shell(view),
+            _ => std::process::Command::new("/bin/sh"),
+        };
+        shell.env_clear().envs(&self.environment.passed);
+        shell
+    }
+
+    pub(crate) fn start(&self, shell: std::process::Command) -> io::Result<Job> {
+        match &self.confined {
+            #[cfg(target_os = "linux")]
+            Some((Backend::Linux(backend), view)) => {
+                backend.start(shell, view, self.command.witness.clone()).map(Job::Supervised)
+            }
+            _ => self.command.start_unobserved(shell),
+        }
+    }
+
+    pub(crate) fn hints(self) -> Hints {
+        Hints {
+            line: self.command.line.clone(),
+            withheld: self.environment.withheld,
+            view: self.confined.map(|(_, view)| view),
+        }
+    }
+}
+
+/// What is needed of a [`Launch`] when its command has ended.
+pub(crate) struct Hints {
+    line: String,
+    withheld: Vec<String>,
+    view: Option<Arc<View>>,
+}
+
+impl Hints {
+    /// Adds the denials that show only in the command's line and output.
+    pub(crate) fn explain(&self, ran: &mut Ran) {
+        let line = &self.line;
+        let mut found = hints::variables(line, ran, &self.withheld);
+        if let Some(view) = &self.view {
+            found.extend(hints::paths(line, ran, view));
+            found.extend(hints::network(ran, view));
+        }
+        for denial in found {
+            if !ran.denials.iter().any(|known| known.covers(&denial)) {
+                ran.denials.push(denial);
+            }
+        }
+        ran.denials.truncate(MAX_DENIALS);
+    }
+}
