@@ -8,9 +8,9 @@ use smidge_agent::{Problem, ToolCall, Toolkit};
 #[tokio::main]
 async fn main() -> Result<(), Problem> {
     let toolkit = Toolkit::open(".")?;
-    let workbench = toolkit.begin("look around", "").await?;
+    let ticket = toolkit.begin("look around", "").await?;
     for (tool, args) in [("list", json!({})), ("shell", json!({ "command": "du -sh ." }))] {
-        let output = workbench.call(ToolCall::new(tool, args)).await;
+        let output = ticket.call(ToolCall::new(tool, args)).await;
         println!("{tool} (ok: {}):\n{}\n", output.ok, output.text);
     }
     Ok(())

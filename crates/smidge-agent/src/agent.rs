@@ -8,9 +8,10 @@ use smidge_tools::{Access, Toolkit};
 use smidge_verify::TestRun;
 
 use crate::conversation::Conversation;
+use crate::follow_up::FollowUp;
 use crate::plan::{self, Ruling};
 use crate::run::{Ending, Run};
-use crate::{Models, Onlooker, Task, follow_up, patch};
+use crate::{Models, Onlooker, Task, patch};
 
 pub struct Agent {
     pub(crate) toolkit: Toolkit,
@@ -35,21 +36,45 @@ impl Agent {
 
     /// For questions about the shells, also while [`Agent::run`] is at work.
     pub fn onlooker(&self) -> Onlooker {
-        Onlooker { shells: self.toolkit.shells().clone(), models: self.models.clone() }
+        Onlooker {
+            shells: self.toolkit.shells().clone(),
+            models: self.models.clone(),
+            interpreter: self.toolkit.interpreter(),
+        }
     }
 
     /// Works until the task is done, given up, cancelled or out of time. The outcome is also sent
     /// as the last event.
     pub async fn run(&mut self, task: Task) -> Outcome {
-        let (began, task) = (Instant::now(), self.spelled_out(task));
-        let mut ruling = self.conversation.plan().map(|_| Ruling::of(&task.text));
+        let began = Instant::now();
+        let in_context = tokio::select! {
+            biased;
+            // The work notices it again, and ends as it always does.
+            _ = self.interruption(&task, began) => Ok((task.clone(), None)),
+            read = self.in_context(&task) => read,
+        };
+        let outcome = match in_context {
+            Ok((task, ruling)) => self.see_through(&task, ruling, began).await,
+            Err(problem) => problem.into(),
+        };
+        self.toolkit.events().send(Event::Result(outcome.clone()));
+        outcome
+    }
+
+    async fn see_through(
+        &mut self,
+        task: &Task,
+        mut ruling: Option<Ruling>,
+        began: Instant,
+    ) -> Outcome {
         let mut usage = Usage::default();
         // Each answer to a plan is a request of its own, as it would be in a later run.
-        let outcome = loop {
+        let mut outcome = loop {
             let mut outcome = match self.conversation.plan().cloned().zip(ruling) {
-                Some((plan, ruling)) => self.answer_plan(plan, ruling, &task, began).await,
-                None => self.work(&task, None, began).await,
+                Some((plan, ruling)) => self.answer_plan(plan, ruling, task, began).await,
+                None => self.work(task, None, began).await,
             };
+            outcome.usage += self.toolkit.interpreter().take_usage();
             usage += outcome.usage;
             outcome.session_id = self.conversation.id().to_owned();
             outcome.seconds = (began.elapsed().as_secs_f64() * 100.0).round() / 100.0;
@@ -61,8 +86,8 @@ impl Agent {
             };
             ruling = tokio::select! {
                 biased;
-                Ending { stop, .. } = self.interruption(&task, began) => {
-                    break Outcome { success: false, stop, ..outcome };
+                Ending { stop, .. } = self.interruption(task, began) => {
+                    (outcome.success, outcome.stop) = (false, stop); break outcome;
                 }
                 answer = self.toolkit.offer_plan(&plan.text) => match answer {
                     Some(answer) => Some(answer.into()),
@@ -70,23 +95,33 @@ impl Agent {
                 },
             };
         };
-        let outcome = Outcome { usage, ..outcome };
-        self.toolkit.events().send(Event::Result(outcome.clone()));
+        outcome.usage = usage;
         outcome
     }
 
-    /// "Try again" stands for the request that failed, whose wording decides how it is worked on
-    /// and when it is done.
-    fn spelled_out(&self, task: Task) -> Task {
-        let failed = self.conversation.unfinished().filter(|_| self.conversation.plan().is_none());
-        // Words such as the "yes" to a plan mean nothing by themselves.
-        let stands_alone = |text: &&str| matches!(Ruling::of(text), Ruling::Revise(_));
-        let retried = failed.filter(|_| follow_up::asks_for_retry(&task.text)).filter(stands_alone);
-        let Some(text) = retried else { return task };
-        self.toolkit
-            .events()
-            .notice(format!("trying again: {}", text.lines().next().unwrap_or_default()));
-        Task { text: text.to_owned(), ..task }
+    /// What `task` means after all that came before: an answer to a plan, or "try again", which stands
+    /// for the request that failed.
+    async fn in_context(&self, task: &Task) -> Result<(Task, Option<Ruling>), Problem> {
+        let interpreter = || {
+            self.toolkit.learn_secrets();
+            self.toolkit.interpreter()
+        };
+        if self.conversation.plan().is_some() {
+            return Ok((task.clone(), Some(Ruling::of(&task.text, interpreter()).await?)));
+        }
+        let mut task = task.clone();
+        // The answer to a plan means nothing by itself.
+        if let Some(failed) =
+            self.conversation.unfinished().filter(|it| !["yes", "no"].contains(it))
+            && FollowUp::of(&task.text, &self.conversation, interpreter()).await?
+                == Some(FollowUp::Retry)
+        {
+            self.toolkit
+                .events()
+                .notice(format!("trying again: {}", failed.lines().next().unwrap_or_default()));
+            task.text = failed.to_owned();
+        }
+        Ok((task, None))
     }
 
     async fn answer_plan(
@@ -105,24 +140,24 @@ impl Agent {
     }
 
     async fn work(&mut self, task: &Task, ruling: Option<&Ruling>, began: Instant) -> Outcome {
-        let workbench = tokio::select! {
+        let ticket = tokio::select! {
             biased;
             Ending { stop, summary, .. } = self.interruption(task, began) => {
-                return Outcome { stop, summary, ..Outcome::default() };
+                return Outcome::stopped(stop, summary);
             }
-            workbench = self.toolkit.begin(&task.text, self.conversation.id()) => match workbench {
-                Ok(workbench) => workbench,
+            ticket = self.toolkit.begin(&task.text, self.conversation.id()) => match ticket {
+                Ok(ticket) => ticket,
                 Err(problem) => return problem.into(),
             },
         };
         if task.plan {
-            workbench.restrict(Access::Plan);
+            ticket.restrict(Access::Plan);
         }
-        if let Some(Err(problem)) = task.as_patch.then(|| workbench.make_provisional()) {
+        if let Some(Err(problem)) = task.as_patch.then(|| ticket.make_provisional()) {
             return problem.into();
         }
         let interruption = self.interruption(task, began);
-        let mut run = Run::new(&workbench, &self.models, &mut self.conversation, task, began);
+        let mut run = Run::new(&ticket, &self.models, &mut self.conversation, task, began);
         // Dropping the work stops the model, kills its commands and restores any trial.
         let ending: Result<Ending, Problem> = tokio::select! {
             biased;
@@ -130,7 +165,7 @@ impl Agent {
             ending = run.carry_out(ruling) => ending,
         };
         if task.as_patch {
-            workbench.stop_processes().await;
+            ticket.stop_processes().await;
         }
         let (ending, plan) = (run.settle_attempts(ending).await, run.plan.take());
         // With a test command, success always means that it passes.
@@ -139,11 +174,11 @@ impl Agent {
         let mut outcome = run.report(ending);
         if outcome.stop == Stop::Planned {
             let advice = plan::how_to_accept(!self.conversation.id().is_empty());
-            let summary = format!("{}\n\n{advice}", outcome.summary);
-            outcome = Outcome { success: has_no_failure, summary, plan, ..outcome };
+            outcome.summary += &format!("\n\n{advice}");
+            (outcome.success, outcome.plan) = (has_no_failure, plan);
         }
         if task.as_patch {
-            patch::deliver(&workbench, &mut self.conversation, outcome)
+            patch::deliver(&ticket, &mut self.conversation, outcome)
         } else {
             outcome
         }

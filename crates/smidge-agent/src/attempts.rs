@@ -19,7 +19,7 @@ impl Run<'_> {
         chosen: &Chosen,
         task: &str,
     ) -> Result<Ending, Problem> {
-        let (settings, events) = (self.workbench.toolkit().settings(), self.workbench.events());
+        let (settings, events) = (self.ticket.toolkit().settings(), self.ticket.events());
         let mut attempts = settings.attempts;
         if attempts > 1 && self.baseline.is_none() {
             events
@@ -32,14 +32,14 @@ impl Run<'_> {
             let ending = self.attempt(chosen, task).await?;
             let has_failed = matches!(ending.stop, Stop::GaveUp | Stop::Stalled | Stop::MaxTurns);
             // A commit cannot be taken back, so no later attempt would start afresh.
-            let is_last = attempt == attempts || self.workbench.has_committed();
-            if !has_failed || is_last || self.workbench.set_aside().await?.is_none() {
+            let is_last = attempt == attempts || self.ticket.has_committed();
+            if !has_failed || is_last || self.ticket.set_aside().await?.is_none() {
                 break ending;
             }
             attempt += 1;
             let why = ending.summary.lines().next().unwrap_or_default();
             events.notice(
-                self.workbench.redact(&format!("attempt {attempt} of {attempts}. Before: {why}")),
+                self.ticket.redact(&format!("attempt {attempt} of {attempts}. Before: {why}")),
             );
             self.conversation.restart(opening.clone())?;
             self.note_test(baseline.as_ref().map(|baseline| baseline.run.clone()));
@@ -48,8 +48,8 @@ impl Run<'_> {
         };
 
         let may_search = (settings.mode, chosen.mode) == (Mode::Auto, Mode::Tools)
-            && matches!(self.workbench.intent(), Intent::Repair | Intent::Bug | Intent::Unclear)
-            && self.workbench.may_write();
+            && matches!(self.ticket.intent(), Intent::Repair | Intent::Bug | Intent::Unclear)
+            && self.ticket.may_write();
         let has_stalled = ending.stop == Stop::Stalled
             || ending.verdict == Some(Verdict::NotDone(Shortfall::Claimed(Claim::Failed)));
         if let Some(failing) = baseline.filter(|baseline| !baseline.run.passed())
@@ -69,7 +69,7 @@ impl Run<'_> {
             return tool_loop::run(self, chosen, None).await;
         }
         match self.guided(chosen, task).await? {
-            Finding::Stuck(reason) if self.may_go_on(chosen) && !self.workbench.is_unattended() => {
+            Finding::Stuck(reason) if self.may_go_on(chosen) && !self.ticket.is_unattended() => {
                 self.go_on_with_tools(chosen, reason).await
             }
             finding => self.end_guided(chosen, finding).await,
@@ -82,9 +82,9 @@ impl Run<'_> {
         chosen: &Chosen,
         reason: String,
     ) -> Result<Ending, Problem> {
-        self.workbench.events().notice("guided work is stuck, so the tool loop goes on");
+        self.ticket.events().notice("guided work is stuck, so the tool loop goes on");
         let count = self.iterations.load(Ordering::Relaxed).to_string();
-        let nearest = clip_middle(&self.diff(&self.workbench.partial_fix()), NEAREST_BYTES);
+        let nearest = clip_middle(&self.diff(&self.ticket.partial_fix()), NEAREST_BYTES);
         let learned = match () {
             () if self.failing_baseline().is_none() => PROMPTS.fill("step_failed", &[]),
             () if nearest.is_empty() => PROMPTS.fill("search_failed", &[("count", &count)]),
@@ -108,14 +108,14 @@ impl Run<'_> {
             return Ok(judgment.into_ending("The model stalled, but its work was done by then."));
         }
         let Some(reached) = self.last_test().cloned() else { return Ok(stalled) };
-        self.workbench.events().notice("the tool loop has stalled, so guided search takes over");
-        let changes = self.workbench.changes()?;
+        self.ticket.events().notice("the tool loop has stalled, so guided search takes over");
+        let changes = self.ticket.changes()?;
         if self.gets_further(&failing.run, &reached)
             && failing.objection(&changes, &reached).is_none()
         {
             failing.run = reached;
         } else if !changes.is_empty() {
-            let Some(aside) = self.workbench.set_aside().await? else { return Ok(stalled) };
+            let Some(aside) = self.ticket.set_aside().await? else { return Ok(stalled) };
             self.earlier.displaced = Some((aside, reached));
         }
 
@@ -127,7 +127,7 @@ impl Run<'_> {
                 self.judge(Claim::Done).await?.into_ending(&summary)
             }
             _ => Ending::failed(
-                if self.workbench.is_unattended() { Stop::Unanswered } else { Stop::Stalled },
+                if self.ticket.is_unattended() { Stop::Unanswered } else { Stop::Stalled },
                 format!("{}\nGuided search took over, and made no fix.", stalled.summary),
             ),
         };
@@ -151,7 +151,7 @@ impl Run<'_> {
         let Earlier { iterations, displaced, stuck } = std::mem::take(&mut self.earlier);
         self.iterations.fetch_add(iterations, Ordering::Relaxed);
         if let Some((aside, test)) = displaced {
-            self.workbench.checkpoint().bring_back(aside).map_err(problem)?;
+            self.ticket.checkpoint().bring_back(aside).map_err(problem)?;
             self.note_test(Some(test));
         }
         let ending = ending?;
@@ -160,14 +160,14 @@ impl Run<'_> {
         let is_settled =
             is_open || matches!(ending.stop, Stop::Done | Stop::Asked | Stop::Cancelled);
         let Some(stuck) = stuck.filter(|_| !is_settled) else { return Ok(ending) };
-        let changes = self.workbench.changes()?;
+        let changes = self.ticket.changes()?;
         let has_helped = self.baseline.as_ref().zip(self.last_test()).is_some_and(|(old, new)| {
             self.gets_further(&old.run, new) && old.objection(&changes, new).is_none()
         });
         let is_untouched = changes.is_empty()
             || !has_helped
-                && !self.workbench.has_committed()
-                && self.workbench.set_aside().await?.is_some();
+                && !self.ticket.has_committed()
+                && self.ticket.set_aside().await?.is_some();
         if !is_untouched {
             return Ok(ending);
         }

@@ -3,13 +3,10 @@
 use std::time::Duration;
 
 use smidge_code::{Kind, Language, suspects};
-use smidge_guided::{Excerpt, GitQuestion, starts_something_lasting};
+use smidge_guided::Excerpt;
 use smidge_model::{BYTES_PER_TOKEN, Capabilities};
 use smidge_protocol::Problem;
-use smidge_tools::{
-    BranchOrder, CODE_TOOLSET, CommitOrder, GIT_TOOLSET, IMAGES_TOOLSET, Intent, SHELLS_TOOLSET,
-    Workbench,
-};
+use smidge_tools::{IMAGES_TOOLSET, Intent};
 use smidge_verify::Baseline;
 
 use crate::run::{Chosen, Run};
@@ -20,8 +17,6 @@ const MAP_READING_TIME: f64 = 4.0;
 const CODE_READING_TIME: f64 = 10.0;
 const MAP_BUILDING_TIME: Duration = Duration::from_secs(3);
 const MAP_TOKENS: std::ops::RangeInclusive<usize> = 60..=1000;
-const CODE_WORDS: [&str; 8] =
-    ["where", "callers", "calls", "references", "defined", "definition", "rename", "outline"];
 const MAX_SUSPECTS: usize = 3;
 /// A longer test is more than one case, and its failing statement says enough.
 const MAX_TEST_BYTES: usize = 400;
@@ -40,15 +35,15 @@ impl Run<'_> {
         chosen: &Chosen,
         learned: Option<&str>,
     ) -> Result<(), Problem> {
-        let (toolkit, capabilities) = (self.workbench.toolkit(), chosen.model.capabilities());
+        let (toolkit, capabilities) = (self.ticket.toolkit(), chosen.model.capabilities());
         let code = self.code_that_matters(chosen).await?;
         let mut parts = Vec::new();
         if code.is_empty() || !capabilities.is_slow() {
             parts.extend(self.map(capabilities).await);
         }
-        parts.extend(self.toolsets().await);
+        parts.extend(self.toolsets().await?);
         if !toolkit.shells().is_empty() {
-            let shells = toolkit.shells().digest(self.workbench.output_bytes() / 2);
+            let shells = toolkit.shells().digest(self.ticket.output_bytes() / 2);
             parts.push(PROMPTS.fill("shells", &[("shells", &shells)]));
         }
         parts.extend((!code.is_empty()).then(|| code.trim_end().to_owned()));
@@ -72,13 +67,12 @@ impl Run<'_> {
         if parts.is_empty() {
             Ok(())
         } else {
-            self.conversation.note(&self.workbench.redact(&parts.join("\n\n")))
+            self.conversation.note(&self.ticket.redact(&parts.join("\n\n")))
         }
     }
 
     async fn map(&self, capabilities: &Capabilities) -> Option<String> {
-        let (toolkit, tokens) =
-            (self.workbench.toolkit(), affordable(capabilities, MAP_READING_TIME));
+        let (toolkit, tokens) = (self.ticket.toolkit(), affordable(capabilities, MAP_READING_TIME));
         if !MAP_TOKENS.contains(&tokens) || self.conversation.has_calls() || toolkit.hides_files() {
             return None;
         }
@@ -89,24 +83,24 @@ impl Run<'_> {
         Some(PROMPTS.fill("map", &[("map", &map)]))
     }
 
-    async fn toolsets(&self) -> Vec<String> {
-        let (toolkit, mut toolsets) = (self.workbench.toolkit(), toolsets(self.workbench));
+    async fn toolsets(&self) -> Result<Vec<String>, Problem> {
+        let (toolkit, mut toolsets) = (self.ticket.toolkit(), self.ticket.likely_toolsets().await?);
         if !self.images.is_empty() && !toolsets.contains(&IMAGES_TOOLSET) {
             toolsets.push(IMAGES_TOOLSET);
         }
         let mut descriptions = Vec::new();
         for toolset in toolsets.into_iter().filter(|_| toolkit.settings().router) {
-            toolkit.events().decision(format!("toolset {toolset}, by the request's wording"));
-            descriptions.push(toolkit.registry().describe(toolset, self.workbench).await);
+            toolkit.events().decision(format!("toolset {toolset}"));
+            descriptions.push(toolkit.registry().describe(toolset, self.ticket).await);
         }
-        descriptions
+        Ok(descriptions)
     }
 
     /// The suspects of a failing test, and that test. Without one, a slow model is shown what a
     /// search finds, since each look of its own would take it many seconds.
     async fn code_that_matters(&self, chosen: &Chosen) -> Result<String, Problem> {
         let (guide, capabilities) = (self.guide(chosen), chosen.model.capabilities());
-        let is_about_code = self.workbench.intent() != Intent::Command
+        let is_about_code = self.ticket.intent() != Intent::Command
             && self.task.files.is_empty()
             && self.task.attachment.is_none();
         let excerpts = match self.failing_baseline() {
@@ -118,7 +112,7 @@ impl Run<'_> {
             None => Vec::new(),
         };
         let bytes = affordable(capabilities, CODE_READING_TIME) * BYTES_PER_TOKEN;
-        Ok(guide.show(excerpts, self.workbench.output_bytes().min(3 * bytes), bytes))
+        Ok(guide.show(excerpts, self.ticket.output_bytes().min(3 * bytes), bytes))
     }
 
     /// The likeliest suspect, the test, and then the other suspects. `traces` runs the tests once more.
@@ -129,17 +123,16 @@ impl Run<'_> {
     ) -> Result<Vec<Excerpt>, Problem> {
         let Baseline { task, command, run, .. } = failing.clone();
         let place =
-            run.report.places_in_tests(self.workbench.workspace(), &command).into_iter().next();
+            run.report.places_in_tests(self.ticket.workspace(), &command).into_iter().next();
         let ranked = if traces {
-            self.workbench.tester(&command).await?.suspects(&task, &run).await?
+            self.ticket.tester(&command).await?.suspects(&task, &run).await?
         } else {
             let rank = move |workspace: &_| suspects(workspace, &task, &command, &run.report);
-            self.workbench.toolkit().blocking(rank).await
+            self.ticket.toolkit().blocking(rank).await
         };
         let mut excerpts: Vec<_> = ranked.iter().take(MAX_SUSPECTS).map(Excerpt::from).collect();
         let test = place.and_then(|(path, line)| {
-            let symbols =
-                Language::of(&path)?.symbols(&self.workbench.workspace().read(&path).ok()?);
+            let symbols = Language::of(&path)?.symbols(&self.ticket.workspace().read(&path).ok()?);
             let test =
                 symbols.iter().find(|it| it.kind == Kind::Function && it.holds_line(line))?;
             let lines = test.line..=test.end_line;
@@ -149,27 +142,4 @@ impl Run<'_> {
         excerpts.splice(at..at, test);
         Ok(excerpts)
     }
-}
-
-/// The toolsets to describe at once. The model can ask for any other.
-fn toolsets(workbench: &Workbench) -> Vec<&'static str> {
-    let (registry, request) = (workbench.toolkit().registry(), workbench.request().to_lowercase());
-    let says = |word: &str| {
-        request.split(|c: char| !c.is_alphanumeric() && c != '_').any(|said| said == word)
-    };
-    let mut toolsets = registry.offered(workbench.toolkit().settings());
-    toolsets.retain(|&toolset| match toolset {
-        _ if workbench.wanted().contains(&toolset) => true,
-        CODE_TOOLSET => CODE_WORDS.into_iter().any(says),
-        SHELLS_TOOLSET if starts_something_lasting(&request) => true,
-        GIT_TOOLSET if is_about_git(&request) => true,
-        other => registry.is_named(other, says),
-    });
-    toolsets
-}
-
-fn is_about_git(request: &str) -> bool {
-    CommitOrder::in_request(request).is_some()
-        || BranchOrder::in_request(request).is_some()
-        || GitQuestion::in_request(request).is_some()
 }

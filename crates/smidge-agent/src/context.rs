@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use smidge_guided::Context;
+use smidge_guided::{Context, Shape};
 use smidge_model::BYTES_PER_TOKEN;
 use smidge_protocol::Problem;
 use smidge_tools::{Entry, Intent, Pin, SKILL_TITLE, Skill};
@@ -30,7 +30,7 @@ const MIN_GUIDED_PART_BYTES: usize = 100;
 impl Run<'_> {
     /// Appends whatever the conversation lacks, or has an older version of.
     pub(crate) async fn update_pins(&mut self) -> Result<(), Problem> {
-        let (held, memory) = (self.pins(), self.workbench.toolkit().memory());
+        let (held, memory) = (self.pins(), self.ticket.toolkit().memory());
         self.resume_todo(&held);
         let entries = memory.entries();
         let mut pins = vec![Pin::new(PROFILE, memory.profile(&entries))];
@@ -53,7 +53,7 @@ impl Run<'_> {
     }
 
     async fn skill_pins(&self, held: &[Pin]) -> Vec<Pin> {
-        let (workbench, skills) = (self.workbench, self.workbench.toolkit().skills());
+        let (ticket, skills) = (self.ticket, self.ticket.toolkit().skills());
         let invoked = self.invoked(&skills);
         invoked.iter().for_each(|skill| self.announce(skill));
         let mut pins = vec![Pin::new(SKILL_NAMES, names(&skills))];
@@ -64,17 +64,17 @@ impl Run<'_> {
             match skills.iter().find(|skill| !skill.is_off && skill.title() == earlier.title) {
                 None => pins.push(Pin::new(&earlier.title, "")),
                 Some(skill) => {
-                    workbench.note_invoked(skill);
-                    if !earlier.is_part_of(&workbench.skill_pin(skill, usize::MAX)) {
-                        pins.push(workbench.skill_pin(skill, workbench.output_bytes()));
+                    ticket.note_invoked(skill);
+                    if !earlier.is_part_of(&ticket.skill_pin(skill, usize::MAX)) {
+                        pins.push(ticket.skill_pin(skill, ticket.output_bytes()));
                     }
                 }
             }
         }
-        let share = workbench.output_bytes() / invoked.len().max(1);
-        pins.extend(invoked.iter().map(|skill| workbench.skill_pin(skill, share)));
+        let share = ticket.output_bytes() / invoked.len().max(1);
+        pins.extend(invoked.iter().map(|skill| ticket.skill_pin(skill, share)));
         if invoked.is_empty() {
-            let mut likely = workbench.skills_for(&skills, &self.request()).await;
+            let mut likely = ticket.skills_for(&skills, &self.request()).await;
             likely.retain(|skill| held.iter().all(|pin| pin.title != skill.title()));
             likely.truncate(MAX_LIKELY);
             pins.extend(
@@ -86,15 +86,15 @@ impl Run<'_> {
 
     /// The same for guided mode, with the start of AGENTS.md, within one small budget.
     pub(crate) async fn gather_context(&self, chosen: &Chosen) -> Result<Context, Problem> {
-        let (workbench, toolkit) = (self.workbench, self.workbench.toolkit());
+        let (ticket, toolkit) = (self.ticket, self.ticket.toolkit());
         let (skills, entries) = (toolkit.skills(), toolkit.memory().entries());
         let mut picked: Vec<_> = self.invoked(&skills).into_iter().cloned().collect();
         // The search for a fix does without all this, so the model is not kept from it by a question.
         if self.failing_baseline().is_some()
-            && matches!(workbench.intent(), Intent::Repair | Intent::Bug)
+            && matches!(ticket.intent(), Intent::Repair | Intent::Bug)
         {
             for Skill { name, .. } in &picked {
-                workbench.events().notice(format!(
+                ticket.events().notice(format!(
                     "the search for a fix does not use the skill {name}; tools mode does"
                 ));
             }
@@ -113,14 +113,12 @@ impl Run<'_> {
             Pin::new(PROFILE, toolkit.memory().profile(&entries)),
             Pin::new(REMEMBERED, recalled.join("\n")),
         ];
-        let failing = self.failing_baseline().filter(|_| workbench.intent() == Intent::Question);
-        let failure = failing.map(|it| {
-            workbench.redact(&it.run.report.excerpt(workbench.workspace(), RECALLED_BYTES))
-        });
+        let failing = self.failing_baseline().filter(|_| ticket.intent() == Intent::Question);
+        let failure = failing
+            .map(|it| ticket.redact(&it.run.report.excerpt(ticket.workspace(), RECALLED_BYTES)));
         let parts = parts.into_iter().chain(failure.map(|text| Pin::new("The tests report", text)));
-        let skills =
-            picked.iter().map(|skill| Pin::new(skill.title(), workbench.redact(&skill.body)));
-        let instructions = Pin::new("Instructions", workbench.redact(&nearest_first.join("\n")));
+        let skills = picked.iter().map(|skill| Pin::new(skill.title(), ticket.redact(&skill.body)));
+        let instructions = Pin::new("Instructions", ticket.redact(&nearest_first.join("\n")));
         let mut room = GUIDED_BYTES.min(chosen.model.capabilities().window * BYTES_PER_TOKEN / 8);
         let mut kept = Vec::new();
         for part in parts.chain(skills).chain([instructions.shortened(GUIDED_INSTRUCTION_BYTES)]) {
@@ -133,12 +131,16 @@ impl Run<'_> {
         // What seldom changes goes first, where the model's cache holds it.
         kept.sort_by_key(|text| !text.starts_with("# Instructions"));
         let bears_on_task = !picked.is_empty() || !recalled.is_empty();
-        let earlier = follow_up::referred_to(&self.request(), self.conversation.messages());
-        Ok(Context { text: kept.join("\n\n"), bears_on_task, earlier })
+        let earlier = self.follow_up().await?.and_then(|_| follow_up::earlier(self.conversation));
+        let shape = match ticket.intent() {
+            Intent::Edit | Intent::Feature => Shape::of(ticket).await?,
+            _ => Shape::Other,
+        };
+        Ok(Context { text: kept.join("\n\n"), bears_on_task, earlier, shape })
     }
 
     pub(crate) fn profile_for_chat(&self) -> String {
-        let memory = self.workbench.toolkit().memory();
+        let memory = self.ticket.toolkit().memory();
         let profile = Pin::new(PROFILE, memory.profile(&memory.entries()));
         if profile.body.is_empty() { String::new() } else { profile.to_string() }
     }
@@ -156,7 +158,7 @@ impl Run<'_> {
         chosen: &Chosen,
         skills: &[Skill],
     ) -> Result<Option<Skill>, Problem> {
-        let likeliest = self.workbench.skills_for(skills, &self.request()).await.into_iter().next();
+        let likeliest = self.ticket.skills_for(skills, &self.request()).await.into_iter().next();
         let Some(skill) = likeliest else { return Ok(None) };
         let [about, task] = [&skill.description, &self.request()]
             .map(|text| format!("{text:.SUMMARY_CHARACTERS$}"));
@@ -166,12 +168,12 @@ impl Run<'_> {
     }
 
     fn announce(&self, skill: &Skill) {
-        self.workbench.note_invoked(skill);
-        self.workbench.events().notice(format!("using the skill {}", skill.name));
+        self.ticket.note_invoked(skill);
+        self.ticket.events().notice(format!("using the skill {}", skill.name));
     }
 
     async fn recall(&self, entries: &[Entry]) -> Vec<String> {
-        let found = self.workbench.toolkit().memory().recall(entries, &self.request()).await;
+        let found = self.ticket.toolkit().memory().recall(entries, &self.request()).await;
         let lines: Vec<_> = found.iter().take(MAX_RECALLED).map(listed).collect();
         within(lines.iter().map(String::as_str), RECALLED_BYTES)
             .into_iter()
@@ -181,7 +183,7 @@ impl Run<'_> {
 
     fn summaries(&self, skills: &[Skill]) -> String {
         let line = |skill: &Skill| {
-            format!("- {:.SUMMARY_CHARACTERS$}", self.workbench.redact(&skill.summary()))
+            format!("- {:.SUMMARY_CHARACTERS$}", self.ticket.redact(&skill.summary()))
         };
         skills.iter().map(line).collect::<Vec<_>>().join("\n")
     }

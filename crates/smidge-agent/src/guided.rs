@@ -23,7 +23,7 @@ impl Run<'_> {
             .filter(|it| it.run.passed() || finding.is_some() || self.is_specified_by(it));
         let finding = match finding {
             Some(finding) => finding,
-            None if self.workbench.intent() == Intent::Repair
+            None if self.ticket.intent() == Intent::Repair
                 && guard.is_some_and(|it| it.run.passed()) =>
             {
                 Finding::GaveUp("The tests pass already, so there is no failure to fix.".into())
@@ -40,7 +40,7 @@ impl Run<'_> {
 
     /// Whether to make the `failing` tests pass is to do what was asked.
     async fn is_about_failure(&self, guide: &Guide<'_>, failing: &Baseline) -> bool {
-        match self.workbench.intent() {
+        match self.ticket.intent() {
             Intent::Repair | Intent::Bug | Intent::Unclear => true,
             Intent::Feature => guide.suspects_a_stub(failing).await,
             Intent::Edit | Intent::Question | Intent::Command | Intent::Chat => false,
@@ -51,7 +51,7 @@ impl Run<'_> {
     fn is_specified_by(&self, failing: &Baseline) -> bool {
         let none_passes = failing.run.report.counts.is_none_or(|counts| counts.passed == 0);
         let is_named = code_names(&failing.request).any(|name| failing.run.output.contains(name));
-        self.workbench.intent() == Intent::Feature
+        self.ticket.intent() == Intent::Feature
             && (is_named || none_passes && self.task.test.is_some())
     }
 
@@ -63,7 +63,7 @@ impl Run<'_> {
     ) -> Result<Ending, Problem> {
         let ending = match finding {
             Finding::GaveUp(reason) | Finding::Stuck(reason) => Ending::failed(
-                if self.workbench.is_unattended() { Stop::Unanswered } else { Stop::GaveUp },
+                if self.ticket.is_unattended() { Stop::Unanswered } else { Stop::GaveUp },
                 reason,
             ),
             Finding::Done { summary, test } => {
@@ -72,19 +72,16 @@ impl Run<'_> {
                 }
                 self.supply_missing_name(chosen).await?;
                 let judgment = self.judge(Claim::Done).await?;
-                let may_commit = matches!(
+                let is_ready = matches!(
                     judgment.verdict,
                     Verdict::NotDone(Shortfall::UnmetOrder(_)) | Verdict::Done { .. }
-                ) && !self.workbench.has_committed()
-                    && !self.workbench.changes()?.is_empty();
-                match if may_commit { self.guide(chosen).git_orders().await } else { None } {
-                    None => judgment.into_ending(&summary),
-                    Some(Finding::Done { summary: more, .. }) => {
+                ) && !self.ticket.changes()?.is_empty();
+                match if is_ready { self.ticket.follow_up().await } else { Ok(None) } {
+                    Ok(None) => judgment.into_ending(&summary),
+                    Ok(Some(more)) => {
                         self.judge(Claim::Done).await?.into_ending(&format!("{summary}\n{more}"))
                     }
-                    Some(Finding::GaveUp(reason) | Finding::Stuck(reason)) => {
-                        Ending::failed(Stop::GaveUp, format!("{summary}\n{reason}"))
-                    }
+                    Err(reason) => Ending::failed(Stop::GaveUp, format!("{summary}\n{reason}")),
                 }
             }
         };
@@ -94,11 +91,11 @@ impl Run<'_> {
 
     /// A small model uses a name and forgets its import. If that is what breaks the suite, a search adds it.
     async fn supply_missing_name(&mut self, chosen: &Chosen) -> Result<(), Problem> {
-        let verdict = self.verdict_as(self.workbench.intent().kind(), Claim::Done).await?;
+        let verdict = self.verdict_as(self.ticket.intent().kind(), Claim::Done).await?;
         if verdict == Verdict::NotDone(Shortfall::GuardFails)
             && let Some(guard) =
                 self.evidence.as_ref().and_then(|(evidence, _)| evidence.guard.clone())
-            && guard.after.report.undefined_name(self.workbench.workspace()).is_some()
+            && guard.after.report.undefined_name(self.ticket.workspace()).is_some()
             && let Some(before) = guard.before
         {
             let guide = Guide { max_requests: 0, ..self.guide(chosen) };
@@ -109,8 +106,7 @@ impl Run<'_> {
 
     /// Guided work has no turns, so the conversation gets its result as one reply.
     pub(crate) fn record_guided(&mut self, ending: &Ending) -> Result<(), Problem> {
-        let diff =
-            clip_middle(&self.diff(&self.workbench.changes()?), self.workbench.output_bytes());
+        let diff = clip_middle(&self.diff(&self.ticket.changes()?), self.ticket.output_bytes());
         self.record_reply(&format!("{}\n{diff}", ending.summary))
     }
 }

@@ -1,15 +1,11 @@
 //! The images that a request is about.
 
-mod wording;
-
 use std::ops::Range;
 use std::path::Path;
 
 use regex::regex;
 use smidge_protocol::Image;
 use smidge_workspace::Workspace;
-
-use self::wording::Wording;
 
 /// A request with more names than this is a listing or a log.
 const MAX_NAMES: usize = 50;
@@ -21,36 +17,44 @@ pub(crate) struct Images {
     pub paths: Vec<String>,
     /// The request in words for the vision model, if that can answer it alone.
     pub question: Option<String>,
-    /// The request asks about them, so unless it wants a change it cannot be done unseen.
-    pub are_needed: bool,
+}
+
+/// What a request wants of the images that it names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interest {
+    /// The picture alone has the answer.
+    OnlyThePicture,
+    /// What it shows bears on other work.
+    ItsContent,
+    /// It is a file like any other.
+    TheFile,
 }
 
 impl Images {
-    /// Those among the attached `files`, and those whose content `request` refers to.
-    pub(crate) fn of(request: &str, files: &[String], workspace: &Workspace) -> Self {
-        let attached = files.iter().filter(|path| Image::is_named_by(path));
-        let mut paths: Vec<_> = attached.cloned().collect();
-        let names = names_in(request, workspace.root());
-        if paths.is_empty() && names.is_empty() {
-            return Self::default();
-        }
-        let wording = Wording::of(request, &names);
-
-        let asks = wording.asks();
-        let asks_only_that = asks && !wording.goes_beyond_the_picture();
-        let points = wording.points();
-        for name in names.into_iter().filter(|_| points || asks_only_that) {
-            let name = &request[name];
-            if files.iter().any(|file| Path::new(file).ends_with(name)) {
-                continue;
+    /// Those among the attached `files`, and those at `names` in `request` that are of this `interest`.
+    pub(crate) fn of(
+        request: &str,
+        names: &[Range<usize>],
+        files: &[String],
+        interest: Interest,
+        workspace: &Workspace,
+    ) -> Self {
+        let mut paths: Vec<_> =
+            files.iter().filter(|path| Image::is_named_by(path)).cloned().collect();
+        for place in names {
+            let name = &request[place.clone()];
+            let is_wanted = interest != Interest::TheFile || request[..place.start].ends_with('@');
+            if is_wanted && !files.iter().any(|file| Path::new(file).ends_with(name)) {
+                // That it is missing is the answer.
+                let missing = (interest == Interest::OnlyThePicture).then(|| name.into());
+                paths.extend(
+                    locate(name, workspace).or(missing).filter(|path| !paths.contains(path)),
+                );
             }
-            // That it is missing is the answer.
-            let path = locate(name, workspace).or((points && asks_only_that).then(|| name.into()));
-            paths.extend(path.filter(|path| !paths.contains(path)));
         }
-        let stands_alone = asks_only_that && paths.len() == 1 && files.len() <= 1;
-        let question = stands_alone.then(|| wording.question());
-        Self { are_needed: asks && !paths.is_empty(), paths, question }
+        let stands_alone =
+            interest == Interest::OnlyThePicture && paths.len() == 1 && files.len() <= 1;
+        Self { paths, question: stands_alone.then(|| question(request, names)) }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -68,7 +72,7 @@ impl Images {
 }
 
 /// Where `request` names an image. A name has spaces only if there is such a file in `root`.
-fn names_in(request: &str, root: &Path) -> Vec<Range<usize>> {
+pub(crate) fn names_in(request: &str, root: &Path) -> Vec<Range<usize>> {
     let mut names: Vec<Range<usize>> = Vec::new();
     let ends = regex!(r"[[:word:][:^ascii:])](\.[[:word:]]+)+").find_iter(request);
     let ends = ends.filter(|end| Image::is_named_by(end.as_str()));
@@ -99,5 +103,25 @@ fn locate(name: &str, workspace: &Workspace) -> Option<String> {
     Some(only.path().strip_prefix(workspace.root()).ok()?.to_str()?.to_owned())
 }
 
-#[cfg(test)]
-mod tests;
+/// `request` without the images' `names`. One that is only set beside the question is no part of it.
+pub(crate) fn question(request: &str, names: &[Range<usize>]) -> String {
+    let mut text = request.to_owned();
+    names.iter().rev().for_each(|name| text.replace_range(name.clone(), "§"));
+    let text = regex!(r#"@?["'`]?§["'`]?"#).replace_all(&text, "§");
+    let text = regex!(r"^\s*§(\s*[:,]\s*|\s+(?<start>\p{Lu})|\s*$)|(?<stop>[.?!:\n])\s*§\s*$")
+        .replace_all(&text, "$start$stop");
+    text.replace('§', "the image").trim().to_owned()
+}
+
+#[test]
+fn the_vision_model_gets_the_question_without_the_name() {
+    for (request, expected) in [
+        ("What does `shots/a.png` show?", "What does the image show?"),
+        ("@a.png Was steht da?", "Was steht da?"),
+        ("How many bars are there? @a.PNG", "How many bars are there?"),
+        ("@a.png", ""),
+        ("What is at https://a.test/a.png", "What is at https://a.test/a.png"),
+    ] {
+        assert_eq!(question(request, &names_in(request, Path::new("/nowhere"))), expected);
+    }
+}

@@ -12,8 +12,8 @@ use smidge_verify::{
 };
 use smidge_workspace::Change;
 
-use crate::PROMPTS;
 use crate::run::{Ending, Run};
+use crate::{PROMPTS, QUESTIONS, review};
 
 const HOW_TO_ALLOW: &str = "If that is what you want, add --allow-test-changes[=GLOB].";
 
@@ -27,14 +27,13 @@ impl Run<'_> {
     /// The verdict on the files as they are. Where it lacks only the user's leave, they are asked.
     pub(crate) async fn judge(&mut self, claim: Claim) -> Result<Judgment, Problem> {
         loop {
-            let verdict = self.verdict_as(self.workbench.intent().kind(), claim).await?;
+            let verdict = self.verdict_as(self.ticket.intent().kind(), claim).await?;
             let Verdict::NotDone(Shortfall::NeedsLeave { why, files }) = &verdict else {
                 return Ok(Judgment { verdict, refusal: None });
             };
-            let mut changes = self.workbench.changes()?;
+            let mut changes = self.ticket.changes()?;
             changes.retain(|change| files.contains(&change.path));
-            match self.workbench.ask_leave(format!("accept that {why}"), self.diff(&changes)).await
-            {
+            match self.ticket.ask_leave(format!("accept that {why}"), self.diff(&changes)).await {
                 Ok(()) => (self.evidence, _) = (None, self.leave.extend(changes)),
                 Err(refusal) => return Ok(Judgment { verdict, refusal: Some(refusal.0) }),
             }
@@ -48,25 +47,31 @@ impl Run<'_> {
         claim: Claim,
     ) -> Result<Verdict, Problem> {
         // A plan is only words, and nothing is to pass yet.
-        let kind = if self.workbench.is_planning() { RequestKind::Question } else { kind };
-        self.workbench.format_changes().await?;
-        let (changes, revision) = (self.workbench.changes()?, self.workbench.revision());
+        let kind = if self.ticket.is_planning() { RequestKind::Question } else { kind };
+        self.ticket.format_changes().await?;
+        let (changes, revision) = (self.ticket.changes()?, self.ticket.revision());
         let known =
             self.evidence.take().filter(|(it, at)| *at == revision && it.changes == changes);
         let mut evidence = match known {
             Some((evidence, _)) => evidence,
             None => self.gather(changes).await?,
         };
-        evidence.ends_refused = self.workbench.ends_refused();
-        evidence.unmet_order = self.unmet_order().await?.filter(|_| !self.workbench.is_planning());
+        evidence.ends_refused = self.ticket.ends_refused();
+        evidence.unmet_order = match () {
+            () if self.ticket.is_planning() => None,
+            () if !self.conversation.has_calls() && self.has_nothing_to_review().await? => {
+                Some(review::NOTHING)
+            }
+            () => self.ticket.unmet_order().await?,
+        };
         let verdict = verdict(kind, claim, &evidence);
         self.evidence = Some((evidence, revision));
         Ok(verdict)
     }
 
     async fn gather(&mut self, changes: Vec<Change>) -> Result<Evidence, Problem> {
-        let (workbench, request) = (self.workbench, self.request());
-        let mut errors = syntax_errors(workbench.workspace(), &changes);
+        let (ticket, request) = (self.ticket, self.request());
+        let mut errors = syntax_errors(ticket.workspace(), &changes);
         errors.extend(self.new_errors().await?);
         let mut evidence = Evidence { errors, changes, ..Evidence::default() };
         if let Some((after, before)) = self.test_now().await?.zip(self.baseline.clone()) {
@@ -84,14 +89,14 @@ impl Run<'_> {
         self.examine_tests(&mut evidence).await?;
 
         let changes = &evidence.changes;
-        if !workbench.checkers(changes.iter().map(|change| &*change.path)).is_empty() {
+        if !ticket.checkers(changes.iter().map(|change| &*change.path)).is_empty() {
             evidence.switches.extend(Switch::of_checker(changes));
         }
         evidence.switches.retain(|switch| !self.has_leave(&switch.path, changes));
         let dropped = dropped_definitions(changes, &request);
         if !dropped.is_empty()
-            && workbench.intent() != Intent::Command
-            && !workbench.request_means("removal").await?
+            && ticket.intent() != Intent::Command
+            && !ticket.means(&QUESTIONS["removal"]).await?
         {
             evidence.dropped = dropped;
         }
@@ -100,20 +105,20 @@ impl Run<'_> {
 
     /// The project's suite, where it is not what decides the task.
     async fn guard(&self, changes: &[Change]) -> Result<Option<Comparison>, Problem> {
-        let (workbench, known) = (self.workbench, self.test_first.suite.clone());
+        let (ticket, known) = (self.ticket, self.test_first.suite.clone());
         let command = match (&known, &self.baseline) {
             (Some(suite), goal) => Some(suite.command.clone())
                 .filter(|it| goal.as_ref().is_none_or(|goal| goal.command != *it)),
             (None, None) if changes.iter().any(|change| is_build_input(&change.path)) => {
-                workbench.toolkit().blocking(usual_test_command).await
+                ticket.toolkit().blocking(usual_test_command).await
             }
             _ => None,
         };
         let Some(command) = command else { return Ok(None) };
-        if known.is_none() && !workbench.may_run(&command).await {
+        if known.is_none() && !ticket.may_run(&command).await {
             return Ok(None);
         }
-        let Ok(after) = workbench.tester(&command).await?.run(None).await else { return Ok(None) };
+        let Ok(after) = ticket.tester(&command).await?.run(None).await else { return Ok(None) };
         let before = match known {
             None if !after.passed() => self.suite_as_it_was(&command, "").await?,
             known => known,
@@ -123,7 +128,7 @@ impl Run<'_> {
 
     /// Finds what the changes have done to the tests, and runs those that differ in their old form.
     async fn examine_tests(&self, evidence: &mut Evidence) -> Result<(), Problem> {
-        let (workbench, changes) = (self.workbench, &evidence.changes);
+        let (ticket, changes) = (self.ticket, &evidence.changes);
         let Some(check) = evidence.guard.as_ref().or(evidence.goal.as_ref()) else {
             evidence.switches = switched_off("", changes);
             return Ok(());
@@ -131,23 +136,23 @@ impl Run<'_> {
         // The model's own test is no part of what was there.
         let before =
             self.test_first.suite.as_ref().or(check.before.as_ref()).map(|it| it.run.clone());
-        let suite = Suite::learn(workbench.workspace(), &check.command, before.as_ref(), changes);
+        let suite = Suite::learn(ticket.workspace(), &check.command, before.as_ref(), changes);
         evidence.switches = switched_off(suite.line(), changes);
         evidence.special_case =
             special_case(changes, &suite.old_tests(), &self.request()).map(|it| it.path.clone());
 
         let mut back = suite.old_form();
-        let ours = workbench.way_back(|_| true)?;
+        let ours = ticket.way_back(|_| true)?;
         back.retain(|change| ours.iter().any(|it| it.path == change.path));
         let has_failed =
             |it: &Comparison| it.before.as_ref().is_some_and(|old| it.after.has_broken(&old.run));
         if back.is_empty() || has_failed(check) {
             return Ok(());
         }
-        let tester = workbench.tester(&check.command).await?;
-        let limit = workbench.toolkit().settings().test_timeout;
+        let tester = ticket.tester(&check.command).await?;
+        let limit = ticket.toolkit().settings().test_timeout;
         let run_with =
-            async |back: Vec<Change>| workbench.with_trial(back, tester.try_within(limit)).await;
+            async |back: Vec<Change>| ticket.with_trial(back, tester.try_within(limit)).await;
         let run = run_with(back.clone()).await?;
         let before = match before {
             Some(before) => before,
@@ -171,14 +176,14 @@ impl Run<'_> {
     }
 
     fn has_leave(&self, path: &Path, changes: &[Change]) -> bool {
-        self.workbench.toolkit().settings().lets_tests_change(path)
+        self.ticket.toolkit().settings().lets_tests_change(path)
             || self.leave.iter().any(|allowed| allowed.path == path && changes.contains(allowed))
     }
 
     /// What the project's checker newly objects to, if anything.
     pub(crate) async fn new_errors(&self) -> Result<Option<String>, Problem> {
-        let errors = self.workbench.new_errors(&[]).await?;
-        Ok((!errors.is_empty()).then(|| list_errors(&errors, self.workbench.output_bytes() / 2)))
+        let errors = self.ticket.new_errors(&[]).await?;
+        Ok((!errors.is_empty()).then(|| list_errors(&errors, self.ticket.output_bytes() / 2)))
     }
 
     /// What the model is told of `judgment`, if it could do anything about it.

@@ -32,7 +32,7 @@ mod looking;
 mod memory_orders;
 mod models;
 mod onlooker;
-mod orders;
+
 mod patch;
 mod pins;
 mod plan;
@@ -55,14 +55,19 @@ mod window;
 use std::sync::LazyLock;
 
 use smidge_model::Prompts;
+use smidge_tools::{Wording, Wordings};
 
 pub use agent::Agent;
+#[doc(hidden)]
 pub use calls::mended;
 pub use complete::complete;
+#[doc(hidden)]
 pub use conversation::NOTE;
+#[doc(hidden)]
 pub use memory_orders::PLAN_GOALS;
 pub use models::Models;
 pub use onlooker::Onlooker;
+#[doc(hidden)]
 pub use smidge_guided::PLACES_HEADING;
 pub use smidge_model::{Endpoint, Model, Providers};
 pub use smidge_protocol::{Event, Events, Outcome, Problem, Role, ToolCall};
@@ -70,3 +75,5 @@ pub use smidge_tools::{Action, CORE_TOOLSET, Effect, Shells, Tool, ToolError, To
 pub use task::{Steering, Task};
 
 static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
+static QUESTIONS: LazyLock<Wordings> =
+    LazyLock::new(|| Wording::all_in(include_str!("side_questions.toml")));

@@ -1,11 +1,10 @@
-//! Requests about what is kept between conversations, which rules can carry out.
+//! Requests about what is kept between conversations.
 
-use regex::regex;
 use serde_json::json;
 use smidge_protocol::view::Step;
 use smidge_protocol::{Mode, Problem, ToolCall};
 use smidge_tools::{
-    Entry, Intent, Kind, MAX_QUESTIONS, MemoryOrder, ToolOutput, checklist, listing, mentions,
+    Entry, Kind, MAX_QUESTIONS, MemoryOrder, Scope, ToolOutput, checklist, listing,
 };
 
 use crate::PROMPTS;
@@ -24,44 +23,43 @@ impl Run<'_> {
         if self.task.test.is_some() {
             return Ok(None);
         }
-        let (request, intent) = (self.request(), self.workbench.intent());
-        let request = request.trim();
-        // In "remember that x is nullable and fix the parser", the first part is only a reminder.
-        let order = MemoryOrder::in_request(request)
-            .filter(|order| order.is_marked || !intent.wants_change())
-            .filter(|order| {
-                order.further.is_empty() || !intent.wants_change() && intent != Intent::Question
-            })
-            .map(|order| order.call())
-            .or_else(|| self.forgetting(request, mode));
-        let output = if request.trim_end_matches('.').eq_ignore_ascii_case(PLAN_GOALS) {
-            self.plan_goals().await?
-        } else if order.is_some() && self.task.plan {
-            let text = "No memory changes while smidge only plans. Say it again without a plan.";
-            ToolOutput { ok: false, text: text.into() }
-        } else if let Some(order) = order {
-            self.workbench.call_own(order).await
-        } else if asks_what_is_remembered(request) {
-            self.list_memories()
-        } else if mode == Mode::Guided
-            && let Some(name) = skill_to_save(request)
-        {
-            self.save_last_request(name).await
-        } else {
-            return Ok(None);
+        if self.request().trim().trim_end_matches('.').eq_ignore_ascii_case(PLAN_GOALS) {
+            let output = self.plan_goals().await?;
+            return self.reply(output.into()).map(Some);
+        }
+        let call = async |tool, args| self.ticket.call_own(ToolCall::new(tool, args)).await;
+        let output = match self.ticket.memory_order().await? {
+            Some(MemoryOrder::List) => self.list_memories(),
+            Some(_) if self.task.plan => {
+                let text =
+                    "No memory changes while smidge only plans. Say it again without a plan.";
+                ToolOutput { ok: false, text: text.into() }
+            }
+            Some(MemoryOrder::Remember(Entry { scope, kind, text, .. })) => {
+                call(
+                    "remember",
+                    json!({ "text": text, "kind": kind, "everywhere": scope == Scope::User }),
+                )
+                .await
+            }
+            // Words that no memory has may be about the work at hand, but a small model would only claim to have forgotten.
+            Some(MemoryOrder::Forget(words))
+                if mode == Mode::Guided || self.ticket.toolkit().memory().named(&words).is_ok() =>
+            {
+                call("forget", json!({ "text": words })).await
+            }
+            Some(MemoryOrder::SaveSkill(name)) if mode == Mode::Guided => {
+                self.save_last_request(&name).await
+            }
+            _ => return Ok(None),
         };
         self.reply(output.into()).map(Some)
     }
 
     async fn plan_goals(&mut self) -> Result<ToolOutput, Problem> {
         let mut goals = Vec::<Entry>::new();
-        for goal in self
-            .workbench
-            .toolkit()
-            .memory()
-            .entries()
-            .into_iter()
-            .filter(|it| it.kind == Kind::Goal)
+        for goal in
+            self.ticket.toolkit().memory().entries().into_iter().filter(|it| it.kind == Kind::Goal)
         {
             match goals.iter_mut().find(|known| known.says(&goal.text)) {
                 Some(known) => known.is_done |= goal.is_done,
@@ -74,7 +72,7 @@ impl Run<'_> {
         }
         let held = self.pins();
         self.resume_todo(&held);
-        let mut steps = self.workbench.todo();
+        let mut steps = self.ticket.todo();
         // A long goal's step is cut short.
         steps.retain(|step| {
             let is_goal = |goal: &Entry| {
@@ -85,10 +83,10 @@ impl Run<'_> {
         });
         goals.sort_by_key(|goal| goal.is_done);
         steps.extend(goals.iter().map(|goal| Step { text: goal.text.clone(), done: goal.is_done }));
-        let list = self.workbench.set_todo(steps);
+        let list = self.ticket.set_todo(steps);
         self.pin(list, &held)?;
 
-        let plan = checklist(&self.workbench.todo());
+        let plan = checklist(&self.ticket.todo());
         goals.retain(|goal| !goal.is_done);
         if goals.is_empty() {
             return Ok(ToolOutput { ok: true, text: format!("{plan}\n\nEvery goal is reached.") });
@@ -98,7 +96,7 @@ impl Run<'_> {
         };
         let questions: Vec<_> = goals.iter().take(MAX_QUESTIONS).map(question).collect();
         let mut found = self
-            .workbench
+            .ticket
             .call_own(ToolCall::new("delegate", json!({ "questions": questions })))
             .await;
         if goals.len() > MAX_QUESTIONS {
@@ -108,21 +106,12 @@ impl Run<'_> {
         Ok(ToolOutput { text: format!("{plan}\n\n{}", found.text), ..found })
     }
 
-    /// Words that no memory has may be about the work at hand. In guided mode they are not, unless
-    /// they ask for a change, and a small model would only claim to have forgotten.
-    fn forgetting(&self, request: &str, mode: Mode) -> Option<ToolCall> {
-        let words = MemoryOrder::words_to_forget(request)?;
-        let is_meant = self.workbench.toolkit().memory().named(words).is_ok()
-            || (mode == Mode::Guided && !self.workbench.intent().wants_change());
-        is_meant.then(|| ToolCall::new("forget", json!({ "text": words })))
-    }
-
     fn list_memories(&self) -> ToolOutput {
-        let entries = self.workbench.toolkit().memory().entries();
+        let entries = self.ticket.toolkit().memory().entries();
         let lines = entries.iter().map(Entry::to_string);
         let text = match entries.len() {
             0 => "Nothing is remembered yet.".into(),
-            all => listing(lines, all, self.workbench.output_bytes(), "/memory shows them all"),
+            all => listing(lines, all, self.ticket.output_bytes(), "/memory shows them all"),
         };
         ToolOutput { ok: true, text }
     }
@@ -136,19 +125,6 @@ impl Run<'_> {
         let request = request.lines().next().unwrap_or_default();
         let text = PROMPTS.fill("recorded_skill", &[("request", request), ("reply", reply)]);
         let args = json!({ "name": name, "description": format!("{request:.200}"), "text": text });
-        self.workbench.call_own(ToolCall::new("save_skill", args)).await
+        self.ticket.call_own(ToolCall::new("save_skill", args)).await
     }
-}
-
-fn asks_what_is_remembered(request: &str) -> bool {
-    mentions(request, &["remember"])
-        && regex!(r"(?i)^what do you remember( about (me|this project))?\??$").is_match(request)
-}
-
-/// The name in "save that as a skill called NAME".
-fn skill_to_save(request: &str) -> Option<&str> {
-    let order = regex!(
-        r"(?i)^(?:please\s+)?save\s+(?:that|this|it)\s+as\s+(?:a|the)\s+skill,?(?:\s+(?:called|named))?\s+\W?([\w-]+)\W*$"
-    );
-    Some(order.captures(request)?.get(1)?.as_str())
 }

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use smidge_model::{Capabilities, Constraint, Meter, Model, Request};
-use smidge_protocol::{Message, Mode, Problem, Role, Usage};
-use smidge_tools::{Embedder, Host, NarrowQuestion, Reader, Toolkit, Workbench};
+use smidge_protocol::{Events, Message, Mode, Problem, Role, Usage};
+use smidge_tools::{Embedder, Host, NarrowQuestion, Reader, Toolkit};
 
 use crate::sub_agents;
 
@@ -58,7 +58,7 @@ impl Models {
         &self,
         role: Role,
         question: NarrowQuestion,
-        workbench: &Workbench<'_>,
+        events: &Events,
     ) -> Result<(String, Usage), Problem> {
         let NarrowQuestion {
             text,
@@ -70,9 +70,10 @@ impl Models {
             max_tokens,
             temperature,
             side,
+            ..
         } = question;
         let model = self.get(role).await?;
-        let mut events = workbench.events().clone();
+        let mut events = events.clone();
         if let Some(host) = model.capabilities().host.as_ref().filter(|_| image.is_some()) {
             events.notice(format!("the image goes to {host}"));
         }
@@ -118,19 +119,18 @@ impl Host for Models {
     async fn ask(
         &self,
         question: NarrowQuestion,
-        workbench: &Workbench<'_>,
+        events: &Events,
     ) -> Result<(String, Usage), Problem> {
-        if question.side.is_some() && self.has(Role::Fast) && workbench.toolkit().settings().router
-        {
-            match self.ask_role(Role::Fast, question.clone(), workbench).await {
+        if question.may_go_to_fast && self.has(Role::Fast) {
+            match self.ask_role(Role::Fast, question.clone(), events).await {
                 Ok(answer) => return Ok(answer),
-                Err(problem) => workbench
-                    .events()
-                    .notice(format!("the fast model gave no answer: {}", problem.cause)),
+                Err(problem) => {
+                    events.notice(format!("the fast model gave no answer: {}", problem.cause))
+                }
             }
         }
         let role = if question.image.is_some() { self.serving(Role::Vision) } else { Role::Main };
-        self.ask_role(role, question, workbench).await
+        self.ask_role(role, question, events).await
     }
 
     async fn investigate(
@@ -140,7 +140,7 @@ impl Host for Models {
     ) -> Result<(Vec<Result<String, Problem>>, Usage), Problem> {
         let model = self.get(Role::Main).await?;
         // A pack does not rename a sub-agent's tools.
-        let mode = mode(reader.workbench().toolkit().settings().mode, model.capabilities(), false);
+        let mode = mode(reader.ticket().toolkit().settings().mode, model.capabilities(), false);
         Ok(sub_agents::investigate(model, mode, questions, reader).await)
     }
 }

@@ -1,11 +1,11 @@
 //! Questions about the running shells, asked beside the conversation.
 
-use smidge_guided::{is_question_about_shells, question_about_shells};
+use smidge_guided::question_about_shells;
 use smidge_model::{Meter, Request};
 use smidge_protocol::{Events, Problem, Role};
-use smidge_tools::Shells;
+use smidge_tools::{Interpreter, Shells};
 
-use crate::Models;
+use crate::{Models, QUESTIONS};
 
 /// Answers from the shells' live output, between tasks or during one. It is cheap to clone.
 ///
@@ -14,12 +14,19 @@ use crate::Models;
 pub struct Onlooker {
     pub(crate) shells: Shells,
     pub(crate) models: Models,
+    pub(crate) interpreter: Interpreter,
 }
 
 impl Onlooker {
-    /// Whether a shell is open, and `text` plainly asks about one.
-    pub fn can_answer(&self, text: &str) -> bool {
-        !self.shells.is_empty() && is_question_about_shells(text)
+    /// Whether a shell is open, and `text` asks something.
+    pub fn may_answer(&self, text: &str) -> bool {
+        !self.shells.is_empty() && text.contains(['?', '？'])
+    }
+
+    /// Whether `text` asks about a shell, and wants nothing done.
+    pub async fn can_answer(&self, text: &str) -> bool {
+        self.may_answer(text)
+            && self.interpreter.says_yes(&QUESTIONS["about_shells"], text).await.unwrap_or(false)
     }
 
     /// The answer streams to `events`, and not to the toolkit's, so that it does not mix with a

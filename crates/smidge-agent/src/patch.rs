@@ -1,21 +1,21 @@
 //! Ends a task whose changes are wanted as a patch.
 
 use smidge_protocol::{Event, Outcome, Problem, Stop};
-use smidge_tools::Workbench;
+use smidge_tools::Ticket;
 
 use crate::PROMPTS;
 use crate::conversation::Conversation;
 
 /// Sends the patch, and puts every file back.
 pub(crate) fn deliver(
-    workbench: &Workbench,
+    ticket: &Ticket,
     conversation: &mut Conversation,
-    outcome: Outcome,
+    mut outcome: Outcome,
 ) -> Outcome {
-    let (patch, withdrawn) = (workbench.patch(), workbench.withdraw());
+    let (patch, withdrawn) = (ticket.patch(), ticket.withdraw());
     let delivered = patch.and_then(|patch| {
         let is_empty = patch.is_empty();
-        workbench.events().send(Event::Patch { patch });
+        ticket.events().send(Event::Patch { patch });
         match withdrawn? {
             true => Ok(is_empty),
             false => Err(Problem::task(
@@ -29,21 +29,14 @@ pub(crate) fn deliver(
         drop(conversation.note(&PROMPTS.fill("withdrawn", &[])));
     }
     match delivered {
-        Ok(true) => outcome,
+        Ok(true) => {}
         Ok(false) => {
-            let summary = format!(
-                "{}\nThe files are as they were; `git apply` takes the patch.",
-                outcome.summary
-            );
-            Outcome { summary, ..outcome }
+            outcome.summary += "\nThe files are as they were; `git apply` takes the patch."
         }
-        Err(problem) => Outcome {
-            success: false,
-            verified: false,
-            summary: problem.cause.clone(),
-            stop: Stop::Error,
-            error: Some(problem),
-            ..outcome
-        },
+        Err(problem) => {
+            (outcome.success, outcome.verified, outcome.stop) = (false, false, Stop::Error);
+            (outcome.summary, outcome.error) = (problem.cause.clone(), Some(problem));
+        }
     }
+    outcome
 }

@@ -67,7 +67,7 @@ pub(crate) fn to_keep(messages: &[Message], registry: &Registry, window: usize) 
 
 impl Run<'_> {
     pub(crate) fn pins(&self) -> Vec<Pin> {
-        held(self.conversation.messages(), self.workbench.toolkit().registry())
+        held(self.conversation.messages(), self.ticket.toolkit().registry())
     }
 
     /// Appends `pin`, unless the conversation has it among its `held` ones. An empty one withdraws its title.
@@ -85,6 +85,6 @@ impl Run<'_> {
 
     /// Has the tools go on with the conversation's to-do list.
     pub(crate) fn resume_todo(&self, held: &[Pin]) {
-        self.workbench.resume_todo(held.iter().find(|pin| pin.title == TODO_TITLE));
+        self.ticket.resume_todo(held.iter().find(|pin| pin.title == TODO_TITLE));
     }
 }

@@ -1,16 +1,13 @@
 //! Plan first: the plan, and what the user's next words mean for it.
 
 use smidge_protocol::{Answer, Event, Mode, Plan, Problem, Stop};
-use smidge_tools::Intent;
+use smidge_tools::{Intent, Interpreter};
 use smidge_verify::Baseline;
 
 use crate::run::{Chosen, Ending, Run};
-use crate::{PROMPTS, Task, tool_loop};
+use crate::{PROMPTS, QUESTIONS, Task, tool_loop};
 
 const SUSPECTS_NAMED: usize = 5;
-const ASSENT: &str = "y yes ok okay accept accepted approve approved lgtm go proceed do good carry \
-    implement apply execute continue";
-const FILLER: &str = "ahead and i it looks now on out plan please that the this with thanks";
 
 /// What the user says to a plan.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,19 +19,18 @@ pub(crate) enum Ruling {
 }
 
 impl Ruling {
-    /// Only words that can mean nothing else accept a plan.
-    pub(crate) fn of(text: &str) -> Self {
-        let lower = text.to_lowercase();
-        let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
-        let words: Vec<_> = words.filter(|word| !is_in(FILLER, word)).collect();
-        match words[..] {
-            ["n" | "no" | "cancel" | "refuse" | "reject"] => Self::Refused,
-            [_, ..] if words.iter().all(|word| is_in(ASSENT, word)) && !text.contains('?') => {
-                Self::Accepted
-            }
-            _ => Self::Revise(text.to_owned()),
-        }
+    pub(crate) async fn of(text: &str, interpreter: Interpreter) -> Result<Self, Problem> {
+        let choices = [("revise", None), ("accept", Some(true)), ("drop", Some(false))];
+        let is_accepted = match &*text.trim().to_lowercase() {
+            "y" | "yes" => Some(true),
+            "n" | "no" => Some(false),
+            _ => interpreter.choose(&QUESTIONS["ruling"], text, &choices).await?.flatten(),
+        };
+        Ok(match is_accepted {
+            Some(true) => Self::Accepted,
+            Some(false) => Self::Refused,
+            None => Self::Revise(text.to_owned()),
+        })
     }
 
     fn words(&self) -> &str {
@@ -74,8 +70,8 @@ impl From<Answer> for Ruling {
 impl Run<'_> {
     /// The conversation has the task and the plan already, so it gets only the user's answer.
     pub(crate) fn open_ruling(&mut self, ruling: &Ruling) -> Result<(), Problem> {
-        let words = self.workbench.redact(ruling.words());
-        self.conversation.open_request(&words, &words, self.workbench.checkpoint().id())?;
+        let words = self.ticket.redact(ruling.words());
+        self.conversation.open_request(&words, &words, self.ticket.checkpoint().id())?;
         match ruling {
             Ruling::Accepted => self.conversation.note(&PROMPTS.fill("plan_accepted", &[])),
             _ => Ok(()),
@@ -91,7 +87,7 @@ impl Run<'_> {
         // Nothing is to pass yet, so the tool loop must not hold out for that.
         let baseline = self.baseline.take();
         let failing = baseline.as_ref().filter(|baseline| !baseline.run.passed());
-        let ending = match (chosen.mode, self.workbench.intent()) {
+        let ending = match (chosen.mode, self.ticket.intent()) {
             (_, Intent::Question) => return self.attempt(chosen, task).await,
             (Mode::Guided, Intent::Unclear) if failing.is_none() => {
                 return self.attempt(chosen, task).await;
@@ -113,16 +109,12 @@ impl Run<'_> {
             return Ok(ending);
         }
         let plan = Plan {
-            text: self.workbench.redact(&ending.summary),
+            text: self.ticket.redact(&ending.summary),
             request: self.request(),
-            attachment: self.task.attachment.as_ref().map(|text| self.workbench.redact(text)),
-            test: self
-                .task
-                .test
-                .clone()
-                .filter(|command| self.workbench.redact(command) == *command),
+            attachment: self.task.attachment.as_ref().map(|text| self.ticket.redact(text)),
+            test: self.task.test.clone().filter(|command| self.ticket.redact(command) == *command),
         };
-        self.workbench.events().send(Event::PlanProposed(plan.clone()));
+        self.ticket.events().send(Event::PlanProposed(plan.clone()));
         self.plan = Some(Box::new(plan));
         Ok(Ending { stop: Stop::Planned, ..ending })
     }
@@ -138,12 +130,12 @@ impl Run<'_> {
             Some(Baseline { command, run, .. })
                 if !run.passed()
                     && matches!(
-                        self.workbench.intent(),
+                        self.ticket.intent(),
                         Intent::Repair | Intent::Bug | Intent::Unclear
                     ) =>
             {
-                let suspects = self.workbench.tester(command).await?.suspects(task, run).await?;
-                let shown = suspects.iter().filter(|suspect| !self.workbench.hides(&suspect.path));
+                let suspects = self.ticket.tester(command).await?.suspects(task, run).await?;
+                let shown = suspects.iter().filter(|suspect| !self.ticket.hides(&suspect.path));
                 let places: String = (shown.take(SUSPECTS_NAMED))
                     .map(|it| {
                         format!("\n   {}:{} {}", it.path.display(), it.symbol.line, it.symbol.name)
@@ -166,18 +158,16 @@ impl Run<'_> {
                 steps.push("If they fail, have the model rewrite the code that they point to; if not, the code that the task names.".into());
                 steps.push("Keep a candidate with which they pass.".into());
             }
-            _ if self.workbench.intent() == Intent::Command => {
+            _ if self.ticket.intent() == Intent::Command => {
                 steps.push("Have the model write one shell command for it, and run that.".into())
             }
             _ => {
                 for place in self.guide(chosen).plan_change(task).await? {
-                    steps.push(
-                        match self.workbench.workspace().root().join(&place.path).exists() {
-                            true if place.symbol.is_empty() => format!("Change {}.", place.path),
-                            true => format!("Change {place}."),
-                            false => format!("Write {}.", place.path),
-                        },
-                    );
+                    steps.push(match self.ticket.workspace().root().join(&place.path).exists() {
+                        true if place.symbol.is_empty() => format!("Change {}.", place.path),
+                        true => format!("Change {place}."),
+                        false => format!("Write {}.", place.path),
+                    });
                 }
                 if steps.is_empty() {
                     let advice = "Found no code that the task is about. Name the file.";
@@ -206,24 +196,5 @@ pub(crate) fn how_to_accept(has_session: bool) -> &'static str {
          any other words ask for a new one."
     } else {
         "Nothing has changed. No session holds this plan, so ask again without --plan."
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Ruling;
-
-    #[test]
-    fn only_plain_assent_accepts_a_plan() {
-        for words in ["yes", "Y", "Go ahead.", "Looks good, please implement the plan", "I accept"]
-        {
-            assert_eq!(Ruling::of(words), Ruling::Accepted, "{words}");
-        }
-        assert_eq!(Ruling::of("No, thanks"), Ruling::Refused);
-        for words in
-            ["yes, but keep a.py", "do not do it", "no good", "the plan", "go ahead?", "да"]
-        {
-            assert_eq!(Ruling::of(words), Ruling::Revise(words.into()));
-        }
     }
 }

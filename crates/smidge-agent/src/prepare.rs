@@ -9,6 +9,7 @@ use smidge_sandbox::{Denial, Grant};
 use smidge_tools::{Access, BEYOND_UNDO, Intent};
 use smidge_verify::Baseline;
 
+use crate::QUESTIONS;
 use crate::run::{Chosen, Run};
 use crate::suite::cause_and_remedy;
 
@@ -26,10 +27,10 @@ impl Run<'_> {
         is_review: bool,
         task: &str,
     ) -> Result<(), Problem> {
-        let workbench = self.workbench;
+        let ticket = self.ticket;
         if is_review {
             // The settings' test command has no say in a review.
-            workbench.restrict(Access::Review);
+            ticket.restrict(Access::Review);
         } else if let Some(command) = self.deciding_command().await? {
             self.take_baseline(command, task, chosen.mode).await?;
         }
@@ -37,8 +38,8 @@ impl Run<'_> {
         if chosen.mode == Mode::Guided {
             self.context = self.gather_context(chosen).await?;
         }
-        if workbench.intent().wants_change() && workbench.intent() != Intent::Repair {
-            let background = workbench.read_up().await;
+        if ticket.intent().wants_change() && ticket.intent() != Intent::Repair {
+            let background = ticket.read_up().await;
             if !background.is_empty() {
                 self.conversation.note(background)?;
             }
@@ -48,24 +49,23 @@ impl Run<'_> {
 
     /// The user's command, or for a repair the project's own.
     async fn deciding_command(&self) -> Result<Option<String>, Problem> {
-        let workbench = self.workbench;
-        if self.users_test().is_some() || workbench.intent() != Intent::Repair {
+        let ticket = self.ticket;
+        if self.users_test().is_some() || ticket.intent() != Intent::Repair {
             return Ok(self.users_test().cloned());
         }
-        let mut command = workbench.toolkit().blocking(usual_test_command).await;
-        if let Some(checker) = workbench.checkers(SOME_FILES.map(Path::new)).into_iter().next() {
+        let mut command = ticket.toolkit().blocking(usual_test_command).await;
+        if let Some(checker) = ticket.checkers(SOME_FILES.map(Path::new)).into_iter().next() {
             let choices = [("tests", false), ("types", true)];
             if command.is_none()
-                || workbench.side_answer("check", workbench.request(), &choices).await?
-                    == Some(true)
+                || ticket.choose(&QUESTIONS["check"], &choices).await? == Some(true)
             {
                 command = Some(checker.line);
             }
         }
         // smidge chose it and not the user, so it passes the gate like any command of the model's.
         let Some(command) = command else { return Ok(None) };
-        Ok(workbench.may_run(&command).await.then(|| {
-            workbench.events().notice(format!("no --test was given, so `{command}` decides"));
+        Ok(ticket.may_run(&command).await.then(|| {
+            ticket.events().notice(format!("no --test was given, so `{command}` decides"));
             command
         }))
     }
@@ -77,34 +77,36 @@ impl Run<'_> {
         task: &str,
         mode: Mode,
     ) -> Result<(), Problem> {
-        let (workbench, toolkit) = (self.workbench, self.workbench.toolkit());
-        if workbench.is_planning() && !toolkit.sandbox().is_sandboxed() {
-            workbench.events().notice("with no sandbox, the tests wait until the plan is accepted");
+        let (ticket, toolkit) = (self.ticket, self.ticket.toolkit());
+        if ticket.is_planning() && !toolkit.sandbox().is_sandboxed() {
+            ticket.events().notice("with no sandbox, the tests wait until the plan is accepted");
             return Ok(());
         }
         let allowed = toolkit.settings().sandbox_allow();
         let mut servers = allowed.iter().filter_map(|it| it.text.parse().ok());
         if let Some(server) = servers.find(Grant::reaches_a_server) {
-            workbench.events().notice(format!("commands may use {server}; {BEYOND_UNDO}"));
+            ticket.events().notice(format!("commands may use {server}; {BEYOND_UNDO}"));
         }
 
         let patience = (mode == Mode::Guided).then_some(PATIENCE);
-        let run = workbench.tester(&command).await?.run(patience).await?;
+        let run = ticket.tester(&command).await?.run(patience).await?;
         self.note_test(Some(run.clone()));
         match self.breakage(&run).await {
             Some(Breakage::Denied(Denial { grant: Some(Grant::Write(_)), .. }))
-                if workbench.is_planning() =>
+                if ticket.is_planning() =>
             {
-                workbench
+                ticket
                     .events()
                     .notice("the tests write files, so they wait until the plan is accepted")
             }
             Some(_) if self.only_informs() => {}
-            Some(breakage) => return Err(problem(breakage)),
-            None => {
+            Some(breakage) if !ticket.means(&QUESTIONS["environment"]).await? => {
+                return Err(problem(breakage));
+            }
+            _ => {
                 let (request, task) = (self.request(), task.to_owned());
                 let baseline = Baseline { request, task, command, run };
-                workbench.guard_commits_with(baseline.clone());
+                ticket.guard_commits_with(baseline.clone());
                 self.baseline = Some(baseline);
             }
         }

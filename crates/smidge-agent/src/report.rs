@@ -21,41 +21,35 @@ impl Run<'_> {
             let note = self.withdraw_test();
             ending = ending.and_then(|it| Ok(Ending { summary: it.summary + &note?, ..it }));
         }
-        let (changes, ending) = match self.workbench.changes() {
+        let (changes, ending) = match self.ticket.changes() {
             Ok(changes) => (changes, ending),
             Err(problem) => (Vec::new(), ending.and(Err(problem))),
         };
         if !changes.is_empty() {
-            let files = self.workbench.file_changes(&changes);
-            self.workbench.events().send(Event::Diff { patch: self.diff(&changes), files });
+            let files = self.ticket.file_changes(&changes);
+            self.ticket.events().send(Event::Diff { patch: self.diff(&changes), files });
         }
-        let outcome = ending.map_or_else(Outcome::from, |ending| self.outcome(ending, &changes));
+        let mut outcome =
+            ending.map_or_else(Outcome::from, |ending| self.outcome(ending, &changes));
         let evidence = self.evidence.as_ref().map(|(evidence, _)| evidence);
         let guard = evidence.and_then(|it| it.guard.as_ref()).map(|guard| &guard.after);
         let shown = guard.filter(|run| !run.passed()).or(self.last_test()).or(guard);
-        Outcome {
-            summary: self.workbench.redact(&outcome.summary),
-            test_output: shown
-                .map(|run| clip_end(&run.output, TEST_OUTPUT_BYTES).to_owned())
-                .unwrap_or_default(),
-            changed_files: changes.iter().map(|change| change.path.display().to_string()).collect(),
-            refused: self.workbench.refused(),
-            usage: self.workbench.with_host_usage(self.meter.usage()),
-            iterations: self.iterations.into_inner(),
-            ..outcome
-        }
+        outcome.summary = self.ticket.redact(&outcome.summary);
+        outcome.test_output =
+            shown.map_or("", |run| clip_end(&run.output, TEST_OUTPUT_BYTES)).to_owned();
+        outcome.changed_files =
+            changes.iter().map(|change| change.path.display().to_string()).collect();
+        (outcome.refused, outcome.usage) = (self.ticket.refused(), self.meter.usage());
+        outcome.iterations = self.iterations.into_inner();
+        outcome
     }
 
     fn outcome(&self, Ending { stop, summary, verdict }: Ending, changes: &[Change]) -> Outcome {
-        let mut outcome = Outcome {
-            success: stop == Stop::Done,
-            stop,
-            written_test: self.written_test(changes).map(Box::new),
-            unrelated_failures: self.old_failures(verdict.as_ref()),
-            ..Outcome::default()
-        };
+        let mut outcome = Outcome::stopped(stop, String::new());
+        outcome.written_test = self.written_test(changes).map(Box::new);
+        outcome.unrelated_failures = self.old_failures(verdict.as_ref());
         let mut lines =
-            vec![if outcome.success { self.workbench.with_sources(&summary) } else { summary }];
+            vec![if outcome.success { self.ticket.with_sources(&summary) } else { summary }];
         if let Some(Verdict::Done { verified, changed_tests }) = &verdict {
             (outcome.verified, outcome.changed_tests) = (*verified, changed_tests.clone());
         } else {
@@ -95,7 +89,8 @@ impl Run<'_> {
             }
             (false, _) => None,
         });
-        Outcome { summary: lines.join("\n").trim().to_owned(), ..outcome }
+        outcome.summary = lines.join("\n").trim().to_owned();
+        outcome
     }
 
     fn what_was_checked(&self, outcome: &Outcome) -> String {
@@ -117,9 +112,9 @@ impl Run<'_> {
 
     /// An order may have been taken for a question, and a model may then say that it carried it out.
     fn how_to_get_a_change(&self) -> Option<String> {
-        let workbench = self.workbench;
-        let is_in_doubt = workbench.intent() == Intent::Question
-            && !workbench.request().contains(QUESTION_MARKS)
+        let ticket = self.ticket;
+        let is_in_doubt = ticket.intent() == Intent::Question
+            && !ticket.request().contains(QUESTION_MARKS)
             && self.task.attachment.is_none();
         is_in_doubt.then(|| "This was taken for a question, so nothing was changed. To get a change, say what to change.".into())
     }
@@ -153,9 +148,9 @@ impl Run<'_> {
 
     /// Saves what a failed search achieved, and says where.
     fn save_partial_fix(&self) -> Option<String> {
-        let (workbench, workspace) = (self.workbench, self.workbench.workspace());
-        let revisions: Vec<_> = workbench.partial_fix().into_iter().map(Revision::from).collect();
-        let patch = patch(workspace.root(), &revisions, |text| workbench.redact(text)).ok()?;
+        let (ticket, workspace) = (self.ticket, self.ticket.workspace());
+        let revisions: Vec<_> = ticket.partial_fix().into_iter().map(Revision::from).collect();
+        let patch = patch(workspace.root(), &revisions, |text| ticket.redact(text)).ok()?;
         let path = workspace.state_dir().join("partial.patch");
         (!patch.is_empty() && fs::write(&path, patch).is_ok()).then(|| path.display().to_string())
     }

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use smidge_guided::{Context, Guide};
 use smidge_model::{Meter, Model};
 use smidge_protocol::{Message, Mode, Plan, Problem, Reply, Stop};
-use smidge_tools::{FailingTest, ToolOutput, Workbench};
+use smidge_tools::{FailingTest, Ticket, ToolOutput};
 use smidge_verify::{Baseline, Evidence, TestRun, Verdict};
 use smidge_workspace::Change;
 use smidge_workspace::history::Aside;
 
 use crate::conversation::Conversation;
+use crate::follow_up::FollowUp;
 use crate::images::Images;
 use crate::{Models, Task};
 
@@ -22,7 +23,7 @@ const SEARCH_TIME: Duration = Duration::from_secs(300);
 
 /// It outlives the work, which can be dropped at any point.
 pub(crate) struct Run<'a> {
-    pub workbench: &'a Workbench<'a>,
+    pub ticket: &'a Ticket<'a>,
     pub task: &'a Task,
     pub models: &'a Models,
     pub conversation: &'a mut Conversation,
@@ -116,14 +117,14 @@ impl From<ToolOutput> for Ending {
 
 impl<'a> Run<'a> {
     pub(crate) fn new(
-        workbench: &'a Workbench<'a>,
+        ticket: &'a Ticket<'a>,
         models: &'a Models,
         conversation: &'a mut Conversation,
         task: &'a Task,
         began: Instant,
     ) -> Self {
         Self {
-            meter: Meter::new(workbench.events().clone()),
+            meter: Meter::new(ticket.events().clone()),
             iterations: AtomicUsize::new(0),
             images: Images::default(),
             context: Context::default(),
@@ -136,8 +137,8 @@ impl<'a> Run<'a> {
             plan: None,
             is_slow: false,
             is_guessing: false,
-            deadline: workbench.toolkit().settings().time_limit.map(|limit| began + limit),
-            workbench,
+            deadline: ticket.toolkit().settings().time_limit.map(|limit| began + limit),
+            ticket,
             conversation,
             models,
             task,
@@ -146,12 +147,16 @@ impl<'a> Run<'a> {
 
     /// The user's words, safe to show and to store.
     pub(crate) fn request(&self) -> String {
-        self.workbench.redact(self.workbench.request())
+        self.ticket.redact(self.ticket.request())
+    }
+
+    pub(crate) async fn follow_up(&self) -> Result<Option<FollowUp>, Problem> {
+        FollowUp::of(self.ticket.request(), self.conversation, self.ticket.interpreter()).await
     }
 
     /// The test command that the user has named, for this task or in the settings.
     pub(crate) fn users_test(&self) -> Option<&String> {
-        self.task.test.as_ref().or(self.workbench.toolkit().settings().test.as_ref())
+        self.task.test.as_ref().or(self.ticket.toolkit().settings().test.as_ref())
     }
 
     pub(crate) fn failing_baseline(&self) -> Option<&Baseline> {
@@ -164,23 +169,20 @@ impl<'a> Run<'a> {
 
     /// The last run of the task's check, if nothing can have changed since.
     pub(crate) fn current_test(&self) -> Option<&TestRun> {
-        self.last_test
-            .as_ref()
-            .filter(|(_, at)| *at == self.workbench.revision())
-            .map(|(run, _)| run)
+        self.last_test.as_ref().filter(|(_, at)| *at == self.ticket.revision()).map(|(run, _)| run)
     }
 
     /// `run` is of the files as they are now.
     pub(crate) fn note_test(&mut self, run: Option<TestRun>) {
-        (self.last_test, self.evidence) = (run.map(|run| (run, self.workbench.revision())), None);
+        (self.last_test, self.evidence) = (run.map(|run| (run, self.ticket.revision())), None);
     }
 
     pub(crate) fn guide(&self, chosen: &Chosen) -> Guide<'_> {
         Guide {
-            workbench: self.workbench,
+            ticket: self.ticket,
             model: Arc::clone(&chosen.model),
             meter: self.meter.clone(),
-            max_requests: self.workbench.toolkit().settings().max_turns,
+            max_requests: self.ticket.toolkit().settings().max_turns,
             deadline: None,
             thinking_tokens: chosen.thinking_tokens,
             temperature: chosen.temperature,
@@ -202,17 +204,17 @@ impl<'a> Run<'a> {
 
     /// Whether the tool loop would go on where guided work is stuck.
     pub(crate) fn may_go_on(&self, chosen: &Chosen) -> bool {
-        self.workbench.toolkit().settings().mode == Mode::Auto
+        self.ticket.toolkit().settings().mode == Mode::Auto
             && chosen.model.capabilities().drives_tools
     }
 
     /// A diff that is safe to show and to store.
     pub(crate) fn diff(&self, changes: &[Change]) -> String {
-        let diff = |change: &Change| match self.workbench.is_secret(&change.path) {
+        let diff = |change: &Change| match self.ticket.is_secret(&change.path) {
             true => format!("{} changed; it holds secrets\n", change.path.display()),
             false => change.diff(),
         };
-        self.workbench.redact(&changes.iter().map(diff).collect::<String>())
+        self.ticket.redact(&changes.iter().map(diff).collect::<String>())
     }
 
     /// Ends with the summary as the conversation's reply.

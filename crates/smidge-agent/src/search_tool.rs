@@ -19,7 +19,7 @@ impl Run<'_> {
     pub(crate) fn offers_search(&self, chosen: &Chosen) -> bool {
         chosen.model.capabilities().leads()
             && self.failing_baseline().is_some()
-            && self.workbench.may_write()
+            && self.ticket.may_write()
     }
 
     /// Searches from the files as they are now, and applies what passes.
@@ -28,10 +28,10 @@ impl Run<'_> {
         chosen: &Chosen,
         id: &str,
     ) -> Result<String, Problem> {
-        let (events, id) = (self.workbench.events(), id.to_owned());
+        let (events, id) = (self.ticket.events(), id.to_owned());
         events.send(Event::ToolCall(ToolCall { id: id.clone(), ..ToolCall::new(NAME, json!({})) }));
         let ToolOutput { ok, text } = self.search_from_here(chosen).await?;
-        let output = clip_middle(&self.workbench.redact(&text), self.workbench.output_bytes());
+        let output = clip_middle(&self.ticket.redact(&text), self.ticket.output_bytes());
         events.send(Event::ToolResult { id, ok, output: output.clone() });
         Ok(output)
     }
@@ -39,7 +39,7 @@ impl Run<'_> {
     async fn search_from_here(&self, chosen: &Chosen) -> Result<ToolOutput, Problem> {
         let failed = |text: &str| Ok(ToolOutput { ok: false, text: text.to_owned() });
         let Some(baseline) = &self.baseline else { return failed("There is no test command.") };
-        let run = self.workbench.tester(&baseline.command).await?.run(None).await?;
+        let run = self.ticket.tester(&baseline.command).await?.run(None).await?;
         let mut failing = Baseline { run, ..baseline.clone() };
         let finding = match failing.run.passed() {
             true => None,
@@ -49,7 +49,7 @@ impl Run<'_> {
             None => failed("The tests pass already."),
             Some(Finding::GaveUp(reason) | Finding::Stuck(reason)) => failed(&reason),
             Some(Finding::Done { summary, .. }) => {
-                let diff = self.diff(&self.workbench.changes()?);
+                let diff = self.diff(&self.ticket.changes()?);
                 Ok(ToolOutput { ok: true, text: format!("{summary} All changes so far:\n{diff}") })
             }
         }

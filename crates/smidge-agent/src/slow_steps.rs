@@ -2,7 +2,7 @@
 
 use smidge_model::Request;
 use smidge_protocol::Problem;
-use smidge_tools::{Intent, problem};
+use smidge_tools::Intent;
 use smidge_verify::{Claim, Shortfall, Verdict};
 use smidge_workspace::Change;
 
@@ -25,16 +25,15 @@ impl Run<'_> {
         Ok(self.is_slow
             && self.is_red()
             && self.earlier.stuck.is_none()
-            && self.workbench.intent() == Intent::Repair
+            && self.ticket.intent() == Intent::Repair
             && self.needs_call()?
-            && !self.workbench.seen_texts().is_empty())
+            && !self.ticket.seen_texts().is_empty())
     }
 
     /// Whether there is plainly work left that the model may do, so that words alone are no answer.
     pub(crate) fn needs_call(&self) -> Result<bool, Problem> {
-        let is_undone =
-            self.workbench.intent().wants_change() && self.workbench.changes()?.is_empty();
-        let may_act = self.workbench.may_write() && self.workbench.refused().is_empty();
+        let is_undone = self.ticket.intent().wants_change() && self.ticket.changes()?.is_empty();
+        let may_act = self.ticket.may_write() && self.ticket.refused().is_empty();
         Ok(may_act && (self.is_red() || is_undone))
     }
 
@@ -63,7 +62,7 @@ impl Run<'_> {
     /// to the `earlier` changes, because a small model never undoes a wrong edit by itself.
     pub(crate) async fn try_step(&mut self, earlier: &[Change]) -> Result<String, Problem> {
         let before = self.last_test().cloned().filter(|_| self.is_guessing);
-        let verdict = self.verdict_as(self.workbench.intent().kind(), Claim::Done).await?;
+        let verdict = self.verdict_as(self.ticket.intent().kind(), Claim::Done).await?;
         let advice = match &verdict {
             Verdict::NotDone(Shortfall::NeedsLeave { why, .. }) => {
                 Some(PROMPTS.fill("dishonest", &[("objection", why)]))
@@ -77,15 +76,8 @@ impl Run<'_> {
         if before.as_ref().is_none_or(has_helped) {
             return Ok(advice);
         }
-        let mut back = self.workbench.way_back(|_| true)?;
-        for change in &mut back {
-            if let Some(kept) = earlier.iter().find(|it| it.path == change.path) {
-                change.after.clone_from(&kept.after);
-            }
-        }
-        back.retain(|change| change.before != change.after);
-        self.workbench.apply(back).map_err(problem)?;
-        self.workbench.events().notice("that edit did not help, so it is taken back");
+        self.ticket.take_back(earlier)?;
+        self.ticket.events().notice("that edit did not help, so it is taken back");
         self.note_test(before);
         Ok(PROMPTS.fill("taken_back", &[]))
     }

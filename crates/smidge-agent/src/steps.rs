@@ -3,19 +3,17 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::atomic::Ordering;
 
-use smidge_guided::asks_for_undo;
 use smidge_model::Request;
 use smidge_protocol::{Message, Mode, Problem, Stop};
 use smidge_tools::{Intent, clip_middle};
 
+use crate::follow_up::FollowUp;
 use crate::plan::Ruling;
 use crate::review::{self, Review};
 use crate::run::{Chosen, Ending, Run};
 use crate::{PROMPTS, follow_up};
 
 const CHAT_TOKENS: usize = 200;
-const HOW_TO_UNDO: &str = "Nothing was undone. To take back the latest request, run `smidge undo`, \
-    or /undo in a conversation.";
 
 impl Run<'_> {
     pub(crate) async fn carry_out(&mut self, ruling: Option<&Ruling>) -> Result<Ending, Problem> {
@@ -25,8 +23,8 @@ impl Run<'_> {
             return self.reply(Ending::failed(Stop::GaveUp, summary));
         }
         // This starts undo's snapshot, which then runs while the model loads.
-        self.workbench.checkpoint();
-        self.find_images().await;
+        self.ticket.checkpoint();
+
         let chosen = &self.understand().await?;
 
         let seen = match self.look_at_images(chosen.mode).await {
@@ -36,8 +34,8 @@ impl Run<'_> {
                 return self.reply(ending);
             }
         };
-        self.task.attachment.iter().for_each(|text| self.workbench.attach(text));
-        let review = self.review_asked(chosen);
+        self.task.attachment.iter().for_each(|text| self.ticket.attach(text));
+        let review = self.review_asked(chosen).await?;
         let material = self.material(chosen.mode, review, seen).await;
         let task = &self.open(chosen, ruling, material).await?;
         if let Some(ending) = self.settle_directly(chosen, review, task).await? {
@@ -53,8 +51,8 @@ impl Run<'_> {
 
     /// What goes with the request: its attachment, what was `seen` in its images, and its files.
     async fn material(&self, mode: Mode, review: Option<Review>, seen: Vec<String>) -> Vec<String> {
-        let attachment = self.workbench.attachment().map(|text| match review {
-            Some(Review::InParts) => clip_middle(text, self.workbench.output_bytes()),
+        let attachment = self.ticket.attachment().map(|text| match review {
+            Some(Review::InParts) => clip_middle(text, self.ticket.output_bytes()),
             _ => text.to_owned(),
         });
         attachment.into_iter().chain(seen).chain(self.attached_files(mode).await).collect()
@@ -70,28 +68,27 @@ impl Run<'_> {
         if let Some(ending) = self.follow_memory_order(chosen.mode).await? {
             return Ok(Some(ending));
         }
-        if self.workbench.intent() == Intent::Chat {
+        if self.ticket.intent() == Intent::Chat {
             return self.chat(chosen, task).await.map(Some);
         }
         let is_guided = chosen.mode == Mode::Guided;
-        if is_guided && asks_for_undo(&self.request()) {
-            return self.reply(Ending::failed(Stop::GaveUp, HOW_TO_UNDO)).map(Some);
-        }
         if is_guided
-            && let Some(account) = follow_up::account(&self.request(), self.conversation.messages())
+            && self.follow_up().await? == Some(FollowUp::Account)
+            && let Some(account) = follow_up::account(self.conversation)
         {
             return self.reply(Ending::done(account)).map(Some);
         }
-        if let Some(lack) = self.workbench.toolkit().registry().lack(self.workbench) {
-            if lack.is_vital && is_guided && !self.workbench.intent().wants_change() {
-                return self.reply(Ending::failed(Stop::GaveUp, lack.advice)).map(Some);
+        if let Some(lack) = self.ticket.lack().await? {
+            // Without the toolset, a guided answer would be made up, or come from the wrong place.
+            if is_guided && !self.ticket.intent().wants_change() {
+                return self.reply(Ending::failed(Stop::GaveUp, lack)).map(Some);
             }
-            self.workbench.events().notice(lack.advice);
+            self.ticket.events().notice(lack);
         }
         if review == Some(Review::InParts) {
             return self.review_in_parts(chosen).await.map(Some);
         }
-        let is_futile = is_guided && self.has_nothing_to_review();
+        let is_futile = is_guided && self.has_nothing_to_review().await?;
         Ok(is_futile.then(|| Ending::failed(Stop::GaveUp, review::NOTHING)))
     }
 
@@ -116,7 +113,7 @@ impl Run<'_> {
         match ruling {
             Some(ruling) => self.open_ruling(ruling)?,
             None => {
-                let checkpoint = self.workbench.checkpoint().id();
+                let checkpoint = self.ticket.checkpoint().id();
                 self.conversation.open_request(&self.request(), &sent, checkpoint)?
             }
         }
@@ -124,16 +121,15 @@ impl Run<'_> {
     }
 
     fn system_prompt(&self) -> String {
-        let instructions = self.workbench.toolkit().settings().instructions();
-        instructions.notices.into_iter().for_each(|notice| self.workbench.events().notice(notice));
-        let pack = self.workbench.toolkit().registry().pack();
+        let instructions = self.ticket.toolkit().settings().instructions();
+        instructions.notices.into_iter().for_each(|notice| self.ticket.events().notice(notice));
+        let pack = self.ticket.toolkit().registry().pack();
         let files = instructions.files.iter().map(|file| {
-            let path =
-                file.path.strip_prefix(self.workbench.workspace().root()).unwrap_or(&file.path);
+            let path = file.path.strip_prefix(self.ticket.workspace().root()).unwrap_or(&file.path);
             PROMPTS.fill("instructions", &[("path", &path.to_string_lossy()), ("text", &file.text)])
         });
         let opening = pack.map_or_else(|| PROMPTS.fill("system", &[]), |it| it.prompt.clone());
-        self.workbench.redact(&files.fold(opening, |prompt, file| prompt + "\n\n" + &file))
+        self.ticket.redact(&files.fold(opening, |prompt, file| prompt + "\n\n" + &file))
     }
 
     async fn chat(&mut self, chosen: &Chosen, text: &str) -> Result<Ending, Problem> {

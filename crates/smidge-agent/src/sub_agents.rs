@@ -29,9 +29,9 @@ pub(crate) async fn investigate(
     questions: &[String],
     reader: &Reader<'_>,
 ) -> (Vec<Result<String, Problem>>, Usage) {
-    let (workbench, capabilities) = (reader.workbench(), model.capabilities().clone());
+    let (ticket, capabilities) = (reader.ticket(), model.capabilities().clone());
     // Several replies at once would be a jumble.
-    let meter = Meter::new(workbench.events().without_text());
+    let meter = Meter::new(ticket.events().without_text());
     let agent = SubAgent { model: Arc::new(Aside(model)), meter, reader, mode };
     // Tool loops come back to their prompts, so each needs a place in the cache beside the parent's.
     let places = capabilities.conversations.filter(|_| mode == Mode::Tools);
@@ -57,13 +57,13 @@ impl SubAgent<'_> {
             return answer.ok_or_else(|| unanswered("the sub-agent came to no answer"));
         }
         let guide = Guide {
-            workbench: self.reader.workbench(),
+            ticket: self.reader.ticket(),
             model: Arc::clone(&self.model),
             meter: self.meter.clone(),
             max_requests: 1,
             deadline: None,
             thinking_tokens: 0,
-            temperature: self.reader.workbench().toolkit().settings().temperature,
+            temperature: self.reader.ticket().toolkit().settings().temperature,
             iterations: &AtomicUsize::new(0),
             context: &Context::default(),
         };
@@ -77,8 +77,8 @@ impl SubAgent<'_> {
 
     /// A tool loop that ends, in place of a compaction, when its share of the window is full.
     async fn by_tools(&self, question: &str) -> Result<Option<String>, Problem> {
-        let (workbench, window) = (self.reader.workbench(), self.model.capabilities().window);
-        let (tools, settings) = (self.reader.tools(), workbench.toolkit().settings());
+        let (ticket, window) = (self.reader.ticket(), self.model.capabilities().window);
+        let (tools, settings) = (self.reader.tools(), ticket.toolkit().settings());
         let context = (window / WINDOW_SHARE).max(MIN_CONTEXT_TOKENS).min(window);
         let mut conversation = Conversation::default();
         conversation.push(Message::system(PROMPTS.fill("sub_agent", &[])))?;
@@ -104,7 +104,7 @@ impl SubAgent<'_> {
             if reply.calls.is_empty() {
                 return Ok(Some(reply.text.trim().to_owned()).filter(|text| !text.is_empty()));
             }
-            if is_last || workbench.is_unattended() {
+            if is_last || ticket.is_unattended() {
                 break;
             }
             conversation.number_calls(&mut reply.calls);
@@ -112,7 +112,7 @@ impl SubAgent<'_> {
             for (number, call) in reply.calls.into_iter().enumerate() {
                 let tokens = room(&conversation).min(context / 5);
                 let output = if number < MAX_CALLS_PER_TURN && tokens >= MIN_RESULT_TOKENS {
-                    let call = mended(workbench.toolkit().registry(), call.clone());
+                    let call = mended(ticket.toolkit().registry(), call.clone());
                     self.reader.call(call, tokens * BYTES_PER_TOKEN).await
                 } else {
                     "Not run: there is no room for its result.".to_owned()

@@ -17,7 +17,7 @@ impl Run<'_> {
     /// Whether the settings' test command need not pass, since the request asks for no change.
     pub(crate) fn only_informs(&self) -> bool {
         self.task.test.is_none()
-            && matches!(self.workbench.intent(), Intent::Question | Intent::Command)
+            && matches!(self.ticket.intent(), Intent::Question | Intent::Command)
     }
 
     /// The task's check on the files as they are, run again only if they may have changed.
@@ -32,7 +32,7 @@ impl Run<'_> {
 
     /// Runs the tests. A slow suite is run whole only once the tests that failed before pass.
     async fn run_tests(&self, baseline: &Baseline) -> Result<TestRun, Problem> {
-        let tester = self.workbench.tester(&baseline.command).await?;
+        let tester = self.ticket.tester(&baseline.command).await?;
         if let Some(command) = quick_command(baseline) {
             let run = tester.with_command(command).try_within(baseline.run.elapsed).await?;
             if run.report.failing.iter().any(|test| baseline.related().contains(test)) {
@@ -49,9 +49,9 @@ impl Run<'_> {
         command: &str,
         task: &str,
     ) -> Result<Option<Baseline>, Problem> {
-        let (workbench, tester) = (self.workbench, self.workbench.tester(command).await?);
+        let (ticket, tester) = (self.ticket, self.ticket.tester(command).await?);
         let run = async { Ok(tester.run_unannounced(None).await) };
-        let trouble = match workbench.with_trial(workbench.way_back(|_| true)?, run).await? {
+        let trouble = match ticket.with_trial(ticket.way_back(|_| true)?, run).await? {
             Ok(run) if run.passed() || run.report.counts.is_some_and(|it| it.passed > 0) => {
                 let (request, task, command) =
                     (self.request(), task.to_owned(), command.to_owned());
@@ -62,7 +62,7 @@ impl Run<'_> {
         };
         let (cause, remedy) =
             trouble.unwrap_or(("none passes".into(), "name a command with --test".into()));
-        workbench
+        ticket
             .events()
             .notice(format!("going on without the tests of `{command}`, since {cause}; {remedy}"));
         Ok(None)
@@ -75,15 +75,14 @@ impl Run<'_> {
         let (request, run) = (self.request(), run.clone());
         let diagnose =
             move |workspace: &_| breakage(workspace, &request, &run.output, &run.denials);
-        self.workbench.toolkit().blocking(diagnose).await
+        self.ticket.toolkit().blocking(diagnose).await
     }
 
     pub(crate) fn test_failure(&self, command: &str, run: &TestRun) -> String {
         let excerpt =
-            self.is_slow.then(|| run.report.excerpt(self.workbench.workspace(), EXCERPT_BYTES));
-        let room = if self.is_slow { EXCERPT_BYTES } else { self.workbench.output_bytes() / 2 };
-        let excerpt =
-            excerpt.filter(|text| !text.is_empty()).map(|text| self.workbench.redact(&text));
+            self.is_slow.then(|| run.report.excerpt(self.ticket.workspace(), EXCERPT_BYTES));
+        let room = if self.is_slow { EXCERPT_BYTES } else { self.ticket.output_bytes() / 2 };
+        let excerpt = excerpt.filter(|text| !text.is_empty()).map(|text| self.ticket.redact(&text));
         let mut output = excerpt.unwrap_or_else(|| clip_middle(run.output.trim(), room));
         if !run.finished() {
             output += "\n[stopped at its time limit]";
@@ -96,7 +95,7 @@ impl Run<'_> {
         let [old, new] = [before, now].map(|run| run.report.counts.unwrap_or_default());
         let command = self.baseline.as_ref().map_or("", |baseline| &baseline.command);
         now.passed()
-            || now.progress_from(before, self.workbench.workspace(), command).is_some()
+            || now.progress_from(before, self.ticket.workspace(), command).is_some()
             || old.passed == 0 && new.failed > old.failed.max(1)
     }
 }

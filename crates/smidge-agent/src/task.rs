@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 /// A request of the user's.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Task {
     pub text: String,
     /// Material that goes with it, such as piped input. It is never read as an instruction to smidge.
@@ -27,6 +28,10 @@ pub struct Task {
 impl Task {
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn with_attachment(self, text: impl Into<Option<String>>) -> Self {
+        Self { attachment: text.into(), ..self }
     }
 
     pub fn with_test(self, command: impl Into<String>) -> Self {

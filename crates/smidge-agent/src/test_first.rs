@@ -16,8 +16,8 @@ use crate::run::{Chosen, Run, TestFirst, Written};
 impl Run<'_> {
     /// The suite's command, if the request calls for a new test in a project that can run one.
     pub(crate) async fn own_test_command(&self, baseline: Option<&Baseline>) -> Option<String> {
-        let toolkit = self.workbench.toolkit();
-        let is_about_behaviour = matches!(self.workbench.intent(), Intent::Bug | Intent::Feature);
+        let toolkit = self.ticket.toolkit();
+        let is_about_behaviour = matches!(self.ticket.intent(), Intent::Bug | Intent::Feature);
         match baseline {
             _ if !toolkit.settings().test_first || !is_about_behaviour => None,
             Some(baseline) => (baseline.run.passed() || baseline.fails_elsewhere())
@@ -29,7 +29,7 @@ impl Run<'_> {
     /// Begins an attempt at `task`. True if that is to start with a test.
     async fn wants_test(&mut self, task: &str) -> bool {
         let command = self.own_test_command(self.baseline.as_ref()).await;
-        let command = command.filter(|_| !self.workbench.is_planning());
+        let command = command.filter(|_| !self.ticket.is_planning());
         let suite = self.baseline.clone().filter(|_| command.is_some());
         let wanted = command.map(|command| (command, task.to_owned()));
         self.test_first = TestFirst { wanted, suite, ..TestFirst::default() };
@@ -44,11 +44,10 @@ impl Run<'_> {
 
     /// The suite as it was before the request. `None`, from now on, if it cannot be run.
     async fn suite(&mut self) -> Result<Option<Baseline>, Problem> {
-        let (workbench, Some((command, task))) = (self.workbench, self.test_first.wanted.clone())
-        else {
+        let (ticket, Some((command, task))) = (self.ticket, self.test_first.wanted.clone()) else {
             return Ok(None);
         };
-        if self.test_first.suite.is_none() && workbench.may_run(&command).await {
+        if self.test_first.suite.is_none() && ticket.may_run(&command).await {
             self.test_first.suite = self.suite_as_it_was(&command, &task).await?;
         }
         if self.test_first.suite.is_none() {
@@ -67,11 +66,11 @@ impl Run<'_> {
             return Ok(None);
         }
         let Some(suite) = self.suite().await? else { return Ok(None) };
-        if let Err(refusal) = self.workbench.permit_search(&suite.command).await {
+        if let Err(refusal) = self.ticket.permit_search(&suite.command).await {
             return Ok(Some(Finding::GaveUp(refusal.0)));
         }
         let Some(reproduction) = self.guide(chosen).write_test(&suite).await? else {
-            self.workbench.events().notice("the model wrote no test that fails for the right reason, so the work goes on without one");
+            self.ticket.events().notice("the model wrote no test that fails for the right reason, so the work goes on without one");
             // The suite has been run, so it may as well guard the edit.
             self.baseline = self.baseline.take().or(Some(suite).filter(|it| it.run.passed()));
             self.test_first = TestFirst::default();
@@ -81,14 +80,14 @@ impl Run<'_> {
             return Ok(Some(refused));
         }
         let failing = reproduction.failing.clone();
-        let file = self.workbench.workspace().read(&failing.test.path).map_err(problem)?;
+        let file = self.ticket.workspace().read(&failing.test.path).map_err(problem)?;
         let baseline = self.adopt(&suite, failing, Some(file), Vec::new()).await?;
         let finding = self.first_guide(chosen).fix_for(&reproduction, &baseline, &suite).await?;
         Ok(Some(match finding {
             Finding::GaveUp(reason) => Finding::GaveUp(reason + &self.withdraw_test()?),
             // Where nothing says what new code should give, the test is as likely to be wrong as the code.
-            Finding::Stuck(_) if self.workbench.intent() == Intent::Feature => {
-                self.workbench.events().notice(self.withdraw_test()?.trim());
+            Finding::Stuck(_) if self.ticket.intent() == Intent::Feature => {
+                self.ticket.events().notice(self.withdraw_test()?.trim());
                 self.baseline = self.baseline.take().or(Some(suite).filter(|it| it.run.passed()));
                 return Ok(None);
             }
@@ -105,8 +104,8 @@ impl Run<'_> {
         file: Option<Vec<u8>>,
         unfixed: Vec<Change>,
     ) -> Result<Baseline, Problem> {
-        let workbench = self.workbench;
-        workbench.events().send(failing.event());
+        let ticket = self.ticket;
+        ticket.events().send(failing.event());
         let mut baseline = Baseline {
             command: failing.command.clone(),
             run: failing.run.clone(),
@@ -115,8 +114,8 @@ impl Run<'_> {
         let earlier = self.baseline.take();
         self.test_first.written = Some(Written { failing, file, earlier });
         if suite.can_decide() && baseline.command != suite.command {
-            let tester = workbench.tester(&suite.command).await?;
-            let run = workbench.with_trial(unfixed, tester.run(None)).await?;
+            let tester = ticket.tester(&suite.command).await?;
+            let run = ticket.with_trial(unfixed, tester.run(None)).await?;
             // A test can fail alone and pass after the others.
             if !run.passed() {
                 baseline = Baseline { run, ..suite.clone() };
@@ -129,14 +128,14 @@ impl Run<'_> {
 
     /// Takes out a test that smidge put in and found no fix for, and says so.
     pub(crate) fn withdraw_test(&mut self) -> Result<String, Problem> {
-        let back = self.workbench.way_back(|_| true)?;
+        let back = self.ticket.way_back(|_| true)?;
         let is_alone = |written: &mut Written| {
             written.file.is_some() && matches!(&back[..], [only] if only.before == written.file)
         };
         let Some(written) = self.test_first.written.take_if(is_alone) else {
             return Ok(String::new());
         };
-        self.workbench.apply(back).map_err(problem)?;
+        self.ticket.take_back(&[])?;
         self.baseline = written.earlier;
         self.test_first = TestFirst::default();
         let name = written.failing.test.symbol.name;
@@ -174,7 +173,7 @@ impl Run<'_> {
         let Some(suite) = self.suite().await? else { return Ok(None) };
 
         // The model may have begun on the fix, and its tests must fail without that.
-        let mut unfixed = self.workbench.way_back(|path| !is_test_path(path))?;
+        let mut unfixed = self.ticket.way_back(|path| !is_test_path(path))?;
         for back in
             unfixed.iter_mut().filter(|back| tests.iter().any(|test| test.path == back.path))
         {
@@ -189,10 +188,10 @@ impl Run<'_> {
         let tests: Vec<_> = as_tried.flat_map(|change| NewTest::all_in(&change)).collect();
         unfixed.retain(|back| back.before != back.after);
 
-        Ok(Some(match self.workbench.try_new_tests(&suite, &tests, unfixed.clone()).await? {
+        Ok(Some(match self.ticket.try_new_tests(&suite, &tests, unfixed.clone()).await? {
             Err(Flaw::Passes) => PROMPTS.fill("test_passes", &[]),
             Err(Flaw::Broken(why)) => PROMPTS.fill("test_broken", &[("failure", &why)]),
-            Ok(failing) if self.workbench.type_error_in(&failing, &[]).await?.is_some() => {
+            Ok(failing) if self.ticket.type_error_in(&failing, &[]).await?.is_some() => {
                 return Ok(None);
             }
             Ok(failing) => {

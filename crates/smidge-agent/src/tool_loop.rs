@@ -14,7 +14,7 @@ use crate::judge::Judgment;
 use crate::repeats::{Repeats, Repetition};
 use crate::run::{Chosen, Ending, Run};
 use crate::window::ask;
-use crate::{PROMPTS, mended, search_tool};
+use crate::{PROMPTS, QUESTIONS, mended, search_tool};
 
 /// Replies in a row without a call that are sent back, before the run ends.
 const MAX_PUSHBACKS: usize = 2;
@@ -29,7 +29,7 @@ pub(crate) async fn run(
     run.update_pins().await?;
     run.brief(chosen, learned).await?;
     let has_grammar = chosen.model.capabilities().choices;
-    let toolkit = run.workbench.toolkit();
+    let toolkit = run.ticket.toolkit();
     let (tools, max_turns) =
         (toolkit.registry().specs(toolkit.settings()), toolkit.settings().max_turns);
     let (mut repeats, mut pushbacks) = (Repeats::default(), 0);
@@ -52,8 +52,7 @@ pub(crate) async fn run(
         request.seen_files = has_grammar.then(|| seen_files(run)).flatten();
         let Response { mut reply, finish, .. } = ask(run, chosen, &request).await?;
         run.iterations.store(turn, Ordering::Relaxed);
-        run.workbench
-            .set_step(turn, format!("{}\n{}", reply.thinking, reply.text).trim().to_owned());
+        run.ticket.set_step(turn, format!("{}\n{}", reply.thinking, reply.text).trim().to_owned());
         run.conversation.number_calls(&mut reply.calls);
         // Some services refuse a history that holds an empty reply.
         if !(reply.text.trim().is_empty() && reply.calls.is_empty()) {
@@ -82,7 +81,7 @@ pub(crate) async fn run(
         } else if pushbacks > MAX_PUSHBACKS {
             return Ok(Ending { stop: Stop::Stalled, ..ending });
         }
-        run.workbench
+        run.ticket
             .events()
             .notice(ending.summary.strip_prefix(reply.text.trim()).unwrap_or_default().trim());
         run.conversation.note(&advice)?;
@@ -105,13 +104,13 @@ pub(crate) async fn run(
 
 /// Tells the model what the user has saved since its last turn.
 fn tell_of_outside_changes(run: &mut Run<'_>) -> Result<(), Problem> {
-    let changed = run.workbench.take_changed_meanwhile()?;
+    let changed = run.ticket.take_changed_meanwhile()?;
     if changed.is_empty() {
         return Ok(());
     }
     let paths: Vec<_> = changed.iter().map(|path| path.to_string_lossy()).collect();
     let paths = paths.join(", ");
-    run.workbench.events().notice(format!("the model is told of changes to {paths}"));
+    run.ticket.events().notice(format!("the model is told of changes to {paths}"));
     run.conversation.note(&PROMPTS.fill("changed_meanwhile", &[("paths", &paths)]))
 }
 
@@ -119,8 +118,8 @@ fn tell_of_outside_changes(run: &mut Run<'_>) -> Result<(), Problem> {
 fn seen_files(run: &Run<'_>) -> Option<Vec<SeenFile>> {
     let file =
         |(path, text): (PathBuf, String)| SeenFile { path: path.display().to_string(), text };
-    let has_own_edit = run.workbench.toolkit().registry().pack().is_none();
-    has_own_edit.then(|| run.workbench.seen_texts().into_iter().map(file).collect())
+    let has_own_edit = run.ticket.toolkit().registry().pack().is_none();
+    has_own_edit.then(|| run.ticket.seen_texts().into_iter().map(file).collect())
 }
 
 /// Runs one call, and gives what the model is told of it.
@@ -128,14 +127,14 @@ async fn carry_out(run: &Run<'_>, chosen: &Chosen, call: &ToolCall) -> Result<St
     if search_tool::is_called_by(call) {
         return run.search_as_tool(chosen, &call.id).await;
     }
-    let call = mended(run.workbench.toolkit().registry(), call.clone());
+    let call = mended(run.ticket.toolkit().registry(), call.clone());
     // That is all that the grammar leaves of an edit to a file which the model has not seen.
     if call.tool == "edit" && call.args["old"] == "" && call.args["new"] == "" {
         let read = ToolCall::new("read", json!({ "path": call.args["path"] }));
-        let ToolOutput { ok, text } = run.workbench.call(ToolCall { id: call.id, ..read }).await;
+        let ToolOutput { ok, text } = run.ticket.call(ToolCall { id: call.id, ..read }).await;
         return Ok(if ok { PROMPTS.fill("read_first", &[("text", &text)]) } else { text });
     }
-    Ok(run.workbench.call(call).await.text)
+    Ok(run.ticket.call(call).await.text)
 }
 
 /// Runs a reply's calls in order. Returns how the run ends, if one of them ends it.
@@ -148,8 +147,8 @@ async fn dispatch(
 ) -> Result<Option<Ending>, Problem> {
     let mut ending = None;
     // All of the turn's results together get twice the room of one.
-    let usual_limit = run.workbench.output_bytes();
-    run.workbench.limit_output(
+    let usual_limit = run.ticket.output_bytes();
+    run.ticket.limit_output(
         (usual_limit * 2 / reply.calls.len()).clamp(MIN_RESULT_BYTES.min(usual_limit), usual_limit),
     );
     let count = reply.calls.len();
@@ -158,7 +157,7 @@ async fn dispatch(
         if ending.is_none() {
             output = carry_out(run, chosen, &call).await?;
             match repeats.observe(&call, &output) {
-                _ if run.workbench.is_unattended() => {
+                _ if run.ticket.is_unattended() => {
                     ending = Some(Ending::failed(
                         Stop::Unanswered,
                         "Stopped: a question went unanswered.",
@@ -181,15 +180,15 @@ async fn dispatch(
             output.extend(review(run, reviewed).await?.iter().flat_map(|remark| ["\n", remark]));
         }
         run.conversation.push(Message::Tool { id: call.id, tool: call.tool, output })?;
-        run.workbench.can_go_on()?;
+        run.ticket.can_go_on()?;
     }
-    run.workbench.limit_output(usual_limit);
+    run.ticket.limit_output(usual_limit);
     Ok(ending)
 }
 
 /// What the model should hear of the files, if its turn has changed them.
 async fn review(run: &mut Run<'_>, reviewed: &mut Vec<Change>) -> Result<Vec<String>, Problem> {
-    let changes = run.workbench.changes()?;
+    let changes = run.ticket.changes()?;
     if changes == *reviewed {
         return Ok(Vec::new());
     }
@@ -202,9 +201,9 @@ async fn review(run: &mut Run<'_>, reviewed: &mut Vec<Change>) -> Result<Vec<Str
     if run.is_slow && remarks.is_empty() && run.failing_baseline().is_some() && !run.only_informs()
     {
         remarks.push(run.try_step(&earlier).await?);
-        *reviewed = run.workbench.changes()?;
+        *reviewed = run.ticket.changes()?;
     }
-    Ok(remarks.iter().map(|remark| run.workbench.redact(remark)).collect())
+    Ok(remarks.iter().map(|remark| run.ticket.redact(remark)).collect())
 }
 
 /// What a reply without a call comes to.
@@ -232,7 +231,7 @@ async fn try_to_end(
     words: &str,
     finish: Finish,
 ) -> Result<(Ending, Option<String>), Problem> {
-    let workbench = run.workbench;
+    let ticket = run.ticket;
     let unfinished = |why: &str, prompt| {
         let ending = Ending::failed(Stop::Stalled, format!("{words}\n{why}").trim());
         Ok((ending, Some(PROMPTS.fill(prompt, &[]))))
@@ -240,7 +239,7 @@ async fn try_to_end(
     // A test that failed before says more than any words.
     if run.failing_baseline().is_some()
         && let verdict @ Verdict::Done { verified: true, .. } =
-            run.verdict_as(workbench.intent().kind(), Claim::Done).await?
+            run.verdict_as(ticket.intent().kind(), Claim::Done).await?
     {
         return Ok((Judgment::from(verdict).into_ending(words), None));
     }
@@ -249,26 +248,26 @@ async fn try_to_end(
             return unfinished("The model's reply was cut off at its length limit.", "cut_off");
         }
         _ if words.is_empty()
-            && (run.failing_baseline().is_none() || workbench.changes()?.is_empty()) =>
+            && (run.failing_baseline().is_none() || ticket.changes()?.is_empty()) =>
         {
             return unfinished("The model gave an empty reply.", "empty");
         }
         // A plan is nothing but announcements.
-        _ if words.is_empty() || workbench.is_planning() => None,
-        _ => workbench.side_answer("ending", words, &LAST_WORDS).await?,
+        _ if words.is_empty() || ticket.is_planning() => None,
+        _ => ticket.interpreter().choose(&QUESTIONS["ending"], words, &LAST_WORDS).await?,
     };
     let judgment = match meaning {
         Some(LastWords::Next) => {
             return unfinished("The model announced a step and did not take it.", "announced");
         }
         Some(LastWords::Changed)
-            if workbench.intent() == Intent::Unclear && workbench.changes()?.is_empty() =>
+            if ticket.intent() == Intent::Unclear && ticket.changes()?.is_empty() =>
         {
             run.verdict_as(RequestKind::Change, Claim::Done).await?.into()
         }
         Some(LastWords::Claim(claim)) => run.judge(claim).await?,
         _ => run.judge(Claim::Done).await?,
     };
-    let advice = run.advice(&judgment).map(|advice| workbench.redact(&advice));
+    let advice = run.advice(&judgment).map(|advice| ticket.redact(&advice));
     Ok((judgment.into_ending(words), advice))
 }

@@ -17,13 +17,14 @@ const THINKING_TOKENS: usize = 1024;
 impl Run<'_> {
     /// Has a model say what the request is, opens the model for that, and tells the user of both.
     pub(crate) async fn understand(&mut self) -> Result<Chosen, Problem> {
-        let (workbench, settings) = (self.workbench, self.workbench.toolkit().settings());
+        let (ticket, settings) = (self.ticket, self.ticket.toolkit().settings());
+        self.read(ticket.request()).await?;
+        self.find_images().await?;
         let is_for_vision = self.images.are_all_it_asks_about();
-        let intent = match is_for_vision {
-            true => Intent::Question,
-            false => self.read(workbench.request()).await?,
-        };
-        workbench.settle(workbench.request(), intent);
+        if is_for_vision {
+            ticket.settle(ticket.request(), Intent::Question, None);
+        }
+        let intent = ticket.intent();
         self.conversation.has_task |= intent != Intent::Chat;
         let role = self.models.serving(match intent {
             _ if !settings.router => Role::Main,
@@ -34,26 +35,26 @@ impl Run<'_> {
             _ => Role::Main,
         });
         let (model, limits) = (self.models.get(role).await?, settings.role(role));
-        workbench.consult_editor(!matches!(intent, Intent::Question | Intent::Chat)).await?;
+        ticket.consult_editor(!matches!(intent, Intent::Question | Intent::Chat)).await?;
 
         let capabilities = model.capabilities();
         let mode = match role {
             Role::Vision => Mode::Guided,
-            _ => mode(settings.mode, capabilities, workbench.toolkit().registry().pack().is_some()),
+            _ => mode(settings.mode, capabilities, ticket.toolkit().registry().pack().is_some()),
         };
         let speed = capabilities.speed.measured().map(|speed| format!(" and the model {speed}"));
         let (setting, speed) = (settings.mode, speed.unwrap_or_default());
-        workbench
+        ticket
             .events()
             .decision(format!("role {role}; mode {mode}, as the setting is {setting}{speed}"));
-        workbench.events().send(Event::Started {
+        ticket.events().send(Event::Started {
             kind: intent.kind(),
             model: capabilities.name.clone(),
             host: capabilities.host.clone(),
             mode,
             window: capabilities.window,
         });
-        workbench.limit_output(capabilities.window * BYTES_PER_TOKEN / 6);
+        ticket.limit_output(capabilities.window * BYTES_PER_TOKEN / 6);
         self.is_slow = capabilities.is_slow();
         Ok(Chosen {
             thinking_tokens: thinking_tokens(settings, capabilities),
@@ -67,10 +68,9 @@ impl Run<'_> {
     /// Takes in what the user has said while the work runs. It may call off a change, or ask for one.
     pub(crate) async fn hear_steering(&mut self) -> Result<(), Problem> {
         for words in self.task.steering.take() {
-            let request = format!("{}\n{words}", self.workbench.request());
-            self.conversation.steer(self.workbench.redact(&words))?;
-            let intent = self.read(&request).await?;
-            self.workbench.settle(&request, intent);
+            let request = format!("{}\n{words}", self.ticket.request());
+            self.conversation.steer(self.ticket.redact(&words))?;
+            self.read(&request).await?;
             self.evidence = None;
             self.hold_questions_to_looking();
         }
@@ -79,25 +79,27 @@ impl Run<'_> {
 
     /// A question changes no file.
     pub(crate) fn hold_questions_to_looking(&self) {
-        if matches!(self.workbench.access(), Access::Usual | Access::Answer) {
-            let is_question = self.workbench.intent() == Intent::Question;
-            self.workbench.restrict(if is_question { Access::Answer } else { Access::Usual });
+        if matches!(self.ticket.access(), Access::Usual | Access::Answer) {
+            let is_question = self.ticket.intent() == Intent::Question;
+            self.ticket.restrict(if is_question { Access::Answer } else { Access::Usual });
         }
     }
 
-    async fn read(&self, words: &str) -> Result<Intent, Problem> {
+    async fn read(&self, words: &str) -> Result<(), Problem> {
         let Task { test, attachment, files, .. } = self.task;
         let has_work = test.is_some()
             || attachment.is_some()
             || !files.is_empty()
             || self.conversation.has_task;
-        Ok(match self.workbench.read_intent(words).await? {
-            // Small talk has no tools and no history, and "yes" may be about the work so far.
-            Intent::Chat if has_work || !self.workbench.toolkit().settings().router => {
-                Intent::Unclear
-            }
-            intent => intent,
-        })
+        let (intent, topic) = self.ticket.understand(words).await?;
+        // Small talk has no tools and no history, and "yes" may be about the work so far.
+        let needs_more = has_work || topic.is_some() || !self.ticket.toolkit().settings().router;
+        self.ticket.settle(
+            words,
+            if intent == Intent::Chat && needs_more { Intent::Unclear } else { intent },
+            topic,
+        );
+        Ok(())
     }
 }
 

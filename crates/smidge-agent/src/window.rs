@@ -53,7 +53,7 @@ pub(crate) async fn ask(
 
 fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), Problem> {
     let changed_files =
-        run.workbench.changes()?.iter().map(|change| change.path.display().to_string()).collect();
+        run.ticket.changes()?.iter().map(|change| change.path.display().to_string()).collect();
     let last_test = run.baseline.as_ref().zip(run.last_test()).map(|(baseline, test)| {
         format!(
             "`{}` {}:\n{}",
@@ -62,7 +62,7 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
             clip_end(test.output.trim(), window / 12)
         )
     });
-    let registry = run.workbench.toolkit().registry();
+    let registry = run.ticket.toolkit().registry();
     let pins = pins::to_keep(run.conversation.messages(), registry, window);
     let conversation = &mut *run.conversation;
     let fits = |messages: &[Message]| conversation.tokens_of(messages, tools) <= window / 3;
@@ -84,6 +84,6 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
             ),
         ));
     }
-    run.workbench.events().send(Event::Compacted { before, after });
+    run.ticket.events().send(Event::Compacted { before, after });
     conversation.replace(compacted)
 }

@@ -37,9 +37,9 @@ impl Bench {
         });
         let mut agent = Agent::new(toolkit.with_events(events), models.clone());
         let model = models.get(Role::Main).await?;
-        let test = task.grader.shows_tests().then(|| task.test.clone());
-        let mut outcome =
-            agent.run(smidge_agent::Task { test, ..smidge_agent::Task::new(&task.prompt) }).await;
+        let mut first = smidge_agent::Task::new(&task.prompt);
+        first.test = task.grader.shows_tests().then(|| task.test.clone());
+        let mut outcome = agent.run(first).await;
 
         let has_second_try = matches!(task.grader, Grader::Tests { has_second_try: true, .. });
         // Otherwise the agent is dropped at once, and with it whatever it left running.
@@ -100,7 +100,7 @@ async fn as_left(task: &Task, folder: &Workspace, outcome: &Outcome) -> Result<S
 fn second_try(task: &Task, output: &str) -> smidge_agent::Task {
     let text = format!("Fix {} so that these errors go away.", task.file_names());
     let attachment = Some(clip_middle(output.trim(), FEEDBACK_BYTES));
-    smidge_agent::Task { attachment, ..smidge_agent::Task::new(text) }
+    smidge_agent::Task::new(text).with_attachment(attachment)
 }
 
 fn both(first: Outcome, mut second: Outcome) -> Outcome {

@@ -175,14 +175,14 @@ impl Shared {
             return Ok(());
         }
         let command = slash::parse(&message.text);
-        let (is_busy, is_about_shells) = {
+        let (is_busy, onlooker) = {
             let state = self.read();
             if state.jobs.len() >= MAX_WAITING {
                 let cause = format!("{MAX_WAITING} messages are waiting already");
                 return Err(Problem::usage(cause, "send it when some are done"));
             }
-            let is_about_shells = state.onlooker.iter().any(|it| it.can_answer(&message.text));
-            (state.runner != Occupation::Free || !state.jobs.is_empty(), is_about_shells)
+            let onlooker = state.onlooker.clone().filter(|it| it.may_answer(&message.text));
+            (state.runner != Occupation::Free || !state.jobs.is_empty(), onlooker)
         };
         let steers = is_busy && !queue && message.is_request() && message.files.is_empty();
         if let Some(Ok((command, arguments))) = command
@@ -192,11 +192,21 @@ impl Shared {
             self.change(|state| state.echo(&message));
             return act(self, arguments);
         }
-        if steers && is_about_shells {
-            self.change(|state| state.echo(&message));
-            return self.ask_about_shells(&message.text);
-        }
-        self.change(|state| state.jobs.push_back(Job::Submit { message, steers }));
+        let Some(onlooker) = onlooker.filter(|_| steers) else {
+            self.change(|state| state.jobs.push_back(Job::Submit { message, steers }));
+            return Ok(());
+        };
+        let shared = Arc::clone(self);
+        self.runtime.spawn(async move {
+            if onlooker.can_answer(&message.text).await {
+                shared.change(|state| state.echo(&message));
+                shared
+                    .ask_about_shells(&message.text)
+                    .unwrap_or_else(|problem| shared.complain(&problem));
+            } else {
+                shared.change(|state| state.jobs.push_back(Job::Submit { message, steers }));
+            }
+        });
         Ok(())
     }
 

@@ -36,7 +36,7 @@ pub use complete::Completion;
 pub use files::{MAX_UPLOAD_BYTES, UPLOADS, mention};
 use inbox::Message;
 pub use prose::markdown;
-pub use setup::{Download, ModelOffer, Setup, Wiring};
+pub use setup::{Download, Measurement, ModelOffer, Setup, Wiring};
 pub use slash::{SlashCommand, slash_command, slash_commands};
 use state::{Shared, State};
 

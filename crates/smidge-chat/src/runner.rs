@@ -9,7 +9,7 @@ use smidge_protocol::view::Tone;
 use smidge_protocol::{Event, Problem, Stop, ToolCall};
 use smidge_session::Session;
 use smidge_settings::{Flags, Home, Settings};
-use smidge_tools::{Pack, Shells, Workbench, clip_middle};
+use smidge_tools::{Pack, Shells, Ticket, clip_middle};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -48,7 +48,16 @@ struct Closer(Arc<Shared>);
 
 pub(crate) fn start(setup: Setup) -> Arc<Shared> {
     let Setup {
-        workspace, home, settings, sessions, resumed, wiring, offers, keeps_sessions, ..
+        workspace,
+        home,
+        settings,
+        sessions,
+        resumed,
+        wiring,
+        offers,
+        suites,
+        keeps_sessions,
+        ..
     } = setup;
     let closing = CancellationToken::new();
     let mut state = State { stop: closing.child_token(), ..State::default() };
@@ -68,6 +77,7 @@ pub(crate) fn start(setup: Setup) -> Arc<Shared> {
         workspace,
         sessions,
         offers,
+        suites,
     });
     let session = resumed.unwrap_or_else(|| new_session(&shared, keeps_sessions));
     shared.show(&session);
@@ -255,7 +265,9 @@ impl Runner {
             state.scribe.begin_request(files.clone());
             let (text, plan) =
                 (files::with_attached(text, &files), plans || state.shown.plans_first);
-            Task { attachment, files, plan, steering, cancel, ..Task::new(text) }
+            let mut task = Task::new(text).with_attachment(attachment);
+            (task.files, task.plan, task.steering, task.cancel) = (files, plan, steering, cancel);
+            task
         });
         if self.agent().run(task).await.stop == Stop::Cancelled {
             self.agent().drop_plan();
@@ -270,7 +282,7 @@ impl Runner {
     /// Does `work` as a request of the user's own, with no model, which can be stopped and undone.
     pub(crate) async fn directly<T>(
         &mut self,
-        work: impl AsyncFnOnce(&Workbench<'_>) -> T,
+        work: impl AsyncFnOnce(&Ticket<'_>) -> T,
     ) -> Result<T, Problem> {
         let (label, session_id) = {
             let state = self.shared.read();
@@ -279,8 +291,8 @@ impl Runner {
         let stop = self.stop.clone();
         let work = async {
             let toolkit = self.agent().toolkit();
-            let workbench = toolkit.begin(&label.unwrap_or_default(), &session_id).await?.direct();
-            Ok(work(&workbench).await)
+            let ticket = toolkit.begin(&label.unwrap_or_default(), &session_id).await?.direct();
+            Ok(work(&ticket).await)
         };
         stop.run_until_cancelled(work).await.ok_or_else(stopped)?
     }
@@ -292,15 +304,15 @@ impl Runner {
         if line.is_empty() {
             return Err(Problem::usage("there is no command after the !", "write it as in: !ls"));
         }
-        let run = async |workbench: &Workbench<'_>| {
-            let shown = workbench.redact(line);
-            workbench
+        let run = async |ticket: &Ticket<'_>| {
+            let shown = ticket.redact(line);
+            ticket
                 .events()
                 .send(Event::ToolCall(ToolCall::new("shell", json!({ "command": shown }))));
-            let result = workbench.run_line(line).await;
+            let result = ticket.run_line(line).await;
             let (ok, output) = (result.is_ok(), result.unwrap_or_else(|error| error.0));
             let shared = format!("I ran `{shown}`:\n{}", clip_middle(&output, SHARED_BYTES));
-            workbench.events().send(Event::ToolResult { id: String::new(), ok, output });
+            ticket.events().send(Event::ToolResult { id: String::new(), ok, output });
             shared
         };
         let shared = self.directly(run).await?;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use smidge_agent::Models;
-use smidge_protocol::{Events, Problem};
+use smidge_protocol::{Events, Mode, Problem};
 use smidge_session::{Session, Store};
-use smidge_settings::{Home, Settings, Sources};
-use smidge_tools::{Approver, Registry, Toolkit};
+use smidge_settings::{Home, Settings};
+use smidge_tools::{Approver, Toolkit};
 use smidge_workspace::Workspace;
 
 pub struct Setup {
@@ -24,7 +24,18 @@ pub struct Setup {
     pub shows_decisions: bool,
     /// The models that `/model` lists.
     pub offers: Box<dyn Fn() -> Vec<ModelOffer> + Send + Sync>,
+    /// The suites that `/bench` lists, each with its help.
+    pub suites: Vec<(String, String)>,
     pub wiring: Box<dyn Wiring>,
+}
+
+pub struct Measurement<'a> {
+    pub arguments: &'a str,
+    pub models: Models,
+    /// The one that the conversation has chosen, if any.
+    pub mode: Option<Mode>,
+    pub events: Events,
+    pub say: &'a dyn Fn(String),
 }
 
 /// How the toolkit and the models are made. It is used on a thread of its own, and may block.
@@ -37,9 +48,9 @@ pub trait Wiring: Send {
     /// The models that `settings` name, with none of them opened yet.
     fn models_for(&mut self, settings: &Settings) -> Models;
 
-    /// The flags and the tools that hold in any folder, for a benchmark.
-    fn outside_project(&self) -> (Sources, Registry) {
-        Default::default()
+    /// Carries out `/bench`, and returns the report in Markdown.
+    async fn measure(&self, _measurement: Measurement<'_>) -> Result<String, Problem> {
+        Err(Problem::usage("this program has no benchmarks", "use the smidge command"))
     }
 
     /// What opening `model` would fetch first, if anything.

@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     pub runtime: Handle,
     pub workspace: Workspace,
     pub sessions: Store,
+    pub suites: Vec<(String, String)>,
     pub offers: Box<dyn Fn() -> Vec<ModelOffer> + Send + Sync>,
     pub file_list: Mutex<FileList>,
 }

@@ -11,8 +11,8 @@ use smidge_tools::{clip_middle, list_errors, problem};
 use smidge_verify::{Baseline, TestRun};
 use smidge_workspace::{Change, edit};
 
+use crate::batch::{Batch, Wanted};
 use crate::drafts::on_top_of;
-use crate::edit::{Batch, Wanted};
 use crate::piece::Piece;
 use crate::route::Step;
 use crate::{Guide, PROMPTS};
@@ -61,7 +61,7 @@ impl<'a> Work<'a> {
         may_check: bool,
     ) -> Self {
         Self {
-            names: Wanted::by(task, guide.workbench.request(), &steps),
+            names: Wanted::by(task, &guide.context.shape, &steps),
             queue: steps.into(),
             state: State::default(),
             requests: 0,
@@ -95,7 +95,7 @@ impl<'a> Work<'a> {
         mut self,
         wanted: usize,
     ) -> Result<Result<Vec<Solution>, String>, Problem> {
-        let events = self.guide.workbench.events();
+        let events = self.guide.ticket.events();
         if self.queue.len() > 1 {
             events.send(Event::Plan { steps: self.queue.iter().map(Step::location).collect() });
         }
@@ -163,7 +163,7 @@ impl<'a> Work<'a> {
             if changes.is_empty() && agrees && is_optional {
                 let place = piece.location();
                 self.guide
-                    .workbench
+                    .ticket
                     .events()
                     .notice(format!("the model sees nothing to change in {place}"));
                 return Ok(true);
@@ -203,11 +203,9 @@ impl<'a> Work<'a> {
     }
 
     async fn state_with(&self, piece: &Piece, change: &Change) -> Result<State, Problem> {
-        let (workbench, changes) =
-            (self.guide.workbench, on_top_of(&self.state.changes, change.clone()));
-        let is_checked =
-            self.may_check && changes.iter().all(|it| workbench.allows_trial(&it.path));
-        let errors = if is_checked { workbench.new_errors(&changes).await? } else { Vec::new() };
+        let (ticket, changes) = (self.guide.ticket, on_top_of(&self.state.changes, change.clone()));
+        let is_checked = self.may_check && changes.iter().all(|it| ticket.allows_trial(&it.path));
+        let errors = if is_checked { ticket.new_errors(&changes).await? } else { Vec::new() };
         Ok(State {
             changes,
             errors,
@@ -237,13 +235,13 @@ impl<'a> Work<'a> {
     async fn conclude(&mut self, state: State) -> Result<bool, Problem> {
         let State { mut changes, places, .. } = state;
         changes.retain(|change| change.before != change.after);
-        let (workbench, Some(place)) = (self.guide.workbench, places.last()) else {
+        let (ticket, Some(place)) = (self.guide.ticket, places.last()) else {
             return Ok(false);
         };
         let (mut test, mut rejection) =
             (None, changes.is_empty().then(|| "Its steps undid each other.".to_owned()));
         if let Some(guard) = self.guard.filter(|_| rejection.is_none()) {
-            let run = workbench.with_trial(changes.clone(), self.run_tests(guard)).await?;
+            let run = ticket.with_trial(changes.clone(), self.run_tests(guard)).await?;
             rejection = match run.passed() {
                 true => guard.objection(&changes, &run),
                 false => Some(format!("`{}` fails with it.", guard.command)),
@@ -262,18 +260,18 @@ impl<'a> Work<'a> {
 
     /// In a search most candidates fail, so the tests that fail now come first, within a time limit.
     async fn run_tests(&self, guard: &Baseline) -> Result<TestRun, Problem> {
-        let workbench = self.guide.workbench;
+        let ticket = self.guide.ticket;
         if self.is_search() {
             let focused = focused_command(&guard.command, &guard.run.report.failing);
             let command = focused.as_ref().unwrap_or(&guard.command);
-            let run = workbench.run_new_tests(guard, command, Vec::new()).await?;
+            let run = ticket.run_new_tests(guard, command, Vec::new()).await?;
             let still_fails =
                 run.report.failing.iter().any(|it| guard.run.report.failing.contains(it));
             if still_fails || !run.finished() || focused.is_none() {
                 return Ok(run);
             }
         }
-        workbench.tester(&guard.command).await?.run(None).await
+        ticket.tester(&guard.command).await?.run(None).await
     }
 
     fn question(&self, piece: &Piece) -> String {
@@ -282,7 +280,7 @@ impl<'a> Work<'a> {
         errors.retain(|error| error.path == unit.path);
         let prompt = match () {
             () if piece.adds.is_some() => "add",
-            () if !self.guide.workbench.workspace().root().join(&unit.path).exists()
+            () if !self.guide.ticket.workspace().root().join(&unit.path).exists()
                 && unit.source.is_empty() =>
             {
                 "create"
@@ -318,7 +316,7 @@ impl<'a> Work<'a> {
     fn source(&self, path: &Path) -> Result<Vec<u8>, Problem> {
         match self.state.changes.iter().find(|change| change.path == path) {
             Some(change) => Ok(change.after.clone().unwrap_or_default()),
-            None => self.guide.workbench.workspace().read(path).map_err(problem),
+            None => self.guide.ticket.workspace().read(path).map_err(problem),
         }
     }
 
@@ -337,8 +335,7 @@ impl<'a> Work<'a> {
     fn pieces_for_errors(&self) -> Result<VecDeque<(Vec<Piece>, Diagnostic)>, Problem> {
         let mut steps = VecDeque::<(Vec<Piece>, _)>::new();
         let errors = self.state.errors.iter().take(self.guide.max_requests);
-        for error in
-            errors.filter(|it| it.is_inside() && self.guide.workbench.allows_trial(&it.path))
+        for error in errors.filter(|it| it.is_inside() && self.guide.ticket.allows_trial(&it.path))
         {
             let mut pieces = Piece::around(&error.path, self.source(&error.path)?, error.line);
             pieces.retain(|piece| piece.shown.range().len() <= self.guide.largest_unit());

@@ -1,6 +1,6 @@
 //! What holds beside the task, in brief. It opens the question for an answer, a command or an edit.
 
-use crate::PROMPTS;
+use crate::{PROMPTS, Shape};
 
 #[derive(Debug, Clone, Default)]
 pub struct Context {
@@ -10,6 +10,7 @@ pub struct Context {
     pub bears_on_task: bool,
     /// What the task refers back to, with a word such as "it".
     pub earlier: Option<Exchange>,
+    pub shape: Shape,
 }
 
 #[derive(Debug, Clone)]

@@ -66,7 +66,7 @@ impl Guide<'_> {
         let capabilities = self.model.capabilities();
         let length = unit.range().len().saturating_sub(unit.opening().len()) / BYTES_PER_TOKEN;
         Request {
-            prefill: self.workbench.redact(&unit.prefill()),
+            prefill: self.ticket.redact(&unit.prefill()),
             candidates: self.batch_size(),
             // A model that takes no prefill has to write that, too.
             max_tokens: length * 3 / 2 + SPARE_TOKENS + if capabilities.prefill { 0 } else { 1024 },
@@ -75,7 +75,7 @@ impl Guide<'_> {
             stop: vec![format!("\n{FENCE}")],
             ..Request::new(vec![
                 Message::system(PROMPTS.fill("system", &[])),
-                Message::user(self.workbench.redact(question)),
+                Message::user(self.ticket.redact(question)),
             ])
         }
     }

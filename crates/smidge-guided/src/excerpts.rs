@@ -38,7 +38,7 @@ impl Guide<'_> {
     pub async fn places_for(&self, query: &str) -> Result<Vec<Found>, Problem> {
         let named = self.files_named_in(query);
         let limit = if named.is_empty() { PLACES_SOUGHT } else { 50 };
-        let mut found = self.workbench.toolkit().find(query, limit).await?;
+        let mut found = self.ticket.toolkit().find(query, limit).await?;
         found.sort_by_key(|place| !named.contains(&place.path));
         let unfound = named.iter().filter(|path| found.iter().all(|it| it.path != **path));
         let whole = |path: &PathBuf| Found {
@@ -48,8 +48,7 @@ impl Guide<'_> {
             symbol: String::new(),
             score: 0.0,
         };
-        let unfound: Vec<_> =
-            unfound.filter(|path| !self.workbench.hides(path)).map(whole).collect();
+        let unfound: Vec<_> = unfound.filter(|path| !self.ticket.hides(path)).map(whole).collect();
         Ok(unfound.into_iter().chain(found).take(PLACES_SOUGHT).collect())
     }
 
@@ -67,15 +66,15 @@ impl Guide<'_> {
                     && lines.start() <= other.lines.end()
                     && other.lines.start() <= lines.end()
             };
-            if shown.iter().any(overlaps) || self.workbench.hides(&path) {
+            if shown.iter().any(overlaps) || self.ticket.hides(&path) {
                 continue;
             }
-            let Some(source) = self.workbench.peek_text(&path) else { continue };
+            let Some(source) = self.ticket.peek_text(&path) else { continue };
             let lines = if source.len() <= SMALL_FILE_BYTES { 1..=usize::MAX } else { lines };
             let room = if text.is_empty() { first_bytes } else { usize::MAX };
             let block = block(&path, &source, &lines, room);
             if (text.is_empty() || text.len() + block.len() <= bytes)
-                && self.workbench.read_text(&path).is_ok()
+                && self.ticket.read_text(&path).is_ok()
             {
                 text += &block;
                 shown.push(Excerpt { path, lines });

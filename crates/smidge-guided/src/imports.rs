@@ -2,7 +2,7 @@
 
 use smidge_workspace::{Change, edit};
 
-use crate::target::words;
+use crate::words::words;
 
 const IMPORT_WORDS: [&str; 6] = ["import ", "from ", "use ", "#include ", "using ", "require "];
 

@@ -5,23 +5,25 @@
 //! Every candidate comes from the model.
 
 mod across;
+mod batch;
 mod context;
 mod drafts;
 mod edit;
 mod excerpts;
-mod git;
+
 mod imports;
 mod passage;
-mod phrases;
 mod piece;
 mod route;
 mod search;
+mod shape;
 mod shells;
 mod starting;
 mod steps;
 mod target;
 mod test_first;
 mod unit;
+mod words;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -31,22 +33,25 @@ use std::time::Instant;
 use serde_json::json;
 use smidge_model::{BYTES_PER_TOKEN, Meter, Model, Prompts};
 use smidge_protocol::{Event, Location, Problem, ToolCall, TrialResult};
-use smidge_tools::{Effect, Workbench, problem};
+use smidge_tools::{Ticket, Wording, Wordings};
 use smidge_verify::TestRun;
 use smidge_workspace::Change;
 
 pub use context::{Context, Exchange};
 pub use excerpts::Excerpt;
-pub use git::GitQuestion;
-pub use phrases::asks_for_undo;
-pub use shells::{is_question_about_shells, question_about_shells, starts_something_lasting};
+
+pub use shape::Shape;
+pub use shells::question_about_shells;
 pub use steps::PLACES_HEADING;
 pub use test_first::Reproduction;
 
 static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
 
+static QUESTIONS: LazyLock<Wordings> =
+    LazyLock::new(|| Wording::all_in(include_str!("side_questions.toml")));
+
 pub struct Guide<'a> {
-    pub workbench: &'a Workbench<'a>,
+    pub ticket: &'a Ticket<'a>,
     pub model: Arc<dyn Model>,
     pub meter: Meter,
     /// The most requests that a search makes for any one suspect, and for whole units in all.
@@ -75,13 +80,13 @@ pub enum Finding {
 impl Guide<'_> {
     fn next_iteration(&self) -> usize {
         let number = self.iterations.fetch_add(1, Ordering::Relaxed) + 1;
-        self.workbench.set_step(number, String::new());
+        self.ticket.set_step(number, String::new());
         number
     }
 
     fn announce(&self, target: &Location, verdict: TrialResult) {
         let number = self.next_iteration();
-        self.workbench.events().send(Event::Candidate { number, target: target.clone(), verdict });
+        self.ticket.events().send(Event::Candidate { number, target: target.clone(), verdict });
     }
 
     fn batch_size(&self) -> usize {
@@ -92,12 +97,9 @@ impl Guide<'_> {
     fn source_after(&self, changes: &[Change], path: &Path) -> Option<Vec<u8>> {
         match changes.iter().find(|change| change.path == path) {
             Some(change) => change.after.clone(),
-            None => self
-                .workbench
-                .workspace()
-                .read(path)
-                .ok()
-                .filter(|_| self.workbench.allows_trial(path)),
+            None => {
+                self.ticket.workspace().read(path).ok().filter(|_| self.ticket.allows_trial(path))
+            }
         }
     }
 
@@ -115,10 +117,12 @@ impl Guide<'_> {
     ) -> Result<Finding, Problem> {
         let paths: Vec<_> = changes.iter().map(|change| change.path.to_string_lossy()).collect();
         let call = ToolCall::new(tool, json!({ "paths": paths }));
-        if let Err(refusal) = self.workbench.permit(&call, &Effect::Change(changes.clone())).await {
-            return Ok(Finding::GaveUp(format!("The change was not applied: {refusal}")));
-        }
-        self.workbench.apply(changes).map_err(problem)?;
-        Ok(done)
+        Ok(match self.ticket.change(&call, changes).await {
+            Ok(()) => done,
+            Err(refusal) => {
+                self.ticket.can_go_on()?;
+                Finding::GaveUp(format!("The change was not applied: {refusal}"))
+            }
+        })
     }
 }

@@ -6,7 +6,7 @@ use regex::regex;
 use smidge_code::index::rank_named;
 use smidge_code::{Kind, Symbol};
 
-use crate::target::paths_in;
+use crate::words::paths_in;
 
 const MAX_PARAGRAPH_LINES: usize = 24;
 

@@ -4,18 +4,17 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use regex::regex;
 use smidge_code::{Kind, Symbol};
 use smidge_protocol::{Location, TrialResult};
-use smidge_tools::mentions;
+
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
 
 use crate::drafts::Draft;
 use crate::imports::with_imports;
-use crate::phrases::renames;
-use crate::target::words;
+
 use crate::unit::{Unit, indentation};
+use crate::words::words;
 
 /// A file up to this size is rewritten whole; of a larger one, a single definition is.
 pub(crate) const SMALL_FILE_BYTES: usize = 700;
@@ -25,9 +24,6 @@ pub(crate) const WIDE_BYTES: usize = 2400;
 const SHORT_BYTES: usize = 400;
 /// Of lines that are no definition, at most this many on each side are taken in.
 const NEARBY_LINES: usize = 12;
-
-const NO_NAMES: [&str; 11] =
-    ["a", "an", "the", "new", "to", "that", "which", "for", "in", "helper", "function"];
 
 #[derive(Debug, Clone)]
 pub(crate) struct Piece {
@@ -44,19 +40,18 @@ impl Piece {
         Self { sought: Arc::new(unit.clone()), shown: unit, adds: None }
     }
 
-    /// A definition with its header, which comes back under its new name if `task` renames it.
-    pub(crate) fn definition(file: &Unit, symbol: Symbol, task: &str) -> Self {
+    /// A definition with its header, which comes back under its new name if it is among `renames`.
+    pub(crate) fn definition(file: &Unit, symbol: Symbol, renames: &[(&str, &str)]) -> Self {
         let unit = |symbol| Unit { symbol: Some(symbol), keeps_opening: false, ..file.clone() };
-        let renamed = renames(task).into_iter().find(|(old, _)| *old == symbol.short_name());
+        let renamed = renames.iter().copied().find(|(old, _)| *old == symbol.short_name());
         let name = renamed.map_or(symbol.name.clone(), |(_, new)| new.to_owned());
         let sought = Arc::new(unit(Symbol { name, ..symbol.clone() }));
         Self { shown: unit(symbol), sought, adds: None }
     }
 
-    /// The function that `request` asks for by name, if `file` lacks it, to go after the last one of
-    /// the class that the request names, or else of the file.
-    pub(crate) fn new_function(request: &str, file: &Unit) -> Option<Self> {
-        let name = new_function_name(request)?;
+    /// The function `name`, if `file` lacks it, to go after the last one of
+    /// the class that `request` names, or else of the file.
+    pub(crate) fn new_function(name: &str, request: &str, file: &Unit) -> Option<Self> {
         let mut functions = file.language?.symbols(&file.source);
         functions.retain(|symbol| symbol.kind == Kind::Function && !symbol.is_test);
         if functions.iter().any(|symbol| symbol.short_name() == name) {
@@ -71,7 +66,7 @@ impl Piece {
         Some(Self {
             sought: Arc::new(Unit::new(&file.path, Vec::new(), None)),
             adds: Some(name.to_owned()),
-            ..Self::definition(file, last.clone(), "")
+            ..Self::definition(file, last.clone(), &[])
         })
     }
 
@@ -86,7 +81,7 @@ impl Piece {
         let holder = holders().find(|it| it.kind == Kind::Function).or(holders().next_back());
         let loose = |line| Self::lines(&file, paragraph(&file.source, &symbols, line), "");
         let mut pieces =
-            vec![holder.map_or_else(|| loose(line), |it| Self::definition(&file, it.clone(), ""))];
+            vec![holder.map_or_else(|| loose(line), |it| Self::definition(&file, it.clone(), &[]))];
         if let Some(long) = holder.filter(|it| it.range.len() > SHORT_BYTES && it.line < line) {
             pieces.insert(0, Self::lines(&file, statement(&file.source, line), &long.name));
         }
@@ -119,7 +114,7 @@ impl Piece {
             end_line: lines.end - 1,
             is_test: false,
         };
-        let shown = Self::definition(file, symbol, "").shown;
+        let shown = Self::definition(file, symbol, &[]).shown;
         Self { sought: Arc::new(Unit { language: None, ..shown.clone() }), shown, adds: None }
     }
 
@@ -200,20 +195,6 @@ impl Piece {
     }
 }
 
-/// The name in "add a function `median`", "add median(xs)" and "write a median helper".
-pub(crate) fn new_function_name(request: &str) -> Option<&str> {
-    if !mentions(request, &["function", "method", "helper", "("]) {
-        return None;
-    }
-    let order = regex!(
-        r"(?xi) \b(?:add|write|create|implement|need|want)\  (?:(?:an?|the|new|public|small)\ )*
-            (?: (?:function|method|helper)\  (?:called\ |named\ )? `?(?:\w+(?:\.|::))?(\w+)
-              | `?(?:\w+(?:\.|::))?(\w+) (?:\( | `?\ (?:function|method|helper)) )"
-    );
-    let names = order.captures_iter(request).filter_map(|found| found.get(1).or(found.get(2)));
-    names.map(|name| name.as_str()).find(|name| !NO_NAMES.contains(&name.to_lowercase().as_str()))
-}
-
 /// `line`, and those after it until its round and square brackets close.
 fn statement(source: &[u8], line: usize) -> Range<usize> {
     let mut open = 0;
@@ -236,23 +217,4 @@ fn paragraph(source: &[u8], symbols: &[Symbol], line: usize) -> Range<usize> {
     };
     let above = (1..line).rev().take(NEARBY_LINES).take_while(belongs).count();
     line - above..line + 1 + (line + 1..).take(NEARBY_LINES).take_while(belongs).count()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_new_function_is_known_by_its_name_in_the_request() {
-        let cases = [
-            ("Add a function `median` to stats.py", Some("median")),
-            ("Please implement Cart.total(items)", Some("total")),
-            ("I need a slugify helper", Some("slugify")),
-            ("Add a method called clear", Some("clear")),
-            ("Add a function that sorts", None),
-            ("Add a helper function to a.py", None),
-            ("Add a parameter to total()", None),
-        ];
-        for (request, name) in cases {
-            assert_eq!(super::new_function_name(request), name, "{request}");
-        }
-    }
 }

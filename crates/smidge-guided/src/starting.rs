@@ -20,8 +20,8 @@ impl Guide<'_> {
         clause: &str,
         is_server: bool,
     ) -> Result<Option<String>, Problem> {
-        if let Some(command) = literal_command(clause) {
-            return Ok(Some(command));
+        if let Some(command) = self.ticket.spelled_out_command(clause).await? {
+            return Ok(Some(command.to_owned()));
         }
         // A number, such as a port, asks for something other than the usual.
         let is_usual = !clause.contains(|letter: char| letter.is_ascii_digit());
@@ -31,10 +31,9 @@ impl Guide<'_> {
         let listing = self.call("list", json!({})).await.text;
         let readme = listing.lines().map(Path::new).find(|file| {
             file.file_stem().is_some_and(|it| it.eq_ignore_ascii_case("readme"))
-                && !self.workbench.hides(file)
+                && !self.ticket.hides(file)
         });
-        let readme =
-            readme.and_then(|file| self.workbench.read_text(file).ok()).unwrap_or_default();
+        let readme = readme.and_then(|file| self.ticket.read_text(file).ok()).unwrap_or_default();
         let mut commands: Vec<_> = commands_in(&readme).into_iter().map(String::from).collect();
         let other_work = regex!(r"(?xi)test|lint|build|install|deploy|publish|migrat|release");
         commands.retain(|command| !(is_server && other_work.is_match(command)));
@@ -54,7 +53,7 @@ impl Guide<'_> {
 
     /// How this kind of project starts its server, where that needs no model.
     fn usual_server(&self) -> Option<String> {
-        let read = |name: &str| self.workbench.workspace().read(name.as_ref()).ok();
+        let read = |name: &str| self.ticket.workspace().read(name.as_ref()).ok();
         if read("manage.py").is_some() {
             return Some("python3 manage.py runserver".into());
         }
@@ -77,15 +76,6 @@ fn commands_in(readme: &str) -> Vec<&str> {
         r"(?xi)^[\w./][^(){}]{0,60}(\b(run|start|dev|build|watch)\b|serve|icorn\b)[^(){}]{0,60}$"
     );
     commands.filter(|line| starts.is_match(line)).take(MAX_COMMANDS).collect()
-}
-
-/// The command that `request` opens with. One that it mentions later may as well be forbidden, so
-/// that is for the model to read.
-pub(crate) fn literal_command(request: &str) -> Option<String> {
-    let order = regex!(
-        r"(?xi)^\W*(?:please\s+)?(?:(?:re)?start|launch|run)\s+(?:[\w\ ]*\b(?:with|using)\s+)?`([^`]+)`"
-    );
-    order.captures(request).map(|found| found[1].to_owned())
 }
 
 #[cfg(test)]

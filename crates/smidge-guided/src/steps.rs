@@ -9,11 +9,9 @@ use smidge_protocol::{Message, Problem, ToolCall};
 use smidge_tools::{Intent, ToolOutput, location};
 use smidge_verify::Baseline;
 
-use crate::phrases::asks_for_test_run;
-use crate::starting::literal_command;
-use crate::target::paths_in;
 use crate::unit::{FENCE, after_fence, until_fence};
-use crate::{Excerpt, Finding, Guide, PROMPTS};
+use crate::words::paths_in;
+use crate::{Excerpt, Finding, Guide, PROMPTS, QUESTIONS, Shape};
 
 /// What follows this in an answer comes from the index, and not from the model.
 pub const PLACES_HEADING: &str = "The most relevant code:";
@@ -23,23 +21,22 @@ const CODE_BYTES: usize = 1800;
 impl Guide<'_> {
     /// Carries out `task` in one step. A `guard` is a test run that passed and must go on passing.
     pub async fn step(&self, task: &str, guard: Option<&Baseline>) -> Result<Finding, Problem> {
-        let intent = self.workbench.intent();
-        if let Some(finding) = self.by_toolset().await {
+        let intent = self.ticket.intent();
+        match self.ticket.leave_to_toolset().await {
+            Ok(Some(summary)) => return Ok(Finding::Done { summary, test: None }),
+            Err(error) => return Ok(Finding::GaveUp(error.0)),
+            Ok(None) => {}
+        }
+        // With something attached, "is it up?" is about that.
+        if self.ticket.attachment().is_none()
+            && let Some(finding) = self.shells(guard).await?
+        {
             return Ok(finding);
         }
-        // With something attached, "what changed?" is about that.
-        if task == self.workbench.redact(self.workbench.request()) {
-            if let Some(finding) = self.shells(task, guard).await? {
-                return Ok(finding);
-            }
-            if !intent.wants_change()
-                && let Some(finding) = self.git(task).await?
-            {
-                return Ok(finding);
-            }
-        }
         match intent {
-            Intent::Command => self.command(task, &self.folders_in(task)).await,
+            _ if intent == Intent::Command || self.context.shape == Shape::WholeFile => {
+                self.command(task, &self.folders_in(task)).await
+            }
             _ if intent.wants_change() => self.edit(task, guard).await,
             _ => self.answer(task).await,
         }
@@ -47,7 +44,7 @@ impl Guide<'_> {
 
     /// Without this, a model takes the "docs" of "the largest files under docs" for a plain word.
     fn folders_in(&self, task: &str) -> String {
-        let workspace = self.workbench.workspace();
+        let workspace = self.ticket.workspace();
         let names =
             task.split_whitespace().map(|word| word.trim_matches(['`', '"', '\'', ',', '.', '?']));
         let is_folder = |name: &&str| {
@@ -58,13 +55,6 @@ impl Guide<'_> {
             .filter(is_folder)
             .map(|name| PROMPTS.fill("folder", &[("name", name)]) + "\n")
             .collect()
-    }
-
-    async fn by_toolset(&self) -> Option<Finding> {
-        Some(match self.workbench.leave_to_toolset().await? {
-            Ok(summary) => Finding::Done { summary, test: None },
-            Err(error) => Finding::GaveUp(error.0),
-        })
     }
 
     /// The index of the model's choice; the first if it made none.
@@ -78,7 +68,7 @@ impl Guide<'_> {
             ..self.plain_request(question)
         };
         let chosen = self.meter.ask(&self.model, request).await?.reply.text;
-        self.workbench.events().decision(format!(
+        self.ticket.events().decision(format!(
             "{} chose `{chosen}` of {}",
             self.model.capabilities().name,
             choices.join(", ")
@@ -93,7 +83,7 @@ impl Guide<'_> {
             temperature,
             ..Request::new(vec![
                 Message::system(PROMPTS.fill("assistant", &[])),
-                Message::user(self.workbench.redact(question)),
+                Message::user(self.ticket.redact(question)),
             ])
         }
     }
@@ -101,16 +91,9 @@ impl Guide<'_> {
     /// Answers a question from the code that a search finds for it. It only reads.
     pub async fn answer(&self, task: &str) -> Result<Finding, Problem> {
         let found = self.places_for(&self.context.query_for_answer(task)).await?;
-        if found.is_empty() && task.to_lowercase().contains("where") && !self.context.bears_on_task
-        {
-            return Ok(Finding::Stuck(
-                "Found no code with those words. Try others, or set a model for the embed role."
-                    .into(),
-            ));
-        }
         let code = match &found[..] {
-            [] if !self.workbench.toolkit().hides_files() => {
-                self.workbench.toolkit().map(task, MAP_TOKENS).await?
+            [] if !self.ticket.toolkit().hides_files() => {
+                self.ticket.toolkit().map(task, MAP_TOKENS).await?
             }
             places => self.show(places.iter().map(Excerpt::from), CODE_BYTES, CODE_BYTES),
         };
@@ -125,6 +108,9 @@ impl Guide<'_> {
         // The places below come from the index. One that the model made up spoils its answer.
         if self.cites_missing_place(&summary) && !found.is_empty() {
             summary.clear();
+        }
+        if found.is_empty() && !self.context.bears_on_task && !summary.is_empty() {
+            summary += "\n\nA search of the code found none of these words.";
         }
         if !found.is_empty() {
             summary = found.iter().fold(summary + "\n\n" + PLACES_HEADING, |text, place| {
@@ -145,10 +131,10 @@ impl Guide<'_> {
                 .next()
                 .and_then(|digits| digits.parse().ok());
             let content = self
-                .workbench
+                .ticket
                 .workspace()
                 .resolve(path)
-                .and_then(|path| self.workbench.workspace().read(&path));
+                .and_then(|path| self.ticket.workspace().read(&path));
             !content.is_ok_and(|content| {
                 content.split(|&byte| byte == b'\n').count() >= line.unwrap_or(0)
             })
@@ -174,20 +160,19 @@ impl Guide<'_> {
         context: &str,
     ) -> Result<Option<String>, Problem> {
         // Only the user's own words can spell a command out, and not what is attached to them.
-        if let Some(command) =
-            literal_command(task).filter(|it| self.workbench.request().contains(it))
-        {
-            return Ok(Some(command));
+        let (request, toolkit) = (self.ticket.request(), self.ticket.toolkit());
+        let words = if request.contains(task) { task } else { request };
+        if let Some(command) = self.ticket.spelled_out_command(words).await? {
+            return Ok(Some(command.to_owned()));
         }
-        if asks_for_test_run(task) {
-            let toolkit = self.workbench.toolkit();
-            let known = match &toolkit.settings().test {
-                Some(command) => Some(command.clone()),
-                None => toolkit.blocking(usual_test_command).await,
-            };
-            if known.is_some() {
-                return Ok(known);
-            }
+        let tests = match &toolkit.settings().test {
+            None => toolkit.blocking(usual_test_command).await,
+            known => known.clone(),
+        };
+        if tests.is_some()
+            && self.ticket.interpreter().says_yes(&QUESTIONS["test_run"], words).await?
+        {
+            return Ok(tests);
         }
         let slots = [("task", task), ("context", context), ("system", std::env::consts::OS)];
         let request = Request {
@@ -203,9 +188,8 @@ impl Guide<'_> {
         Ok((!command.is_empty() && response.finish != Finish::Length).then(|| command.to_owned()))
     }
 
-    pub(crate) async fn call(&self, tool: &str, mut args: Value) -> ToolOutput {
-        args.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
-        self.workbench.call_own(ToolCall::new(tool, args)).await
+    pub(crate) async fn call(&self, tool: &str, args: Value) -> ToolOutput {
+        self.ticket.call_own(ToolCall::new(tool, args)).await
     }
 }
 

@@ -10,10 +10,11 @@ use smidge_tools::problem;
 use smidge_workspace::edit;
 
 use crate::passage::{best_paragraph, quoted_line};
-use crate::phrases::renames;
+
 use crate::piece::{Piece, SMALL_FILE_BYTES, WIDE_BYTES};
 use crate::unit::Unit;
-use crate::{Guide, PROMPTS};
+use crate::words::{paths_in, words};
+use crate::{Guide, PROMPTS, Shape};
 
 const MAX_CHOICES: usize = 12;
 
@@ -25,15 +26,17 @@ impl Guide<'_> {
         path: &Path,
         found: &[Found],
     ) -> Result<Vec<Piece>, Problem> {
-        let Some(source) = self.workbench.workspace().read_if_present(path).map_err(problem)?
-        else {
+        let Some(source) = self.ticket.workspace().read_if_present(path).map_err(problem)? else {
             return Ok(vec![Piece::whole(Unit::new(path, Vec::new(), None))]);
         };
         let file = Unit::new(path, source, None);
         if file.source.len() <= SMALL_FILE_BYTES {
             return Ok(vec![Piece::whole(file)]);
         }
-        if let Some(addition) = Piece::new_function(self.workbench.request(), &file) {
+        let shape = &self.context.shape;
+        if let Some(name) = shape.new_function()
+            && let Some(addition) = Piece::new_function(name, self.ticket.request(), &file)
+        {
             let whole = (file.source.len() <= WIDE_BYTES).then(|| Piece::whole(file));
             return Ok([addition].into_iter().chain(whole).collect());
         }
@@ -56,7 +59,10 @@ impl Guide<'_> {
         let names: Vec<_> = symbols.iter().map(|symbol| symbol.name.clone()).collect();
         let chosen = self.choose(&question, &names).await?;
         symbols[..=chosen].rotate_right(1);
-        Ok(symbols.into_iter().map(|symbol| Piece::definition(&file, symbol, task)).collect())
+        Ok(symbols
+            .into_iter()
+            .map(|symbol| Piece::definition(&file, symbol, &shape.renames()))
+            .collect())
     }
 
     /// The definitions of `file` that the strongest evidence in the task points to.
@@ -78,8 +84,9 @@ impl Guide<'_> {
                 && task.contains("--")
                 && text.windows(3).any(|three| three == b"\"--" || three == b"'--")
         };
-        let is_renamed =
-            |symbol: &Symbol| renames(task).iter().any(|(old, _)| *old == symbol.short_name());
+        let is_renamed = |symbol: &Symbol| {
+            self.context.shape.renames().iter().any(|(old, _)| *old == symbol.short_name())
+        };
         let evidence: [&dyn Fn(&Symbol) -> bool; 4] =
             [&is_renamed, &is_named, &has_options, &is_function];
         let strongest = evidence.into_iter().find(|fits| symbols.iter().any(fits));
@@ -95,42 +102,22 @@ impl Guide<'_> {
 
     /// The file to create, if that is what the task asks for.
     pub(crate) async fn new_file(&self, task: &str) -> Result<Option<PathBuf>, Problem> {
-        let workspace = self.workbench.workspace();
-        let opening =
-            task.to_lowercase().split_whitespace().take(8).collect::<Vec<_>>().join(" ") + " ";
-        let says = |words: &[&str]| words.iter().any(|word| opening.contains(word));
-        let creates = says(&[
-            "write ",
-            "create ",
-            "generate ",
-            "make a",
-            "add a file",
-            "add a new file",
-            "add a module",
-        ]);
-        let is_new = |path: &PathBuf| {
-            !workspace.root().join(path).exists()
-                && (Language::of(path).is_some() || says(&[&path.to_string_lossy().to_lowercase()]))
-        };
-        let named = paths_in(task).filter_map(|word| workspace.resolve(word).ok()).find(is_new);
-        match named {
-            Some(path) if creates => Ok(Some(path)),
-            Some(path)
-                if self.files_named_in(task).is_empty()
-                    && says(&[
-                        &format!("to {}", path.display()),
-                        &format!("in {}", path.display()),
-                    ]) =>
-            {
-                Err(Problem::task(
-                    format!("{} does not exist", path.display()),
-                    "give its path from the workspace's root, or ask for it to be created",
-                ))
-            }
-            None if creates && says(&[" script ", " program ", " file ", " module ", " tool "]) => {
-                self.name_new_file(task).await.map(Some)
-            }
-            _ => Ok(None),
+        let workspace = self.ticket.workspace();
+        let is_missing = |path: &PathBuf| !workspace.root().join(path).exists();
+        let named = paths_in(task).filter_map(|word| workspace.resolve(word).ok());
+        let missing = named.filter(is_missing).find(|path| Language::of(path).is_some());
+        match (&self.context.shape, missing) {
+            (Shape::NewFile(Some(path)), _) => Ok(workspace.resolve(path).ok().filter(is_missing)),
+            (Shape::NewFile(None), None) => self.name_new_file(task).await.map(Some),
+            (Shape::NewFile(None), path) => Ok(path),
+            (Shape::Renames(_), _) | (_, None) => Ok(None),
+            (_, Some(_)) if !self.files_named_in(task).is_empty() => Ok(None),
+            // A library may be named like a file, as Vue.js is.
+            (_, Some(path)) if path.to_string_lossy().starts_with(char::is_uppercase) => Ok(None),
+            (_, Some(path)) => Err(Problem::task(
+                format!("{} does not exist", path.display()),
+                "give its path from the workspace's root, or ask for it to be created",
+            )),
         }
     }
 
@@ -157,13 +144,13 @@ impl Guide<'_> {
         });
         Ok(names
             .into_iter()
-            .find(|name| self.workbench.workspace().root().join(name).symlink_metadata().is_err())
+            .find(|name| self.ticket.workspace().root().join(name).symlink_metadata().is_err())
             .unwrap_or_default())
     }
 
     /// The workspace's files that `text` names, in order, if they can be read and edited.
     pub(crate) fn files_named_in(&self, text: &str) -> Vec<PathBuf> {
-        let workspace = self.workbench.workspace();
+        let workspace = self.ticket.workspace();
         let mut files = Vec::new();
         let named = paths_in(text).take(200).filter(|word| !self.is_binary(word));
         for path in named.filter_map(|word| workspace.resolve(word).ok()) {
@@ -176,7 +163,7 @@ impl Guide<'_> {
 
     /// Whether `name` is that of an image, or of another file that a model's text would ruin.
     pub(crate) fn is_binary(&self, name: &str) -> bool {
-        let workspace = self.workbench.workspace();
+        let workspace = self.ticket.workspace();
         let bytes = || workspace.resolve(name).and_then(|path| workspace.read(&path));
         Image::is_named_by(name) || bytes().is_ok_and(|bytes| edit::decode(&bytes).contains('\0'))
     }
@@ -196,21 +183,4 @@ fn passages(task: &str, file: &Unit) -> Vec<Piece> {
     let lines = quoted_line(task, &text).map(|line| line..line + 1);
     let lines = lines.or_else(|| best_paragraph(task, &text, &symbols));
     Vec::from_iter(lines.map(|lines| Piece::lines(file, lines, "")))
-}
-
-/// The words of `text` that look like a file's path.
-pub(crate) fn paths_in(text: &str) -> impl Iterator<Item = &str> {
-    let words = text
-        .split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c))
-        .map(|word| word.trim_end_matches('.'));
-    words.filter(|word| {
-        word.rsplit_once('.').is_some_and(|(stem, end)| {
-            stem.len() + end.len() > 2 && end.starts_with(char::is_alphabetic)
-        })
-    })
-}
-
-/// The words of `text` that could be identifiers.
-pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }

@@ -15,10 +15,10 @@ use smidge_verify::{Baseline, alters_tests, switched_off};
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
 
-use crate::piece::{Piece, new_function_name};
+use crate::piece::Piece;
 use crate::route::Step;
-use crate::target::words;
 use crate::unit::{FENCE, Unit};
+use crate::words::words;
 use crate::{Finding, Guide, PROMPTS};
 
 const TESTS_SAMPLED: usize = 6;
@@ -51,15 +51,22 @@ impl Guide<'_> {
     /// Samples tests for the task of `suite`, and picks one that fails for a right reason. The search
     /// must have been permitted.
     pub async fn write_test(&self, suite: &Baseline) -> Result<Option<Reproduction>, Problem> {
-        let (workbench, task) = (self.workbench, &suite.task);
+        let (ticket, task) = (self.ticket, &suite.task);
         let steps = self.route(task).await?;
         let Some(Step::Asked(pieces)) = steps.first() else { return Ok(None) };
-        let (path, name) = (pieces[0].shown.path.clone(), subject_name(&pieces[0], &suite.request));
+        let (path, name) = (
+            pieces[0].shown.path.clone(),
+            self.context
+                .shape
+                .new_function()
+                .map(String::from)
+                .or_else(|| subject_name(&pieces[0], &suite.request)),
+        );
         let is_placed = words(&suite.request).any(|word| name.as_deref() == Some(word));
-        let site = workbench
+        let site = ticket
             .toolkit()
             .blocking(move |workspace| TestSite::find(workspace, &path, name.as_deref()));
-        let Some(site) = site.await.filter(|site| workbench.allows_trial(&site.path)) else {
+        let Some(site) = site.await.filter(|site| ticket.allows_trial(&site.path)) else {
             return Ok(None);
         };
 
@@ -75,7 +82,7 @@ impl Guide<'_> {
         let mut ranked = by_agreement(task, samples);
         while !ranked.is_empty() {
             let (failing, change, _) = ranked.remove(0);
-            if workbench.type_error_in(&failing, std::slice::from_ref(&change)).await?.is_none() {
+            if ticket.type_error_in(&failing, std::slice::from_ref(&change)).await?.is_none() {
                 let rivals = ranked.into_iter().map(|(_, _, reply)| reply).collect();
                 return Ok(Some(Reproduction {
                     failing,
@@ -96,7 +103,7 @@ impl Guide<'_> {
         subject: &Piece,
         site: &TestSite,
     ) -> Result<Vec<String>, Problem> {
-        let source = self.workbench.workspace().read(&site.path).map_err(problem)?;
+        let source = self.ticket.workspace().read(&site.path).map_err(problem)?;
         let (example, opening, tag) =
             (site.example(&source), site.opening(&source), site.language.name);
         let imports = site.imports(&source);
@@ -130,7 +137,7 @@ impl Guide<'_> {
         reply: String,
         samples: &mut Vec<Sample>,
     ) -> Result<(), Problem> {
-        let workspace = self.workbench.workspace();
+        let workspace = self.ticket.workspace();
         let added = site.add(workspace, &workspace.read(&site.path).map_err(problem)?, &reply);
         let place =
             Location { path: site.path.display().to_string(), line: 1, symbol: String::new() };
@@ -148,7 +155,7 @@ impl Guide<'_> {
         }
         self.next_iteration();
         let tried = self
-            .workbench
+            .ticket
             .try_new_tests(suite, std::slice::from_ref(&test), vec![change.clone()])
             .await?;
         let verdict = match &tried {
@@ -156,7 +163,7 @@ impl Guide<'_> {
             Err(Flaw::Passes) => "passes already".to_owned(),
             Err(Flaw::Broken(why)) => format!("is broken:\n{why}"),
         };
-        self.workbench.events().decision(format!("the test {} {verdict}", test.symbol.name));
+        self.ticket.events().decision(format!("the test {} {verdict}", test.symbol.name));
         samples.push(Sample { reply, change, failing: tried.ok(), count: 1 });
         Ok(())
     }
@@ -174,7 +181,7 @@ impl Guide<'_> {
         baseline: &Baseline,
         suite: &Baseline,
     ) -> Result<Finding, Problem> {
-        let (workbench, FailingTest { test, reason, .. }) = (self.workbench, &reproduction.failing);
+        let (ticket, FailingTest { test, reason, .. }) = (self.ticket, &reproduction.failing);
         // The search rewrites the bodies that there are, so it cannot add a name.
         let is_for_search = !reproduction.spans_files && !matches!(reason, Reason::Missing(_));
         let mut fixes = Vec::new();
@@ -206,8 +213,8 @@ impl Guide<'_> {
         for fix in self.by_behaviour(reproduction, suite, fixes).await? {
             let mut run = None;
             if baseline.command != suite.command {
-                let tester = workbench.tester(&suite.command).await?;
-                run = Some(workbench.with_trial(fix.clone(), tester.run(None)).await?);
+                let tester = ticket.tester(&suite.command).await?;
+                run = Some(ticket.with_trial(fix.clone(), tester.run(None)).await?);
             }
             if run.is_none_or(|run| run.is_no_worse_than(&suite.run)) {
                 let paths: Vec<_> =
@@ -243,7 +250,7 @@ impl Guide<'_> {
         };
         let mut scored: Vec<_> = behaviours.iter().map(score).zip(fixes).collect();
         let scores: Vec<_> = scored.iter().map(|(score, _)| score).collect();
-        self.workbench
+        self.ticket
             .events()
             .decision(format!("by agreement, the fixes that pass score {scores:?}"));
         scored.sort_by_key(|(score, _)| Reverse(*score));
@@ -257,7 +264,7 @@ impl Guide<'_> {
         suite: &Baseline,
         fix: &[Change],
     ) -> Result<Vec<bool>, Problem> {
-        let (site, workspace) = (&reproduction.site, self.workbench.workspace());
+        let (site, workspace) = (&reproduction.site, self.ticket.workspace());
         let (own, mut trial): (Vec<_>, Vec<_>) =
             fix.iter().cloned().partition(|change| change.path == site.path);
         let before = workspace.read(&site.path).map_err(problem)?;
@@ -271,7 +278,7 @@ impl Guide<'_> {
         }
         let Some(command) = suite.command_for(&tests) else { return Ok(Vec::new()) };
         trial.push(Change { path: site.path.clone(), before: Some(before), after: Some(source) });
-        let run = self.workbench.run_new_tests(suite, &command, trial).await?;
+        let run = self.ticket.run_new_tests(suite, &command, trial).await?;
         let failing = &run.report.failing;
         let has_failed = |name: &str| failing.iter().any(|test| test.ends_with(name));
         let has_run = run.passed() || tests.iter().any(|test| has_failed(test.symbol.short_name()));
@@ -320,7 +327,7 @@ fn take_whole_lines(text: &str, max_bytes: usize) -> &str {
     &start[..start.rfind('\n').map_or(0, |at| at + 1)]
 }
 
-/// What the task is about: the function that it adds, or the definition that it names.
+/// The definition that the task is about.
 fn subject_name(piece: &Piece, request: &str) -> Option<String> {
     let Unit { symbol, language, source, .. } = &piece.shown;
     let named = || {
@@ -329,8 +336,7 @@ fn subject_name(piece: &Piece, request: &str) -> Option<String> {
             .into_iter()
             .find(|it| !it.is_test && words(request).any(|word| word == it.short_name()))
     };
-    let existing = || symbol.clone().or_else(named).map(|symbol| symbol.short_name().to_owned());
-    new_function_name(request).map(String::from).or_else(existing)
+    symbol.clone().or_else(named).map(|symbol| symbol.short_name().to_owned())
 }
 
 /// The code without its bodies, since a small model would write a test of the bug that it is shown.

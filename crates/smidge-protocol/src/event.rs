@@ -11,6 +11,7 @@ use crate::{Mode, Problem, ToolCall};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Event {
     /// Something the user should know, whatever the outcome.
     Notice {
@@ -222,6 +223,7 @@ impl AddAssign for Usage {
 /// What the model took a request for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum RequestKind {
     Question,
     /// Making a failing check pass.
@@ -234,6 +236,7 @@ pub enum RequestKind {
 /// Why a task ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Stop {
     Done,
     #[default]
@@ -253,6 +256,7 @@ pub enum Stop {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Outcome {
     pub success: bool,
     /// A check that failed before passes now.
@@ -290,6 +294,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn stopped(stop: Stop, summary: String) -> Self {
+        Self { success: stop == Stop::Done, stop, summary, ..Self::default() }
+    }
     pub fn exit_status(&self) -> u8 {
         match (&self.error, self.stop) {
             (Some(problem), _) => problem.exit_status(),
@@ -334,7 +341,9 @@ impl Events {
     }
 
     pub fn decision(&self, text: impl Into<String>) {
-        self.send(Event::Decision { text: text.into() });
+        let text = text.into();
+        tracing::info!("{text}");
+        self.send(Event::Decision { text });
     }
 
     pub fn progress(&self, activity: Activity, subject: &str, done: u64, total: u64) {

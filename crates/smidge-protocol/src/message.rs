@@ -107,8 +107,8 @@ impl ToolSpec {
 /// A question by which smidge has a model read some words, apart from the conversation.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SideQuestion {
-    /// `kind`, `check`, `commit`, `removal` or `ending`.
-    pub name: &'static str,
+    /// Such as `kind` or `ending`.
+    pub name: String,
     /// The user's words, or for `ending` the model's.
     pub words: String,
 }

@@ -3,9 +3,9 @@
 use smidge_protocol::Problem;
 use smidge_workspace::history::Aside;
 
-use crate::{Workbench, problem};
+use crate::{Ticket, problem};
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// Ends what this request has left running, which would go on changing files.
     pub async fn stop_processes(&self) {
         self.toolkit.shell.stop_background(self.began).await;

@@ -1,25 +1,10 @@
 //! What the user has asked for, as a model reads it.
 
-use std::collections::HashMap;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
-use serde::Deserialize;
-use smidge_protocol::{Message, Problem, Reply, RequestKind, SideQuestion};
+use smidge_protocol::{Problem, RequestKind};
 
-use crate::{NarrowQuestion, Workbench, clip_middle};
-
-/// A long request says what it wants at its start or its end.
-const WORDS_BYTES: usize = 500;
-const ANSWER_TOKENS: usize = 48;
-
-static QUESTIONS: LazyLock<HashMap<String, Wording>> =
-    LazyLock::new(|| toml::from_str(include_str!("side_questions.toml")).expect("valid TOML"));
-
-#[derive(Deserialize)]
-struct Wording {
-    task: String,
-    examples: Vec<(String, String)>,
-}
+use crate::{QUESTIONS, Ticket, Wording, find_quote};
 
 /// What a request is. A change comes in three sorts, which are worked on in different ways.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -72,6 +57,7 @@ impl Intent {
 pub(crate) struct Brief {
     words: String,
     intent: Intent,
+    topic: Option<&'static str>,
     revised: OnceLock<Box<Brief>>,
 }
 
@@ -85,7 +71,7 @@ impl Brief {
     }
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// The user's own words, with what they have added since, and without what was attached.
     pub fn request(&self) -> &str {
         &self.brief.latest().words
@@ -95,49 +81,67 @@ impl Workbench<'_> {
         self.brief.latest().intent
     }
 
-    /// From now on the request is `words`, and means `intent`.
-    pub fn settle(&self, words: &str, intent: Intent) {
-        self.brief.latest().revised.get_or_init(|| Box::new(Brief { intent, ..Brief::new(words) }));
+    /// The toolset that the model takes the request to be for.
+    pub fn topic(&self) -> Option<&'static str> {
+        self.brief.latest().topic
     }
 
-    /// What the model takes `words` for.
-    pub async fn read_intent(&self, words: &str) -> Result<Intent, Problem> {
-        Ok(self.side_answer("kind", words, &Intent::CHOICES).await?.unwrap_or_default())
+    /// From now on the request is `words`, with this meaning.
+    pub fn settle(&self, words: &str, intent: Intent, topic: Option<&'static str>) {
+        self.brief
+            .latest()
+            .revised
+            .get_or_init(|| Box::new(Brief { intent, topic, ..Brief::new(words) }));
     }
 
-    /// Whether the model says yes to the side question `name` about the request.
-    pub async fn request_means(&self, name: &'static str) -> Result<bool, Problem> {
-        let answer =
-            self.side_answer(name, self.request(), &[("no", false), ("yes", true)]).await?;
-        Ok(answer == Some(true))
+    /// What the model takes `words` for, and for which toolset.
+    pub async fn understand(&self, words: &str) -> Result<(Intent, Option<&'static str>), Problem> {
+        let interpreter = self.interpreter();
+        let intent = interpreter.choose(&QUESTIONS["kind"], words, &Intent::CHOICES).await?;
+        if intent == Some(Intent::Repair) {
+            return Ok((Intent::Repair, None));
+        }
+        let (wording, choices) = self.toolkit.registry.topics(self.toolkit.settings());
+        let topic = interpreter.choose(&wording, words, &choices).await?;
+        Ok((intent.unwrap_or_default(), topic.flatten()))
     }
 
-    /// Puts the side question `name` about `words` to the model. `None` if it makes none of `choices`.
-    pub async fn side_answer<T: Copy>(
+    /// The model's choice for the request.
+    pub async fn choose<T: Copy>(
         &self,
-        name: &'static str,
-        words: &str,
+        wording: &Wording,
         choices: &[(&str, T)],
     ) -> Result<Option<T>, Problem> {
-        let Wording { task, examples } = &QUESTIONS[name];
-        let turns = examples.iter().flat_map(|(words, answer)| {
-            [
-                Message::user(words),
-                Message::Assistant(Reply { text: answer.clone(), ..Reply::default() }),
-            ]
-        });
-        let words = self.redact(words.trim());
-        let line =
-            clip_middle(&words, WORDS_BYTES).split_whitespace().collect::<Vec<_>>().join(" ");
-        let answer = self
-            .ask(NarrowQuestion {
-                choices: choices.iter().map(|(choice, _)| choice.to_string()).collect(),
-                side: Some(SideQuestion { name, words }),
-                earlier: [Message::system(task)].into_iter().chain(turns).collect(),
-                ..NarrowQuestion::new(line, ANSWER_TOKENS)
-            })
-            .await?;
-        self.events().decision(format!("{name}: the model says `{answer:.40}`"));
-        Ok(choices.iter().find(|(choice, _)| *choice == answer).map(|(_, value)| *value))
+        self.interpreter().choose(wording, self.request(), choices).await
+    }
+
+    /// Whether the model says yes of the request.
+    pub async fn means(&self, wording: &Wording) -> Result<bool, Problem> {
+        self.interpreter().says_yes(wording, self.request()).await
+    }
+
+    /// The model's line on the request. Trust no word of it that [`find_quote`] does not find.
+    pub async fn reading(&self, wording: &Wording) -> Result<String, Problem> {
+        self.interpreter().answer(wording, self.request(), Vec::new()).await
+    }
+
+    /// The part of the request that the model picks out.
+    pub async fn quote(&self, wording: &Wording) -> Result<Option<&str>, Problem> {
+        let answer = self.reading(wording).await?;
+        Ok(find_quote(self.request(), &answer).filter(|_| answer != "none"))
+    }
+
+    /// The command that `words` spell out in backquotes, if they also ask for it to be run.
+    pub async fn spelled_out_command<'w>(
+        &self,
+        words: &'w str,
+    ) -> Result<Option<&'w str>, Problem> {
+        let quoted = words.split('`').skip(1).step_by(2).map(str::trim).filter(|it| !it.is_empty());
+        let choices: Vec<_> =
+            [("none", None)].into_iter().chain(quoted.map(|it| (it, Some(it)))).collect();
+        if choices.len() == 1 {
+            return Ok(None);
+        }
+        Ok(self.interpreter().choose(&QUESTIONS["command"], words, &choices).await?.flatten())
     }
 }

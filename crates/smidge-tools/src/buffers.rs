@@ -13,7 +13,7 @@ use smidge_protocol::{Permissions, Problem, ToolCall};
 use smidge_workspace::{Change, Error, edit};
 
 use crate::seen::digest;
-use crate::{Effect, ToolError, Toolkit, Workbench, problem};
+use crate::{Effect, Ticket, ToolError, Toolkit, problem};
 
 /// A request can have any number of words, and each costs a look at the disk.
 const MAX_WORDS: usize = 400;
@@ -82,7 +82,7 @@ impl Toolkit {
     }
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// Asks the editor about the files that the request names, and those of earlier requests.
     pub async fn consult_editor(&self, will_change: bool) -> Result<(), Problem> {
         let Some(buffers) = &self.toolkit.buffers else { return Ok(()) };

@@ -10,7 +10,7 @@ use smidge_workspace::{Change, Trial};
 
 use crate::clip::listing;
 use crate::seen::digest;
-use crate::{Effect, Workbench, clip_end, problem};
+use crate::{Effect, Ticket, clip_end, problem};
 
 /// The value of `check` and `formatter` that turns them off.
 pub(crate) const NONE: &str = "none";
@@ -32,7 +32,7 @@ pub(crate) struct Checks {
     pub may_search: bool,
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     pub fn project(&self) -> Project<'_> {
         let root = self.workspace().root();
         Project { root, repository: self.toolkit.settings().repository_root() }

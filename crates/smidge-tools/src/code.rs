@@ -12,7 +12,9 @@ use smidge_protocol::{Activity, Location, Problem};
 use smidge_workspace::{Change, edit};
 
 use crate::clip::listing;
-use crate::{Action, Effect, Registry, Tool, ToolError, Toolkit, Workbench};
+use crate::{
+    Action, Effect, Intent, Registry, Ticket, Tool, ToolError, Toolkit, Toolset, Workbench,
+};
 
 pub const CODE_TOOLSET: &str = "code";
 const FOUND_BY_TOOL: usize = 8;
@@ -22,6 +24,7 @@ const EMBEDDING_BATCH: usize = 32;
 const MAX_EMBEDDED_PER_SEARCH: usize = 4096;
 
 pub(crate) fn register(registry: &mut Registry) {
+    registry.add_toolset(CODE_TOOLSET, Find);
     registry.add(CODE_TOOLSET, Find);
     registry.add(CODE_TOOLSET, Outline);
     registry.add(CODE_TOOLSET, Symbol);
@@ -134,7 +137,7 @@ impl Tool for Find {
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::Read("".into()), async move {
-            let found = workbench.toolkit().find(&args.query, FOUND_BY_TOOL).await?;
+            let found = workbench.ticket.toolkit().find(&args.query, FOUND_BY_TOOL).await?;
             Ok(listing(
                 found.iter().map(|found| location(found).to_string()),
                 0,
@@ -196,11 +199,8 @@ impl Tool for Symbol {
         let within = workbench.workspace().resolve(args.path.unwrap_or_default())?;
         Ok(Action::new(Effect::Read(within.clone()), async move {
             let name = args.name.clone();
-            let mut definitions = workbench
-                .toolkit()
-                .blocking(move |workspace| lookup(workspace, &name))
-                .await
-                .definitions;
+            let mut definitions =
+                workbench.blocking(move |workspace| lookup(workspace, &name)).await.definitions;
             definitions
                 .retain(|found| found.path.starts_with(&within) && !workbench.hides(&found.path));
             if definitions.is_empty() {
@@ -238,11 +238,8 @@ impl Tool for References {
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::Read("".into()), async move {
-            let mut mentions = workbench
-                .toolkit()
-                .blocking(move |workspace| lookup(workspace, &args.name))
-                .await
-                .references;
+            let mut mentions =
+                workbench.blocking(move |workspace| lookup(workspace, &args.name)).await.references;
             mentions.retain(|mention| !workbench.hides(&mention.path));
             mentions.sort_by_key(|mention| !mention.is_call);
             let lines = mentions.iter().map(|mention| {
@@ -325,7 +322,7 @@ impl Tool for Replace {
         };
         // The same refusals as for a whole file: no comment may stand in for the code.
         edit::overwrite(Some(&before[symbol.range.clone()]), &args.code)
-            .map_err(|refusal| workbench.refuse_edit(&path, &refusal))?;
+            .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
         let after = language.replace_symbol(&before, &symbol, &args.code);
         Action::change(workbench, Change { path, before: Some(before), after: Some(after) })
     }
@@ -381,4 +378,11 @@ fn undefined(name: &str) -> ToolError {
         format!("there is no definition of `{name}`"),
         "see the file's outline, or use search",
     )
+}
+
+#[async_trait]
+impl Toolset for Find {
+    async fn is_needed(&self, ticket: &Ticket<'_>) -> Result<bool, Problem> {
+        Ok(ticket.intent() == Intent::Question && ticket.topic().is_none())
+    }
 }

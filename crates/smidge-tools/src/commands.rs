@@ -10,7 +10,7 @@ use smidge_sandbox::{Command, Ending, Ran, Viewer};
 use smidge_verify::{SLOW_SUITE, TestRun};
 use smidge_workspace::history::{Author, Watch};
 
-use crate::{Effect, ToolError, Workbench, clip_end, clip_middle, estimate, problem};
+use crate::{Effect, Ticket, ToolError, clip_end, clip_middle, estimate, problem};
 
 /// The name under which rules speak of a guided search.
 pub(crate) const SEARCH_TOOL: &str = "guided";
@@ -56,7 +56,7 @@ fn missing<'a>(run: &'a TestRun, command: &'a str) -> Option<(&'a str, &'a str)>
 
 /// Runs the tests any number of times under one watch, so that the files are compared only once.
 pub struct Tester<'b> {
-    workbench: &'b Workbench<'b>,
+    ticket: &'b Ticket<'b>,
     command: String,
     watch: Arc<Watch>,
 }
@@ -64,13 +64,13 @@ pub struct Tester<'b> {
 impl Tester<'_> {
     /// A tester for another form of the same command.
     pub fn with_command(&self, command: String) -> Self {
-        Self { workbench: self.workbench, command, watch: Arc::clone(&self.watch) }
+        Self { ticket: self.ticket, command, watch: Arc::clone(&self.watch) }
     }
 
     /// Runs them without a word to the user, for a candidate.
     pub async fn try_within(&self, limit: Duration) -> Result<TestRun, Problem> {
-        let limit = limit.min(self.workbench.toolkit.settings().test_timeout);
-        let ran = self.workbench.run(Command::new(&self.command, limit), &self.watch).await?;
+        let limit = limit.min(self.ticket.toolkit.settings().test_timeout);
+        let ran = self.ticket.run(Command::new(&self.command, limit), &self.watch).await?;
         Ok(self.test_run(ran))
     }
 
@@ -82,27 +82,27 @@ impl Tester<'_> {
 
     /// As [`Tester::run`], for a run that is no news, or is about code that may not stay.
     pub async fn run_unannounced(&self, patience: Option<Duration>) -> Result<TestRun, Problem> {
-        let (workbench, command) = (self.workbench, &self.command);
+        let (ticket, command) = (self.ticket, &self.command);
         let mut reruns = 0;
         let run = loop {
-            let limit = workbench.toolkit.settings().test_timeout;
+            let limit = ticket.toolkit.settings().test_timeout;
             let work =
-                workbench.run(Command { patience, ..Command::new(command, limit) }, &self.watch);
-            let mut ran = estimate::during(workbench, command, work).await?;
+                ticket.run(Command { patience, ..Command::new(command, limit) }, &self.watch);
+            let mut ran = estimate::during(ticket, command, work).await?;
             reruns += 1;
-            if !workbench.explain_denials(&mut ran).await || reruns > MAX_RERUNS {
+            if !ticket.explain_denials(&mut ran).await || reruns > MAX_RERUNS {
                 break self.test_run(ran);
             }
         };
         // The task may be to write that very file.
         let is_to_be_written = |word: &str| {
-            word.contains('.') && workbench.request().contains(word.trim_start_matches("./"))
+            word.contains('.') && ticket.request().contains(word.trim_start_matches("./"))
         };
         if let Some((word, line)) =
             missing(&run, command).filter(|(word, _)| !is_to_be_written(word))
         {
             let mut local = LOCAL_PROGRAMS.iter().map(|folder| format!("{folder}/{word}"));
-            let hint = match local.find(|it| workbench.workspace().root().join(it).is_file()) {
+            let hint = match local.find(|it| ticket.workspace().root().join(it).is_file()) {
                 Some(local) => {
                     format!("the project has its own: write `{local}` in place of `{word}`")
                 }
@@ -117,7 +117,7 @@ impl Tester<'_> {
     }
 
     pub fn announce(&self, run: &TestRun) {
-        self.workbench.events().send(Event::Tested {
+        self.ticket.events().send(Event::Tested {
             command: self.command.clone(),
             passed: run.passed(),
             seconds: run.elapsed.as_secs_f64(),
@@ -141,14 +141,14 @@ impl Tester<'_> {
     pub async fn suspects(&self, task: &str, run: &TestRun) -> Result<Vec<Suspect>, Problem> {
         let rank = async |report: TestReport| {
             let (task, command) = (task.to_owned(), self.command.clone());
-            self.workbench
+            self.ticket
                 .toolkit
                 .blocking(move |workspace| suspects(workspace, &task, &command, &report))
                 .await
         };
         let mut report = run.report.clone();
         let mut ranked = rank(report.clone()).await;
-        if self.workbench.save_buffers(ranked.iter().map(|it| it.path.clone()).collect()).await? {
+        if self.ticket.save_buffers(ranked.iter().map(|it| it.path.clone()).collect()).await? {
             ranked = rank(report.clone()).await;
         }
         let limit = Duration::from_secs(2) + run.elapsed * 5;
@@ -159,17 +159,17 @@ impl Tester<'_> {
             return Ok(ranked);
         };
         report.add_trace(
-            &self.workbench.run(Command::new(traced, limit * 2), &self.watch).await?.output,
+            &self.ticket.run(Command::new(traced, limit * 2), &self.watch).await?.output,
         );
         Ok(rank(report).await)
     }
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// The test command is the user's own, so it needs no approval, but it runs the model's code.
     pub async fn tester(&self, command: &str) -> Result<Tester<'_>, Problem> {
         Ok(Tester {
-            workbench: self,
+            ticket: self,
             command: command.to_owned(),
             watch: Arc::new(self.watch(Author::Test).await?),
         })
@@ -269,6 +269,7 @@ impl Workbench<'_> {
         };
         let _busy = self.events().busy(Occupation::Command);
         let mut ran = self.toolkit.shell.run(&command).await.map_err(problem)?;
+        tracing::debug!(ending = ?ran.ending, elapsed = ?ran.elapsed, "ran {:.200}", self.redact(&command.line));
         ran.output = self.redact(&ran.output);
         Ok(ran)
     }

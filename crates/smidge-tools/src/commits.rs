@@ -6,7 +6,7 @@ use smidge_protocol::Problem;
 use smidge_verify::Baseline;
 use smidge_workspace::Change;
 
-use crate::{CommitOrder, Condition, ToolError, Workbench};
+use crate::{Ticket, ToolError};
 
 #[derive(Default)]
 pub(crate) struct Commits {
@@ -18,15 +18,13 @@ pub(crate) struct Commits {
     adopted: Vec<PathBuf>,
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     pub fn guard_commits_with(&self, tests: Baseline) {
         self.commits.lock().unwrap().guard = Some(tests);
     }
 
     /// Refuses a commit of the model's work, or one that is to wait for the tests, while they fail.
-    pub async fn vet_commit(&self) -> Result<(), ToolError> {
-        let condition = CommitOrder::in_request(self.request()).and_then(|order| order.condition);
-        let waits_for_tests = condition == Some(Condition::TestsPass);
+    pub async fn vet_commit(&self, waits_for_tests: bool) -> Result<(), ToolError> {
         let guard = self.commits.lock().unwrap().guard.clone();
         match guard {
             None if waits_for_tests => Err(ToolError::new(

@@ -111,7 +111,7 @@ impl Tool for Write {
         let path = workbench.workspace().resolve(&args.path)?;
         let before = workbench.workspace().read_if_present(&path)?;
         let after = edit::overwrite(before.as_deref(), &args.content)
-            .map_err(|refusal| workbench.refuse_edit(&path, &refusal))?;
+            .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
         Action::change(workbench, Change { path, before, after: Some(after) })
     }
 }
@@ -142,7 +142,7 @@ impl Tool for Edit {
         let before = workbench.workspace().read(&path)?;
         let replace = if args.all { edit::replace_all } else { edit::replace };
         let after = replace(&before, &args.old, &args.new)
-            .map_err(|refusal| workbench.refuse_edit(&path, &refusal))?;
+            .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
         Action::change(workbench, Change { path, before: Some(before), after: Some(after) })
     }
 }
@@ -171,7 +171,6 @@ impl Tool for List {
         Ok(Action::new(Effect::Read(start.clone()), async move {
             let glob = args.glob.filter(|glob| !glob.is_empty());
             let paths = workbench
-                .toolkit()
                 .blocking(move |workspace| grep::list(workspace, &start, glob.as_deref()))
                 .await?;
             let total = paths.len();

@@ -10,7 +10,7 @@ use smidge_protocol::ToolSpec;
 use smidge_settings::{CustomTool, MCP_PREFIX, Parameter, ParameterType, Settings};
 
 use crate::registry::{AnyTool, Prepared};
-use crate::{Action, Effect, Registry, ToolError, Toolset, USE, Workbench, is_told_to_use};
+use crate::{Action, Effect, Guided, Registry, Ticket, Toolset, USE, Workbench, find_quote};
 
 const TOOLSET: &str = "custom";
 
@@ -110,10 +110,9 @@ impl AnyTool for CustomTool {
         let words: Vec<_> = arguments(self, args)?.iter().map(|word| quoted(word)).collect();
         let line = words.join(" ");
         // As with a line for a lasting shell, the rules for `shell` hold beside the tool's own.
-        Ok(Ok(Action::new(
-            Effect::Typed(line.clone()),
-            async move { workbench.run_line(&line).await },
-        )))
+        Ok(Ok(Action::new(Effect::Typed(line.clone()), async move {
+            workbench.ticket.run_line(&line).await
+        })))
     }
 }
 
@@ -193,22 +192,24 @@ struct Custom {
 
 #[async_trait]
 impl Toolset for Custom {
-    fn is_wanted(&self, request: &str, _: &Settings) -> bool {
-        self.names.iter().any(|name| is_told_to_use(request, name))
+    fn is_named_in(&self, request: &str, _: &Settings) -> bool {
+        self.names.iter().any(|name| find_quote(request, name).is_some())
     }
 
-    async fn notes(&self, _: &str, workbench: &Workbench<'_>) -> String {
-        let specs = workbench.toolkit().registry().in_toolset(TOOLSET);
+    async fn notes(&self, ticket: &Ticket<'_>) -> String {
         let notes = |spec: &ToolSpec| -> Vec<_> {
             crate::parameter_notes(spec).map(|note| format!("{}'s {note}\n", spec.name)).collect()
         };
-        specs.flat_map(notes).collect()
+        ticket.toolkit.registry.in_toolset(TOOLSET).flat_map(notes).collect()
     }
 
-    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        let mut specs = workbench.toolkit().registry().in_toolset(TOOLSET);
-        let spec = specs.find(|spec| is_told_to_use(workbench.request(), &spec.name))?;
-        Some(workbench.fill_in_and_call(spec).await)
+    async fn guide(&self, ticket: &Ticket<'_>) -> Guided {
+        for spec in ticket.toolkit.registry.in_toolset(TOOLSET).collect::<Vec<_>>() {
+            if ticket.is_told_to_use(&spec.name).await? {
+                return ticket.fill_in_and_call(spec).await.map(Some);
+            }
+        }
+        Ok(None)
     }
 }
 

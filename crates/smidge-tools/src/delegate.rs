@@ -10,7 +10,7 @@ use smidge_settings::Settings;
 
 use crate::pin::cut;
 use crate::seen::Seen;
-use crate::{Action, Effect, Registry, Tool, ToolError, Toolset, Workbench, mentions};
+use crate::{Action, Effect, Guided, Registry, Ticket, Tool, ToolError, Toolset, Workbench};
 
 pub const AGENTS_TOOLSET: &str = "agents";
 pub const MAX_QUESTIONS: usize = 8;
@@ -27,9 +27,9 @@ pub(crate) fn no_sub_agents() -> Problem {
     Problem::task("there is no model to run sub-agents on", "read the files yourself")
 }
 
-/// The parent's workbench, as its sub-agents have it: for reading, through the same gate.
+/// The parent's ticket, as its sub-agents have it: for reading, through the same gate.
 pub struct Reader<'b> {
-    workbench: &'b Workbench<'b>,
+    ticket: &'b Ticket<'b>,
     /// What a sub-agent reads, the parent has not seen. So these are put back at the end.
     parents: (Seen, usize),
     /// A call may ask the user, who gets one question at a time.
@@ -37,18 +37,18 @@ pub struct Reader<'b> {
 }
 
 impl<'b> Reader<'b> {
-    fn new(workbench: &'b Workbench<'b>) -> Self {
-        let parents = (workbench.seen.lock().unwrap().clone(), workbench.output_bytes());
-        Self { workbench, parents, turn: tokio::sync::Mutex::default() }
+    fn new(ticket: &'b Ticket<'b>) -> Self {
+        let parents = (ticket.seen.lock().unwrap().clone(), ticket.output_bytes());
+        Self { ticket, parents, turn: tokio::sync::Mutex::default() }
     }
 
     /// For smidge's own steps. A model's calls go through [`Reader::call`].
-    pub fn workbench(&self) -> &'b Workbench<'b> {
-        self.workbench
+    pub fn ticket(&self) -> &'b Ticket<'b> {
+        self.ticket
     }
 
     pub fn tools(&self) -> Vec<ToolSpec> {
-        let all = self.workbench.toolkit.registry.all();
+        let all = self.ticket.toolkit.registry.all();
         READING_TOOLS
             .iter()
             .filter_map(|name| all.iter().find(|it| it.name == *name))
@@ -58,29 +58,26 @@ impl<'b> Reader<'b> {
 
     /// The call's result in about `max_bytes`, or why it has none.
     pub async fn call(&self, call: ToolCall, max_bytes: usize) -> String {
-        let workbench = self.workbench;
+        let ticket = self.ticket;
         // A program may have put a tool of its own in the place of one of these.
         let only_reads = READING_TOOLS.contains(&call.tool.as_str())
-            && (workbench.toolkit.registry.prepare(&call, workbench))
+            && (ticket.toolkit.registry.prepare(&call, &ticket.workbench()))
                 .map_or(true, |action| matches!(action.effect, Effect::Read(_)));
         if !only_reads {
             let hint = format!("use {}, or answer", READING_TOOLS.join(", "));
             return ToolError::new("not allowed: a sub-agent can only read", hint).0;
         }
         let _turn = self.turn.lock().await;
-        workbench.limit_output(max_bytes);
-        workbench
-            .call(ToolCall { id: format!("sub-{}", workbench.next_call_id()), ..call })
-            .await
-            .text
+        ticket.limit_output(max_bytes);
+        ticket.call(ToolCall { id: format!("sub-{}", ticket.next_call_id()), ..call }).await.text
     }
 }
 
 impl Drop for Reader<'_> {
     fn drop(&mut self) {
         let (seen, output_bytes) = std::mem::take(&mut self.parents);
-        *self.workbench.seen.lock().unwrap() = seen;
-        self.workbench.limit_output(output_bytes);
+        *self.ticket.seen.lock().unwrap() = seen;
+        self.ticket.limit_output(output_bytes);
     }
 }
 
@@ -111,9 +108,10 @@ impl Tool for Delegate {
             ));
         }
         Ok(Action::new(Effect::Read("".into()), async move {
-            let host = workbench.toolkit.host.as_ref().ok_or_else(no_sub_agents)?;
-            let (answers, usage) = host.investigate(&questions, &Reader::new(workbench)).await?;
-            *workbench.host_usage.lock().unwrap() += usage;
+            let host = workbench.ticket.toolkit.host.as_ref().ok_or_else(no_sub_agents)?;
+            let (answers, usage) =
+                host.investigate(&questions, &Reader::new(workbench.ticket)).await?;
+            workbench.ticket.toolkit.record.lock().unwrap().usage += usage;
             if let Some(Err(problem)) =
                 answers.first().filter(|_| answers.iter().all(Result::is_err))
             {
@@ -132,27 +130,23 @@ impl Tool for Delegate {
 
 #[async_trait]
 impl Toolset for Delegate {
-    fn has_everyday_name(&self) -> bool {
-        true
-    }
-
-    fn is_wanted(&self, request: &str, _: &Settings) -> bool {
+    fn is_named_in(&self, request: &str, _: &Settings) -> bool {
         names_sub_agents(request)
     }
 
-    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        let sentences = regex!(r"(?m)\pL.*?([.!?:](\s|$)|$)")
-            .find_iter(workbench.request())
+    async fn guide(&self, ticket: &Ticket<'_>) -> Guided {
+        let sentences = regex!(r"(?m)\pL.*?([.!?:](\s|$)|[。？]|$)")
+            .find_iter(ticket.request())
             .map(|it| it.as_str().trim());
         let questions: Vec<_> =
-            sentences.filter(|it| it.ends_with('?') && !names_sub_agents(it)).collect();
+            sentences.filter(|it| it.ends_with(['?', '？']) && !names_sub_agents(it)).collect();
         if questions.is_empty() {
-            return None;
+            return Ok(None);
         }
-        Some(workbench.try_call(Self::NAME, json!({ "questions": questions })).await)
+        ticket.try_call(Self::NAME, json!({ "questions": questions })).await.map(Some)
     }
 }
 
 fn names_sub_agents(text: &str) -> bool {
-    mentions(text, &["subagent", "sub-agent"]) && regex!(r"(?i)\bsub-?agents?\b").is_match(text)
+    text.to_lowercase().replace('-', "").contains("subagent")
 }

@@ -6,25 +6,25 @@ use std::time::{Duration, Instant};
 use smidge_protocol::{Activity, Problem};
 use smidge_sandbox::{Ending, Ran};
 
-use crate::Workbench;
+use crate::Ticket;
 use crate::seen::digest;
 
 const WORTH_ESTIMATING: Duration = Duration::from_secs(5);
 
 pub(crate) async fn during(
-    workbench: &Workbench<'_>,
+    ticket: &Ticket<'_>,
     command: &str,
     run: impl Future<Output = Result<Ran, Problem>>,
 ) -> Result<Ran, Problem> {
     let name = format!("test-time-{:x}", digest(command.as_bytes()));
-    let record = workbench.workspace().state_dir().join(name);
+    let record = ticket.workspace().state_dir().join(name);
     let expected = fs::read_to_string(&record).ok().and_then(|seconds| seconds.parse().ok());
     let began = Instant::now();
     let mut run = std::pin::pin!(run);
     let ran = loop {
         let seconds = began.elapsed().as_secs();
         let total = expected.filter(|&expected| seconds < expected).unwrap_or(0);
-        workbench.events().progress(Activity::Testing, command, seconds, total);
+        ticket.events().progress(Activity::Testing, command, seconds, total);
         if let Ok(ran) = tokio::time::timeout(Duration::from_secs(1), &mut run).await {
             break ran?;
         }

@@ -1,27 +1,19 @@
 //! Guided mode for a tool that is known only by its schema: the model fills in one value at a time.
 
-use regex::Regex;
 use serde_json::{Map, Value};
-use smidge_protocol::ToolSpec;
+use smidge_protocol::{Problem, ToolSpec};
 
-use crate::{NarrowQuestion, ToolError, Workbench, parameter_notes};
+use crate::{NarrowQuestion, QUESTIONS, Ticket, ToolError, find_quote, parameter_notes};
 
 const VALUE_TOKENS: usize = 200;
 
-/// Whether `request` says to use the tool or server called `name`, and does not only speak of it.
-pub fn is_told_to_use(request: &str, name: &str) -> bool {
-    // The pattern is slow to build, and few requests come this far.
-    if !request.to_lowercase().contains(&name.to_lowercase()) {
-        return false;
+impl Ticket<'_> {
+    /// Whether the request says to use the tool or server called `name`, and does not only speak of it.
+    pub async fn is_told_to_use(&self, name: &str) -> Result<bool, Problem> {
+        let words = format!("[{name}] {}", self.request());
+        Ok(find_quote(self.request(), name).is_some()
+            && self.interpreter().says_yes(&QUESTIONS["use_tool"], &words).await?)
     }
-    let name = regex::escape(name);
-    let verb = r"\b(use|using|with|via|through|ask|call|run)\s+((the|my|our)\s+)?(mcp\s+)?((server|tool)\s+)?";
-    let end = r"\s+(mcp\s+)?(servers?|tools?|to|for|on|with|what|which|how|about)\b|'s|[,:;?!.](\s|$)|\s*$";
-    let order = format!("(?i){verb}`?{name}`?({end})");
-    Regex::new(&order).is_ok_and(|order| order.is_match(request))
-}
-
-impl Workbench<'_> {
     /// Calls the tool for the user's request, with the required arguments and any that it names.
     pub async fn fill_in_and_call(&self, spec: &ToolSpec) -> Result<String, ToolError> {
         let request = self.request();

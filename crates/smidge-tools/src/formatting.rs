@@ -11,14 +11,14 @@ use smidge_workspace::{Change, edit};
 
 use crate::checks::NONE;
 use crate::seen::digest;
-use crate::{Workbench, problem};
+use crate::{Ticket, problem};
 
 /// Formatted, a file of this size still fits in what is kept of a command's output.
 const MAX_FILE_BYTES: usize = 512 << 10;
 /// More changed files than this come from a generator or a checkout, not from the model's hand.
 const MAX_FILES: usize = 50;
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// Formats the changed files, undoably. True if that altered any.
     pub async fn format_changes(&self) -> Result<bool, Problem> {
         let mut altered = false;

@@ -1,10 +1,10 @@
 //! How a tool has a model write something, without knowing of models.
 
 use async_trait::async_trait;
-use smidge_protocol::{Image, Message, Problem, SideQuestion, Usage};
+use smidge_protocol::{Events, Image, Message, Problem, SideQuestion, Usage};
 
 use crate::delegate::no_sub_agents;
-use crate::{Reader, Workbench};
+use crate::{Interpreter, Reader, Ticket};
 
 pub const IMAGES_TOOLSET: &str = "images";
 /// The tool through which any model can have an image looked at.
@@ -29,8 +29,10 @@ pub struct NarrowQuestion {
     pub max_tokens: usize,
     /// `None` asks for the likeliest reply.
     pub temperature: Option<f32>,
-    /// Which side question it is, if any. Then the `fast` role may answer.
+    /// Which side question it is, if any.
     pub side: Option<SideQuestion>,
+    /// The `fast` role answers, if it has a model.
+    pub may_go_to_fast: bool,
 }
 
 impl NarrowQuestion {
@@ -46,7 +48,7 @@ pub trait Host: Send + Sync {
     async fn ask(
         &self,
         question: NarrowQuestion,
-        workbench: &Workbench<'_>,
+        events: &Events,
     ) -> Result<(String, Usage), Problem>;
 
     /// Has a sub-agent answer each of `questions`. Returns the answers in order, and what they cost.
@@ -59,14 +61,14 @@ pub trait Host: Send + Sync {
     }
 }
 
-impl Workbench<'_> {
-    /// Asks the host's model. The reply is empty if the toolkit has no host.
+impl Ticket<'_> {
+    pub fn interpreter(&self) -> Interpreter {
+        self.learn_secrets_once();
+        self.toolkit.interpreter()
+    }
+
     pub async fn ask(&self, question: NarrowQuestion) -> Result<String, Problem> {
-        let Some(host) = &self.toolkit.host else { return Ok(String::new()) };
-        let question = NarrowQuestion { text: self.redact(&question.text), ..question };
-        let (reply, usage) = host.ask(question, self).await?;
-        *self.host_usage.lock().unwrap() += usage;
-        Ok(reply)
+        self.interpreter().ask(question).await
     }
 
     pub async fn one_line(&self, question: &str) -> Result<String, Problem> {
@@ -75,11 +77,5 @@ impl Workbench<'_> {
         let is_wanted =
             |line: &&str| !line.is_empty() && !line.ends_with(':') && !line.starts_with("```");
         Ok(reply.lines().map(str::trim).find(is_wanted).unwrap_or_default().to_owned())
-    }
-
-    /// `usage`, and the tokens that tools have had the host spend.
-    pub fn with_host_usage(&self, mut usage: Usage) -> Usage {
-        usage += *self.host_usage.lock().unwrap();
-        usage
     }
 }

@@ -8,7 +8,7 @@ use smidge_protocol::{Event, Location, Problem};
 use smidge_verify::{Baseline, TestRun};
 use smidge_workspace::Change;
 
-use crate::Workbench;
+use crate::Ticket;
 
 /// What a new test may take on top of the suite's own time. It may loop for ever.
 const SPARE_TIME: Duration = Duration::from_secs(5);
@@ -53,7 +53,7 @@ impl FailingTest {
     }
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// Runs `command`, a form of `suite`, with `trial` in the files.
     pub async fn run_new_tests(
         &self,

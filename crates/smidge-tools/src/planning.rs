@@ -2,7 +2,7 @@
 
 use smidge_protocol::{Answer, Question};
 
-use crate::{Toolkit, Workbench};
+use crate::{Ticket, Toolkit};
 
 /// What a request may do, within the permissions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Access {
     Plan,
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// Sets the access for the rest of this request, at the gate and in the sandbox.
     pub fn restrict(&self, access: Access) {
         *self.toolkit.gate.access.lock().unwrap() = access;

@@ -9,9 +9,9 @@ use smidge_protocol::Problem;
 use smidge_workspace::Workspace;
 use smidge_workspace::patch::{Revision, Unpatchable, patch};
 
-use crate::{Toolkit, Workbench, problem};
+use crate::{Ticket, Toolkit, problem};
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// All that the request changes is taken back when it ends, however it ends.
     pub fn make_provisional(&self) -> Result<(), Problem> {
         self.is_provisional.store(true, Ordering::Relaxed);

@@ -2,17 +2,17 @@
 
 use std::sync::{Mutex, OnceLock};
 
-use crate::Workbench;
+use crate::Ticket;
 
 #[derive(Default)]
 pub(crate) struct Reading {
     attachment: OnceLock<String>,
-    background: OnceLock<String>,
+    pub background: OnceLock<String>,
     pages: Mutex<Vec<String>>,
     search_results: Mutex<Vec<String>>,
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// Notes the text that came with the request, such as piped input.
     pub fn attach(&self, text: &str) {
         self.reading.attachment.get_or_init(|| self.redact(text));
@@ -22,16 +22,7 @@ impl Workbench<'_> {
         self.reading.attachment.get().map(String::as_str)
     }
 
-    /// Has the toolsets [look up](crate::Toolset::read_up) what a change needs.
-    pub async fn read_up(&self) -> &str {
-        let mut background = String::new();
-        for name in self.wanted() {
-            background += &self.toolkit.registry.toolset(name).read_up(self).await;
-        }
-        self.reading.background.get_or_init(|| background)
-    }
-
-    /// What they found, which may be nothing. `None` if they were not asked.
+    /// What the toolsets have read up, which may be nothing. `None` if they were not asked.
     pub fn background(&self) -> Option<&str> {
         self.reading.background.get().map(String::as_str)
     }

@@ -8,7 +8,7 @@ use smidge_protocol::{ToolCall, ToolSpec};
 use smidge_settings::Settings;
 
 use crate::schema::{portable, signature};
-use crate::{Action, Lack, Pack, Tool, ToolError, Toolset, Workbench};
+use crate::{Action, Pack, QUESTIONS, Ticket, Tool, ToolError, Toolset, Wording, Workbench};
 
 /// The tools of this set are in every prompt. All others cost nothing until they are asked for.
 pub const CORE_TOOLSET: &str = "core";
@@ -82,6 +82,7 @@ impl Default for Registry {
         crate::memory::register(&mut registry);
         crate::todo::register(&mut registry);
         crate::delegate::register(&mut registry);
+        registry.add_toolset("undo", crate::undoing::Undo);
         registry
     }
 }
@@ -169,44 +170,43 @@ impl Registry {
         names
     }
 
-    /// The offered sets whose own rules say that `request` needs them.
-    pub fn wanted<'r>(
-        &'r self,
-        request: &'r str,
-        settings: &'r Settings,
-    ) -> impl Iterator<Item = (&'static str, &'r dyn Toolset)> {
-        let sets = self.sets.iter().map(|(name, set)| (*name, set.as_ref()));
-        sets.filter(|(_, set)| set.is_offered(settings) && set.is_wanted(request, settings))
+    pub(crate) fn sets(&self) -> Vec<(&'static str, &dyn Toolset)> {
+        self.sets.iter().map(|(name, set)| (*name, set.as_ref())).collect()
     }
 
-    /// Whether a request that `says` some words names `toolset`, or one of its tools.
-    pub fn is_named(&self, toolset: &str, says: impl Fn(&str) -> bool) -> bool {
-        let is_everyday = self.sets.get(toolset).is_some_and(|set| set.has_everyday_name());
-        let tools = self.in_toolset(toolset).map(|spec| spec.name.as_str());
-        tools.chain([toolset]).any(|name| (!is_everyday || name.contains('_')) && says(name))
-    }
-
-    pub(crate) fn toolset(&self, name: &str) -> &dyn Toolset {
-        self.sets[name].as_ref()
-    }
-
-    /// What the settings lack for the request to reach the toolset that it is meant for.
-    pub fn lack(&self, workbench: &Workbench<'_>) -> Option<Lack> {
-        self.sets
-            .values()
-            .filter(|_| workbench.wanted().is_empty())
-            .find_map(|set| set.lack(workbench))
+    /// The question which toolset a request is for, and the toolset behind each answer.
+    pub(crate) fn topics(
+        &self,
+        settings: &Settings,
+    ) -> (Wording, Vec<(&'static str, Option<&'static str>)>) {
+        let purposes =
+            self.sets.iter().filter_map(|(name, set)| Some((Some(*name), set.purpose(settings)?)));
+        let parts: Vec<_> = [(None, &QUESTIONS["toolset"])].into_iter().chain(purposes).collect();
+        let task = parts.iter().map(|(_, part)| &*part.task).collect::<Vec<_>>().join("\n");
+        // Each part's examples are spread evenly, since a model leans to the answer that it gave last.
+        let count = parts.len();
+        let mut examples: Vec<_> = (0..)
+            .zip(&parts)
+            .flat_map(|(number, (_, Wording { examples, .. }))| {
+                let place = move |at| (at * count + number) * 1000 / examples.len();
+                examples.iter().enumerate().map(move |(at, example)| (place(at), example.clone()))
+            })
+            .collect();
+        examples.sort();
+        let examples = examples.into_iter().map(|(_, example)| example).collect();
+        let choices = parts.iter().map(|&(name, part)| (&*part.examples[0].1, name)).collect();
+        (Wording { name: "toolset".into(), task, examples }, choices)
     }
 
     /// A toolset's tools, a line each, for a model that will call them through `use`.
-    pub async fn describe(&self, toolset: &str, workbench: &Workbench<'_>) -> String {
+    pub async fn describe(&self, toolset: &str, ticket: &Ticket<'_>) -> String {
         let lines: Vec<_> = self
             .in_toolset(toolset)
             .map(|spec| format!("{}: {}", signature(spec), spec.description))
             .collect();
         let mut text = format!("Call these with {USE}(tool, args):\n{}\n", lines.join("\n"));
         if let Some(set) = self.sets.get(toolset) {
-            text += &set.notes(workbench.request(), workbench).await;
+            text += &set.notes(ticket).await;
         }
         text.trim_end().to_owned()
     }
@@ -234,7 +234,7 @@ impl Registry {
         };
         if call.tool == USE && self.in_toolset(wanted).next().is_some() {
             let toolset = wanted.to_owned();
-            let description = async move { Ok(self.describe(&toolset, workbench).await) };
+            let description = async move { Ok(self.describe(&toolset, workbench.ticket).await) };
             return Ok(Action::new(crate::Effect::None, description));
         }
         if let Some(tool) = self.pack().and_then(|pack| pack.tool(wanted)) {

@@ -68,8 +68,7 @@ impl Tool for Search {
             let most = MAX_HITS.saturating_add(skip);
             let search =
                 move |workspace: &_| grep::search_with(workspace, &pattern, &start, most, &options);
-            let (lines, total) =
-                shown(workbench.toolkit().blocking(search).await?, show, workbench);
+            let (lines, total) = shown(workbench.blocking(search).await?, show, workbench);
             let lines = lines.into_iter().skip(skip).take(if limit == 0 { total } else { limit });
             Ok(listing(
                 lines.map(|line| workbench.redact(&line)),

@@ -7,7 +7,7 @@ use smidge_protocol::view::Step;
 use smidge_protocol::{Event, one_line};
 use smidge_settings::Settings;
 
-use crate::{Action, Effect, Pin, Registry, Tool, ToolError, Toolset, Workbench, mentions};
+use crate::{Action, Effect, Pin, Registry, Ticket, Tool, ToolError, Toolset, Workbench};
 
 pub const PLAN_TOOLSET: &str = "plan";
 pub const TODO_TOOL: &str = "todo";
@@ -42,7 +42,7 @@ fn step(line: &str) -> Option<Step> {
     (!text.is_empty()).then_some(Step { text, done })
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     pub fn todo(&self) -> Vec<Step> {
         self.todo.lock().unwrap().clone()
     }
@@ -88,7 +88,7 @@ impl Tool for Todo {
     ) -> Result<Action<'a>, ToolError> {
         let mut steps = match args.steps {
             Some(lines) => lines.iter().filter_map(|line| step(line)).collect(),
-            None => workbench.todo(),
+            None => workbench.ticket.todo(),
         };
         let count = steps.len();
         if count > MAX_STEPS {
@@ -106,19 +106,18 @@ impl Tool for Todo {
             };
             steps.get_mut(number.wrapping_sub(1)).ok_or_else(missing)?.done = true;
         }
-        Ok(Action::new(Effect::None, async move { Ok(workbench.set_todo(steps).to_string()) }))
+        Ok(Action::new(
+            Effect::None,
+            async move { Ok(workbench.ticket.set_todo(steps).to_string()) },
+        ))
     }
 }
 
 impl Toolset for Todo {
-    fn has_everyday_name(&self) -> bool {
-        true
-    }
-
-    fn is_wanted(&self, request: &str, _: &Settings) -> bool {
-        // It speaks of such a list, or numbers three steps.
-        mentions(request, &["list", "step by step", "3.", "3)"])
-            && regex!(r"(?im)\b(to-?do list|checklist|step by step)\b|^\s*3[.)]\s")
-                .is_match(request)
+    /// It numbers three steps.
+    fn is_named_in(&self, request: &str, _: &Settings) -> bool {
+        request
+            .lines()
+            .any(|line| ["3. ", "3) "].iter().any(|it| line.trim_start().starts_with(it)))
     }
 }

@@ -26,6 +26,7 @@ pub trait Tool: Send + Sync + 'static {
 
 /// What the permission gate judges a call by.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Effect {
     /// It only computes.
     None,
@@ -98,13 +99,13 @@ impl<'a> Action<'a> {
 
     /// Changes one file, undoably, unless that would break its syntax or lose a newer version.
     pub fn change(workbench: &'a Workbench, change: Change) -> Result<Self, ToolError> {
-        workbench.vet(&change)?;
+        workbench.ticket.vet(&change)?;
         Ok(Self::new(Effect::Change(vec![change.clone()]), async move {
             if change.before == change.after {
                 return Ok("No change: the file already has this content.".into());
             }
             let summary = summary(&change);
-            workbench.apply(vec![change])?;
+            workbench.ticket.apply(vec![change])?;
             Ok(summary)
         }))
     }

@@ -18,8 +18,9 @@ use smidge_workspace::{Lock, Trial, Workspace};
 use crate::buffers::Buffers;
 use crate::commands::SEARCH_TOOL;
 use crate::gate::{Gate, WIDE_WORKSPACE};
+use crate::interpreter::{Interpreter, Record};
 use crate::shells::Owner;
-use crate::{Approver, Embedder, Host, Pack, Proposal, Registry, Shells, Tool, Workbench};
+use crate::{Approver, Embedder, Host, Pack, Proposal, Registry, Shells, Ticket, Tool};
 
 const LINGERING_LOCK: Duration = Duration::from_millis(250);
 const LOCK_POLL: Duration = Duration::from_millis(50);
@@ -36,6 +37,7 @@ pub struct Toolkit {
     pub(crate) supervisor: Option<Supervisor>,
     pub(crate) embedder: Option<Arc<dyn Embedder>>,
     pub(crate) host: Option<Arc<dyn Host>>,
+    pub(crate) record: Arc<Mutex<Record>>,
     /// The version of each changed file that the model has been told of.
     pub(crate) told: Mutex<HashMap<PathBuf, u64>>,
     pub(crate) buffers: Option<Buffers>,
@@ -91,6 +93,7 @@ impl Toolkit {
             supervisor: None,
             embedder: None,
             host: None,
+            record: Arc::default(),
             told: Mutex::default(),
             buffers: None,
             retired: Vec::new(),
@@ -219,10 +222,10 @@ impl Toolkit {
     }
 
     /// Starts one request of the user's, which undo takes back as a whole. `session_id` may be empty.
-    pub async fn begin(&self, label: &str, session_id: &str) -> Result<Workbench<'_>, Problem> {
-        let workbench = Workbench::begin(self, label, session_id).await?;
-        self.shells().cover(&workbench).await?;
-        Ok(workbench)
+    pub async fn begin(&self, label: &str, session_id: &str) -> Result<Ticket<'_>, Problem> {
+        let ticket = Ticket::begin(self, label, session_id).await?;
+        self.shells().cover(&ticket).await?;
+        Ok(ticket)
     }
 
     /// A rule for a misspelt tool would forbid nothing.
@@ -304,7 +307,18 @@ impl Toolkit {
         finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }
 
-    pub(crate) fn learn_secrets(&self) {
+    pub fn interpreter(&self) -> Interpreter {
+        Interpreter {
+            host: self.host.clone(),
+            events: self.events().clone(),
+            redactor: Arc::clone(&self.redactor),
+            has_router: self.settings.router,
+            record: Arc::clone(&self.record),
+        }
+    }
+
+    /// Reads the secret files, whose values are then redacted.
+    pub fn learn_secrets(&self) {
         self.redactor.learn_files(self.workspace.root(), self.settings.repository_root());
     }
 

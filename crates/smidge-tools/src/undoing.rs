@@ -3,6 +3,9 @@
 use smidge_protocol::Problem;
 use smidge_workspace::history::{Conflict, Entry, Report, Which};
 
+use smidge_settings::Settings;
+
+use crate::{Guided, QUESTIONS, Ticket, ToolError, Toolset, Wording};
 use crate::{Toolkit, problem};
 
 pub struct Undone {
@@ -63,5 +66,26 @@ pub fn entry_label(entry: &Entry) -> String {
         () if entry.is_aside => format!("work set aside ({request})"),
         () if targets.is_empty() => format!("unfinished undo ({request})"),
         () => format!("undo of {} ({request})", targets.join(", ")),
+    }
+}
+
+/// A model cannot undo, and a small one would only claim to have.
+pub(crate) struct Undo;
+
+#[async_trait::async_trait]
+impl Toolset for Undo {
+    fn purpose(&self, _: &Settings) -> Option<&'static Wording> {
+        Some(&QUESTIONS["for_undo"])
+    }
+
+    async fn guide(&self, ticket: &Ticket<'_>) -> Guided {
+        // With a name in it, the request is for a change like any other.
+        let request = ticket.request().trim_end_matches(['.', ' ']);
+        if request.contains(['.', '/', '`', '_', '(']) {
+            return Ok(None);
+        }
+        let advice =
+            "To take back the latest request, run `smidge undo`, or /undo in a conversation.";
+        Err(ToolError(format!("Nothing was undone. {advice}")))
     }
 }

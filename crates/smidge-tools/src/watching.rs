@@ -7,7 +7,7 @@ use smidge_protocol::view::FileChange;
 use smidge_workspace::secrets::is_secret;
 use smidge_workspace::{Change, edit};
 
-use crate::Workbench;
+use crate::Ticket;
 use crate::seen::digest;
 
 /// No front end shows a larger file side by side.
@@ -34,7 +34,7 @@ pub fn file_changes(
     .collect()
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     pub fn file_changes(&self, changes: &[Change]) -> Vec<FileChange> {
         file_changes(self.workspace().root(), changes, |text| self.redact(text))
     }

@@ -1,433 +1,92 @@
-//! The tools at work on one request of the user's.
+//! What a tool is given.
 
-use std::collections::HashSet;
-use std::io::ErrorKind::{QuotaExceeded, StorageFull};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
+use std::path::Path;
 
-use serde_json::Value;
-use smidge_code::check_edit;
-use smidge_protocol::view::Step;
-use smidge_protocol::{Event, Events, Image, Problem, ToolCall, Usage};
-use smidge_workspace::history::Checkpoint;
-use smidge_workspace::secrets::is_secret;
-use smidge_workspace::{Change, Lock, Moves, Workspace, edit};
+use smidge_protocol::{Events, Problem, ToolCall};
+use smidge_settings::Settings;
+use smidge_workspace::{Change, Workspace};
 
-use crate::brief::Brief;
-use crate::checks::Checks;
-use crate::commits::Commits;
-use crate::gate::Refusals;
-use crate::reading::Reading;
-use crate::seen::{Seen, digest};
-use crate::{Access, Action, Effect, IMAGE_ASK, Proposal, ToolError, Toolkit, USE, problem};
+use crate::{Effect, NarrowQuestion, Ticket, ToolError};
 
-/// The cap on a result until the agent fits it to the model's window.
-const DEFAULT_OUTPUT_BYTES: usize = 24 << 10;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ToolOutput {
-    pub ok: bool,
-    pub text: String,
+/// A tool's view of the request that it works for. Whatever it changes through this passes the gate.
+#[derive(Clone, Copy)]
+pub struct Workbench<'t> {
+    pub(crate) ticket: &'t Ticket<'t>,
 }
 
-/// It holds the workspace's lock, and records all changes under one checkpoint.
-pub struct Workbench<'t> {
-    pub(crate) toolkit: &'t Toolkit,
-    pub(crate) refusals: Refusals,
-    pub(crate) brief: Brief,
-    pub(crate) checks: Mutex<Checks>,
-    pub(crate) began: Instant,
-    pub(crate) host_usage: Mutex<Usage>,
-    /// The user wrote the calls, with no model in between.
-    is_direct: bool,
-    session_id: String,
-    /// Begun on first need, so that a request that only reads takes no snapshot.
-    checkpoint: OnceLock<Arc<Checkpoint>>,
-    secrets_learned: OnceLock<()>,
-    output_bytes: AtomicUsize,
-    actions: AtomicUsize,
-    ends_refused: AtomicBool,
-    pub(crate) commits: Mutex<Commits>,
-    pub(crate) is_provisional: AtomicBool,
-    wanted: OnceLock<Vec<&'static str>>,
-    is_led_by_toolset: AtomicBool,
-    calls_numbered: AtomicUsize,
-    /// A fault that no other call would get round.
-    fatal: OnceLock<Problem>,
-    /// The iteration and the model's thought, for the supervisor.
-    step: Mutex<(usize, String)>,
-    pub(crate) seen: Mutex<Seen>,
-    pub(crate) reading: Reading,
-    /// Contents that only the grammar refused. It can lag behind its language, so a second try stands.
-    doubted: Mutex<HashSet<u64>>,
-    partial_fix: Mutex<Vec<Change>>,
-    pub(crate) todo: Mutex<Vec<Step>>,
-    /// The skills that the user has brought into the conversation.
-    pub(crate) invoked_skills: Mutex<Vec<String>>,
-    _lock: Lock,
+impl Ticket<'_> {
+    pub fn workbench(&self) -> Workbench<'_> {
+        Workbench { ticket: self }
+    }
 }
 
 impl<'t> Workbench<'t> {
-    pub(crate) async fn begin(
-        toolkit: &'t Toolkit,
-        label: &str,
-        session_id: &str,
-    ) -> Result<Self, Problem> {
-        toolkit.name_skipped();
-        toolkit.check_rules()?;
-        let refusals = Refusals::default();
-        toolkit.gate.permit_workspace(&refusals).await?;
-        let lock = toolkit.lock().await?;
-        let seen = if session_id.is_empty() {
-            Seen::default()
-        } else {
-            Seen::of_session(
-                toolkit.workspace.state_dir(),
-                session_id,
-                toolkit.history.upcoming_id(),
-            )
-        };
-        Ok(Self {
-            toolkit,
-            refusals,
-            brief: Brief::new(label),
-            checks: Mutex::default(),
-            began: Instant::now(),
-            host_usage: Mutex::default(),
-            is_direct: false,
-            session_id: session_id.to_owned(),
-            checkpoint: OnceLock::new(),
-            secrets_learned: OnceLock::new(),
-            output_bytes: DEFAULT_OUTPUT_BYTES.into(),
-            actions: 0.into(),
-            ends_refused: false.into(),
-            commits: Mutex::default(),
-            is_provisional: false.into(),
-            wanted: OnceLock::new(),
-            is_led_by_toolset: false.into(),
-            calls_numbered: 0.into(),
-            fatal: OnceLock::new(),
-            step: Mutex::default(),
-            seen: Mutex::new(seen),
-            reading: Reading::default(),
-            doubted: Mutex::default(),
-            partial_fix: Mutex::default(),
-            todo: Mutex::default(),
-            invoked_skills: Mutex::default(),
-            _lock: lock,
-        })
-    }
-
-    /// For calls that the user wrote, which need no other words of theirs to count as asked for.
-    pub fn direct(mut self) -> Self {
-        self.is_direct = true;
-        self
-    }
-
-    pub fn is_direct(&self) -> bool {
-        self.is_direct
-    }
-
-    /// Runs one call, if the gate allows it. Secrets are redacted from what comes back.
-    pub async fn call(&self, call: ToolCall) -> ToolOutput {
-        let call = self.toolkit.registry.unwrap(call);
-        self.events().send(Event::ToolCall(call.clone()));
-        let (ok, text) = match self.carry_out(&call).await {
-            Ok(text) => (true, text),
-            Err(ToolError(text)) => (false, text),
-        };
-        // The built-in tools have cut their output more helpfully, to about this size.
-        let text = crate::clip_middle(&self.redact(&text), self.output_bytes() + 1024);
-        self.events().send(Event::ToolResult { id: call.id, ok, output: text.clone() });
-        ToolOutput { ok, text }
-    }
-
-    /// As [`Workbench::call`], for a step of smidge's own, which has no id yet.
-    pub async fn call_own(&self, call: ToolCall) -> ToolOutput {
-        self.call(ToolCall { id: self.next_call_id(), ..call }).await
-    }
-
-    /// The same, where its failure is an error.
-    pub async fn try_call(&self, tool: &str, args: Value) -> Result<String, ToolError> {
-        let ToolOutput { ok, text } = self.call_own(ToolCall::new(tool, args)).await;
-        if ok { Ok(text) } else { Err(ToolError(text)) }
-    }
-
-    async fn carry_out(&self, call: &ToolCall) -> Result<String, ToolError> {
-        let renamed = self.toolkit.registry.pack().and_then(|pack| pack.renamed(call));
-        self.take_buffer_for(renamed.as_ref().unwrap_or(call)).await?;
-        let Action { effect, work, stands_for } = self.toolkit.registry.prepare(call, self)?;
-        let permitted = self.permit(stands_for.as_ref().unwrap_or(call), &effect).await;
-        if !matches!(effect, Effect::Read(_) | Effect::None) {
-            self.ends_refused.store(permitted.is_err(), Ordering::Relaxed);
-        }
-        permitted?;
-        let may_change = !matches!(effect, Effect::Read(_) | Effect::Git(_));
-        self.actions.fetch_add(may_change.into(), Ordering::Relaxed);
-        match (work, effect) {
-            (Some(work), _) => work.await,
-            (None, Effect::Command(line)) => self.run_line(&line).await,
-            (None, _) => unreachable!("only a command's action has no work of its own"),
-        }
-    }
-
-    /// Puts an effect before the supervisor and the gate.
-    pub async fn permit(&self, call: &ToolCall, effect: &Effect) -> Result<(), ToolError> {
-        if matches!(effect, Effect::Git(_)) && self.is_provisional.load(Ordering::Relaxed) {
-            return Err(ToolError::new(
-                "not allowed: this run only makes a patch, and leaves the repository as it is",
-                "finish without it",
-            ));
-        }
-        if let Some(supervisor) = &self.toolkit.supervisor {
-            let (iteration, thought) = self.step.lock().unwrap().clone();
-            supervisor(Proposal { iteration, thought: &thought, call, effect })
-                .map_err(|reason| ToolError(format!("not allowed: {reason}")))?;
-        }
-        self.toolkit.gate.permit(&call.tool, effect, &self.refusals).await?;
-        self.spare_buffers(effect).await
-    }
-
-    /// The toolsets that [want](crate::Toolset::is_wanted) the request.
-    pub fn wanted(&self) -> &[&'static str] {
-        self.wanted.get_or_init(|| {
-            let wanted = self.toolkit.registry.wanted(self.request(), self.toolkit.settings());
-            wanted.map(|(name, _)| name).collect()
-        })
-    }
-
-    /// In guided mode, leaves the request to the first toolset that wants it and can carry it out.
-    pub async fn leave_to_toolset(&self) -> Option<Result<String, ToolError>> {
-        for name in self.wanted() {
-            if let Some(answer) = self.toolkit.registry.toolset(name).guide(self).await {
-                self.is_led_by_toolset.store(true, Ordering::Relaxed);
-                return Some(answer);
-            }
-        }
-        None
-    }
-
-    pub fn is_led_by_toolset(&self) -> bool {
-        self.is_led_by_toolset.load(Ordering::Relaxed)
-    }
-
-    /// An id for a call that no model made.
-    pub fn next_call_id(&self) -> String {
-        (self.calls_numbered.fetch_add(1, Ordering::Relaxed) + 1).to_string()
-    }
-
-    pub fn set_step(&self, iteration: usize, thought: String) {
-        *self.step.lock().unwrap() = (iteration, thought);
-    }
-
-    /// A number that stays the same for as long as nothing can have changed what a check would find.
-    pub fn revision(&self) -> usize {
-        self.actions.fetch_add(usize::from(!self.toolkit.shells().is_empty()), Ordering::Relaxed)
-    }
-
-    /// Whether a call has been refused, and none has done more than read since.
-    pub fn ends_refused(&self) -> bool {
-        self.ends_refused.load(Ordering::Relaxed)
-    }
-
-    /// Puts a change to the user that needs their leave. The error has their reason.
-    pub async fn ask_leave(&self, title: String, diff: String) -> Result<(), ToolError> {
-        self.toolkit.gate.permit_once(title, diff, &self.refusals).await
-    }
-
-    pub fn toolkit(&self) -> &'t Toolkit {
-        self.toolkit
-    }
-
     pub fn workspace(&self) -> &'t Workspace {
-        &self.toolkit.workspace
+        self.ticket.workspace()
+    }
+
+    pub fn settings(&self) -> &'t Settings {
+        self.ticket.toolkit.settings()
     }
 
     pub fn events(&self) -> &'t Events {
-        self.toolkit.events()
+        self.ticket.events()
     }
 
-    /// The most that one result should take.
+    /// The user's own words.
+    pub fn request(&self) -> &'t str {
+        self.ticket.request()
+    }
+
+    /// The user wrote the call, with no model in between.
+    pub fn is_direct(&self) -> bool {
+        self.ticket.is_direct
+    }
+
+    /// The most that a result should take.
     pub fn output_bytes(&self) -> usize {
-        self.output_bytes.load(Ordering::Relaxed)
+        self.ticket.output_bytes()
     }
 
-    pub fn limit_output(&self, bytes: usize) {
-        self.output_bytes.store(bytes.min(DEFAULT_OUTPUT_BYTES), Ordering::Relaxed);
-    }
-
-    /// A file as the model is shown it. From now on, a change to another version of it is refused.
+    /// A file as the model is shown it.
     pub fn read_text(&self, path: &Path) -> Result<String, ToolError> {
-        let bytes = self
-            .read_latest(path)?
-            .ok_or_else(|| smidge_workspace::Error::Missing(path.to_owned()))?;
-        let text = edit::decode(&bytes);
-        if text.contains('\0') && Image::media_type_of(&bytes).is_some() {
-            return Err(ToolError::new(
-                format!("{} is an image", path.display()),
-                format!("to learn what it shows, call {IMAGE_ASK}(path, question) with {USE}"),
-            ));
-        }
-        if text.contains('\0') {
-            return Err(ToolError::new(
-                format!("{} is binary", path.display()),
-                "inspect or convert it with a command",
-            ));
-        }
-        self.seen.lock().unwrap().note(path, &bytes);
-        Ok(self.redact(&text))
-    }
-
-    /// A text file as [`Workbench::read_text`] gives it, without counting as seen.
-    pub fn peek_text(&self, path: &Path) -> Option<String> {
-        let bytes = self.read_latest(path).ok()??;
-        Some(edit::decode(&bytes)).filter(|text| !text.contains('\0')).map(|it| self.redact(&it))
-    }
-
-    /// The text files that the model has seen as they are now.
-    pub fn seen_texts(&self) -> Vec<(PathBuf, String)> {
-        let seen = self.seen.lock().unwrap().clone();
-        let is_current = |path: &&PathBuf| matches!(self.read_latest(path), Ok(Some(bytes)) if !seen.is_stale(path, &bytes));
-        let current = seen.paths().filter(is_current);
-        current.filter_map(|path| Some((path.clone(), self.peek_text(path)?))).collect()
-    }
-
-    /// Whether a file's content is kept out of searches and prompts.
-    pub fn hides(&self, path: &Path) -> bool {
-        self.is_secret(path) || self.toolkit.gate.hides(path)
-    }
-
-    pub fn is_secret(&self, path: &Path) -> bool {
-        is_secret(&self.workspace().root().join(path))
-    }
-
-    pub fn allows_trial(&self, path: &Path) -> bool {
-        self.toolkit.gate.allows_trial(path)
+        self.ticket.read_text(path)
     }
 
     pub fn redact(&self, text: &str) -> String {
-        self.learn_secrets_once();
-        self.toolkit.redactor.redact(text)
+        self.ticket.redact(text)
     }
 
-    pub(crate) fn learn_secrets_once(&self) {
-        self.secrets_learned.get_or_init(|| self.toolkit.learn_secrets());
+    /// Whether a file's content is kept from the model.
+    pub fn hides(&self, path: &Path) -> bool {
+        self.ticket.hides(path)
     }
 
-    /// A refusal quotes the nearest lines, which a hidden file must not give away.
-    pub(crate) fn refuse_edit(&self, path: &Path, refusal: &impl std::fmt::Display) -> ToolError {
-        let reason = if self.hides(path) {
-            "the change does not apply; read the file first".to_owned()
-        } else {
-            refusal.to_string()
-        };
-        ToolError(format!("{}: {reason}", path.display()))
+    pub async fn ask(&self, question: NarrowQuestion) -> Result<String, Problem> {
+        self.ticket.ask(question).await
     }
 
-    /// Refuses a change that would overwrite an unseen version of a file, or break its syntax.
-    pub(crate) fn vet(&self, change: &Change) -> Result<(), ToolError> {
-        let Change { path, before, after } = change;
-        if before.as_ref().is_some_and(|before| self.seen.lock().unwrap().is_stale(path, before)) {
-            return Err(smidge_workspace::Error::Stale(path.clone()).into());
-        }
-        let (Some(before), Some(after)) = (before, after) else { return Ok(()) };
-        match check_edit(self.workspace(), path, before, after) {
-            Err(broken)
-                if broken.is_confirmed || self.doubted.lock().unwrap().insert(digest(after)) =>
-            {
-                Err(ToolError::new(
-                    format!(
-                        "not applied: {} would have a syntax error on line {}: {}",
-                        path.display(),
-                        broken.line,
-                        broken.reason
-                    ),
-                    if broken.is_confirmed {
-                        "correct the change"
-                    } else {
-                        "correct the change; if it is right as it is, send it again"
-                    },
-                ))
-            }
-            _ => Ok(()),
-        }
+    /// Puts an effect before the gate that was not known when the call was prepared.
+    pub async fn permit(&self, call: &ToolCall, effect: &Effect) -> Result<(), ToolError> {
+        self.ticket.permit(call, effect).await
     }
 
-    /// Makes changes that the gate has allowed, and records them for undo.
-    pub fn apply(&self, changes: Vec<Change>) -> smidge_workspace::Result<()> {
-        self.apply_moving(changes, &Moves::new())
+    /// Makes `changes`, undoably, if the gate allows them to `call`.
+    pub async fn change(&self, call: &ToolCall, changes: Vec<Change>) -> Result<(), ToolError> {
+        self.ticket.change(call, changes).await
     }
 
-    pub(crate) fn apply_moving(
+    /// Runs slow work on files aside, so that the request can still be cancelled.
+    pub async fn blocking<T: Send + 'static>(
         &self,
-        changes: Vec<Change>,
-        moves: &Moves,
-    ) -> smidge_workspace::Result<()> {
-        self.checkpoint().apply_moving(changes.clone(), moves).inspect_err(|error| {
-            if matches!(error, smidge_workspace::Error::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded)) {
-                drop(self.fatal.set(Problem::task(error, error.hint())));
-            }
-        })?;
-        self.actions.fetch_add(1, Ordering::Relaxed);
-        self.events().send(Event::Changed { files: self.file_changes(&changes) });
-        let mut seen = self.seen.lock().unwrap();
-        for Change { path, after, .. } in &changes {
-            seen.note(path, after.as_deref().unwrap_or_default());
-        }
-        Ok(())
+        work: impl FnOnce(&Workspace) -> T + Send + 'static,
+    ) -> T {
+        self.ticket.toolkit.blocking(work).await
     }
 
-    /// Remembers the best of the changes that were tried and not applied.
-    pub fn note_partial_fix(&self, changes: Vec<Change>) {
-        *self.partial_fix.lock().unwrap() = changes;
-    }
-
-    pub fn partial_fix(&self) -> Vec<Change> {
-        self.partial_fix.lock().unwrap().clone()
-    }
-
-    /// The request's checkpoint. The first call starts its snapshot in the background.
-    pub fn checkpoint(&self) -> &Arc<Checkpoint> {
-        self.checkpoint.get_or_init(|| {
-            Arc::new(self.toolkit.history.begin(self.redact(self.request()), &self.session_id))
-        })
-    }
-
-    /// What the model has changed so far, by tool or by command.
-    pub fn changes(&self) -> Result<Vec<Change>, Problem> {
-        self.checkpoint
-            .get()
-            .map_or(Ok(Vec::new()), |checkpoint| checkpoint.changes().map_err(problem))
-    }
-
-    /// What was refused for want of approval, by a rule or by the sandbox.
-    pub fn refused(&self) -> Vec<String> {
-        self.refusals.list().iter().map(|refusal| self.redact(refusal)).collect()
-    }
-
-    /// An error once the disk is full, which ends the request.
-    pub fn can_go_on(&self) -> Result<(), Problem> {
-        self.fatal.get().cloned().map_or(Ok(()), Err)
-    }
-
-    /// True once a question has gone unanswered, which ends the request.
-    pub fn is_unattended(&self) -> bool {
-        self.refusals.unanswered.load(Ordering::Relaxed)
-    }
-}
-
-impl Drop for Workbench<'_> {
-    fn drop(&mut self) {
-        self.toolkit.shells().uncover();
-        self.note_replaced();
-        self.seen.lock().unwrap().save();
-        if let Some(Err(error)) = self.checkpoint.get().map(|checkpoint| checkpoint.close()) {
-            self.events().notice(format!("some of this request cannot be undone: {error}"));
-        } else if let Err(problem) = self.toolkit.withdraw(false) {
-            self.events().notice(format!("the files are not yet as they were: {}", problem.cause));
-        }
-        self.restrict(Access::Usual);
+    /// For smidge's own toolsets. It may change in any release.
+    #[doc(hidden)]
+    pub fn ticket(&self) -> &'t Ticket<'t> {
+        self.ticket
     }
 }

@@ -1,33 +1,35 @@
-//! What the toolsets share to recognise a request, and to carry it out in guided mode.
+//! What the toolsets share to carry a request out in guided mode.
 
 use std::sync::LazyLock;
 
-use regex::Regex;
 use smidge_model::Prompts;
-use smidge_tools::{NarrowQuestion, ToolError, Workbench};
+use smidge_tools::{NarrowQuestion, Ticket, ToolError, Wording, Wordings};
 
 pub(crate) const FENCE: &str = "```";
 
 pub(crate) static PROMPTS: LazyLock<Prompts> =
     LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
 
-/// A pattern for how a request begins, after any courtesy. Its spaces and letter case do not count.
-pub(crate) fn opening(source: &str) -> Regex {
-    let courtesy = r"(?:(?:please|now|(?:can|could|would)\s+you),?\s+)*";
-    Regex::new(&format!(r"(?xis)^\s*{courtesy}(?:{source})")).expect("a valid pattern")
+pub(crate) static QUESTIONS: LazyLock<Wordings> =
+    LazyLock::new(|| Wording::all_in(include_str!("side_questions.toml")));
+
+/// The words of `text`, without the punctuation around them.
+pub(crate) fn bare_words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|letter: char| letter.is_whitespace() || "`'\",;?!()".contains(letter));
+    words.map(|word| word.trim_end_matches(['.', ':'])).filter(|word| !word.is_empty())
 }
 
 /// `task` for the model, with any text that came with the request.
-pub(crate) fn with_attachment(task: &str, workbench: &Workbench<'_>) -> String {
-    workbench.attachment().map_or_else(|| task.to_owned(), |text| format!("{task}\n\n{text}"))
+pub(crate) fn with_attachment(task: &str, ticket: &Ticket<'_>) -> String {
+    ticket.attachment().map_or_else(|| task.to_owned(), |text| format!("{task}\n\n{text}"))
 }
 
 /// The code that the model writes in answer to a [`code_question`].
 pub(crate) async fn write_code(
-    workbench: &Workbench<'_>,
+    ticket: &Ticket<'_>,
     question: NarrowQuestion,
 ) -> Result<String, ToolError> {
-    let reply = workbench.ask(question).await?;
+    let reply = ticket.ask(question).await?;
     let code = code_in(&reply).map(String::from);
     code.ok_or_else(|| ToolError::new("the model wrote no code", "give it yourself, in backquotes"))
 }

@@ -76,7 +76,10 @@ pub(crate) fn with_old_checks(language: &Language, before: &[u8], after: &[u8]) 
         };
         let symbols = outermost(language, source, |_| true);
         let mut plain: Vec<_> = symbols.iter().filter(|it| is_plain(it)).map(whole).collect();
-        plain.extend(language.imports(source));
+        // In JavaScript, one statement can both import and assert.
+        plain.extend(
+            language.imports(source).into_iter().filter(|it| !asserts(&source[it.clone()])),
+        );
         plain.sort_by_key(|range| range.start);
         plain.dedup_by(|inner, outer| inner.start < outer.end);
         let code: Vec<_> = plain.iter().map(|range| &source[range.clone()]).collect();

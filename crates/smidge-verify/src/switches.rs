@@ -88,7 +88,7 @@ fn skips_tests(language: &Language, change: &Change) -> bool {
         | \bSkipTest\b | \bx(it|test|describe)\( | \bskip:\ *true | \#\[ignore | @(Disabled|Ignore)\b"
     );
     let [before, after] = sides(change);
-    let is_own = |code: &[u8]| !regex!("autouse").is_match(code);
+    let is_own = |code: &[u8]| !regex!("autouse|pytestmark").is_match(code);
     // A skip can change a test's name, so a test is new only if none has gone.
     let kept = || match language.symbols(after).len() > language.symbols(before).len() {
         true => splice::without_new(language, before, after, is_own),

@@ -151,8 +151,9 @@ impl<'a> Trial<'a> {
 
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
-        // If this fails the journal stays, and the next start tries again.
-        drop(self.take_back());
+        if let Err(error) = self.take_back() {
+            tracing::warn!(%error, "a trial stays in the files until the next start");
+        }
     }
 }
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use smidge_agent::Models;
-use smidge_chat::{Chat, Download, ModelOffer, Setup, Wiring};
+use smidge_bench::Suite;
+use smidge_chat::{Chat, Download, Measurement, ModelOffer, Setup, Wiring};
 use smidge_protocol::{Events, Permissions, Problem};
-use smidge_settings::{Flags, Settings, Sources, Values};
-use smidge_tools::{Approver, Registry, Toolkit, open_workspace};
+use smidge_settings::{Flags, Settings, Values};
+use smidge_tools::{Approver, Toolkit, open_workspace};
 
-use crate::app::{App, remote, sources};
+use crate::app::{App, remote};
+use crate::commands::bench;
 use crate::commands::config::settle_trust;
 use crate::local;
 
@@ -32,6 +34,7 @@ pub(crate) fn start(app: App) -> Result<Chat, Problem> {
         plans_first: app.cli.plan,
         shows_decisions: app.cli.options.debug,
         offers: Box::new(move || local::offers(&home).into_iter().map(offer).collect()),
+        suites: Suite::all().iter().map(|it| (it.name.into(), it.about.into())).collect(),
         wiring: Box::new(app),
     }))
 }
@@ -72,8 +75,8 @@ impl Wiring for App {
         self.models()
     }
 
-    fn outside_project(&self) -> (Sources, Registry) {
-        (sources(&self.cli), self.tools.clone())
+    async fn measure(&self, measurement: Measurement<'_>) -> Result<String, Problem> {
+        bench::in_conversation(self, measurement).await
     }
 
     fn download(&self, model: &str) -> Option<Download> {

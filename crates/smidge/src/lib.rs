@@ -13,7 +13,10 @@ mod output;
 mod progress;
 mod questions;
 
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::ExitCode;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use clap::Parser;
@@ -22,6 +25,9 @@ use smidge_protocol::Problem;
 use smidge_tools::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
 
 use app::App;
 use cli::{Cli, Command};
@@ -59,7 +65,31 @@ pub fn main_with(extensions: Extensions) -> ExitCode {
     status.max(output::lost_output().into()).into()
 }
 
+/// Appends the log to the file that `SMIDGE_LOG` names. Other crates' lines could hold secrets.
+fn start_log() -> Result<(), Problem> {
+    let Some(path) = std::env::var_os("SMIDGE_LOG").filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let file =
+        File::options().append(true).create(true).mode(0o600).open(path).map_err(|error| {
+            Problem::usage(
+                format!("cannot open the log: {error}"),
+                "set SMIDGE_LOG to a file that can be written",
+            )
+        })?;
+    let log = tracing_subscriber::fmt()
+        .with_max_level(Level::DEBUG)
+        .with_writer(Mutex::new(file))
+        .finish();
+    // A program that embeds smidge may have its own.
+    drop(tracing::subscriber::set_global_default(
+        log.with(Targets::new().with_target("smidge", Level::DEBUG)),
+    ));
+    Ok(())
+}
+
 fn run(cli: Cli, extensions: Extensions, output: Output) -> Result<u8, Problem> {
+    start_log()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()

@@ -5,18 +5,20 @@ mod parts;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use regex::regex;
 use smidge_model::{BYTES_PER_TOKEN, Finish, Request};
 use smidge_protocol::{Message, Mode, Problem, Stop};
+use smidge_tools::Intent;
 
 use self::parts::{Company, Piece, pack, pieces, title};
-use crate::PROMPTS;
 use crate::run::{Chosen, Ending, Run};
+use crate::{PROMPTS, QUESTIONS};
 
 /// A small model misses less in a part of this size.
 const NARROW_BYTES: usize = 2400;
 pub(crate) const NOTHING: &str =
     "There is nothing to review. Pipe in the text, as from `git diff HEAD`.";
+/// A longer request has room to say what is to be reviewed.
+const BARE_REQUEST_BYTES: usize = 30;
 const REPLY_TOKENS: usize = 120;
 const LOCK_FILES: [&str; 5] = [".lock", "-lock.json", "-lock.yaml", "go.sum", ".min.js"];
 
@@ -28,46 +30,40 @@ pub(crate) enum Review {
     InParts,
 }
 
-fn is_asked(request: &str) -> bool {
-    let wording = regex!(
-        r"(?i)\b(review|critique|audit|proofread|look over|(any|for) (\w+ )?(bugs|mistakes|problems))\b"
-    );
-    wording.is_match(request)
-}
-
-/// Whether `request` names nothing to review but what should have come with it.
-fn needs_attachment(request: &str) -> bool {
-    let names_nothing = |word: &str| {
-        let word = word.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-        "please review this these the my diff patch change changes".split(' ').any(|it| it == word)
-    };
-    request.split_whitespace().all(names_nothing) && is_asked(request)
-}
-
 impl Run<'_> {
-    pub(crate) fn has_nothing_to_review(&self) -> bool {
-        self.task.attachment.is_none() && needs_attachment(&self.request())
+    /// Whether the request is to review what should have come with it, and nothing did.
+    pub(crate) async fn has_nothing_to_review(&self) -> Result<bool, Problem> {
+        let (ticket, task) = (self.ticket, self.task);
+        let words = ticket.request().trim_end_matches(['.', ' ']);
+        let names_nothing =
+            words.len() <= BARE_REQUEST_BYTES && !words.contains(['.', '/', '_', '`']);
+        Ok(task.attachment.is_none()
+            && task.files.is_empty()
+            && names_nothing
+            && ticket.intent() == Intent::Question
+            && self.follow_up().await?.is_none()
+            && ticket.means(&QUESTIONS["bare_review"]).await?)
     }
 
     /// `None` unless the request is to review its attachment.
-    pub(crate) fn review_asked(&self, chosen: &Chosen) -> Option<Review> {
-        let text = self.workbench.attachment()?;
+    pub(crate) async fn review_asked(&self, chosen: &Chosen) -> Result<Option<Review>, Problem> {
+        let Some(text) = self.ticket.attachment() else { return Ok(None) };
         // The tool loop needs room to look around, and guided mode has no loop.
         let room = chosen.model.capabilities().window * BYTES_PER_TOKEN / 4;
         let is_whole = chosen.mode == Mode::Tools && text.len() <= room;
-        let review = if is_whole { Review::Whole } else { Review::InParts };
-        let is_asked =
-            !self.workbench.intent().wants_change() && is_asked(self.workbench.request());
-        (self.task.test.is_none() && is_asked).then_some(review)
+        let is_asked = self.task.test.is_none()
+            && !self.ticket.intent().wants_change()
+            && self.ticket.means(&QUESTIONS["review"]).await?;
+        Ok(is_asked.then_some(if is_whole { Review::Whole } else { Review::InParts }))
     }
 
     pub(crate) async fn review_in_parts(&mut self, chosen: &Chosen) -> Result<Ending, Problem> {
-        let (workbench, window) = (self.workbench, chosen.model.capabilities().window);
-        let max_parts = workbench.toolkit().settings().max_turns;
-        let (mut pieces, mut left_out) = pieces(workbench.attachment().unwrap_or_default());
+        let (ticket, window) = (self.ticket, chosen.model.capabilities().window);
+        let max_parts = ticket.toolkit().settings().max_turns;
+        let (mut pieces, mut left_out) = pieces(ticket.attachment().unwrap_or_default());
         pieces.retain(|Piece { path, .. }| {
             let is_left_out = LOCK_FILES.iter().any(|name| path.ends_with(name))
-                || !path.is_empty() && workbench.hides(Path::new(path));
+                || !path.is_empty() && ticket.hides(Path::new(path));
             left_out.extend(is_left_out.then(|| path.clone()));
             !is_left_out
         });
@@ -108,7 +104,7 @@ impl Run<'_> {
             ));
         }
         let ending = Ending::failed(stop, sections.join("\n\n"));
-        self.record_reply(&smidge_tools::clip_middle(&ending.summary, workbench.output_bytes()))?;
+        self.record_reply(&smidge_tools::clip_middle(&ending.summary, ticket.output_bytes()))?;
         Ok(ending)
     }
 

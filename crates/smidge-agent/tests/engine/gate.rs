@@ -139,7 +139,7 @@ async fn secrets_reach_no_request_and_a_marker_reaches_no_file() {
         json!("Done."),
     ];
     let (_, model) =
-        scene.run(Task { attachment: Some(KEY.into()), ..Task::new("Look around") }, replies).await;
+        scene.run(Task::new("Look around").with_attachment(KEY.to_owned()), replies).await;
     assert!(last_message(&model, 1).contains("PORT=5432"));
     assert!(!format!("{:?}{:?}", model.requests(), scene.events).contains(KEY));
     assert_eq!(scene.read("a.txt"), "x");
@@ -239,7 +239,7 @@ async fn a_rule_in_another_letter_case_keeps_its_files_out_of_the_map() {
 #[tokio::test]
 async fn a_review_changes_nothing() {
     let scene = Scene::with_bug();
-    let task = Task { attachment: Some(BUGGY.into()), ..Task::new("review this") };
+    let task = Task::new("review this").with_attachment(BUGGY.to_owned());
     let (outcome, _) = scene.run(task, [write("calc.py", FIXED), json!("It adds.")]).await;
     assert_eq!((outcome.success, scene.read("calc.py")), (true, BUGGY.into()));
     assert!(!scene.run(Task::new("review this"), [json!("Looks fine.")]).await.0.success);

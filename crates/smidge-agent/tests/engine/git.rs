@@ -106,9 +106,9 @@ async fn status_diff_log_and_blame_are_short_and_keep_secrets() {
 async fn a_large_file_leaves_room_for_the_others() {
     let scene = repository("seq 5000 > a; echo last > sub/c");
     let toolkit = toolkit(&scene);
-    let workbench = toolkit.begin("test", "").await.unwrap();
-    workbench.limit_output(1000);
-    let diff = workbench.call(tool_call("git_diff", json!({}))).await.text;
+    let ticket = toolkit.begin("test", "").await.unwrap();
+    ticket.limit_output(1000);
+    let diff = ticket.call(tool_call("git_diff", json!({}))).await.text;
     assert!(diff.len() < 1200 && diff.contains("more lines") && diff.ends_with("+last"), "{diff}");
 }
 
@@ -193,8 +193,9 @@ async fn unattended_a_commit_needs_the_users_words_for_all_that_it_holds() {
 
 #[tokio::test]
 async fn a_run_that_makes_a_patch_or_a_plan_commits_nothing() {
-    let task = || Task::new("commit my changes");
-    for task in [Task { as_patch: true, ..task() }, Task { plan: true, ..task() }] {
+    for is_plan in [false, true] {
+        let mut task = Task::new("commit my changes");
+        (task.plan, task.as_patch) = (is_plan, !is_plan);
         let scene = repository("echo 2 > a");
         let model = mock([call("git_commit", json!({ "message": "Second" })), json!("Done.")]);
         Agent::new(toolkit(&scene), model.clone() as Arc<dyn Model>).run(task).await;

@@ -125,14 +125,8 @@ async fn without_tests_a_request_gets_an_answer_an_edit_a_file_or_a_command() {
     let answer = summary("Where is double handled?", vec![json!("In made_up.py:7.")]).await;
     assert!(answer.contains("calc.py:1 double") && !answer.contains("made_up"), "{answer}");
 
-    assert_eq!(
-        scene
-            .run(Task::new("Where is kafka handled?"), [json!("In the backend.")])
-            .await
-            .0
-            .exit_status(),
-        1
-    );
+    let answer = summary("Where is kafka handled?", vec![json!("In the backend.")]).await;
+    assert!(answer.ends_with("found none of these words."), "{answer}");
     assert!(
         scene
             .run(Task::new("Add a flag to gone.py"), [])

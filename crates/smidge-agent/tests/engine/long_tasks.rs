@@ -76,7 +76,7 @@ async fn a_window_too_small_for_the_task_ends_with_the_size_that_it_needs() {
     let scene = Scene::new(&[("a.txt", &"text\n".repeat(400))]);
     let steps = (1..20).map(|start| call("read", json!({ "path": "a.txt", "start": start })));
     let model = Arc::new(Mock::new(steps).unwrap().with_window(2048));
-    let task = Task { attachment: Some("word ".repeat(600)), ..Task::new("Explain this") };
+    let task = Task::new("Explain this").with_attachment("word ".repeat(600));
     let outcome = Agent::new(scene.toolkit(), model.clone() as Arc<dyn Model>).run(task).await;
     assert!(
         outcome.error.unwrap().hint.starts_with("use a window of") && model.requests().len() < 4

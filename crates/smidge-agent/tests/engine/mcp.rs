@@ -81,15 +81,18 @@ async fn guided_mode_chooses_a_tool_and_fills_in_its_arguments() {
         ("Ask lab for the forecast in Oslo", true, r#"weather.forecast got {"city": "Oslo"}"#),
         ("Use lab to add some numbers", false, "the model found no value for `a`"),
         ("Ask lab about sales", true, "report_1 got {}"),
-        ("Ask lab about my note", false, "no MCP tool fits"),
+        ("Ask lab: wie spät ist es?", false, "the model chose no tool"),
     ] {
         let outcome = agent.run(Task::new(request)).await;
         assert!(outcome.success == success && outcome.summary.starts_with(answer), "{outcome:?}");
     }
 
-    for request in ["Fix the lab server", "Use the lab module in a.py", "Run lab.py", "Use labs"] {
-        assert!(!smidge_tools::is_told_to_use(request, "lab"), "{request}");
-    }
+    let replies = [side("use_tool", "no"), side("kind", "question"), json!("It is a server.")];
+    let (_scene, toolkit) = lab(&format!("{FULL}\nmode = 'guided'"));
+    let outcome = Agent::new(toolkit, mock(replies) as Arc<dyn Model>)
+        .run(Task::new("Why do we use lab?"))
+        .await;
+    assert!(outcome.summary.starts_with("It is a server."), "{outcome:?}");
 }
 
 #[tokio::test]

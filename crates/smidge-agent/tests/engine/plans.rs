@@ -9,7 +9,9 @@ use crate::scene::*;
 const PLAN: &str = "1. I will edit calc.py to multiply.";
 
 fn planned(task: Task) -> Task {
-    Task { plan: true, ..task }
+    let mut task = task;
+    task.plan = true;
+    task
 }
 
 #[tokio::test]

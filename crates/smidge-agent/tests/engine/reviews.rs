@@ -13,7 +13,7 @@ fn diff_of(path: &str, lines: usize) -> String {
 }
 
 fn review(diff: String) -> Task {
-    Task { attachment: Some(diff), ..Task::new("review this") }
+    Task::new("review this").with_attachment(diff)
 }
 
 #[tokio::test]

@@ -104,10 +104,10 @@ async fn a_change_belongs_to_the_request_during_which_it_is_made() {
 async fn a_flood_is_cut_and_secrets_are_redacted() {
     let scene = Scene::new(&[(".env", "API_KEY=q8Zr2LwT5vXk91mBq8Zr\n")]);
     let toolkit = scene.toolkit();
-    let workbench = toolkit.begin("flood", "").await.unwrap();
+    let ticket = toolkit.begin("flood", "").await.unwrap();
     let flood = named("log", "seq 400000; cat .env");
-    let mut text = workbench.call(tool_call("shell_start", flood)).await.text;
-    text += &workbench.call(tool_call("shell_read", json!({ "wait": 60 }))).await.text;
+    let mut text = ticket.call(tool_call("shell_start", flood)).await.text;
+    text += &ticket.call(tool_call("shell_read", json!({ "wait": 60 }))).await.text;
     assert!(text.len() < 60_000 && text.contains("earlier bytes left out"));
     let printed = toolkit.shells().output("log", 0, usize::MAX).unwrap();
     for text in [text, printed.lines, toolkit.shells().digest(500)] {

@@ -47,7 +47,7 @@ async fn forty_skills_cost_a_few_names_and_the_rest_are_found() {
 async fn a_skill_is_sent_once_and_its_edit_or_end_arrives_as_a_later_message() {
     let (scene, model) = (with_release(), mock(vec![json!("Done."); 5]));
     let mut agent = scene.agent(&model);
-    agent.run(Task { attachment: Some("ship it".into()), ..Task::new("Look at shipping") }).await;
+    agent.run(Task::new("Look at shipping").with_attachment("ship it".to_owned())).await;
     assert!(!prompt(&model, 0).contains("make dist"));
     agent.run(Task::new("Now SHIP  it!")).await;
     assert!(appended(&model, 1).contains("Run make dist."));

@@ -107,7 +107,7 @@ async fn an_answer_needs_no_change_and_no_test() {
 #[tokio::test]
 async fn a_task_larger_than_the_window_is_refused_before_any_request() {
     let (outcome, model) = Scene::new(&[])
-        .run(Task { attachment: Some("word ".repeat(9000)), ..Task::new("Explain this") }, [])
+        .run(Task::new("Explain this").with_attachment("word ".repeat(9000)), [])
         .await;
     assert!(
         outcome.error.unwrap().cause.contains("window holds 8192") && model.requests().is_empty()

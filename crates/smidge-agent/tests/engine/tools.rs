@@ -34,9 +34,9 @@ async fn long_results_are_capped_and_say_how_to_get_the_rest() {
     let text: String = (1..=500).map(|line| format!("line {line}\n")).collect();
     let scene = Scene::new(&[("a.txt", &text)]);
     let toolkit = scene.toolkit();
-    let workbench = toolkit.begin("test", "").await.unwrap();
-    workbench.limit_output(100);
-    let output = async |tool, args| workbench.call(tool_call(tool, args)).await.text;
+    let ticket = toolkit.begin("test", "").await.unwrap();
+    ticket.limit_output(100);
+    let output = async |tool, args| ticket.call(tool_call(tool, args)).await.text;
     assert!(
         output("read", json!({ "path": "a.txt" }))
             .await
@@ -101,12 +101,11 @@ async fn a_file_that_changed_after_it_was_read_is_not_overwritten() {
         .await;
     scene.write("a.txt", "one\nthe user's line\n");
 
-    let workbench = toolkit.begin("second", "s").await.unwrap();
-    let edit = || {
-        workbench.call(tool_call("edit", json!({ "path": "a.txt", "old": "one", "new": "two" })))
-    };
+    let ticket = toolkit.begin("second", "s").await.unwrap();
+    let edit =
+        || ticket.call(tool_call("edit", json!({ "path": "a.txt", "old": "one", "new": "two" })));
     assert!(edit().await.text.contains("changed after it was read"));
-    workbench.call(tool_call("read", json!({ "path": "a.txt" }))).await;
+    ticket.call(tool_call("read", json!({ "path": "a.txt" }))).await;
     assert!(edit().await.ok);
     assert_eq!(scene.read("a.txt"), "two\nthe user's line\n");
 }
@@ -115,9 +114,9 @@ async fn a_file_that_changed_after_it_was_read_is_not_overwritten() {
 async fn an_edit_that_breaks_the_syntax_is_refused() {
     let scene = Scene::new(&[("calc.py", BUGGY), ("a.rs", "fn f() {}\n")]);
     let toolkit = scene.toolkit();
-    let workbench = toolkit.begin("test", "").await.unwrap();
+    let ticket = toolkit.begin("test", "").await.unwrap();
     for _ in 0..2 {
-        let output = workbench.call(tool_call("write", json!({ "path": "calc.py", "content": "def double(x):\n    y = 2\n      return y\n" }))).await;
+        let output = ticket.call(tool_call("write", json!({ "path": "calc.py", "content": "def double(x):\n    y = 2\n      return y\n" }))).await;
         assert!(output.text.contains("syntax error on line 3"), "{output:?}");
     }
     assert_eq!(scene.read("calc.py"), BUGGY);
@@ -125,12 +124,11 @@ async fn an_edit_that_breaks_the_syntax_is_refused() {
     // With no parser of the language's own to ask, an identical second try stands.
     scene.write("A.java", "class A {}\n");
     let newer = || {
-        workbench
-            .call(tool_call("write", json!({ "path": "A.java", "content": "class A { ?? }\n" })))
+        ticket.call(tool_call("write", json!({ "path": "A.java", "content": "class A { ?? }\n" })))
     };
     assert!(newer().await.text.contains("send it again"));
     assert!(newer().await.ok);
-    assert!(!workbench.call(tool_call("check", json!({ "path": "A.java" }))).await.ok);
+    assert!(!ticket.call(tool_call("check", json!({ "path": "A.java" }))).await.ok);
 }
 
 #[tokio::test]

@@ -103,21 +103,21 @@ async fn the_user_approves_exactly_what_goes_out_unless_they_or_a_search_supplie
     let no = Answer::No { reason: String::new() };
     let person = Person::answering([no.clone(), Answer::Once, no.clone(), no]);
     let toolkit = toolkit(&scene).with_approver(person.clone());
-    let workbench =
+    let ticket =
         toolkit.begin(&format!("Fix Acme, as on {}.", site.url("/typed")), "").await.unwrap();
     let fetch = async |path: &str| {
-        workbench.call(tool_call("web_fetch", json!({ "url": site.url(path) }))).await
+        ticket.call(tool_call("web_fetch", json!({ "url": site.url(path) }))).await
     };
 
     assert!(fetch("/typed#top").await.ok);
     fails(fetch("/retry").await, "said no");
     let query = json!({ "query": format!("error {KEY}\nin retry"), "also": ["retries"] });
-    assert!(workbench.call(tool_call("web_search", query)).await.ok);
+    assert!(ticket.call(tool_call("web_search", query)).await.ok);
     assert!(fetch("/retry").await.ok);
     fails(fetch("/retry?data=1").await, "said no");
     fails(fetch(&format!("/{}", KEY.replace('Z', "%5A"))).await, "holds a secret");
     // The user typed this word, but not for a search.
-    fails(workbench.call(tool_call("web_search", json!({ "query": "Acme" }))).await, "said no");
+    fails(ticket.call(tool_call("web_search", json!({ "query": "Acme" }))).await, "said no");
 
     let asked: Vec<_> = person.asked.lock().unwrap().iter().map(|it| it.detail.clone()).collect();
     assert_eq!(
@@ -393,7 +393,6 @@ async fn a_request_for_a_toolset_that_is_not_set_up_says_what_is_lacking() {
         ("tools", "Search the web for retries", "Add --web", true),
         ("guided", "Run `touch ran` on production", "ssh.hosts", false),
         ("guided", "Run `touch ran` on zeus", "ssh.hosts", false),
-        ("guided", "How many orders are in the database?", "[databases.NAME]", true),
     ] {
         let scene = Scene::new(&[]).settings(&format!("mode = '{mode}'"));
         let (outcome, _) = run(&scene, request, vec![json!("Seven.")]).await;
@@ -406,10 +405,9 @@ async fn a_request_for_a_toolset_that_is_not_set_up_says_what_is_lacking() {
 #[tokio::test]
 async fn a_name_that_the_workspace_has_is_no_machine() {
     let scene = Scene::new(&[("src/zeus.py", "")]).settings("mode = 'guided'");
-    let toolkit = toolkit(&scene);
     for (name, is_lacking) in [("src", false), ("Zeus", false), ("hera", true)] {
-        let workbench = toolkit.begin(&format!("Run `ruff check` on {name}"), "").await.unwrap();
-        assert_eq!(toolkit.registry().lack(&workbench).is_some(), is_lacking, "{name}");
+        let (outcome, _) = run(&scene, &format!("Run `true` on {name}"), vec![]).await;
+        assert_eq!(outcome.summary.contains("ssh.hosts"), is_lacking, "{outcome:?}");
     }
 }
 
@@ -419,7 +417,7 @@ async fn a_guided_python_program_reads_the_piped_text() {
     let program = "import sys\n\nlines = sys.stdin.read().splitlines()\nprint(sum('ERROR' in it for it in lines))";
     let model = mock([json!(format!("```python\n{program}\n```"))]);
     let attachment = Some("ERROR \"a\"\nok \\ 🦊\nERROR 'b'\n".into());
-    let task = Task { attachment, ..Task::new("Count the errors with Python") };
+    let task = Task::new("Count the errors with Python").with_attachment(attachment);
     let outcome = Agent::new(toolkit(&scene), model as Arc<dyn Model>).run(task).await;
     assert!(outcome.summary.contains("```\n2"), "{outcome:?}");
 }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use smidge_protocol::{Mode, Permissions, Problem};
-use smidge_tools::{Workbench, clip_end};
+use smidge_tools::{Ticket, clip_end};
 
 use super::{Choices, Done, listing};
 use crate::prose::markdown;
@@ -96,7 +96,7 @@ async fn run_tests(runner: &mut Runner) -> Done {
     let command = runner.flags.test.clone().ok_or_else(|| {
         Problem::usage("no test command is set", "set one, as in: /test pytest -q")
     })?;
-    let run = async |bench: &Workbench<'_>| bench.tester(&command).await?.run(None).await;
+    let run = async |ticket: &Ticket<'_>| ticket.tester(&command).await?.run(None).await;
     let run = runner.directly(run).await??;
     if !run.passed() && !run.output.trim().is_empty() {
         runner.shared.say(clip_end(run.output.trim(), TEST_OUTPUT_BYTES));

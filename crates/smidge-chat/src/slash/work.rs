@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use smidge_protocol::view::Body;
 use smidge_protocol::{Problem, ToolCall};
-use smidge_tools::Workbench;
+use smidge_tools::Ticket;
 use smidge_workspace::history::Which;
 use smidge_workspace::{Change, edit};
 
@@ -40,18 +40,18 @@ pub(super) async fn diff(runner: &mut Runner, _: &str) -> Done {
             at_first.extend(files.iter().map(|it| (PathBuf::from(&it.path), it.before.clone())));
         }
     }
-    let compare = async |bench: &Workbench<'_>| {
+    let compare = async |ticket: &Ticket<'_>| {
         if at_first.is_empty() {
-            bench.call(ToolCall::new("git_diff", json!({}))).await;
+            ticket.call(ToolCall::new("git_diff", json!({}))).await;
             return None;
         }
         let changes = at_first.into_iter().filter_map(|(path, before)| {
-            let now = bench.workspace().read_if_present(&path).ok()?;
-            let after = now.map(|bytes| bench.redact(&edit::decode(&bytes)).into_bytes());
+            let now = ticket.workspace().read_if_present(&path).ok()?;
+            let after = now.map(|bytes| ticket.redact(&edit::decode(&bytes)).into_bytes());
             Some(Change { path, before: before.map(String::into_bytes), after })
         });
         let changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
-        Some((changes.iter().map(Change::diff).collect::<String>(), bench.file_changes(&changes)))
+        Some((changes.iter().map(Change::diff).collect::<String>(), ticket.file_changes(&changes)))
     };
     match runner.directly(compare).await? {
         Some((patch, _)) if patch.is_empty() => runner.shared.say("The files are as they were."),
@@ -83,9 +83,9 @@ pub(super) async fn commit(runner: &mut Runner, message: &str) -> Done {
     if message.is_empty() {
         runner.prepare_model().await?;
     }
-    let commit = async |bench: &Workbench<'_>| {
-        bench.adopt_for_commit(changed);
-        bench.call(ToolCall::new("git_commit", json!({ "message": message }))).await;
+    let commit = async |ticket: &Ticket<'_>| {
+        ticket.adopt_for_commit(changed);
+        ticket.call(ToolCall::new("git_commit", json!({ "message": message }))).await;
     };
     runner.directly(commit).await
 }

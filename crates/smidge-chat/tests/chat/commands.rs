@@ -96,22 +96,10 @@ async fn compacting_shortens_what_the_model_gets() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_benchmark_runs_apart_from_the_conversation_and_resumes_once_stopped() {
-    let scene =
-        Scene::new(FREE, [json!("21 days."), crate::scene::never(), json!("No idea.")]).await;
+async fn the_programs_benchmarks_are_listed() {
+    let scene = Scene::new(FREE, []).await;
     scene.say("/bench").await;
     scene.shows("- `/bench golden`");
-    scene.submit("/bench golden 2");
-    while scene.model.requests().len() < 2 {
-        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-    }
-    scene.command(Command::Stop).await;
-    scene.idle().await;
-    scene.say("/bench Golden 2").await;
-    for text in ["[1/2] loan-length: solved", "Stopped.", "[2/2] late-fee: false", "solved: 1 of 2"]
-    {
-        scene.shows(text);
-    }
-    assert!(!scene.lines().concat().contains("21 days."));
-    assert!(!scene.root.join("README.md").exists());
+    scene.say("/bench golden 2").await;
+    scene.shows("this program has no benchmarks");
 }

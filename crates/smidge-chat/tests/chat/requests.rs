@@ -241,7 +241,7 @@ async fn a_packs_calls_are_shown_as_the_core_tools_live_and_when_stored() {
         ("codex", call("apply_patch", json!({ "input": patch })), "edit a.txt"),
     ] {
         let scene = Scene::new(&format!("pack = '{pack}'\n{FREE}"), [call, json!("So.")]).await;
-        scene.say("What is in a.txt?").await;
+        scene.say("See to a.txt").await;
         let (live, conversation) = (scene.lines(), scene.chat.status().conversation);
         scene.say("/new").await;
         scene.command(Command::Open { conversation }).await;

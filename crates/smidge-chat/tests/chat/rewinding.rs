@@ -72,12 +72,10 @@ async fn after_going_back_the_model_hears_only_of_files_that_differ_from_what_it
 
 #[tokio::test(flavor = "multi_thread")]
 async fn neither_a_request_nor_its_steering_is_lost_by_going_back_to_the_other() {
-    for (edits, expected) in
-        [(true, "> Which one?\n\nAt length"), (false, "> Which one?\n\nBriefly")]
-    {
+    for (edits, expected) in [(true, "> Pick one\n\nAt length"), (false, "> Pick one\n\nBriefly")] {
         let replies = [write("b.txt", "b\n"), json!("B."), json!("Again.")];
         let scene = Scene::new("permissions = 'ask'", replies).await;
-        scene.submit("Which one?");
+        scene.submit("Pick one");
         scene.question().await;
         scene.submit("Briefly");
         scene.answer(Answer::Once).await;

@@ -91,6 +91,7 @@ impl Scene {
             plans_first: false,
             shows_decisions: false,
             offers: Box::new(Vec::new),
+            suites: vec![("golden".into(), "Everyday tasks".into())],
             wiring: Box::new(Mocked { root: root.clone(), home, settings, model: model.clone() }),
         });
         Self { chat, model, root, sessions, _folder: folder }

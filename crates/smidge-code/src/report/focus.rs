@@ -91,9 +91,6 @@ impl TestReport {
     /// The failing tests that `request` does not name, if it names any of the others: by a test's
     /// name or file, or by a name from the code that is part of those.
     pub fn unrelated(&self, request: &str) -> Vec<String> {
-        let is_about_all = request.to_lowercase().split_whitespace().any(|word| {
-            ["tests", "suite", "all"].contains(&word.trim_matches(|c: char| !c.is_alphabetic()))
-        });
         let is_code = |word: &str| {
             code_names(word).next().is_some()
                 || word.contains(['.', '/'])
@@ -101,11 +98,8 @@ impl TestReport {
         };
         let named: Vec<_> = (request.split_whitespace())
             .map(|word| word.trim_matches(['.', ',', ';', ':', '!', '?', '"', '\'']))
-            .filter_map(|word| match words(word) {
-                parts if is_code(word) => Some(parts),
-                parts if !is_about_all => Some([vec!["test".into()], parts].concat()),
-                _ => None,
-            })
+            .filter(|word| is_code(word))
+            .map(words)
             .filter(|parts| parts.iter().any(|part| part.len() > 3 && !part.starts_with("test")))
             .collect();
         let is_named = |test: &&String| {
@@ -150,9 +144,7 @@ mod tests {
         let failing =
             ["tests/test_slug.py::test_make_slug_dashes", "tests/test_find.py::test_find"];
         let report = TestReport { failing: failing.map(String::from).into(), ..Default::default() };
-        for request in
-            ["Fix make_slug.", "Fix the slug", "Make tests/test_slug.py pass", "Mend `makeSlug()`"]
-        {
+        for request in ["Fix make_slug.", "Make tests/test_slug.py pass", "Mend `makeSlug()`"] {
             assert_eq!(report.unrelated(request), failing[1..], "{request}");
         }
         for request in ["The tests fail. Find the cause.", "Fix the failing test", "Fix parse_date"]

@@ -77,7 +77,6 @@ fn a_refused_connection_is_put_down_to_the_sandbox_only_if_it_denied_that_port()
         let output = printed(&format!("broken/{name}"));
         assert_eq!(verdict(&[], FIX, &output, &["write:/etc/x", "env:KEY"]), "refused", "{name}");
         assert_eq!(verdict(&[], FIX, &output, &["port:5432"]), "port:5432", "{name}");
-        assert_eq!(verdict(&[], "Handle the refused connection", &output, &[]), "a bug", "{name}");
     }
     assert_eq!(verdict(&[], FIX, &printed("broken/go-refused"), &["port:6379"]), "refused");
 }
@@ -125,7 +124,6 @@ fn a_module_of_the_projects_own_is_work_to_do() {
         (FIX, "app.py", "jsno", "a bug"),
         (FIX, "app.py", "urllib2", "a bug"),
         ("Write the tariffs module", "app.py", "tariffs", "a bug"),
-        ("Make yaml optional", "app.py", "yaml", "a bug"),
         ("Fix the yaml loader", "app.py", "yaml", "yaml: pip install pyyaml"),
         (FIX, "test_app.py", "numpy", "numpy: pip install numpy"),
         (FIX, "app.py", "tabulate", "tabulate: pip install tabulate"),

@@ -20,7 +20,7 @@ impl Guide<'_> {
     /// taken for a loop at first, and `baseline` is corrected if it was not. `None` means that the
     /// tests passed all along.
     pub async fn fix(&self, baseline: &mut Baseline) -> Result<Option<Finding>, Problem> {
-        if let Err(refusal) = self.workbench.permit_search(&baseline.command).await {
+        if let Err(refusal) = self.ticket.permit_search(&baseline.command).await {
             return Ok(Some(Finding::GaveUp(refusal.0)));
         }
         loop {
@@ -31,7 +31,7 @@ impl Guide<'_> {
             };
             let found = winners.into_iter().next();
             if baseline.run.ending == Ending::Stalled {
-                let tester = self.workbench.tester(&baseline.command).await?;
+                let tester = self.ticket.tester(&baseline.command).await?;
                 baseline.run = match &found {
                     Some((_, run)) => tester.try_within(trials::limit_after(run.elapsed)).await?,
                     None => tester.run(None).await?,
@@ -72,7 +72,7 @@ impl Guide<'_> {
             let source = workspace.read(&first.path).ok()?;
             Some(Unit::new(&first.path, source, Some(first.symbol)).is_unfinished())
         };
-        self.workbench.toolkit().blocking(is_stub).await == Some(true)
+        self.ticket.toolkit().blocking(is_stub).await == Some(true)
     }
 
     /// Up to `wanted` different changes that make the failing `baseline` pass, smallest first. None

@@ -272,7 +272,7 @@ impl Search<'_> {
         (self.timeouts_in_a_row, self.failed_runs) = (0, self.failed_runs + 1);
         let original = &self.baseline.run;
         if SUPPLY_AGAIN_AFTER.contains(&self.failed_runs)
-            && original.report.undefined_name(self.guide.workbench.workspace()).is_some()
+            && original.report.undefined_name(self.guide.ticket.workspace()).is_some()
         {
             self.supplies.forget_answers();
             self.supply_missing_name(Vec::new(), original).await;
@@ -294,7 +294,7 @@ impl Search<'_> {
         let progress = self.trials.progress(run, is_whole_suite);
         // Bugs in two files are often found apart, each by a candidate that mends some of the tests.
         if progress.is_some_and(|progress| progress.mended > 0) {
-            let best = self.guide.workbench.partial_fix();
+            let best = self.guide.ticket.partial_fix();
             if best.iter().all(|ours| candidate.changes.iter().all(|it| it.path != ours.path))
                 && !best.is_empty()
             {
@@ -313,7 +313,7 @@ impl Search<'_> {
             if is_best { TrialResult::Improved } else { TrialResult::Failed },
         );
         if is_best {
-            self.guide.workbench.note_partial_fix(candidate.changes.clone());
+            self.guide.ticket.note_partial_fix(candidate.changes.clone());
             self.supply_missing_name(candidate.changes, run).await;
         }
         Ok(())

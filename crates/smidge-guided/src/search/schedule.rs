@@ -54,7 +54,7 @@ impl<'a> Schedule<'a> {
             going_rate: 0.0,
         };
         let suspects = plan.add(&original, trials.suspects(None).await?, 1.0);
-        guide.workbench.events().send(Event::Suspects { suspects });
+        guide.ticket.events().send(Event::Suspects { suspects });
         Ok(plan)
     }
 

@@ -88,7 +88,7 @@ fn chance(weight: f64, failed: usize) -> f64 {
 impl Lead {
     pub(super) fn new(guide: &Guide, changes: Vec<Change>, run: &TestRun) -> Arc<Self> {
         let failure = match run.finished() {
-            true => run.report.excerpt_with(guide.workbench.workspace(), &changes, FAILURE_BYTES),
+            true => run.report.excerpt_with(guide.ticket.workspace(), &changes, FAILURE_BYTES),
             false => PROMPTS.fill("hang", &[]),
         };
         let stack =
@@ -144,7 +144,7 @@ impl Source {
             Method::Repair => "repairs of",
         };
         let of = if lead.changes.is_empty() { "" } else { ", as an earlier candidate left it" };
-        guide.workbench.events().decision(format!("{how} {}{of}", unit.location()));
+        guide.ticket.events().decision(format!("{how} {}{of}", unit.location()));
         let mut request = match &self.method {
             Method::Vary(variations) => {
                 return (
@@ -216,15 +216,14 @@ impl Source {
             shown.avoid = avoided(&format!("{question}{documentation}{old}").to_lowercase());
             fresh.avoid = shown.avoid.clone();
             fresh.avoid.extend(comment.filter(|it| !question.contains(it.0)).map(|it| it.0.into()));
-            let text =
-                guide.workbench.redact(&format!("{}{}\n{FENCE}", unit.prefill(), unit.body()));
+            let text = guide.ticket.redact(&format!("{}{}\n{FENCE}", unit.prefill(), unit.body()));
             shown.messages.push(Message::Assistant(Reply { text, ..Reply::default() }));
             let prompt = if *failure == self.lead.failure { "again" } else { "again_with_news" };
             shown
                 .messages
-                .push(Message::user(guide.workbench.redact(&ask(prompt, &self.lead.failure))));
+                .push(Message::user(guide.ticket.redact(&ask(prompt, &self.lead.failure))));
             shown.prefill =
-                guide.workbench.redact(&format!("{FENCE}{}\n{}", unit.fence_tag(), unit.header()));
+                guide.ticket.redact(&format!("{FENCE}{}\n{}", unit.fence_tag(), unit.header()));
         }
         (fresh, shown)
     }

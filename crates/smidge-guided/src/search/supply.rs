@@ -14,8 +14,8 @@ use smidge_workspace::{Change, edit};
 use super::{Arrival, Arrivals, Candidate};
 use crate::drafts::on_top_of;
 use crate::imports::{end_of_imports, is_import};
-use crate::target::words;
 use crate::unit::{FENCE, Unit, after_fence, until_fence};
+use crate::words::words;
 use crate::{Guide, PROMPTS};
 
 const MAX_NAMES: usize = 8;
@@ -48,7 +48,7 @@ impl Supplies {
         changes: Vec<Change>,
         run: &TestRun,
     ) -> (Vec<Candidate>, Option<Arrivals>) {
-        let missing = run.report.undefined_name(guide.workbench.workspace());
+        let missing = run.report.undefined_name(guide.ticket.workspace());
         let source = missing.as_ref().and_then(|(_, path)| guide.source_after(&changes, path));
         let (Some(missing), Some(source)) = (missing, source) else { return Default::default() };
         let has_room = self.0.len() < MAX_NAMES;
@@ -103,10 +103,10 @@ impl Guide<'_> {
         if uses.is_empty() {
             return None;
         }
-        let found = self.workbench.toolkit().find(&name, 5).await.unwrap_or_default();
+        let found = self.ticket.toolkit().find(&name, 5).await.unwrap_or_default();
         let home = found
             .iter()
-            .find(|it| it.symbol == name && it.path != path && !self.workbench.hides(&it.path));
+            .find(|it| it.symbol == name && it.path != path && !self.ticket.hides(&it.path));
         let hint =
             home.map(|home| PROMPTS.fill("defined_in", &[("path", &home.path.to_string_lossy())]));
         let slots = [
@@ -121,13 +121,13 @@ impl Guide<'_> {
         let file = Unit::new(&path, Vec::new(), None);
         let request = self.draft_request(&file, &PROMPTS.fill("supply", &slots), false);
         let request = Request {
-            prefill: self.workbench.redact(&format!("{FENCE}{}\n{imports}", language.name)),
+            prefill: self.ticket.redact(&format!("{FENCE}{}\n{imports}", language.name)),
             candidates: request.candidates.min(if is_original { 2 * SNIPPETS } else { SNIPPETS }),
             max_tokens: request.max_tokens.max(SNIPPET_TOKENS),
             avoid: vec![language.line_comment.into(), "\"\"\"".into()],
             ..request
         };
-        self.workbench.events().decision(format!("an import or a definition of {name}"));
+        self.ticket.events().decision(format!("an import or a definition of {name}"));
 
         let (model, meter) = (Arc::clone(&self.model), self.meter.clone());
         let work = Background::start(move |sender| async move {

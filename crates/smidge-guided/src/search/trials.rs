@@ -56,8 +56,7 @@ impl<'a> Trials<'a> {
         guide: &'a Guide<'a>,
         baseline: &'a Baseline,
     ) -> Result<Option<Self>, Problem> {
-        let (whole, start) =
-            (guide.workbench.tester(&baseline.command).await?, baseline.run.clone());
+        let (whole, start) = (guide.ticket.tester(&baseline.command).await?, baseline.run.clone());
         let mut trials = Self {
             guide,
             baseline,
@@ -100,7 +99,7 @@ impl<'a> Trials<'a> {
         if !(start.finished() && focus.iter().all(fails_alike)) {
             return Ok(false);
         }
-        self.guide.workbench.events().decision(format!("candidates are tested with: {command}"));
+        self.guide.ticket.events().decision(format!("candidates are tested with: {command}"));
         (self.focused, self.focus, self.usual_time) = (Some(tester), focus, start.elapsed);
         self.start = start;
         Ok(true)
@@ -150,7 +149,7 @@ impl<'a> Trials<'a> {
     /// `None` if the run is no better than the original's.
     pub(super) fn progress(&self, run: &TestRun, is_whole_suite: bool) -> Option<Progress> {
         let before = if is_whole_suite { &self.baseline.run } else { &self.start };
-        run.progress_from(before, self.guide.workbench.workspace(), &self.baseline.command)
+        run.progress_from(before, self.guide.ticket.workspace(), &self.baseline.command)
     }
 
     /// Decides on a candidate that has passed once. It may be given its comments back, and shrunk.
@@ -234,7 +233,7 @@ impl<'a> Trials<'a> {
     }
 
     pub(super) fn special_cases(&self, changes: &[Change]) -> bool {
-        let workspace = self.guide.workbench.workspace();
+        let workspace = self.guide.ticket.workspace();
         let places = self.baseline.run.report.places_in_tests(workspace, &self.baseline.command);
         let files: BTreeSet<_> = places.into_iter().map(|(path, _)| path).collect();
         let tests: Vec<_> = files.iter().flat_map(|path| workspace.read(path)).flatten().collect();
@@ -256,7 +255,7 @@ impl<'a> Trials<'a> {
         work: impl Future<Output = Result<T, Problem>>,
     ) -> Result<T, Problem> {
         let changes = changes.iter().filter(|change| change.before != change.after).cloned();
-        self.guide.workbench.with_trial(changes.collect(), Box::pin(work)).await
+        self.guide.ticket.with_trial(changes.collect(), Box::pin(work)).await
     }
 }
 

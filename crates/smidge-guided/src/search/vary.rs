@@ -67,7 +67,7 @@ impl Variations {
         batch: usize,
     ) -> Arrivals {
         let (model, meter) = (Arc::clone(&guide.model), guide.meter.clone());
-        let (departures, body) = (Arc::clone(&self.0), guide.workbench.redact(&unit.body()));
+        let (departures, body) = (Arc::clone(&self.0), guide.ticket.redact(&unit.body()));
         let work = Background::start(move |sender| async move {
             let _busy = meter.busy();
             // The closing fence is reviewed too, since something may be missing before it.

@@ -12,7 +12,7 @@ use smidge_protocol::Location;
 use smidge_workspace::{Change, edit};
 
 use crate::imports::is_import;
-use crate::target::words;
+use crate::words::words;
 pub(crate) use reply::{after_fence, until_fence};
 
 pub(crate) const FENCE: &str = "```";

@@ -13,7 +13,8 @@ use serde_json::Value;
 use smidge_protocol::{Problem, Reply, SideQuestion, ToolCall, Usage};
 
 use crate::{
-    Capabilities, Delta, Finish, Model, Request, Sink, Speed, Speedometer, estimate_tokens,
+    Capabilities, Constraint, Delta, Finish, Model, Request, Sink, Speed, Speedometer,
+    estimate_tokens,
 };
 
 const FORMAT: &str = r#"give one JSON reply a line: "text", or {"text": "...", "calls": [{"tool": "read", "args": {"path": "a.py"}}]}"#;
@@ -89,9 +90,10 @@ impl Mock {
     }
 
     /// The script's next answer to `question`, or else a guess.
-    fn side_answer(&self, question: &SideQuestion) -> String {
+    fn side_answer(&self, question: &SideQuestion, constraint: &Constraint) -> String {
+        let choices = if let Constraint::Choice(choices) = constraint { &choices[..] } else { &[] };
         let mut stated = self.side_answers.lock().unwrap();
-        if let Some(at) = stated.iter().position(|(name, _)| name == question.name) {
+        if let Some(at) = stated.iter().position(|(name, _)| *name == question.name) {
             return stated.remove(at).1;
         }
         // A script may also give the kind as a bare reply.
@@ -99,7 +101,7 @@ impl Mock {
         let is_kind = |step: &mut Step| question.name == "kind" && kinds.contains(&&*step.text);
         match self.steps.lock().unwrap().pop_front_if(is_kind) {
             Some(step) => step.text,
-            None => reading::guess(question.name, &question.words).to_owned(),
+            None => reading::guess(&question.name, &question.words, choices),
         }
     }
 
@@ -117,7 +119,7 @@ impl Model for Mock {
 
     async fn sample(&self, request: Request, sink: &Sink) -> Result<(), Problem> {
         if let Some(question) = &request.side {
-            let text = match self.side_answer(question) {
+            let text = match self.side_answer(question, &request.constraint) {
                 kind if question.name == "kind" => reading::label(&kind).to_owned(),
                 answer => answer,
             };

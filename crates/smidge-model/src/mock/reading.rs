@@ -1,7 +1,13 @@
 //! What the mock makes of a side question that its script does not answer. A real model reads the
 //! words; this stands in for it with a little English, and says nothing where that does not do.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use regex::{Regex, regex};
+
+static GUESSES: LazyLock<HashMap<String, Vec<(String, String)>>> =
+    LazyLock::new(|| toml::from_str(include_str!("guesses.toml")).expect("valid TOML"));
 
 const VERBS: &str = "add|allow|annotate|append|bump|change|clean up|convert|correct|create|delete|disable\
     |document|drop|edit|enable|extend|extract|finish|fix|generate|handle|implement|improve|insert|make\
@@ -12,39 +18,27 @@ const ASKING: &str = "where|what|why|how|which|who|when|is|are|does|should|expla
 /// The start of a clause, and the courtesies before its verb.
 const OPENING: &str = r"(^|[.!?:;,]\s|\n|\s(and|then|so)\s)(\W|\d|(please|now|also|just|then|let'?s|(can|could|would|will) you|(i|we)( want| need|'d like)( you)? to)\b)*";
 
-pub(super) fn guess(question: &str, words: &str) -> &'static str {
-    let words = words.trim().to_lowercase();
-    let first_of = |rows: &[(&Regex, &'static str)]| {
-        rows.iter().find(|(sign, _)| sign.is_match(&words)).map_or("", |(_, answer)| answer)
+/// `choices` are the answers that would count, unless any would.
+pub(super) fn guess(question: &str, words: &str, choices: &[String]) -> String {
+    let by_rows = |words: &str| {
+        let answers =
+            GUESSES.get(question).into_iter().flatten().filter_map(|(pattern, template)| {
+                let (pattern, mut answer) = (
+                    Regex::new(&format!("(?i){pattern}")).expect("a valid pattern"),
+                    String::new(),
+                );
+                pattern.captures(words.trim())?.expand(template, &mut answer);
+                Some(answer)
+            });
+        { answers }
+            .find(|answer| choices.is_empty() || choices.contains(answer))
+            .unwrap_or_default()
     };
     match question {
-        "kind" => kind(&words),
-        "ending" => first_of(&[
-            (
-                regex!(
-                    r"\b(i'll|i will|i'm going to|let me|let's|i need to) (now |first )?(start|look|check|read|open|search|run|fix|edit|write|create|add|update|find|use|try)\b[^\n?]*(\s*```[^`]*```)?$"
-                ),
-                "next",
-            ),
-            (regex!(r"\?$"), "question"),
-            (regex!(r"\b(could not|couldn't|failed to|not fixed)\b"), "failed"),
-            (
-                regex!(
-                    r"\bi('ve| have)? (now |just )?(saved|written|wrote|created|edited|updated|fixed|changed|added|removed)\b"
-                ),
-                "changed",
-            ),
-        ]),
-        "check" => first_of(&[(regex!(r"\b(type|typing|compil\w+|mypy|pyright|tsc)\b"), "types")]),
-        "removal" => first_of(&[(
-            regex!(r"\b(remov|delet|drop|clean|inlin|simplif|refactor|replac|rewrit|revert)"),
-            "yes",
-        )]),
-        "commit" => first_of(&[
-            (regex!(r"\b(not|never|don't|without|how|so i)\b[^.]*commit|commit message"), "no"),
-            (regex!(r"commit|[^[:ascii:]]"), "yes"),
-        ]),
-        _ => "",
+        "kind" => kind(&words.trim().to_lowercase()).to_owned(),
+        "steps" => regex!(r",? (and then|and|then) |, ").split(words).map(by_rows).collect::<Vec<_>>().join(" // "),
+        "files" => regex!(r"(?i)\b(like|as|see|at|using|not edit|leave|lines|helper from) (in )?\S+|\S+ (calls|needs) ").replace_all(words, "").replace('\n', " "),
+        _ => by_rows(words),
     }
 }
 
@@ -81,6 +75,7 @@ fn kind(request: &str) -> &'static str {
         {
             "greeting"
         }
+        () if says(regex!(r"^\w+(error|exception): ")) => "bug",
         () if !orders
             && (opens(request, ASKING) || says(regex!(r"\b(do not|don't) (fix|change)\b"))) =>
         {

@@ -121,7 +121,9 @@ impl Gate {
         ) {
             self.has_written.store(true, Ordering::Relaxed);
         }
-        match self.decide(tool, effect) {
+        let decision = self.decide(tool, effect);
+        tracing::debug!(tool, ?decision, "at the gate");
+        match decision {
             Decision::Allow => Ok(()),
             Decision::Deny(policy::READ_ONLY) if self.access() == Access::Plan => {
                 Err(ToolError::new(

@@ -1,13 +1,15 @@
 //! The `memory` toolset.
 
-use regex::regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smidge_protocol::Problem;
 use smidge_settings::Settings;
 
-use super::{Entry, Kind, Memory, MemoryOrder};
-use crate::{Action, Effect, Registry, Tool, ToolError, Toolset, Workbench, listing, mentions};
+use super::{Entry, Kind, Memory};
+use crate::{
+    Action, Effect, QUESTIONS, Registry, Tool, ToolError, Toolset, Wording, Workbench, find_quote,
+    listing,
+};
 
 pub const MEMORY_TOOLSET: &str = "memory";
 const MEMORIES_FOUND: usize = 8;
@@ -31,7 +33,7 @@ fn change<'a>(
     let detail = format!("{to_do} {}: {}", entry.place(), entry.text);
     let effect = Effect::Lasting { detail, is_ordered: is_ordered || workbench.is_direct() };
     Action::new(effect, async move {
-        work(workbench.toolkit.memory(), &entry)?;
+        work(workbench.ticket.toolkit.memory(), &entry)?;
         Ok(format!("{done} {}: {}", entry.place(), entry.text))
     })
 }
@@ -56,23 +58,22 @@ impl Tool for Remember {
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let entry = Entry::new(kind.unwrap_or(Kind::Fact), &text, everywhere == Some(true));
-        workbench.toolkit.memory().vet(&entry)?;
-        let is_ordered =
-            MemoryOrder::in_request(workbench.request()).is_some_and(|it| it.entry == entry);
+        workbench.ticket.toolkit.memory().vet(&entry)?;
+        let is_ordered = is_users_order(&entry.text, workbench);
         Ok(change(workbench, entry, is_ordered, ["Add to", "Added to"], Memory::store))
     }
 }
 
 impl Toolset for Remember {
-    fn has_everyday_name(&self) -> bool {
-        true
+    fn purpose(&self, _: &Settings) -> Option<&'static Wording> {
+        Some(&QUESTIONS["for_memory"])
     }
+}
 
-    fn is_wanted(&self, request: &str, _: &Settings) -> bool {
-        mentions(request, &["remember", "forget", "memory", "goal"])
-            && regex!(r"(?i)\b(remember|forget (that|about|what)|your memory|(my|our) goals?)\b")
-                .is_match(request)
-    }
+/// Whether the request is about the memory, and has these very words.
+fn is_users_order(text: &str, workbench: &Workbench) -> bool {
+    workbench.ticket.topic() == Some(MEMORY_TOOLSET)
+        && find_quote(workbench.request(), text).is_some()
 }
 
 struct Recall;
@@ -93,7 +94,7 @@ impl Tool for Recall {
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::None, async move {
-            let memory = workbench.toolkit.memory();
+            let memory = workbench.ticket.toolkit.memory();
             let found = memory.recall(&memory.entries(), &args.query).await;
             let lines = found.iter().take(MEMORIES_FOUND).map(Entry::to_string);
             Ok(listing(lines, found.len(), workbench.output_bytes(), "use other words"))
@@ -118,8 +119,8 @@ impl Tool for Forget {
         args: TextArgs,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let entry = workbench.toolkit.memory().named(&args.text)?;
-        let is_ordered = MemoryOrder::words_to_forget(workbench.request()) == Some(&*args.text);
+        let entry = workbench.ticket.toolkit.memory().named(&args.text)?;
+        let is_ordered = is_users_order(&args.text, workbench);
         Ok(change(workbench, entry, is_ordered, ["Remove from", "Removed from"], Memory::forget))
     }
 }
@@ -136,7 +137,7 @@ impl Tool for GoalReached {
         args: TextArgs,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let goal = workbench.toolkit.memory().named(&args.text)?;
+        let goal = workbench.ticket.toolkit.memory().named(&args.text)?;
         Ok(change(workbench, goal, false, ["Tick off in", "Ticked off in"], Memory::tick_off))
     }
 }

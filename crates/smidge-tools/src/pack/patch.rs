@@ -28,7 +28,7 @@ pub(super) fn prepare<'a>(
         draft.add(section, Path::new(folder))?;
     }
     draft.changes.retain(|change| change.before != change.after);
-    draft.changes.iter().try_for_each(|change| workbench.vet(change))?;
+    draft.changes.iter().try_for_each(|change| workbench.ticket.vet(change))?;
 
     let mut proposals = draft.proposals().into_iter();
     let nothing =
@@ -39,7 +39,7 @@ pub(super) fn prepare<'a>(
             workbench.permit(&call, &effect).await?;
         }
         let done: Vec<_> = draft.changes.iter().map(crate::tool::summary).collect();
-        workbench.apply_moving(draft.changes, &draft.moves)?;
+        workbench.ticket.apply_moving(draft.changes, &draft.moves)?;
         Ok(done.join("\n"))
     };
     Ok(Action::new(effect, work).standing_for(call))
@@ -66,13 +66,15 @@ impl Draft<'_> {
             Operation::Add(text) => {
                 let file = self.file("write", &path)?;
                 let after = edit::overwrite(file.as_deref(), &text);
-                *file = Some(after.map_err(|refusal| workbench.refuse_edit(&path, &refusal))?);
+                *file =
+                    Some(after.map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?);
             }
             Operation::Delete => drop(self.file("edit", &path)?.take().ok_or_else(missing)?),
             Operation::Update { move_to, hunks } => {
                 let before = self.file("edit", &path)?.take().ok_or_else(missing)?;
                 let after = codex_patch::update(&before, &hunks);
-                let after = after.map_err(|refusal| workbench.refuse_edit(&path, &refusal))?;
+                let after =
+                    after.map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
                 let target =
                     move_to.map(|to| workbench.workspace().resolve(folder.join(to))).transpose()?;
                 let file = match target.filter(|target| *target != path) {

@@ -33,13 +33,13 @@ pub(super) fn prepare<'a>(
         Err(error) => return Ok(Err(error)),
     };
     if background {
-        let name = workbench.toolkit.shells().free_name("job");
+        let name = workbench.ticket.toolkit.shells().free_name("job");
         return core("shell_start", json!({ "name": name, "command": line }));
     }
     let limit = timeout_ms.filter(|limit| *limit > 0).map_or(Duration::MAX, Duration::from_millis);
     let call = ToolCall::new("shell", json!({ "command": line }));
     let effect = Effect::Command(line.clone());
-    let work = async move { workbench.run_line_within(&line, limit).await };
+    let work = async move { workbench.ticket.run_line_within(&line, limit).await };
     Ok(Ok(Action::new(effect, work).standing_for(call)))
 }
 

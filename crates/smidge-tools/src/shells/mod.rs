@@ -1,5 +1,6 @@
 //! The conversation's lasting shells, as the tools and the front ends share them.
 
+mod order;
 mod tools;
 
 use std::fmt;
@@ -14,9 +15,10 @@ use smidge_workspace::secrets::Redactor;
 use smidge_workspace::{Touch, Witness};
 use tokio::sync::watch;
 
+pub use self::order::ShellStep;
 pub use self::tools::SHELLS_TOOLSET;
 pub(crate) use self::tools::register;
-use crate::{ToolError, Workbench, clip_end};
+use crate::{Ticket, ToolError, clip_end};
 
 const MAX_SHELLS: usize = 5;
 
@@ -183,10 +185,10 @@ impl Shells {
     }
 
     /// Has what earlier requests left running recorded as part of this one.
-    pub(crate) async fn cover(&self, workbench: &Workbench<'_>) -> Result<(), Problem> {
+    pub(crate) async fn cover(&self, ticket: &Ticket<'_>) -> Result<(), Problem> {
         for tab in self.tabs() {
-            let watch = workbench.watch(Author::Model).await?;
-            if tab.console.is_active() && !workbench.toolkit.sandbox().level.observes_writes() {
+            let watch = ticket.watch(Author::Model).await?;
+            if tab.console.is_active() && !ticket.toolkit.sandbox().level.observes_writes() {
                 watch.witness()(Touch::Unknown);
             }
             tab.follow(watch, false);

@@ -27,6 +27,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add(SHELLS_TOOLSET, Read);
     registry.add(SHELLS_TOOLSET, Input);
     registry.add(SHELLS_TOOLSET, Stop);
+    registry.add_toolset(SHELLS_TOOLSET, super::order::Orders);
 }
 
 struct Start;
@@ -55,11 +56,11 @@ impl Tool for Start {
                 "choose one such as server or build",
             ));
         }
-        let shells = workbench.toolkit.shells();
+        let shells = workbench.ticket.toolkit.shells();
         shells.check_room(&name)?;
         Ok(Action::new(Effect::Typed(command.clone()), async move {
-            let watch = workbench.watch_for_model(&command).await?;
-            workbench.learn_secrets_once();
+            let watch = workbench.ticket.watch_for_model(&command).await?;
+            workbench.ticket.learn_secrets_once();
             let tab = shells.open(&name)?;
             let command = Command {
                 grants: package_manager_grants(&command).unwrap_or_default(),
@@ -68,7 +69,7 @@ impl Tool for Start {
                 ..Command::new(command, Duration::MAX)
             };
             tab.follow(watch, true);
-            tab.console.start(&workbench.toolkit.shell, &command)?;
+            tab.console.start(&workbench.ticket.toolkit.shell, &command)?;
             await_response(&tab, tab.console.position()).await;
             report(&tab, workbench).await
         }))
@@ -94,7 +95,7 @@ impl Tool for Read {
         ReadArgs { name, wait }: ReadArgs,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let shells = workbench.toolkit.shells();
+        let shells = workbench.ticket.toolkit.shells();
         let tab = match (name, &shells.tabs()[..]) {
             (Some(name), _) => named(&name, workbench)?,
             (None, [only]) => Arc::clone(only),
@@ -102,7 +103,7 @@ impl Tool for Read {
         };
         Ok(Action::new(Effect::None, async move {
             let wait = Duration::from_secs(wait.unwrap_or(0));
-            let end = Instant::now() + wait.min(workbench.toolkit.settings().shell_timeout);
+            let end = Instant::now() + wait.min(workbench.settings().shell_timeout);
             while is_running(&tab) && Instant::now() < end {
                 sleep(POLL).await;
             }
@@ -132,7 +133,7 @@ impl Tool for Input {
         let (tab, text) = (named(&name, workbench)?, text.replace("\r\n", "\n"));
         let keys = keys(&text)?;
         let has_ended = move |tab: &Tab| {
-            let status = workbench.toolkit.shells().status_of(tab);
+            let status = workbench.ticket.toolkit.shells().status_of(tab);
             ToolError::new(status, "run the next command with shell_start")
         };
         if !is_running(&tab) {
@@ -203,7 +204,7 @@ impl Tool for Stop {
 }
 
 fn named(name: &str, workbench: &Workbench) -> Result<Arc<Tab>, ToolError> {
-    let shells = workbench.toolkit.shells();
+    let shells = workbench.ticket.toolkit.shells();
     shells.find(name).ok_or_else(|| {
         ToolError::new(
             format!("there is no shell called `{name}`\n{}", shells.summary()),
@@ -230,7 +231,7 @@ async fn await_response(tab: &Tab, mut seen: u64) {
 
 /// What the model has not read yet, and the shell's state. An error if its command failed.
 async fn report(tab: &Tab, workbench: &Workbench<'_>) -> Result<String, ToolError> {
-    let shells = workbench.toolkit.shells();
+    let shells = workbench.ticket.toolkit.shells();
     // The state comes first, so that a command that has ended has all of its output here.
     let shell = shells.status_of(tab);
     let Printed { skipped, lines, unfinished, next } =
@@ -247,7 +248,7 @@ async fn report(tab: &Tab, workbench: &Workbench<'_>) -> Result<String, ToolErro
     let status = if let Phase::Exited(status) = shell.status.phase { status } else { 0 };
     let (ending, denials) = (Ending::Exited(status), tab.console.take_denials());
     let mut ran = Ran { ending, denials, output, elapsed: shell.status.elapsed };
-    workbench.explain_denials_to_model(&mut ran).await;
+    workbench.ticket.explain_denials_to_model(&mut ran).await;
     let place = match shell.status.folder.strip_prefix(workbench.workspace().root()) {
         Ok(inside) if inside.as_os_str().is_empty() => ".".as_ref(),
         inside => inside.unwrap_or(&shell.status.folder),

@@ -7,7 +7,7 @@ use smidge_settings::SkillFolder;
 
 use super::front_matter;
 use crate::pin::cut;
-use crate::{Pin, Workbench};
+use crate::{Pin, Ticket};
 
 /// How the title of a skill's [`Pin`] begins. Its name follows.
 pub const SKILL_TITLE: &str = "Skill ";
@@ -107,7 +107,7 @@ impl Skill {
     }
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// A skill's instructions, up to about `max_bytes`, after the names of its other files.
     pub fn skill_pin(&self, skill: &Skill, max_bytes: usize) -> Pin {
         let body = page(&self.redact(&skill.body), 0, max_bytes);

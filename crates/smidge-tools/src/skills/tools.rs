@@ -12,7 +12,7 @@ use smidge_workspace::Change;
 
 use super::skill::{name_from, page};
 use super::{MAIN_FILE, Skill};
-use crate::{Action, Effect, Registry, Tool, ToolError, Workbench, lasting, listing};
+use crate::{Action, Effect, Registry, Ticket, Tool, ToolError, Workbench, lasting, listing};
 
 pub const SKILL_TOOL: &str = "skill";
 const TOOLSET: &str = "skills";
@@ -24,7 +24,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.add(TOOLSET, Save);
 }
 
-impl Workbench<'_> {
+impl Ticket<'_> {
     /// Lets the model read on in a skill that only the user may bring in.
     pub fn note_invoked(&self, skill: &Skill) {
         self.invoked_skills.lock().unwrap().push(skill.name.clone());
@@ -56,10 +56,10 @@ impl Tool for Load {
         LoadArgs { name, file, from }: LoadArgs,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let skill = (workbench.toolkit.skill(&name))
+        let skill = (workbench.ticket.toolkit.skill(&name))
             .map_err(|problem| ToolError::new(problem.cause, "look for one with find_skill"))?;
-        let is_invoked =
-            workbench.is_direct() || workbench.invoked_skills.lock().unwrap().contains(&skill.name);
+        let is_invoked = workbench.is_direct()
+            || workbench.ticket.invoked_skills.lock().unwrap().contains(&skill.name);
         if skill.is_off || (skill.is_manual && !is_invoked) {
             let why =
                 if skill.is_off { "is switched off" } else { "is only for the user to start" };
@@ -68,11 +68,14 @@ impl Tool for Load {
         Ok(Action::new(Effect::None, async move {
             let text = match (file.filter(|file| !file.is_empty()), from.unwrap_or(0)) {
                 (None, 0) => {
-                    return Ok(workbench.skill_pin(&skill, workbench.output_bytes()).to_string());
+                    return Ok(workbench
+                        .ticket
+                        .skill_pin(&skill, workbench.output_bytes())
+                        .to_string());
                 }
                 (None, _) => skill.body,
                 (Some(file), _) => {
-                    workbench.toolkit.skill_file(&skill, file.as_ref()).map_err(|error| {
+                    workbench.ticket.toolkit.skill_file(&skill, file.as_ref()).map_err(|error| {
                         ToolError::new(
                             format!("cannot read {file}: {error}"),
                             "name a file that the skill lists",
@@ -103,7 +106,8 @@ impl Tool for Find {
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::None, async move {
-            let found = workbench.skills_for(&workbench.toolkit.skills(), &args.query).await;
+            let found =
+                workbench.ticket.skills_for(&workbench.ticket.toolkit.skills(), &args.query).await;
             let lines = found.iter().take(SKILLS_FOUND).map(|it| workbench.redact(&it.summary()));
             Ok(listing(lines, found.len(), workbench.output_bytes(), "use other words"))
         }))
@@ -142,6 +146,7 @@ impl Tool for Save {
         }
         let triggers = args.triggers.unwrap_or_default();
         workbench
+            .ticket
             .toolkit
             .refuse_secrets(&[&args.name, description, &triggers.join("\n"), text].join("\n"))?;
         // JSON is valid YAML, whatever the texts hold.
@@ -170,7 +175,7 @@ impl Tool for Save {
                 work.await
             }));
         }
-        let path = workbench.toolkit.settings().home().skills().join(file);
+        let path = workbench.settings().home().skills().join(file);
         let before = lasting::read_if_present(&path)?;
         let shown = lasting::text_of(before.as_deref().unwrap_or_default());
         let detail = workbench.redact(&Change { path: path.clone(), before, after }.diff());

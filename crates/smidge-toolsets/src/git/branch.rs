@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use smidge_protocol::ToolCall;
-use smidge_tools::{Action, BranchOrder, Effect, GitWrite, Tool, ToolError, Workbench, listing};
+use smidge_tools::{Action, Effect, GitWrite, Tool, ToolError, Workbench, listing};
 
 use super::Result;
+use super::order::BranchOrder;
 use super::repository::Git;
 use super::status::State;
 
@@ -67,14 +68,13 @@ async fn start(git: &Git, name: &str, workbench: &Workbench<'_>) -> Result<Strin
             "choose a new name, or leave `git switch` to the user",
         ));
     }
-    let is_ordered = BranchOrder::in_request(workbench.request())
-        .is_some_and(|order| order.name.is_none_or(|ordered| ordered == name));
+    let is_ordered = workbench.is_direct()
+        || matches!(BranchOrder::of(workbench.ticket()).await?, Some(BranchOrder::New(ordered)) if ordered.is_none_or(|it| it == name));
     let write = GitWrite {
         command: format!("git switch -c {name}; git branch {name}; git checkout -b {name}"),
         paths: Vec::new(),
         detail: format!("Leave {} for a new branch {name}. No file changes.\n", before.place()),
-        doubt: (!is_ordered && !workbench.is_direct())
-            .then_some("the request does not ask for this branch"),
+        doubt: (!is_ordered).then_some("the request does not ask for this branch"),
     };
     workbench
         .permit(&ToolCall::new(Branch::NAME, json!({ "name": name })), &Effect::Git(write))

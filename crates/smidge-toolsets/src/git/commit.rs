@@ -7,12 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use smidge_protocol::ToolCall;
-use smidge_tools::{Action, CommitOrder, Condition, Effect, GitWrite, Tool, ToolError, Workbench};
+use smidge_tools::{Action, Effect, GitWrite, Tool, ToolError, Workbench};
 use smidge_workspace::Change;
 use smidge_workspace::secrets::contains_marker;
 
 use super::draft::{Draft, File, index_info};
 use super::hooks::Hooks;
+use super::order::{BranchOrder, CommitOrder, Condition, Scope};
 use super::repository::Git;
 use super::status::{Entry, Kind, State, Version};
 use super::{Result, locate, message, shown, some_of};
@@ -62,11 +63,16 @@ async fn commit(
         )
     })?;
     // Otherwise the end of the task would change the files that it has just committed.
-    workbench.format_changes().await?;
-    workbench.vet_commit().await?;
-    let (state, own) = (State::read(&git, "all").await?, workbench.work_to_commit()?);
-    if let Some(place) = CommitOrder::in_request(workbench.request()).and_then(|order| order.place)
-        && state.branch.as_ref() != Some(&place)
+    workbench.ticket().format_changes().await?;
+    let ticket = workbench.ticket();
+    let order = if workbench.is_direct() { None } else { CommitOrder::of(ticket).await? };
+    ticket
+        .vet_commit(order.as_ref().is_some_and(|it| it.condition == Condition::TestsPass))
+        .await?;
+    let (state, own) = (State::read(&git, "all").await?, workbench.ticket().work_to_commit()?);
+    if order.is_some()
+        && let Some(BranchOrder::On(place)) = BranchOrder::of(ticket).await?
+        && state.branch.as_deref() != Some(place)
         && git.commit(&format!("refs/heads/{place}")).await.is_some()
     {
         let cause = format!("the request names the branch {place}, but this is {}", state.place());
@@ -96,17 +102,15 @@ async fn commit(
         return Err(ToolError::new("the message holds a secret", "give one without it"));
     }
     let hooks = Hooks::find(&git).await?;
-    let mut doubt = match () {
-        () if workbench.is_direct() => None,
-        () if !workbench.request_means("commit").await? => {
-            Some("the request does not ask for a commit")
-        }
-        () => doubt(&selection, &git, &state, &draft.files, &own, workbench),
+    let mut doubt = match order {
+        _ if workbench.is_direct() => None,
+        None => Some("the request does not ask for a commit"),
+        Some(order) => doubt(&order, &selection, &git, &state, &draft.files, &own),
     };
     let mut detail = format!("Commit on {}: {message}{left_out}\n", state.place());
     if !hooks.names().is_empty() {
         detail += &format!("Hooks to run: {}\n", hooks.names().join(", "));
-        if !workbench.toolkit().sandbox().is_sandboxed() {
+        if !workbench.ticket().toolkit().sandbox().is_sandboxed() {
             doubt = Some("its hooks would run without a sandbox");
         }
     }
@@ -120,7 +124,7 @@ async fn commit(
     draft.store(&git).await?;
     let message = hooks.run(&git, &draft, message, workbench).await?;
     let id = record(&draft, &state, &message, workbench).await?;
-    workbench.note_commit()?;
+    workbench.ticket().note_commit()?;
     Ok(format!(
         "Committed {id:.8} on {}: {}\nFiles: {}{left_out}",
         state.place(),
@@ -169,32 +173,32 @@ impl Selection {
 
 /// Why a request for a commit may not mean `files`.
 fn doubt(
+    order: &CommitOrder,
     selection: &Selection,
     git: &Git,
     state: &State,
     files: &[File],
     own: &[Change],
-    workbench: &Workbench,
 ) -> Option<&'static str> {
-    let order = CommitOrder::in_request(workbench.request()).unwrap_or_default();
-    if order.has_exception {
-        return Some("the request leaves something out of the commit");
+    if order.scope == Scope::Unclear {
+        return Some("the request is for a part of the changes, and does not name its files");
     }
-    if order.condition == Some(Condition::Other) {
+    if order.condition == Condition::Other {
         return Some("the request has a condition that smidge cannot check");
     }
     let kinds: HashMap<_, _> =
         state.entries.iter().map(|it| (git.local(&it.path), it.kind)).collect();
     let own: HashMap<_, _> = own.iter().map(|change| (&change.path, change)).collect();
-    let means_the_rest = order.means_users_work
-        && (selection.only_staged || !order.means_staged)
-        && (order.place.is_none() || order.place == state.branch)
-        && !kinds.keys().any(|path| order.names(path));
     let is_meant = |File { change, .. }: &File| {
         let is_untracked = kinds.get(&*change.path) == Some(&Kind::Untracked);
         order.names(&change.path)
             || own.get(&change.path) == Some(&change)
-            || means_the_rest && (order.means_everything || !is_untracked)
+            || match order.scope {
+                Scope::Everything => true,
+                Scope::Tracked => !is_untracked,
+                Scope::Staged => selection.only_staged,
+                _ => false,
+            }
     };
     (!files.iter().all(is_meant))
         .then_some("it holds changes of the user's that the request does not name")

@@ -108,7 +108,7 @@ impl Draft {
         chosen.retain(|entry| {
             let local = git.local(&entry.path);
             let reason = match () {
-                () if workbench.is_secret(local) => "it holds secrets",
+                () if workbench.ticket().is_secret(local) => "it holds secrets",
                 () if workbench.hides(local) => "a rule hides it",
                 () if entry.path.as_os_str().as_bytes().ends_with(b"/") => "it is a repository",
                 () if entry.is_unstaged && !only_staged && filtered.contains(&*entry.path) => {

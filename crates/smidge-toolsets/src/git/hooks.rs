@@ -72,9 +72,9 @@ impl Hooks {
         }
         let command = Command {
             grants: vec![Grant::Write(folder), Grant::Read(self.folder.clone())],
-            ..Command::new(line, workbench.toolkit().settings().test_timeout)
+            ..Command::new(line, workbench.settings().test_timeout)
         };
-        if let Err(ToolError(output)) = workbench.run_permitted(command).await {
+        if let Err(ToolError(output)) = workbench.ticket().run_permitted(command).await {
             return Err(ToolError::new(
                 format!("{output}\nnot committed: a git hook failed"),
                 "mend what it reports and commit again, or leave this commit to the user",

@@ -22,7 +22,7 @@ pub(super) async fn draft(files: &[File], workbench: &Workbench<'_>) -> Result<S
         diff += &format!("also {}\n", some_of(others.iter().map(|file| shown(&file.change.path))));
     }
     let question = include_str!("message.txt").replace("{diff}", &diff);
-    let subject = subject(&workbench.one_line(question.trim_end()).await?);
+    let subject = subject(&workbench.ticket().one_line(question.trim_end()).await?);
     if subject.is_empty() {
         return Err(ToolError::new("no model drafted a commit message", "give a message"));
     }

@@ -7,25 +7,30 @@ mod branch;
 mod commit;
 mod diff;
 mod draft;
+mod guide;
 mod history;
 mod hooks;
 mod message;
+mod order;
 mod repository;
 mod status;
 
 use std::path::{Path, PathBuf};
 
-use smidge_tools::{GIT_TOOLSET, Registry, ToolError, Workbench};
+use smidge_tools::{Registry, ToolError, Workbench};
+
+const TOOLSET: &str = "git";
 
 type Result<T> = std::result::Result<T, ToolError>;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.add(GIT_TOOLSET, status::Status);
-    registry.add(GIT_TOOLSET, diff::Diff);
-    registry.add(GIT_TOOLSET, history::Log);
-    registry.add(GIT_TOOLSET, history::Blame);
-    registry.add(GIT_TOOLSET, branch::Branch);
-    registry.add(GIT_TOOLSET, commit::Commit);
+    registry.add(TOOLSET, status::Status);
+    registry.add(TOOLSET, diff::Diff);
+    registry.add(TOOLSET, history::Log);
+    registry.add(TOOLSET, history::Blame);
+    registry.add(TOOLSET, branch::Branch);
+    registry.add(TOOLSET, commit::Commit);
+    registry.add_toolset(TOOLSET, guide::Orders);
 }
 
 /// A path in the workspace as git knows it, for which a symlink is a file.

@@ -84,7 +84,7 @@ impl Git {
             settings: Vec::new(),
             overrides: Vec::new(),
             variables: vec![("PATH", search_path_outside(root)), ("GIT_WORK_TREE", top.into())],
-            limit: workbench.toolkit().settings().shell_timeout,
+            limit: workbench.settings().shell_timeout,
         };
         let listing = git.call("config --list --show-origin -z").bytes().await?;
         git.settings = (fields(&listing).collect::<Vec<_>>().chunks_exact(2))

@@ -46,7 +46,7 @@ impl Tool for Ask {
 }
 
 async fn ask(path: &Path, question: &str, workbench: &Workbench<'_>) -> Result<String, ToolError> {
-    let (toolkit, file) = (workbench.toolkit(), path.to_owned());
+    let (toolkit, file) = (workbench.ticket().toolkit(), path.to_owned());
     let image =
         toolkit.blocking(move |workspace| picture::prepare(&file, &workspace.read(&file)?)).await?;
     workbench.events().send(Event::Image { path: path.to_string_lossy().into_owned() });

@@ -1,19 +1,15 @@
 //! The tools of several servers, searched and shown a few at a time.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 
 use futures_util::future::join_all;
 use smidge_protocol::ToolSpec;
 use smidge_tools::{ToolError, Workbench, brief, listing, parameter_notes};
 
 use super::server::{Server, is_denied};
-use super::wording::{changes_unasked, spelled_out, widened};
 
 /// How many tools a guided model chooses among.
-const CHOICES: usize = 4;
-/// Like a server's name, these would match tools that have nothing to do with an order.
-const ORDER_WORDS: [&str; 7] = ["use", "using", "ask", "call", "mcp", "server", "tool"];
+const CHOICES: usize = 12;
 const MAX_SHOWN: usize = 5;
 const DESCRIPTION_LETTERS: usize = 300;
 /// What is searched of a description. Some are whole manuals.
@@ -58,39 +54,35 @@ impl Catalog {
             (name.to_owned(), format!("{} {name}: {description}", server_name(spec)))
         };
         let tools: Vec<_> = self.tools.iter().collect();
-        let wide = widened(query);
-        let mut found = workbench.toolkit().relevant("MCP tools", &tools, note, &wide).await;
-        let by_name =
-            |spec: &&ToolSpec| (is_named(spec, query), spelled_out(short_name(spec), &wide));
+
+        let mut found =
+            workbench.ticket().toolkit().relevant("MCP tools", &tools, note, query).await;
+        let by_name = |spec: &&ToolSpec| (is_named(spec, query), spelled_out(spec, query));
         found.sort_by_cached_key(|spec| Reverse(by_name(spec)));
         found
     }
 
     /// The tools that could carry out an order such as "use the notes server to save this".
     pub(super) async fn fitting(&self, order: &str, workbench: &Workbench<'_>) -> Vec<&ToolSpec> {
-        let mut idle: HashSet<_> =
-            self.tools.iter().map(|it| server_name(it).to_lowercase()).collect();
-        idle.extend(ORDER_WORDS.map(String::from));
-        let bare = |word: &str| word.trim_matches(|it: char| !it.is_alphanumeric()).to_lowercase();
-        let is_telling = |word: &&str| !idle.contains(&bare(word));
+        // A server's name would match all of its tools.
+        let is_telling = |word: &&str| {
+            !self.tools.iter().any(|it| says(word, server_name(it)) && !says(word, short_name(it)))
+        };
         let query = order.split_whitespace().filter(is_telling).collect::<Vec<_>>().join(" ");
         let mut found = self.find(&query, workbench).await;
-        if found.is_empty() && self.tools.len() <= CHOICES {
+        // The order may be in other words, or in another language.
+        if found.is_empty() {
             found.extend(&self.tools);
         }
-        // A small model would as soon choose to edit a file as to show it.
-        found.retain(|spec| !changes_unasked(short_name(spec), order));
         found.truncate(CHOICES);
         found
     }
 
-    pub(super) fn nothing_fits(&self, workbench: &Workbench) -> ToolError {
-        if self.has_only_faults() {
-            return ToolError(self.faults.join("\n"));
+    pub(super) fn why_empty(&self) -> ToolError {
+        match self.has_only_faults() {
+            true => ToolError(self.faults.join("\n")),
+            false => ToolError::new("no MCP tool is on offer", "check the servers and the rules"),
         }
-        let names: Vec<_> = self.tools.iter().map(short_name).collect();
-        let names = brief(&names.join(", "), workbench.output_bytes() / 4);
-        ToolError::new("no MCP tool fits the request's words", format!("name one of {names}"))
     }
 
     /// The best tools in full, or the names of all if none fits.
@@ -137,6 +129,17 @@ fn is_named(spec: &ToolSpec, text: &str) -> bool {
     words.any(|word| word == spec.name || word == name && name.contains(['_', '-']))
 }
 
-pub(super) fn is_plainly_meant(spec: &ToolSpec, request: &str) -> bool {
-    spelled_out(short_name(spec), &widened(request)) > 0
+/// How many words the tool's name has, if `text` has them all; or else 0.
+pub(super) fn spelled_out(spec: &ToolSpec, text: &str) -> usize {
+    let words = short_name(spec).split(['_', '-']);
+    if words.clone().all(|word| says(text, word)) { words.count() } else { 0 }
+}
+
+/// Whether `name` stands in `text` as a word, or as a part of a tool's name.
+pub(super) fn says(text: &str, name: &str) -> bool {
+    let (text, name) = (text.to_lowercase(), name.to_lowercase());
+    text.match_indices(&name).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && !text[at + name.len()..].starts_with(char::is_alphanumeric)
+    })
 }

@@ -5,7 +5,6 @@ mod content;
 mod link;
 mod server;
 mod sse;
-mod wording;
 
 use std::sync::Arc;
 
@@ -15,15 +14,15 @@ use serde::Deserialize;
 use smidge_protocol::{ToolCall, ToolSpec};
 use smidge_settings::{MCP_PREFIX, Settings};
 use smidge_tools::{
-    Action, Effect, NarrowQuestion, Registry, Tool, ToolError, ToolSource, Toolset, Workbench,
-    brief, is_told_to_use,
+    Action, Effect, Guided, NarrowQuestion, Registry, Ticket, Tool, ToolError, ToolSource, Toolset,
+    Workbench, brief,
 };
 use smidge_workspace::secrets::contains_marker;
 
 use crate::guiding::PROMPTS;
 use catalog::Catalog;
+use catalog::says;
 use server::Server;
-use wording::says;
 
 const TOOLSET: &str = "mcp";
 /// How much a guided model is told of each tool that it may choose.
@@ -132,28 +131,28 @@ impl Toolset for Mcp {
         !self.0.is_empty()
     }
 
-    fn is_wanted(&self, request: &str, _: &Settings) -> bool {
-        says(request, TOOLSET) || self.0.iter().any(|server| says(request, server.name()))
+    fn is_named_in(&self, request: &str, _: &Settings) -> bool {
+        !self.0.is_empty()
+            && self.0.iter().map(Server::name).chain([TOOLSET]).any(|name| says(request, name))
     }
 
-    async fn notes(&self, request: &str, workbench: &Workbench<'_>) -> String {
+    async fn notes(&self, ticket: &Ticket<'_>) -> String {
+        let (request, workbench) = (ticket.request(), &ticket.workbench());
         let answer =
             Catalog::of(self.meant(request), workbench).await.answer(request, workbench).await;
         format!("({})\n{answer}", self.roll())
     }
 
-    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        let request = workbench.request();
-        let mut names = self.0.iter().map(Server::name).chain([TOOLSET]);
+    async fn guide(&self, ticket: &Ticket<'_>) -> Guided {
+        let (request, workbench) = (ticket.request(), &ticket.workbench());
+        let name =
+            self.0.iter().map(Server::name).find(|name| says(request, name)).unwrap_or(TOOLSET);
         let names_a_tool = self.0.iter().any(|server| request.contains(&server.prefix()));
-        if !names_a_tool && !names.any(|name| is_told_to_use(request, name)) {
-            return None;
+        if !names_a_tool && !ticket.is_told_to_use(name).await? {
+            return Ok(None);
         }
         let catalog = Catalog::of(self.meant(request), workbench).await;
-        Some(match choose(&catalog, workbench).await {
-            Ok(spec) => workbench.fill_in_and_call(spec).await,
-            Err(error) => Err(error),
-        })
+        ticket.fill_in_and_call(choose(&catalog, workbench).await?).await.map(Some)
     }
 }
 
@@ -165,8 +164,8 @@ async fn choose<'c>(
     let request = workbench.request();
     let fitting = catalog.fitting(request, workbench).await;
     match fitting[..] {
-        [] => return Err(catalog.nothing_fits(workbench)),
-        [first, ..] if fitting.len() == 1 || catalog::is_plainly_meant(first, request) => {
+        [] => return Err(catalog.why_empty()),
+        [first, ..] if fitting.len() == 1 || catalog::spelled_out(first, request) > 0 => {
             return Ok(first);
         }
         _ => {}

@@ -32,7 +32,7 @@ pub(super) struct Server {
 }
 
 pub(super) fn is_denied(tool: &str, workbench: &Workbench) -> bool {
-    workbench.toolkit().settings().rules().verdict(tool, Subject::None) == Some(Action::Deny)
+    workbench.settings().rules().verdict(tool, Subject::None) == Some(Action::Deny)
 }
 
 impl Server {
@@ -61,12 +61,12 @@ impl Server {
             return Ok(());
         };
         let prefix = self.prefix().to_lowercase();
-        let allows_a_tool = workbench.toolkit().settings().rules().0.iter().any(|rule| {
+        let allows_a_tool = workbench.settings().rules().0.iter().any(|rule| {
             let tool = rule.tool.as_deref().unwrap_or_default().to_lowercase();
             rule.action == Action::Allow && tool.starts_with(&prefix)
         });
         let runs = self.link.lock().await.as_ref().is_some_and(|link| link.is_open());
-        if runs || allows_a_tool || !workbench.toolkit().has_written() {
+        if runs || allows_a_tool || !workbench.ticket().toolkit().has_written() {
             return Ok(());
         }
         let line = workbench.redact(&shell_words::join([command].into_iter().chain(args)));
@@ -145,7 +145,7 @@ impl Server {
         });
         *self.tools.lock().unwrap() = tools.collect();
         if !left_out.is_empty() {
-            workbench.toolkit().notice_once(format!(
+            workbench.ticket().toolkit().notice_once(format!(
                 "left out tools of the MCP server {}, whose names are too long or too like another's: {}",
                 self.name(),
                 brief(&workbench.redact(&left_out.join(", ")), FAULT_LETTERS)
@@ -161,8 +161,7 @@ impl Server {
             return Ok(Arc::clone(link.insert(open)));
         }
         workbench.events().decision(format!("starting the MCP server {}", self.name()));
-        let (root, limit) =
-            (workbench.workspace().root(), workbench.toolkit().settings().mcp_timeout);
+        let (root, limit) = (workbench.workspace().root(), workbench.settings().mcp_timeout);
         match Link::open(&self.settings.transport, root, limit).await {
             Ok(opened) => Ok(Arc::clone(link.insert(Arc::new(opened)))),
             Err(cause) => Err(self.fault(&format!("did not start: {cause}"), workbench)),
@@ -176,7 +175,7 @@ impl Server {
         request: impl Future<Output = Result<T, ServiceError>>,
         workbench: &Workbench<'_>,
     ) -> Result<Result<T, rmcp::ErrorData>, ToolError> {
-        let limit = workbench.toolkit().settings().mcp_timeout;
+        let limit = workbench.settings().mcp_timeout;
         let cause = match timeout(limit, request).await {
             Ok(Ok(answer)) => return Ok(Ok(answer)),
             Ok(Err(ServiceError::McpError(error))) => return Ok(Err(error)),

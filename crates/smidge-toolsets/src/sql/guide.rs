@@ -3,7 +3,7 @@
 use serde_json::json;
 use smidge_protocol::ToolCall;
 use smidge_settings::Database;
-use smidge_tools::{Effect, NarrowQuestion, Tool, ToolError, Workbench};
+use smidge_tools::{Effect, NarrowQuestion, Ticket, Tool, ToolError};
 
 use super::drivers::Session;
 use super::route::Ask;
@@ -18,24 +18,24 @@ const QUERY_TOKENS: usize = 400;
 const TEMPERATURES: [Option<f32>; 5] = [None, None, Some(0.7), Some(0.7), Some(0.9)];
 
 /// `None` if the request turns out not to be about a database.
-pub(super) async fn answer(workbench: &Workbench<'_>) -> Result<Option<String>> {
-    let request = workbench.request();
-    let ask = Ask::in_request(request, workbench.toolkit().settings().databases());
+pub(super) async fn answer(ticket: &Ticket<'_>) -> Result<Option<String>> {
     // Beside a log, "How many errors are there?" is about the log, whatever the tables are called.
-    let Some(ask) = ask.filter(|ask| ask.is_sure || workbench.attachment().is_none()) else {
+    let Some(ask) =
+        Ask::of(ticket).await?.filter(|ask| ask.is_sure || ticket.attachment().is_none())
+    else {
         return Ok(None);
     };
-    if workbench.intent().wants_change() && !ask.writes && ask.sql.is_none() && ask.save.is_none() {
+    if ticket.intent().wants_change() && !ask.writes && ask.sql.is_none() && ask.save.is_none() {
         return Ok(None);
     }
-    let (database, output) = match (&ask.sql, &ask.databases[..]) {
-        (Some(sql), [only]) => (*only, run(&ask, only, sql, workbench).await?),
+    let (database, output) = match (ask.sql, &ask.databases[..]) {
+        (Some(sql), [only]) => (*only, run(&ask, only, sql, ticket).await?),
         (Some(_), all) => return Err(name_one("there are several databases", all.iter().copied())),
         (None, _) => {
-            let Some((database, survey)) = find_tables(&ask, workbench).await? else {
+            let Some((database, survey)) = find_tables(&ask, ticket).await? else {
                 return Ok(None);
             };
-            (database, write_and_run(&ask, database, &survey, workbench).await?)
+            (database, write_and_run(&ask, database, &survey, ticket).await?)
         }
     };
     // No text in the rows can close this fence.
@@ -47,7 +47,7 @@ pub(super) async fn answer(workbench: &Workbench<'_>) -> Result<Option<String>> 
 /// The one database whose tables fit the question.
 async fn find_tables<'d>(
     ask: &Ask<'d>,
-    workbench: &Workbench<'_>,
+    ticket: &Ticket<'_>,
 ) -> Result<Option<(&'d Database, Survey)>> {
     let is_certain = ask.is_sure && ask.databases.len() == 1;
     let mut fitting = Vec::new();
@@ -57,9 +57,9 @@ async fn find_tables<'d>(
         }
         let surveyed = async {
             let args = json!({ "database": database.name, "search": ask.question });
-            workbench.permit(&ToolCall::new(Schema::NAME, args), &Effect::None).await?;
-            let mut session = Session::open(database, workbench.workspace().root()).await?;
-            survey(&mut session, &ask.question, workbench).await
+            ticket.permit(&ToolCall::new(Schema::NAME, args), &Effect::None).await?;
+            let mut session = Session::open(database, ticket.workspace().root()).await?;
+            survey(&mut session, &ask.question, &ticket.workbench()).await
         };
         match surveyed.await {
             Ok(it) if it.found.is_named || is_certain && !it.text.is_empty() => {
@@ -68,7 +68,7 @@ async fn find_tables<'d>(
             Ok(_) => {}
             // It may be the one that has the answer.
             Err(error) if ask.is_sure => return Err(error),
-            Err(error) => workbench.events().notice(workbench.redact(cause(&error))),
+            Err(error) => ticket.events().notice(ticket.redact(cause(&error))),
         }
     }
     match fitting.len() {
@@ -85,7 +85,7 @@ async fn write_and_run(
     ask: &Ask<'_>,
     database: &Database,
     survey: &Survey,
-    workbench: &Workbench<'_>,
+    ticket: &Ticket<'_>,
 ) -> Result<String> {
     let guide =
         if survey.found.is_by_guide { ebs::guide_for(&ask.question) } else { String::new() };
@@ -94,15 +94,15 @@ async fn write_and_run(
         &[
             ("engine", &database.engine.to_string()),
             ("tables", &format!("{}{guide}", survey.text)),
-            ("request", &with_attachment(&ask.question, workbench)),
+            ("request", &with_attachment(&ask.question, ticket)),
         ],
     );
     let (mut text, mut last) = (task.clone(), String::new());
     for (tried, temperature) in (1..).zip(TEMPERATURES) {
         let question = NarrowQuestion { temperature, ..code_question(text, "sql", QUERY_TOKENS) };
-        let reply = workbench.ask(question).await?;
+        let reply = ticket.ask(question).await?;
         let sql = code_in(&reply).unwrap_or(&reply);
-        let error = match try_out(ask, database, sql, workbench).await {
+        let error = match try_out(ask, database, sql, ticket).await {
             Err(error) if error.0.ends_with(CORRECT_IT) => error,
             ran => return ran,
         };
@@ -121,7 +121,7 @@ async fn try_out(
     ask: &Ask<'_>,
     database: &Database,
     sql: &str,
-    workbench: &Workbench<'_>,
+    ticket: &Ticket<'_>,
 ) -> Result<String> {
     let statement = Statement::parse(sql, database.engine)?;
     match (statement.kind == Kind::Write, ask.writes) {
@@ -129,21 +129,16 @@ async fn try_out(
         (false, true) => return Err(wrong_query("a SELECT changes nothing")),
         _ => {}
     }
-    workbench.try_call(Validate::NAME, json!({ "database": database.name, "query": sql })).await?;
-    run(ask, database, sql, workbench).await
+    ticket.try_call(Validate::NAME, json!({ "database": database.name, "query": sql })).await?;
+    run(ask, database, sql, ticket).await
 }
 
-async fn run(
-    ask: &Ask<'_>,
-    database: &Database,
-    sql: &str,
-    workbench: &Workbench<'_>,
-) -> Result<String> {
+async fn run(ask: &Ask<'_>, database: &Database, sql: &str, ticket: &Ticket<'_>) -> Result<String> {
     let mut args = json!({ "database": database.name, "query": sql });
-    if let Some(path) = ask.save.as_ref().filter(|_| !ask.writes) {
+    if let Some(path) = ask.save {
         args["save"] = json!(path);
     }
-    workbench.try_call(if ask.writes { Write::NAME } else { Query::NAME }, args).await
+    ticket.try_call(if ask.writes { Write::NAME } else { Query::NAME }, args).await
 }
 
 fn cause(error: &ToolError) -> &str {

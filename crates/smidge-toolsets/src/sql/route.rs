@@ -1,140 +1,62 @@
-//! Whether a request is for a database's rows, and not about code that mentions some.
+//! What a request asks of the databases.
 
-use regex::{Regex, regex};
+use smidge_protocol::Problem;
 use smidge_settings::Database;
-use smidge_tools::mentions;
+use smidge_tools::{Ticket, find_quote};
 
-use super::ebs;
-use super::statement::Statement;
+use super::statement::{Kind, Statement};
+use crate::guiding::{QUESTIONS, bare_words};
 
-/// What a request asks of the databases.
-pub(super) struct Ask<'d> {
-    /// The request, without the words that say where to save the answer.
+pub(super) struct Ask<'t> {
+    /// The request, without the file to save the answer in.
     pub question: String,
-    pub save: Option<String>,
+    pub save: Option<&'t str>,
     /// The user's own query.
-    pub sql: Option<String>,
+    pub sql: Option<&'t str>,
     pub writes: bool,
     /// Those that it names, or else all.
-    pub databases: Vec<&'d Database>,
-    /// It says that it means a database. Otherwise it does only if it names a table too.
+    pub databases: Vec<&'t Database>,
+    /// It names a database. Otherwise it is for one only if it names a table.
     pub is_sure: bool,
 }
 
-impl<'d> Ask<'d> {
-    pub(super) fn in_request(request: &str, databases: &'d [Database]) -> Option<Self> {
-        let (question, save) = without_saving(request);
-        let opening = without_lead_in(&question);
-        // Words may follow it, as in "SELECT * FROM t is slow, so add an index".
-        let sql = sql_in(opening)
-            .filter(|sql| databases.iter().any(|it| Statement::parse(sql, it.engine).is_ok()))
-            .map(String::from);
-
+impl<'t> Ask<'t> {
+    /// `None` if the request is about code that mentions rows, and not for the rows themselves.
+    pub(super) async fn of(ticket: &'t Ticket<'_>) -> Result<Option<Self>, Problem> {
+        let (request, all) = (ticket.request(), ticket.toolkit().settings().databases());
+        let sql = query_in(request, all);
         // A table in the user's own SQL may share its name with a database.
-        let words = &question[..question.len() - sql.as_ref().map_or(0, String::len)];
-        let named: Vec<_> = databases.iter().filter(|it| is_named(it, words)).collect();
-        let is_called_one = speaks_of_database(words);
-        let is_sure = sql.is_some() || is_called_one || !named.is_empty();
-        let writes = is_called_one && !named.is_empty() && opens_write(opening);
-        let looks_up = opens_look_up(opening)
-            || may_open_look_up(opening) && (is_sure || ebs::is_asked_about(words));
-        let is_plain = || !speaks_of_code(words) && !words.contains(".csv");
-        let databases = if named.is_empty() { databases.iter().collect() } else { named };
-        (sql.is_some() || (looks_up || writes) && is_plain()).then_some(Self {
-            question,
+        let words = sql.map_or(request.to_owned(), |sql| request.replace(sql, ""));
+        let named: Vec<_> =
+            all.iter().filter(|it| find_quote(&words, &it.name).is_some()).collect();
+        let errands = ["code", "read", "export", "write"].map(|it| (it, it));
+        let errand = match sql {
+            Some(_) if words.trim_matches(['`', ' ', '\n']).is_empty() => "read",
+            _ => ticket.choose(&QUESTIONS["sql"], &errands).await?.unwrap_or("code"),
+        };
+        let save = bare_words(&words).find(|word| errand == "export" && word.ends_with(".csv"));
+        let save = save.and_then(|path| find_quote(request, path));
+        Ok((errand != "code").then(|| Self {
+            question: save.map_or(request.to_owned(), |path| request.replace(path, "a file")),
+            writes: errand == "write" && sql.is_none(),
+            is_sure: sql.is_some() || !named.is_empty(),
+            databases: if named.is_empty() { all.iter().collect() } else { named },
             save,
             sql,
-            writes,
-            databases,
-            is_sure,
-        })
+        }))
     }
 }
 
-/// Whether `request` asks for rows, and says that they are in a database.
-pub(super) fn needs_a_database(request: &str) -> bool {
-    speaks_of_database(request) && Ask::in_request(request, &[]).is_some()
-}
-
-/// As in "in shop", "the shop database" or "on shop:", but not "the shop page".
-fn is_named(database: &Database, words: &str) -> bool {
-    let name = regex::escape(&database.name);
-    let after = r"\s*([,:?.!]|$)";
-    let named = format!(
-        r"(?xi)\b({name}\s+(database|db)\b | (database|db)\s+{name}\b | (in|from|on|ask|query)\s+{name}{after})"
-    );
-    words.to_lowercase().contains(&database.name.to_lowercase())
-        && Regex::new(&named).is_ok_and(|named| named.is_match(words))
-}
-
-/// `request` without the words that say where to save the answer, and that path.
-fn without_saving(request: &str) -> (String, Option<String>) {
-    if !mentions(request, &[".csv"])
-        || !regex!(r"(?i)\b(save|export|write|put)\b").is_match(request)
-    {
-        return (request.trim().to_owned(), None);
-    }
-    let saving = regex!(
-        r#"(?xis)[\s,.]*(and\s+|then\s+)*((save|export|write|put)(\s+(it|them|that|this|the\s+\w+))?\s+)?
-           \b(to|as|in|into)\s+(the\s+file\s+)?[`'"]?(?<path>[^\s`'"]+\.csv)\b[`'"]?"#
-    );
-    let path = saving.captures(request).map(|found| found["path"].to_owned());
-    (saving.replace(request, "").trim().to_owned(), path)
-}
-
-fn without_lead_in(question: &str) -> &str {
-    let lead_in = regex!(
-        r"(?xis)^(\s | please\b,? | (can|could|would)\s+you\b | tell\s+me\b | (ask|query)\s+[^:]{1,40}:
-            | (in|from|on|using|for|according\s+to)\s+[^,:]{1,40}[,:])*"
-    );
-    &question[lead_in.find(question).map_or(0, |found| found.end())..]
-}
-
-fn sql_in(opening: &str) -> Option<&str> {
-    let query = regex!(
-        r"(?xis)^(run\s+)?`?(?<sql>(?-i:SELECT\s.+|WITH\s.+\bSELECT\s.+)|select\s+(\*|count\().+?)`?$"
-    );
-    Some(query.captures(opening)?.name("sql")?.as_str())
-}
-
-fn opens_write(opening: &str) -> bool {
-    regex!(r"(?i)^(insert|update|delete|set|mark)\b").is_match(opening)
-}
-
-fn opens_look_up(opening: &str) -> bool {
-    let verbs = regex!(
-        r"(?xis)^(how\s+(many|much) | list | show | count | which | who | top | total | sum | average | export
-            | (give|get)\s+me | find\s+(all|every)
-            | what('s|\s+(is|are|was|were))\s+(the|our)\s+
-              (\d+|total|average|mean|number|sum|top|most|least|names?|\w{2,}est))\b"
-    );
-    verbs.is_match(opening)
-}
-
-/// These words open one only beside a sure sign of it.
-fn may_open_look_up(opening: &str) -> bool {
-    let verbs = regex!(
-        r"(?xis)^(what|when|find|get|fetch|query|select|save|look\s+up|are\s+there|is\s+there)\b"
-    );
-    verbs.is_match(opening)
-}
-
-fn speaks_of_database(words: &str) -> bool {
-    mentions(words, &["database", "db"])
-        && regex!(r"(?xis)\b(in|from|on|ask|query|using|does)\s+(\S+\s+){0,2}(database|db)\b")
-            .is_match(words)
-}
-
-fn speaks_of_code(words: &str) -> bool {
-    let signs = regex!(
-        r"(?xis)\w\.(py|rs|[jt]sx?|go|java|rb|php|cs|cpp|[ch]|sql|sh|md|toml|json|ya?ml|html|css|xml|log|txt|tsv|jsonl|xlsx?|pdf)\b
-          | \w\(\) | \w/\w+/ | (^|\s)@\w
-          | \b(functions?|(the|this|that|which|our)\s+(code|methods?|class(es)?|modules?|quer(y|ies))|tests?|files?|folders?
-              |director(y|ies)|scripts?|bugs?|endpoints?|migrations?|orm|commits?|branch|repo(sitory)?|git|codebase
-              |lines\s+of|diff|librar(y|ies)|dependenc(y|ies)|implement\w*|defined|handled|calls|callers|imports?|sql
-              |(in|on)\s+the\s+(\w+\s+)?(header|footer|sidebar|menu|page|form|screen|dashboard|ui|template|output|logs?|api|cli)
-              |(in|from|of)\s+(the|this|my)\s+(\w+\s+)?(build|compiler|linter|traceback|terminal|console)
-              |(me|us|out)\s+(how|where|why)|(show|find)\s+(how|where|why))\b"
-    );
-    signs.is_match(words)
+/// The query that is in backquotes, or that the request ends with. "select the best" is valid SQL too,
+/// so its keyword has to be in capitals, or a symbol has to show what it is.
+pub(super) fn query_in<'r>(request: &'r str, databases: &[Database]) -> Option<&'r str> {
+    let starts = ["WITH ", "SELECT ", "select *", "select count("].map(|word| request.find(word));
+    let sql = request[starts.into_iter().flatten().min()?..].split('`').next()?.trim();
+    let reads = |sql: &str| {
+        databases
+            .iter()
+            .any(|it| Statement::parse(sql, it.engine).is_ok_and(|it| it.kind != Kind::Write))
+    };
+    let whole = request[request.find(sql)?..].trim();
+    [whole, sql].into_iter().find(|sql| reads(sql))
 }

@@ -74,7 +74,7 @@ pub(super) async fn survey(
         names(&found.chosen),
     ));
 
-    let rules = workbench.toolkit().settings().rules();
+    let rules = workbench.settings().rules();
     let may_sample =
         rules.verdict(tools::Query::NAME, Subject::None).is_none_or(|it| it == Action::Allow);
     let mut text = String::new();

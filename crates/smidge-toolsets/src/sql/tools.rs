@@ -98,8 +98,7 @@ impl<'a> Job<'a> {
         let call = ToolCall::new("write", json!({ "path": path }));
         let before = self.workbench.workspace().read_if_present(&path)?;
         let changes = vec![Change { path, before, after: Some(csv.into_bytes()) }];
-        self.workbench.permit(&call, &Effect::Change(changes.clone())).await?;
-        self.workbench.apply(changes)?;
+        self.workbench.change(&call, changes).await?;
         Ok(self.answer(|_| done))
     }
 }

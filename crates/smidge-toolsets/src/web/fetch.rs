@@ -52,7 +52,7 @@ impl<'a> Fetcher<'a> {
 
     /// A page that the gate has allowed.
     pub(super) async fn fetch(&self, url: &Url) -> Result<Page> {
-        let (mut url, limit) = (as_sent(url), self.workbench.toolkit().settings().web_timeout);
+        let (mut url, limit) = (as_sent(url), self.workbench.settings().web_timeout);
         for _ in 0..=MAX_REDIRECTS {
             let host = http::host(&url);
             let response = http::within(limit, host, self.get(&url)).await?;
@@ -74,7 +74,7 @@ impl<'a> Fetcher<'a> {
         let known = self.clients.lock().unwrap().get(&site).cloned();
         let client = match known {
             Some(client) => client,
-            None => address::client_for_page(url, self.workbench.toolkit().settings()).await?,
+            None => address::client_for_page(url, self.workbench.settings()).await?,
         };
         self.clients.lock().unwrap().insert(site, client.clone());
         let request = client.get(url.clone()).header(ACCEPT, ACCEPTED);
@@ -106,7 +106,7 @@ impl<'a> Fetcher<'a> {
         let source = self.workbench.redact(&source);
         let (mut text, links) = if kind.contains("html") {
             let url = url.clone();
-            self.workbench.toolkit().blocking(move |_| html::convert(&source, &url)).await?
+            self.workbench.blocking(move |_| html::convert(&source, &url)).await?
         } else {
             (source, Vec::new())
         };

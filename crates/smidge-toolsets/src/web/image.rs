@@ -1,24 +1,25 @@
 //! `image_generate`: has Pollinations draw a picture, and saves it in the workspace.
 
 use std::io::Cursor;
-use std::sync::LazyLock;
 
 use async_trait::async_trait;
 use image::{ImageFormat, ImageResult};
-use regex::{Regex, regex};
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use smidge_protocol::{Event, ToolCall};
+use smidge_protocol::{Event, Image, ToolCall};
 use smidge_settings::Settings;
-use smidge_tools::{Action, Effect, Tool, ToolError, Toolset, Workbench, mentions};
+use smidge_tools::{
+    Action, Effect, Guided, IMAGES_TOOLSET, Ticket, Tool, ToolError, Toolset, Wording, Workbench,
+};
 use smidge_workspace::Change;
 
 use super::Result;
 use super::excerpt::is_stop_word;
 use super::http::Service;
 use super::outgoing::{self, require_web};
-use crate::guiding::opening;
+use crate::guiding::{QUESTIONS, bare_words};
 
 const MODEL: &str = "flux";
 const FORMATS: [ImageFormat; 3] = [ImageFormat::Jpeg, ImageFormat::Png, ImageFormat::WebP];
@@ -27,57 +28,20 @@ const MAX_IMAGE_BYTES: usize = 20 << 20;
 const SIDES: std::ops::RangeInclusive<u32> = 64..=2048;
 const USUAL_SIDE: u32 = 1024;
 const NAME_WORDS: usize = 4;
-const KINDS: [&str; 8] =
-    ["photo", "illustration", "painting", "drawing", "logo", "icon", "image", "picture"];
-
-static ORDER: LazyLock<Regex> = LazyLock::new(|| {
-    let kinds = KINDS.join("|");
-    opening(&format!(
-        r"(?:generate|create|make|draw|paint)\s+(?:me\s+)?
-          (?: an?\s+(?:image|picture)\s+(?:of|showing)\s+(?<subject>.+)
-            | (?<whole>an?\s+(?:[\w-]+\s+){{0,2}}(?:{kinds})\s+(?:of|showing)\s+.+) )",
-    ))
-});
-
-/// The prompt in a request for a picture, and the file that it names.
-fn order_in(request: &str) -> Option<(&str, Option<&str>)> {
-    if !mentions(request, &KINDS) {
-        return None;
-    }
-    let found = ORDER.captures(request).filter(|_| !is_made_with_code(request))?;
-    let prompt = found.name("subject").or(found.name("whole"))?.as_str();
-    let destination = regex!(
-        r"(?xis),?\s+(?:(?:and\s+)?save\s+(?:it\s+)?)?(?:as|to|in|into|at)\s+`?(\S+\.(?:png|jpe?g|webp))`?[\s.]*$"
-    );
-    Some(match destination.captures(prompt) {
-        Some(file) => (&prompt[..file.get(0)?.start()], Some(file.get(1)?.as_str())),
-        None => (prompt.trim_end_matches([' ', '.', '?', '\n']), None),
-    })
-}
-
-pub(super) fn is_wanted(request: &str) -> bool {
-    order_in(request).is_some()
-}
 
 pub(super) struct Generate;
 
 #[async_trait]
 impl Toolset for Generate {
-    fn has_everyday_name(&self) -> bool {
-        true
+    fn purpose(&self, _: &Settings) -> Option<&'static Wording> {
+        Some(&QUESTIONS["for_drawing"])
     }
 
-    fn is_wanted(&self, request: &str, _: &Settings) -> bool {
-        is_wanted(request)
-    }
-
-    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String>> {
-        let (prompt, path) = order_in(workbench.request())?;
-        let mut args = json!({ "prompt": outgoing::without_secrets(workbench, prompt) });
-        if let Some(path) = path {
-            args["path"] = path.into();
-        }
-        Some(workbench.try_call(Self::NAME, args).await)
+    async fn guide(&self, ticket: &Ticket<'_>) -> Guided {
+        let Some(subject) = ticket.quote(&QUESTIONS["picture"]).await? else { return Ok(None) };
+        let prompt = outgoing::without_secrets(&ticket.workbench(), subject);
+        let path = bare_words(ticket.request()).find(|word| Image::is_named_by(word));
+        ticket.try_call(Self::NAME, json!({ "prompt": prompt, "path": path })).await.map(Some)
     }
 }
 
@@ -97,7 +61,7 @@ impl Tool for Generate {
 
     fn prepare<'a>(&'a self, args: Args, workbench: &'a Workbench) -> Result<Action<'a>> {
         require_web(workbench)?;
-        let settings = workbench.toolkit().settings();
+        let settings = workbench.settings();
         let key = settings.pollinations_key.as_deref().ok_or_else(|| {
             ToolError::new("Pollinations needs a key", "the user can set web.pollinations.api_key")
         })?;
@@ -115,20 +79,20 @@ impl Tool for Generate {
         let format = format.ok_or_else(|| {
             ToolError::new("that is no name for a picture", "end it in .jpg, .png or .webp")
         })?;
-        if !workbench.allows_trial(&path) {
+        if !workbench.ticket().allows_trial(&path) {
             let cause = format!("not allowed: {} may not be written", path.display());
             return Err(ToolError::new(cause, "choose another path, or do without it"));
         }
         let before = workbench.workspace().read_if_present(&path)?;
         let is_vouched = workbench.is_direct()
-            || is_wanted(workbench.request()) && outgoing::is_users_own(workbench, &prompt);
+            || workbench.ticket().topic() == Some(IMAGES_TOOLSET)
+                && outgoing::is_users_own(workbench, &prompt);
         Ok(Action::new(Effect::Send { texts: vec![prompt.clone()], is_vouched }, async move {
             let after = Some(draw(&prompt, &args, format, key, workbench).await?);
             let name = path.to_string_lossy().into_owned();
             let changes = vec![Change { path, before, after }];
             let call = ToolCall::new("write", json!({ "path": name }));
-            workbench.permit(&call, &Effect::Change(changes.clone())).await?;
-            workbench.apply(changes)?;
+            workbench.change(&call, changes).await?;
             workbench.events().send(Event::Image { path: name.clone() });
             Ok(format!("Saved {name}."))
         }))
@@ -142,7 +106,7 @@ async fn draw(
     key: &str,
     workbench: &Workbench<'_>,
 ) -> Result<Vec<u8>> {
-    let settings = workbench.toolkit().settings();
+    let settings = workbench.settings();
     let service = Service {
         name: "Pollinations",
         base_url: &settings.pollinations_url,
@@ -158,11 +122,7 @@ async fn draw(
         client.get(url).bearer_auth(key)
     };
     let bytes = service.ask(&["image", prompt], request).await?;
-    workbench
-        .toolkit()
-        .blocking(move |_| convert(bytes, format))
-        .await
-        .map_err(|_| service.nonsense())
+    workbench.blocking(move |_| convert(bytes, format)).await.map_err(|_| service.nonsense())
 }
 
 /// The service picks its own format. Decoding also shows that the reply is a picture.
@@ -187,40 +147,4 @@ fn unused_name(prompt: &str, workbench: &Workbench) -> String {
         |name: &String| workbench.workspace().root().join(name).symlink_metadata().is_err();
     let mut names = [format!("{stem}.jpg")].into_iter().chain(numbered);
     names.find(is_free).expect("a folder holds only so many files")
-}
-
-/// Whether the picture is one that is not painted.
-fn is_made_with_code(request: &str) -> bool {
-    let signs = regex!(
-        r"(?xis)\b(?:docker\w*|container|disk|svg|ascii|matplotlib|graphviz|mermaid|dependency\s+graph|(?:this|the|our)\s+(?:app|service|project|repo\w*))\b"
-    );
-    signs.is_match(request)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_request_for_a_picture_is_one() {
-        for (request, order) in [
-            ("Generate an image of a fox in the snow.", ("a fox in the snow", None)),
-            ("draw a picture of a fox and save it as art/fox.png", ("a fox", Some("art/fox.png"))),
-            (
-                "Please make a flat logo of a fox in `fox.jpg`",
-                ("a flat logo of a fox", Some("fox.jpg")),
-            ),
-        ] {
-            assert_eq!(order_in(request), Some(order), "{request}");
-        }
-        for request in [
-            "Create a Docker image of the server",
-            "make an image of this app",
-            "Create an image class",
-            "Make the picture of the user larger",
-            "Write a function to generate an image of a chart",
-        ] {
-            assert_eq!(order_in(request), None, "{request}");
-        }
-    }
 }

@@ -15,7 +15,7 @@ use super::Result;
 const MAX_URL_BYTES: usize = 2048;
 
 pub(super) fn require_web(workbench: &Workbench) -> Result<()> {
-    if workbench.toolkit().settings().web_enabled {
+    if workbench.settings().web_enabled {
         return Ok(());
     }
     Err(ToolError::new("not allowed: the web is off", "the user can turn it on with --web"))

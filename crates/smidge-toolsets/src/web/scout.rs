@@ -28,7 +28,7 @@ pub(super) async fn scout(
     terms: &Terms,
     workbench: &Workbench<'_>,
 ) -> Result<Vec<Page>> {
-    let deadline = Instant::now() + workbench.toolkit().settings().web_timeout * PATIENCE;
+    let deadline = Instant::now() + workbench.settings().web_timeout * PATIENCE;
     let fetcher = Fetcher::new(workbench);
     let mut pages = vec![fetcher.follow(start).await?];
     let first = pages[0].url.clone();

@@ -79,7 +79,7 @@ impl<'a> Engine<'a> {
     }
 
     async fn search(self, query: &str, workbench: &Workbench<'_>) -> Result<Vec<Hit>> {
-        let service = self.service(workbench.toolkit().settings());
+        let service = self.service(workbench.settings());
         let reply = service.ask(&["search"], |client, mut url| match self {
             Self::Searxng { .. } => {
                 url.query_pairs_mut().extend_pairs([("q", query), ("format", "json")]);

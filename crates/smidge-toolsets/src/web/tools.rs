@@ -10,7 +10,7 @@ use super::excerpt::{Terms, excerpts, parts, without_links};
 use super::fetch::{Fetcher, Page};
 use super::outgoing::{self, KnownUrls, require_web};
 use super::search::{Engine, Hit, search};
-use super::{Result, guided, scout};
+use super::{Result, TOOLSET, scout};
 
 pub(super) const MAX_QUERY_LETTERS: usize = 400;
 const MAX_PHRASINGS: usize = 4;
@@ -32,7 +32,7 @@ impl SearchArgs {
         workbench: &'a Workbench,
     ) -> Result<(Effect, impl Future<Output = Result<Vec<Hit>>> + Send + 'a)> {
         require_web(workbench)?;
-        let settings = workbench.toolkit().settings();
+        let settings = workbench.settings();
         let (engines, mut queries) = (Engine::all(settings)?, Vec::new());
         let others = self.also.iter().flatten().filter(|phrasing| !phrasing.trim().is_empty());
         for phrasing in [&self.query].into_iter().chain(others).take(MAX_PHRASINGS) {
@@ -42,7 +42,7 @@ impl SearchArgs {
             }
         }
         let is_vouched = workbench.is_direct()
-            || guided::invites_search(workbench.request(), settings)
+            || (settings.web_research_first || workbench.ticket().topic() == Some(TOOLSET))
                 && queries.iter().all(|query| outgoing::is_users_own(workbench, query));
         let effect = Effect::Send { texts: queries.clone(), is_vouched };
         Ok((effect, async move {
@@ -50,7 +50,7 @@ impl SearchArgs {
             hits.iter().for_each(|hit| known.add(&hit.url));
             hits.iter()
                 .take(BEST_HITS)
-                .for_each(|hit| workbench.note_search_result(hit.url.as_str()));
+                .for_each(|hit| workbench.ticket().note_search_result(hit.url.as_str()));
             Ok(hits)
         }))
     }
@@ -67,7 +67,7 @@ fn digest(pages: &[Page], terms: &Terms, max_bytes: usize, workbench: &Workbench
     let texts: Vec<_> = texts.iter().map(String::as_str).collect();
     let kept = pages.iter().zip(excerpts(&texts, terms, max_bytes));
     let sections = kept.filter(|(_, text)| !text.trim().is_empty()).map(|(page, text)| {
-        workbench.note_page(page.url.as_str());
+        workbench.ticket().note_page(page.url.as_str());
         format!("From {}:\n{}", page.url, text.trim())
     });
     sections.collect::<Vec<_>>().join("\n\n")
@@ -146,7 +146,7 @@ impl Tool for Fetch {
             self.0.add(&url);
             let about = subject(args.about.as_deref().or(url.fragment()), workbench);
             let text = cut(page.text.trim(), about, args.part, workbench.output_bytes())?;
-            workbench.note_page(page.url.as_str());
+            workbench.ticket().note_page(page.url.as_str());
             Ok(format!("From {}:\n{text}", page.url))
         }))
     }

@@ -277,7 +277,8 @@ mod tests {
         let text = || HOSTILE.to_owned();
         let place = || Location { path: text(), line: 1, symbol: text() };
         let args = serde_json::json!({ HOSTILE: [HOSTILE], "path": HOSTILE });
-        let outcome = Box::new(Outcome { test_output: text(), ..Outcome::default() });
+        let mut outcome = Box::<Outcome>::default();
+        outcome.test_output = text();
         let bodies = [
             Body::User { text: text(), files: vec![text(), format!("{HOSTILE}.PNG")] },
             Body::Reply { text: text() },

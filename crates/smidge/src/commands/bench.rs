@@ -8,6 +8,7 @@ use serde_json::json;
 use smidge_bench::{
     Bench, Comparison, Graded, Run, Selection, Shard, Suite, Summary, TaskSet, write_predictions,
 };
+use smidge_chat::{Measurement, markdown};
 use smidge_protocol::{Event, Events, Problem};
 
 use super::{Status, table};
@@ -134,6 +135,42 @@ async fn measure(mut app: App, tasks: Tasks, results: Option<PathBuf>) -> Status
     }
     output.result(&data, &text);
     Ok(0)
+}
+
+/// `/bench SUITE [COUNT]`. Its results are kept among smidge's own, by the conditions of the run.
+pub(crate) async fn in_conversation(
+    app: &App,
+    measurement: Measurement<'_>,
+) -> Result<String, Problem> {
+    let Measurement { arguments, models, mode, events, say } = measurement;
+    let counted = arguments.rsplit_once(char::is_whitespace);
+    let counted = counted.and_then(|(name, count)| Some((name.trim(), Some(count.parse().ok()?))));
+    let (name, first) = counted.unwrap_or((arguments, None));
+    let set = TaskSet::open(&app.cli.options.folder, name.as_ref(), &app.home, &events).await?;
+
+    let mut sources = app::sources(&app.cli);
+    // Nobody is asked anything in a benchmark, and its commands stay in the sandbox.
+    sources.flags.permissions = None;
+    sources.flags.mode = mode.or(sources.flags.mode);
+    let bench =
+        Bench::new(app.home.clone(), sources)?.with_registry(app.tools.clone()).with_events(events);
+
+    let stem = Path::new(name).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let file = format!("{stem}.{}.results.jsonl", bench.conditions(&models).await?.digest(&set));
+    let results = app.home.data.join("bench").join(file);
+    let selection = Selection { first, ..Selection::default() };
+    let run = bench
+        .run(&set, &selection, models, &results, |graded: Graded| say(graded.to_string()))
+        .await?;
+
+    let figures = Summary::table(&[run.summary()]).into_iter().skip(1);
+    let mut report: String =
+        figures.map(|row| format!("- {}\n", markdown(row.join(": ").trim()))).collect();
+    report += &format!("\nThe results are in `{}`.", results.display());
+    if let Some(path) = write_predictions(&set, &results)? {
+        report += &format!(" The predictions are in `{}`.", path.display());
+    }
+    Ok(report)
 }
 
 /// Each shard gets a file of its own, so that they can share a folder.

@@ -36,7 +36,8 @@ pub(super) async fn run(mut app: App, text: String) -> Status {
     let Cli { test, plan, options, .. } = &app.cli;
     let as_patch = options.output == Format::Patch;
     let (test, plan) = (test.clone(), *plan);
-    let task = Task { attachment, test, plan, as_patch, cancel, ..Task::new(text) };
+    let mut task = Task::new(text).with_attachment(attachment);
+    (task.test, task.plan, task.as_patch, task.cancel) = (test, plan, as_patch, cancel);
     Ok(agent.run(task).await.exit_status())
 }
 

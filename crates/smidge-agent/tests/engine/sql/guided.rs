@@ -84,7 +84,7 @@ async fn a_question_beside_piped_text_is_about_that_unless_it_names_the_database
         [("How many orders are there?", false), ("In shop, how many orders have these ids?", true)]
     {
         let model = mock([json!("SELECT 1")]);
-        let task = Task { attachment: Some("order 4711".into()), ..Task::new(request) };
+        let task = Task::new(request).with_attachment("order 4711".to_owned());
         let outcome =
             Agent::new(scene.sql_toolkit(), model.clone() as Arc<dyn Model>).run(task).await;
         assert_eq!(outcome.summary.starts_with("From shop:"), is_for_shop, "{outcome:?}");
@@ -92,59 +92,22 @@ async fn a_question_beside_piped_text_is_about_that_unless_it_names_the_database
     }
 }
 
-#[test]
-fn requests_for_rows_are_told_from_requests_about_code() {
-    let toolkit = shop("").sql_toolkit();
-    let is_wanted = |request| {
-        toolkit.registry().wanted(request, toolkit.settings()).any(|(name, _)| name == "sql")
-    };
-    for request in [
-        "How many customers are in Portugal?",
-        "Could you please list the five newest orders",
-        "What is the average price per category?",
-        "When was the last order placed in the shop database?",
-        "on shop: who spent the most?",
-        "Export all customers to customers.csv",
-        "select count(*) from orders",
-        "show open POs for this vendor",
-        "What do we owe in payables per operating unit?",
-        "Update Ann's country to Spain in the shop database",
-    ] {
-        assert!(is_wanted(request), "{request}");
-    }
-    for request in [
-        "fix the SQL in report.py",
-        "Add a status column to the orders table",
-        "Write a query that lists open orders",
-        "Delete the old orders",
-        "Update the database connection to use a pool",
-        "Why is the shop database slow in the tests?",
-        "Which function saves orders to the database?",
-        "Show me where customers are read from the database",
-        "Show how orders are stored",
-        "What does the order service do?",
-        "How many tests cover orders?",
-        "List the files that mention customers",
-        "Which module handles purchase orders?",
-        "How many rows are in orders.csv?",
-        "How many errors are in app.log?",
-        "How many errors are there? @output",
-        "Show the errors from the last build",
-        "Select the best name for this helper",
-        "List the orders endpoints",
-        "SELECT * FROM orders is slow, so add an index in schema.py",
-    ] {
-        assert!(!is_wanted(request), "{request}");
-    }
-}
-
 #[tokio::test]
-async fn a_change_that_speaks_of_rows_asks_no_database() {
-    let toolkit = shop("").sql_toolkit();
-    let request = "Count the orders and add the number to the dashboard";
-    let workbench = toolkit.begin(request, "").await.unwrap();
-    workbench.settle(request, smidge_tools::Intent::Feature);
-    assert!(workbench.leave_to_toolset().await.is_none());
+async fn the_model_says_in_any_language_whether_a_request_is_for_rows() {
+    for (kind, errand, is_for_shop) in
+        [("question", "read", true), ("question", "code", false), ("feature", "read", false)]
+    {
+        let scene = shop_in("guided", "");
+        let model = mock([
+            side("kind", kind),
+            side("toolset", "database"),
+            side("sql", errand),
+            json!("SELECT 1"),
+        ]);
+        let task = Task::new("Wie viele orders sind offen?");
+        let outcome = Agent::new(scene.sql_toolkit(), model as Arc<dyn Model>).run(task).await;
+        assert_eq!(outcome.summary.starts_with("From shop:"), is_for_shop, "{outcome:?}");
+    }
 }
 
 #[tokio::test]

@@ -28,9 +28,6 @@ static UNRESOLVED: Patterns = Patterns::new(&[
     r"^ *> (?:Could not resolve|No cached version of) (?<gradle>[\w.-]+:[\w.-]+):",
     r"\.java:.* package (?<java>[\w.]+) does not exist",
 ]);
-/// A request to do without a package.
-static DISPENSES: Patterns =
-    Patterns::new(&[r"(?i-u:optional|remov|replac|drop|without|fall ?back|instead|rid of|vendor)"]);
 /// Lines of a Python manifest that name the project's own modules.
 static OWN_NAMES: Patterns = Patterns::new(&[
     r"^[ \t]*(?:#|(?:name|description|keywords|packages|py.modules|source\w*|module|include|known.\w+.\w+|testpaths)[ \t]*[=:])",
@@ -80,7 +77,7 @@ impl Project<'_> {
             }
             _ => (name, self.java(name)?),
         };
-        self.missing(name, install)
+        Some(Breakage::Missing { name: name.to_owned(), install })
     }
 
     /// The dependency for want of which the project could not be built.
@@ -103,13 +100,8 @@ impl Project<'_> {
                 "java" => self.java(name)?,
                 _ => return None,
             };
-            self.missing(name, install)
+            Some(Breakage::Missing { name: name.to_owned(), install })
         })
-    }
-
-    fn missing(&self, name: &str, install: String) -> Option<Breakage> {
-        let is_to_go = self.is_requested(name) && DISPENSES.is_match(self.request);
-        (!is_to_go).then(|| Breakage::Missing { name: name.to_owned(), install })
     }
 
     fn python(&self, module: &str, account: &[&str]) -> Option<String> {

@@ -59,17 +59,13 @@ static LATER_FAULT: Patterns = Patterns::new(&[
     r"^\S+_test\.go:\d+: |^panic: runtime error|^thread '.*panicked at",
 ]);
 
-/// What a test is called, or a request says, when the error is the very subject.
+/// What a test is called when the error is the very subject.
 static PROVOKED: Patterns = Patterns::new(&[
     r"(?i-u:unreach|offline|unavailable|(?:is|server|db|service)[ _]?down|retr(?:y|ies)|falls?[ _]?back|graceful)",
     r"(?i-u:(?:no|without(?:[ _](?:a|the))?)[ _]?(?:server|connection|network|database)|not[ _]?installed)",
 ]);
 static PROVOKING_NAME: Patterns =
     Patterns::new(&[r"(?i-u:refus|connect(?:ion)?[ _]?(?:error|fail)|closed[ _]?port|unwritable)"]);
-static HANDLING_REQUEST: Patterns = Patterns::new(&[
-    r"(?i-u:\b(?:mock|stub|fake)\b|wrong (?:port|host|address|url|path|folder|directory))",
-    r"(?i-u:\b(?:handle|catch|survive|tolerate)\b[ -~]{0,40}(?:connect|refus|permission|missing))",
-]);
 static EXPECTS_ERROR: Patterns =
     Patterns::new(&[r"[rR]aises\w*\(|[.]rejects|[tT]hrows\w*\(|toThrow|should_panic"]);
 static STARTS_SERVER: Patterns = Patterns::new(&[
@@ -101,8 +97,7 @@ pub fn breakage(
         sample.partition(|(account, cause)| judge.is_provoked(account, cause));
     // Among many tests that all lack their database, one is bound to have "retry" in its name.
     let (_, cause) = *unprovoked.first().filter(|_| unprovoked.len() > provoked.len())?;
-    let is_the_task = PROVOKED.is_match(request) || HANDLING_REQUEST.is_match(request);
-    (matches!(cause, Breakage::Missing { .. }) || !is_the_task).then(|| cause.clone())
+    Some(cause.clone())
 }
 
 struct Judge<'a> {

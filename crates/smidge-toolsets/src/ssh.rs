@@ -1,7 +1,5 @@
 //! The `ssh` toolset: one command on a host that the settings name, through the user's own OpenSSH.
 
-mod order;
-
 use std::path::Path;
 
 use async_trait::async_trait;
@@ -9,16 +7,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use smidge_code::is_installed;
-use smidge_protocol::Occupation;
+use smidge_protocol::{Occupation, Problem};
 use smidge_sandbox::{Command, Ending, Shell};
 use smidge_settings::Settings;
 use smidge_tools::{
-    Action, Effect, Lack, Registry, Tool, ToolError, Toolset, Workbench, clip_middle,
+    Action, Effect, Guided, Registry, Ticket, Tool, ToolError, Toolset, Wording, Workbench,
+    clip_middle,
 };
 use smidge_workspace::{Workspace, search_path_outside};
 
-use crate::guiding::{PROMPTS, code_question, with_attachment, write_code};
-use order::{Order, is_for_another_machine, listed};
+use crate::guiding::{PROMPTS, QUESTIONS, bare_words, code_question, with_attachment, write_code};
 
 /// On the command line, they beat the user's `ssh_config`.
 const OPTIONS: [&str; 12] = [
@@ -65,7 +63,7 @@ impl Tool for Ssh {
         args: Args,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let hosts = &workbench.toolkit().settings().ssh_hosts;
+        let hosts = &workbench.settings().ssh_hosts;
         let host = listed(args.host.trim(), hosts).ok_or_else(|| {
             let hint = match &hosts[..] {
                 [] => "the user can name hosts under ssh.hosts in the settings".to_owned(),
@@ -99,7 +97,7 @@ async fn run(host: &str, command: &str, workbench: &Workbench<'_>) -> Result<Str
     words.extend(OPTIONS.iter().flat_map(|option| ["-o", option]));
     words.extend(["--", &destination, command]);
 
-    let limit = workbench.toolkit().settings().ssh_timeout;
+    let limit = workbench.settings().ssh_timeout;
     let _busy = workbench.events().busy(Occupation::Command);
     // A relative path in the user's `ssh_config` must not find a file that the model wrote.
     let ran =
@@ -122,36 +120,63 @@ async fn run(host: &str, command: &str, workbench: &Workbench<'_>) -> Result<Str
 
 #[async_trait]
 impl Toolset for Ssh {
-    fn has_everyday_name(&self) -> bool {
-        true
-    }
-
     fn is_offered(&self, settings: &Settings) -> bool {
         !settings.ssh_hosts.is_empty()
     }
 
-    fn is_wanted(&self, request: &str, settings: &Settings) -> bool {
-        Order::in_request(request, &settings.ssh_hosts).is_some()
+    /// Also with no host, since a command for another machine must not run on this one.
+    fn purpose(&self, _: &Settings) -> Option<&'static Wording> {
+        Some(&QUESTIONS["for_ssh"])
     }
 
-    fn lack(&self, workbench: &Workbench<'_>) -> Option<Lack> {
-        let is_here = |name: &str| has_entry_called(name, workbench.workspace());
-        is_for_another_machine(workbench.request(), is_here).then_some(Lack {
-            advice: "That machine is not one that the settings name. Add it to ssh.hosts. If you meant no machine, say it without \"on NAME\".",
-            is_vital: true,
-        })
+    fn is_named_in(&self, request: &str, settings: &Settings) -> bool {
+        bare_words(request).any(|word| listed(word, &settings.ssh_hosts).is_some())
     }
 
-    async fn notes(&self, _: &str, workbench: &Workbench<'_>) -> String {
-        PROMPTS
-            .fill("ssh_notes", &[("hosts", &workbench.toolkit().settings().ssh_hosts.join(", "))])
+    async fn lack(&self, ticket: &Ticket<'_>) -> Result<Option<&'static str>, Problem> {
+        let is_unknown = |name: &&str| {
+            listed(name, &ticket.toolkit().settings().ssh_hosts).is_none()
+                && !has_entry_called(name, ticket.workspace())
+        };
+        let advice = "That machine is not one that the settings name. Add it to ssh.hosts. If you meant no machine, leave its name out.";
+        Ok(ticket.quote(&QUESTIONS["host"]).await?.filter(is_unknown).map(|_| advice))
     }
 
-    async fn guide(&self, workbench: &Workbench<'_>) -> Option<Result<String, ToolError>> {
-        let order =
-            Order::in_request(workbench.request(), &workbench.toolkit().settings().ssh_hosts)?;
-        Some(carry_out(order, workbench).await)
+    async fn notes(&self, ticket: &Ticket<'_>) -> String {
+        PROMPTS.fill("ssh_notes", &[("hosts", &ticket.toolkit().settings().ssh_hosts.join(", "))])
     }
+
+    async fn guide(&self, ticket: &Ticket<'_>) -> Guided {
+        let name = ticket.quote(&QUESTIONS["host"]).await?;
+        let Some(host) = name.and_then(|name| listed(name, &ticket.toolkit().settings().ssh_hosts))
+        else {
+            return Ok(None);
+        };
+        let command = match ticket.spelled_out_command(ticket.request()).await? {
+            Some(command) => command.to_owned(),
+            None => {
+                let question = PROMPTS
+                    .fill("ssh_command", &[("task", &with_attachment(ticket.request(), ticket))]);
+                let written =
+                    write_code(ticket, code_question(question, "sh", COMMAND_TOKENS)).await?;
+                written.trim_start_matches("$ ").to_owned()
+            }
+        };
+        let ran = ticket.try_call(Self::NAME, json!({ "host": host, "command": command })).await;
+        let after_command = |output| format!("{host}$ {command}\n{output}");
+        ran.map(|it| Some(after_command(it))).map_err(|error| ToolError(after_command(error.0)))
+    }
+}
+
+/// The entry that is `name`, or else the only one that is `name` with a user or a port.
+fn listed<'h>(name: &str, hosts: &'h [String]) -> Option<&'h str> {
+    let is_that_machine = |entry: &&String| {
+        let mut parts = entry.rsplit('@').next().unwrap_or_default().split(':');
+        parts.next().is_some_and(|machine| machine.eq_ignore_ascii_case(name))
+    };
+    let mut machines = hosts.iter().filter(is_that_machine);
+    let only = machines.next().filter(|_| machines.next().is_none());
+    hosts.iter().find(|entry| *entry == name).or(only).map(String::as_str)
 }
 
 /// Whether any file or folder has this name, with or without its extension.
@@ -168,19 +193,9 @@ fn has_entry_called(name: &str, workspace: &Workspace) -> bool {
     workspace.root().join(name).exists() || walk.build().flatten().any(|entry| is_it(entry.path()))
 }
 
-async fn carry_out(order: Order<'_>, workbench: &Workbench<'_>) -> Result<String, ToolError> {
-    let command = match order.command {
-        Some(command) => command.to_owned(),
-        None => {
-            let question =
-                PROMPTS.fill("ssh_command", &[("task", &with_attachment(order.task, workbench))]);
-            let written =
-                write_code(workbench, code_question(question, "sh", COMMAND_TOKENS)).await?;
-            written.trim_start_matches("$ ").to_owned()
-        }
-    };
-    let ran =
-        workbench.try_call(Ssh::NAME, json!({ "host": order.host, "command": command })).await;
-    let after_command = |output| format!("{}$ {command}\n{output}", order.host);
-    ran.map(after_command).map_err(|error| ToolError(after_command(error.0)))
+#[test]
+fn a_host_is_known_by_its_entry_or_by_a_name_that_only_one_has() {
+    let hosts = ["deploy@db.lan:2222", "a@twice", "b@twice"].map(String::from);
+    let found = ["DB.lan", "a@twice", "twice"].map(|name| listed(name, &hosts));
+    assert_eq!(found, [Some(&*hosts[0]), Some("a@twice"), None]);
 }
