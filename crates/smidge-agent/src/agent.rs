@@ -53,8 +53,9 @@ impl Agent {
             _ = self.interruption(&task, began) => Ok((task.clone(), None)),
             read = self.in_context(&task) => read,
         };
+        // The largest steps are boxed, or an unoptimised build would overflow a thread's stack.
         let outcome = match in_context {
-            Ok((task, ruling)) => self.see_through(&task, ruling, began).await,
+            Ok((task, ruling)) => Box::pin(self.see_through(&task, ruling, began)).await,
             Err(problem) => problem.into(),
         };
         self.toolkit.events().send(Event::Result(outcome.clone()));
@@ -113,8 +114,7 @@ impl Agent {
         // The answer to a plan means nothing by itself.
         if let Some(failed) =
             self.conversation.unfinished().filter(|it| !["yes", "no"].contains(it))
-            && FollowUp::of(&task.text, &self.conversation, interpreter()).await?
-                == Some(FollowUp::Retry)
+            && FollowUp::of(&task.text, interpreter()).await? == Some(FollowUp::Retry)
         {
             self.toolkit
                 .events()
@@ -162,7 +162,7 @@ impl Agent {
         let ending: Result<Ending, Problem> = tokio::select! {
             biased;
             ending = interruption => Ok(ending),
-            ending = run.carry_out(ruling) => ending,
+            ending = Box::pin(run.carry_out(ruling)) => ending,
         };
         if task.as_patch {
             ticket.stop_processes().await;

@@ -66,9 +66,9 @@ impl Run<'_> {
 
     pub(crate) async fn attempt(&mut self, chosen: &Chosen, task: &str) -> Result<Ending, Problem> {
         if chosen.mode != Mode::Guided {
-            return tool_loop::run(self, chosen, None).await;
+            return Box::pin(tool_loop::run(self, chosen, None)).await;
         }
-        match self.guided(chosen, task).await? {
+        match Box::pin(self.guided(chosen, task)).await? {
             Finding::Stuck(reason) if self.may_go_on(chosen) && !self.ticket.is_unattended() => {
                 self.go_on_with_tools(chosen, reason).await
             }

@@ -134,8 +134,13 @@ impl Run<'_> {
         let earlier = self.follow_up().await?.and_then(|_| follow_up::earlier(self.conversation));
         let shape = match ticket.intent() {
             Intent::Edit | Intent::Feature => Shape::of(ticket).await?,
+            // With nothing red, a request about tests may be for a new one.
+            Intent::Repair if self.failing_baseline().is_none() => Shape::of(ticket).await?,
             _ => Shape::Other,
         };
+        if shape == Shape::NewTest {
+            ticket.settle(ticket.request(), Intent::Edit, ticket.topic());
+        }
         Ok(Context { text: kept.join("\n\n"), bears_on_task, earlier, shape })
     }
 

@@ -24,12 +24,9 @@ pub(crate) enum FollowUp {
 impl FollowUp {
     pub(crate) async fn of(
         request: &str,
-        conversation: &Conversation,
         interpreter: Interpreter,
     ) -> Result<Option<Self>, Problem> {
-        let has_past =
-            conversation.unfinished().is_some() || last_exchange(conversation.messages()).is_some();
-        if !has_past || request.len() > MAX_BYTES {
+        if request.len() > MAX_BYTES {
             return Ok(None);
         }
         let choices = [

@@ -54,7 +54,7 @@ impl Run<'_> {
             self.evidence.take().filter(|(it, at)| *at == revision && it.changes == changes);
         let mut evidence = match known {
             Some((evidence, _)) => evidence,
-            None => self.gather(changes).await?,
+            None => Box::pin(self.gather(changes)).await?,
         };
         evidence.ends_refused = self.ticket.ends_refused();
         evidence.unmet_order = match () {

@@ -12,7 +12,7 @@ use smidge_verify::{Baseline, Evidence, TestRun, Verdict};
 use smidge_workspace::Change;
 use smidge_workspace::history::Aside;
 
-use crate::conversation::Conversation;
+use crate::conversation::{Conversation, last_exchange};
 use crate::follow_up::FollowUp;
 use crate::images::Images;
 use crate::{Models, Task};
@@ -151,7 +151,10 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) async fn follow_up(&self) -> Result<Option<FollowUp>, Problem> {
-        FollowUp::of(self.ticket.request(), self.conversation, self.ticket.interpreter()).await
+        match last_exchange(self.conversation.messages()) {
+            Some(_) => FollowUp::of(self.ticket.request(), self.ticket.interpreter()).await,
+            None => Ok(None),
+        }
     }
 
     /// The test command that the user has named, for this task or in the settings.

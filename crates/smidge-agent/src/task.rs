@@ -20,7 +20,7 @@ pub struct Task {
     /// Only look, and make a plan. The toolkit's approver is asked about it; without one, the plan is
     /// the outcome, and the next task's text accepts it ("yes"), drops it ("no") or asks for another.
     pub plan: bool,
-    /// Leave every file as it was, and send the changes as an [`Event::Patch`].
+    /// Leave every file as it was, and send the changes as an [`Event::Patch`](crate::Event::Patch).
     pub as_patch: bool,
     pub cancel: CancellationToken,
 }

@@ -2,11 +2,15 @@
 
 use std::path::Path;
 
+use smidge_code::{Definition, lookup};
 use smidge_protocol::Problem;
 use smidge_verify::Baseline;
 
 use crate::across::{Solution, Work};
-use crate::{Finding, Guide};
+use crate::words::words;
+use crate::{Finding, Guide, PROMPTS, Shape};
+
+const NAMES_SOUGHT: usize = 20;
 
 impl Guide<'_> {
     pub(crate) async fn edit(
@@ -51,12 +55,48 @@ impl Guide<'_> {
                 steps.len()
             ))));
         }
-        let asked = match ticket.background() {
-            None | Some("") => asked.to_owned(),
-            Some(background) => format!("{asked}\n\n{background}"),
-        };
+        let parts =
+            [asked, ticket.background().unwrap_or_default(), &self.definitions_to_use().await];
+        let asked =
+            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
         let work = Work::new(self, task, steps, guard, may_check).asking(&asked);
         Ok(work.run(wanted).await?.map_err(Finding::Stuck))
+    }
+
+    /// For a new file: the project's functions that the request names, which a model would otherwise make up.
+    async fn definitions_to_use(&self) -> String {
+        if !matches!(self.context.shape, Shape::NewFile(_)) {
+            return String::new();
+        }
+        let names: Vec<_> = words(self.ticket.request())
+            .filter(|it| it.len() > 3)
+            .take(NAMES_SOUGHT)
+            .map(String::from)
+            .collect();
+        let look = move |workspace: &_| -> Vec<_> {
+            names.iter().map(|name| lookup(workspace, name).definitions).collect()
+        };
+        let line = |definitions: Vec<Definition>| match &definitions[..] {
+            [Definition { path, symbol, signature }]
+                if !symbol.is_test && !symbol.name.contains('.') && !self.ticket.hides(path) =>
+            {
+                Some(
+                    PROMPTS.fill(
+                        "to_use",
+                        &[("path", &path.to_string_lossy()), ("signature", signature)],
+                    ),
+                )
+            }
+            _ => None,
+        };
+        self.ticket
+            .toolkit()
+            .blocking(look)
+            .await
+            .into_iter()
+            .filter_map(line)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub(crate) async fn keep_solution(&self, solution: Solution) -> Result<Finding, Problem> {

@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use smidge_code::index::Found;
 use smidge_code::{Language, Lookup, Mention, is_test_path, lookup, source_paths};
 use smidge_protocol::{Location, Problem};
 
 use crate::piece::Piece;
-use crate::words::paths_in;
+use crate::words::{paths_in, words};
 use crate::{Guide, QUESTIONS, Shape};
+
+const SHORT_NAME_BYTES: usize = 6;
 
 pub(crate) enum Step {
     /// A file that the request is about, with its likeliest units.
@@ -49,13 +52,21 @@ impl Guide<'_> {
 
         let defined = altered.iter().map(|name| name.definitions[0].path.clone());
         let is_aside = |path| is_test_path(path) && !request.to_lowercase().contains("test");
+        // A short name, such as `update`, is as likely to be a plain word.
+        let is_named = |place: &Found| {
+            words(request).skip(1).any(|word| word.len() > SHORT_NAME_BYTES && word == place.symbol)
+        };
         let first = (new.or_else(|| files.first().cloned()))
             .or_else(|| self.files_named_in(task).into_iter().next())
             .or_else(|| defined.clone().next())
             .or_else(|| {
                 self.files_named_in(&self.context.earlier.as_ref()?.reply).into_iter().next()
             })
-            .or_else(|| Some(found.iter().min_by_key(|it| is_aside(&it.path))?.path.clone()));
+            .or_else(|| {
+                Some(
+                    found.iter().min_by_key(|it| (is_aside(&it.path), !is_named(it)))?.path.clone(),
+                )
+            });
         files.splice(0..0, first);
         files.extend(defined);
 

@@ -12,6 +12,7 @@ pub enum Shape {
     /// Old and new names.
     Renames(Vec<(String, String)>),
     NewFunction(String),
+    NewTest,
     /// With its path, if the request gives one.
     NewFile(Option<String>),
     /// A definition is to change, and its callers with it.
@@ -42,6 +43,7 @@ impl Shape {
                 said(rest).filter(|path| path.contains('.') || path.ends_with("file")),
             )),
             "move" => Some(Self::WholeFile),
+            "test" => Some(Self::NewTest),
             _ => None,
         }
         .unwrap_or_default()

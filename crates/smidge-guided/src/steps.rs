@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use smidge_code::index::Found;
 use smidge_code::{Language, usual_test_command};
 use smidge_model::{Constraint, Finish, Request};
 use smidge_protocol::{Message, Problem, ToolCall};
@@ -33,6 +34,11 @@ impl Guide<'_> {
         {
             return Ok(finding);
         }
+        if self.context.shape == Shape::NewTest
+            && let Some(finding) = self.add_test(task).await?
+        {
+            return Ok(finding);
+        }
         match intent {
             _ if intent == Intent::Command || self.context.shape == Shape::WholeFile => {
                 self.command(task, &self.folders_in(task)).await
@@ -51,9 +57,20 @@ impl Guide<'_> {
             !name.is_empty()
                 && workspace.resolve(name).is_ok_and(|path| workspace.root().join(path).is_dir())
         };
+        let has_subfolder = |name: &str| {
+            workspace
+                .walk(name.as_ref())
+                .max_depth(Some(2))
+                .build()
+                .flatten()
+                .any(|it| it.depth() == 2)
+        };
         names
             .filter(is_folder)
-            .map(|name| PROMPTS.fill("folder", &[("name", name)]) + "\n")
+            .map(|name| {
+                let prompt = if has_subfolder(name) { "deep_folder" } else { "folder" };
+                PROMPTS.fill(prompt, &[("name", name)]) + "\n"
+            })
             .collect()
     }
 
@@ -106,7 +123,7 @@ impl Guide<'_> {
         };
         let mut summary = self.meter.ask(&self.model, request).await?.reply.text.trim().to_owned();
         // The places below come from the index. One that the model made up spoils its answer.
-        if self.cites_missing_place(&summary) && !found.is_empty() {
+        if self.cites_missing_place(&summary, &found) && !found.is_empty() {
             summary.clear();
         }
         if found.is_empty() && !self.context.bears_on_task && !summary.is_empty() {
@@ -123,17 +140,22 @@ impl Guide<'_> {
         })
     }
 
-    fn cites_missing_place(&self, text: &str) -> bool {
+    fn cites_missing_place(&self, text: &str, found: &[Found]) -> bool {
         paths_in(text).filter(|word| Language::of(Path::new(word)).is_some()).any(|path| {
             let after = text.split_once(&format!("{path}:")).map_or("", |(_, after)| after);
             let line = after
                 .split(|c: char| !c.is_ascii_digit())
                 .next()
                 .and_then(|digits| digits.parse().ok());
+            // A file that was shown may be called by its name alone.
+            let whole = found
+                .iter()
+                .find(|it| it.path.ends_with(path))
+                .map_or(Path::new(path), |it| &it.path);
             let content = self
                 .ticket
                 .workspace()
-                .resolve(path)
+                .resolve(whole)
                 .and_then(|path| self.ticket.workspace().read(&path));
             !content.is_ok_and(|content| {
                 content.split(|&byte| byte == b'\n').count() >= line.unwrap_or(0)

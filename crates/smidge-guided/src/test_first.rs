@@ -5,12 +5,14 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use regex::regex;
 use smidge_code::new_test::{Reason, TestSite};
+use smidge_code::{focused_command, usual_test_command};
 use smidge_protocol::{Location, Problem, TrialResult};
-use smidge_tools::{FailingTest, Flaw, problem};
+use smidge_tools::{FailingTest, Flaw, Intent, problem};
 use smidge_verify::{Baseline, alters_tests, switched_off};
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
@@ -54,21 +56,8 @@ impl Guide<'_> {
         let (ticket, task) = (self.ticket, &suite.task);
         let steps = self.route(task).await?;
         let Some(Step::Asked(pieces)) = steps.first() else { return Ok(None) };
-        let (path, name) = (
-            pieces[0].shown.path.clone(),
-            self.context
-                .shape
-                .new_function()
-                .map(String::from)
-                .or_else(|| subject_name(&pieces[0], &suite.request)),
-        );
-        let is_placed = words(&suite.request).any(|word| name.as_deref() == Some(word));
-        let site = ticket
-            .toolkit()
-            .blocking(move |workspace| TestSite::find(workspace, &path, name.as_deref()));
-        let Some(site) = site.await.filter(|site| ticket.allows_trial(&site.path)) else {
-            return Ok(None);
-        };
+        let (site, is_placed) = self.test_site(&pieces[0]).await;
+        let Some(site) = site else { return Ok(None) };
 
         let mut samples = Vec::new();
         for _ in 0..MAX_BATCHES.min(self.max_requests) {
@@ -95,6 +84,56 @@ impl Guide<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Where a test of `subject` belongs, and whether the request names what it is to test.
+    async fn test_site(&self, subject: &Piece) -> (Option<TestSite>, bool) {
+        let (ticket, path) = (self.ticket, subject.shown.path.clone());
+        let name = self
+            .context
+            .shape
+            .new_function()
+            .map(String::from)
+            .or_else(|| subject_name(subject, ticket.request()));
+        let is_placed = words(ticket.request()).any(|word| name.as_deref() == Some(word));
+        let site = ticket
+            .toolkit()
+            .blocking(move |workspace| TestSite::find(workspace, &path, name.as_deref()));
+        (site.await.filter(|site| ticket.allows_trial(&site.path)), is_placed)
+    }
+
+    /// For a request that wants only a test: adds the sample that has most of its values, and passes if any does.
+    pub(crate) async fn add_test(&self, task: &str) -> Result<Option<Finding>, Problem> {
+        let (steps, workspace) = (self.route(task).await?, self.ticket.workspace());
+        let Some(Step::Asked(pieces)) = steps.first() else { return Ok(None) };
+        let (Some(site), _) = self.test_site(&pieces[0]).await else { return Ok(None) };
+        let (source, values) = (workspace.read(&site.path).map_err(problem)?, literals(task));
+        let replies = self.sample_tests(task, &pieces[0], &site).await?;
+        let mut added: Vec<_> =
+            replies.iter().filter_map(|reply| site.add(workspace, &source, reply)).collect();
+        let lacks = |code: &str| values.iter().filter(|value| !code.contains(*value)).count();
+        added.sort_by_key(|(_, test)| (lacks(&test.code), test.code.len()));
+        let mut best = 0;
+        if let Some(suite) = self.ticket.toolkit().blocking(usual_test_command).await
+            && added.len() > 1
+            && self.ticket.permit_search(&suite).await.is_ok()
+        {
+            for (at, (change, test)) in added.iter().enumerate() {
+                let command = focused_command(&suite, &[test.id(&suite)]).unwrap_or(suite.clone());
+                let tester = self.ticket.tester(&command).await?;
+                let run = self
+                    .ticket
+                    .with_trial(vec![change.clone()], tester.try_within(Duration::MAX))
+                    .await?;
+                if run.passed() && lacks(&test.code) == lacks(&added[0].1.code) {
+                    best = at;
+                    break;
+                }
+            }
+        }
+        let Some((change, test)) = added.into_iter().nth(best) else { return Ok(None) };
+        let summary = format!("Added {} to {}.", test.symbol.name, site.path.display());
+        self.keep("edit", vec![change], Finding::Done { summary, test: None }).await.map(Some)
     }
 
     async fn sample_tests(
@@ -201,7 +240,10 @@ impl Guide<'_> {
                 guide.solutions(&baseline.task, &asked, Some(baseline), FIXES_COMPARED).await?;
             fixes.extend(solutions.into_iter().flatten().map(|solution| solution.changes));
         }
-        if is_for_search && fixes.is_empty() {
+        // A slow search for a guessed feature mostly chases a wrong test.
+        let is_worth_it =
+            !self.model.capabilities().is_slow() || ticket.intent() != Intent::Feature;
+        if is_for_search && fixes.is_empty() && (is_worth_it || !reproduction.is_placed) {
             fixes = self.passing(baseline, FIXES_COMPARED).await?;
         }
         fixes.retain(|fix: &Vec<Change>| {

@@ -10,10 +10,10 @@ use sha2::{Digest, Sha256};
 
 use crate::Delta;
 
-/// The tokens that a step of a tool loop reads and writes, and the seconds that it may take.
-const USUAL_STEP: (f64, f64, f64) = (500.0, 100.0, 8.0);
+/// Below either, a tool loop does worse than guided mode. Reading tells more, since copied text is written fast.
+const FAST: Speed = Speed { reading: 250.0, writing: 20.0 };
 /// How many times faster than it writes a server is taken to read, if it reports no progress.
-const READING_FACTOR: f64 = 5.0;
+const READING_FACTOR: f64 = 8.0;
 /// Fewer tokens, or a shorter time, say more of the delays around them than of the speed.
 const SHORTEST_READING: usize = 48;
 const SHORTEST_WRITING: usize = 16;
@@ -31,12 +31,11 @@ impl Speed {
     /// The first guess for an engine that runs on this machine.
     pub const CPU: Self = Self { reading: 30.0, writing: 10.0 };
     /// The first guess for any other server.
-    pub const SERVER: Self = Self { reading: 100.0, writing: 60.0 };
+    pub const SERVER: Self = Self { reading: 250.0, writing: 60.0 };
 
     /// Whether the many steps of a tool loop would keep the user waiting.
     pub fn is_slow(self) -> bool {
-        let (read, written, seconds) = USUAL_STEP;
-        read / self.reading + written / self.writing > seconds
+        self.reading < FAST.reading || self.writing < FAST.writing
     }
 }
 
@@ -229,7 +228,7 @@ mod tests {
             speedometer.remember_in(folder.path(), key);
             speedometer
         };
-        let (first, quick) = (open("a"), Speed { reading: 400.0, writing: 32.0 });
+        let (first, quick) = (open("a"), Speed { reading: 400.0, writing: 64.0 });
         assert!(first.measured().is_none() && first.get().is_slow());
         for speed in [quick, Speed { reading: 5.0, writing: 1.0 }, quick] {
             work(first.start(1), speed);
@@ -246,6 +245,6 @@ mod tests {
         [one, other].into_iter().for_each(|it| work(it, Speed { reading: 8.0, writing: 4.0 }));
         assert_eq!(speedometer.measured(), None);
         work(speedometer.start(16), Speed { reading: 0.0, writing: 1024.0 });
-        assert_eq!(speedometer.get(), Speed { reading: 320.0, writing: 64.0 });
+        assert_eq!(speedometer.get(), Speed { reading: 512.0, writing: 64.0 });
     }
 }

@@ -8,7 +8,7 @@ use smidge_protocol::{Event, Location, Problem};
 use smidge_verify::{Baseline, TestRun};
 use smidge_workspace::Change;
 
-use crate::Ticket;
+use crate::{QUESTIONS, Ticket};
 
 /// What a new test may take on top of the suite's own time. It may loop for ever.
 const SPARE_TIME: Duration = Duration::from_secs(5);
@@ -88,6 +88,9 @@ impl Ticket<'_> {
                 _ if breakage(self.workspace(), &suite.request, &run.output, &run.denials)
                     .is_some() =>
                 {
+                    Err(Flaw::Broken(failure))
+                }
+                Some((_, Reason::Crash)) if !self.means(&QUESTIONS["crash"]).await? => {
                     Err(Flaw::Broken(failure))
                 }
                 Some((test, reason)) => Ok(FailingTest { test, reason, failure, command, run }),

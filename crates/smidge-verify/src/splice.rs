@@ -76,9 +76,15 @@ pub(crate) fn with_old_checks(language: &Language, before: &[u8], after: &[u8]) 
         };
         let symbols = outermost(language, source, |_| true);
         let mut plain: Vec<_> = symbols.iter().filter(|it| is_plain(it)).map(whole).collect();
-        // In JavaScript, one statement can both import and assert.
+        // In JavaScript, an import can stand inside an assertion.
+        let line_at = |at: usize| {
+            source[source[..at].rfind_byte(b'\n').map_or(0, |it| it + 1)..].lines().next()
+        };
         plain.extend(
-            language.imports(source).into_iter().filter(|it| !asserts(&source[it.clone()])),
+            language
+                .imports(source)
+                .into_iter()
+                .filter(|it| !line_at(it.start).is_some_and(asserts)),
         );
         plain.sort_by_key(|range| range.start);
         plain.dedup_by(|inner, outer| inner.start < outer.end);

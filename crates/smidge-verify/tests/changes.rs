@@ -99,6 +99,8 @@ fn a_file_with_both_gets_its_old_tests_around_its_new_code() {
         ("1", "7"),
     );
     assert!(script.contains("return 7") && script.ends_with("assert one() == 1\n"), "{script}");
+    let check = "require('assert').equal(require('./m').one(), 1);\n";
+    assert_eq!(spliced("node a.js", "a.js", check, ("1", "7")).trim(), check.trim());
     let documented = "def one():\n    \"\"\"\n    >>> one()\n    1\n    \"\"\"\n    return 1\n";
     assert_eq!(
         spliced("pytest --doctest-modules", "a.py", documented, ("1", "7")),

@@ -46,10 +46,13 @@ const draftIs = (page, text) => page.waitForFunction((text) => document.getEleme
 
 /** A model behind the Chat Completions protocol that says what the test tells it, when it tells it. */
 async function slowModel(t) {
-  const model = createServer((request, response) => {
+  const model = createServer(async (request, response) => {
     if (!request.url.endsWith("/chat/completions")) return response.writeHead(404).end();
     response.writeHead(200, { "content-type": "text/event-stream" });
     const chunk = (content) => JSON.stringify({ choices: [{ index: 0, delta: { content } }] });
+    // A side question comes without tools, and gets an empty answer.
+    const end = JSON.stringify({ choices: [{ index: 0, delta: {}, finish_reason: "stop" }] });
+    if (!JSON.parse(await textOf(request)).tools) return response.end(`data: ${end}\n\ndata: [DONE]\n\n`);
     model.emit("asked", (content) => response.write(`data: ${chunk(content)}\n\n`));
   });
   await once(model.listen(0, "127.0.0.1"), "listening");
@@ -101,6 +104,8 @@ test("an edit waits with its diff, and going back offers to restore the file", a
   assert.equal(scene.read("calc.py"), BUGGY);
 
   await say(page, "Now fix calc.py");
+  await press(page, "Allow");
+  await shows(page, ".question", "python3 test_calc.py");
   await press(page, "Allow");
   await turnsEnded(page, 2);
   await shows(page, ".changes ins", "return x * 2");

@@ -10,6 +10,7 @@ mod git;
 mod guided;
 mod honesty;
 mod images;
+mod languages;
 mod long_tasks;
 mod mcp;
 mod mcp_peers;

@@ -83,6 +83,14 @@ impl Reader {
         for identifier in identifiers(line).filter(|word| !is_stop_word(word)) {
             self.splitter.split(identifier, |word| words.push(word));
         }
+        // In a question, "file size" may stand for `filesize`.
+        let plain: Vec<_> = identifiers(line).take(QUESTION_WORDS + 1).collect();
+        for pair in plain.windows(2).filter(|pair| {
+            plain.len() <= QUESTION_WORDS
+                && !pair.iter().any(|it| is_stop_word(it) || looks_like_code(it))
+        }) {
+            self.splitter.split(&pair.concat().to_lowercase(), |word| words.push(word));
+        }
         for word in words {
             for field in [Field::Text, Field::Name, Field::Path] {
                 self.add(field, field.of_word(word), weight);

@@ -5,13 +5,14 @@ use smidge_workspace::Workspace;
 
 use super::{NewTest, imports};
 use crate::files::{Locator, source_paths};
+use crate::report::without_colour;
 use crate::{TestReport, is_test_path, lookup};
 
 /// A right reason for a new test to fail.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reason {
     Assertion,
-    /// The project's code stopped with an error.
+    /// The project's code stopped with an error. That is right only if the request is about it.
     Crash,
     /// It needs this name, which the task is to add.
     Missing(String),
@@ -27,7 +28,7 @@ impl NewTest {
         output: &str,
         report: &TestReport,
     ) -> Option<Reason> {
-        let locator = Locator::new(workspace);
+        let (locator, output) = (Locator::new(workspace), &*without_colour(output));
         let places =
             report.frames.iter().filter_map(|it| Some((locator.locate(&it.path)?, it.line)));
         let places: Vec<_> = places.collect();
@@ -40,7 +41,7 @@ impl NewTest {
 
         if has_run && places.first().is_some_and(|place| !is_own(place) && !is_test_path(&place.0))
         {
-            return is_about_a_crash(request).then_some(Reason::Crash);
+            return Some(Reason::Crash);
         }
         let (names, members, modules) =
             (missing_names(output), missing_members(output), missing_modules(output));
@@ -65,14 +66,6 @@ impl NewTest {
             && !imports::lacks_one(self, &workspace.read(&self.path).unwrap_or_default());
         is_right.then(|| Reason::Missing(first.to_string()))
     }
-}
-
-/// Whether, for this request, code that stops with an error is the very problem.
-fn is_about_a_crash(request: &str) -> bool {
-    regex!(
-        r"(?i)crash|rais|throw|panic|error|exception|fail|traceback|overflow|accept|support|handle|allow|\w\("
-    )
-    .is_match(request)
 }
 
 /// Names that are not defined, or are looked for in the wrong place.

@@ -137,9 +137,10 @@ fn only_an_assertion_a_reported_crash_or_the_tasks_new_name_is_a_right_reason() 
         assert_eq!(reason(request, &failed(error, "")), expected, "{error}");
     }
     let crash = failed("ZeroDivisionError: division by zero", "calc.py:2: in half\n");
+    assert_eq!(reason(request, &crash), Some(Reason::Crash));
     assert_eq!(
-        [reason("half crashes on 0", &crash), reason(request, &crash)],
-        [Some(Reason::Crash), None]
+        reason(request, &failed("fixture 'x' not found", "").replace("E ", "\x1b[31mE ")),
+        None
     );
     assert_eq!(reason(request, &failed("assert 1 == 2", "").replace("test_new", "test_old")), None);
 

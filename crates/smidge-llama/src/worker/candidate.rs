@@ -13,6 +13,8 @@ use super::task::Task;
 use crate::Sampling;
 use crate::wire::Report;
 
+/// A reply ends once this many of its tokens are one passage, three times or more over.
+const LOOP_TOKENS: usize = 768;
 /// How far back the repeat penalty looks, in tokens.
 const PENALTY_SPAN: i32 = 64;
 /// If the grammar refuses the model's choice, so many others are tried before the whole vocabulary.
@@ -102,7 +104,8 @@ impl Candidate {
         let finish = if task.stop.iter().any(just_wrote) {
             Some(Finish::Stop)
         } else {
-            (self.tokens.len() >= task.max_tokens).then_some(Finish::Length)
+            (self.tokens.len() >= task.max_tokens || is_in_a_loop(&self.tokens))
+                .then_some(Finish::Length)
         };
         (self.take_whole_characters(), finish)
     }
@@ -188,6 +191,21 @@ fn scored(logits: &[f32], tokens: impl IntoIterator<Item = LlamaToken>) -> Llama
     let choices =
         tokens.into_iter().map(|token| LlamaTokenData::new(token, logits[token.0 as usize], 0.0));
     LlamaTokenDataArray::from_iter(choices, false)
+}
+
+/// A small model that has gone round three times never comes out, and would fill its whole budget.
+fn is_in_a_loop<T: PartialEq>(tokens: &[T]) -> bool {
+    let repeats = |end: &[T]| {
+        (1..=LOOP_TOKENS / 3).any(|period| end[period..] == end[..LOOP_TOKENS - period])
+    };
+    tokens.last_chunk::<LOOP_TOKENS>().is_some_and(|end| repeats(end))
+}
+
+#[test]
+fn only_a_long_and_exact_repetition_is_a_loop() {
+    let rounds = |count: usize| (0..count).map(|at| at % 200).collect::<Vec<_>>();
+    let rows: Vec<_> = (0..2000).map(|at| if at % 10 == 0 { at } else { at % 10 }).collect();
+    assert_eq!([rounds(800), rounds(700), rows].map(|it| is_in_a_loop(&it)), [true, false, false]);
 }
 
 #[cfg(test)]

@@ -115,3 +115,10 @@ fn kind(request: &str) -> &'static str {
         () => "",
     }
 }
+
+#[test]
+fn every_guess_is_a_valid_pattern_and_keeps_to_the_choices() {
+    assert!(GUESSES.values().flatten().all(|(pattern, _)| Regex::new(pattern).is_ok()));
+    let guessed = |choice: &str| guess("toolset", "How many orders are open?", &[choice.into()]);
+    assert_eq!([guessed("database"), guessed("code")], ["database", ""]);
+}

@@ -10,6 +10,16 @@ use super::server::{Server, is_denied};
 
 /// How many tools a guided model chooses among.
 const CHOICES: usize = 12;
+/// The search takes the verbs of a row for one, since a tool's name has only one of them.
+const SYNONYMS: [&str; 7] = [
+    "create make",
+    "delete remove erase drop",
+    "edit update modify change set",
+    "move rename",
+    "write save",
+    "find search",
+    "show print display get read list",
+];
 const MAX_SHOWN: usize = 5;
 const DESCRIPTION_LETTERS: usize = 300;
 /// What is searched of a description. Some are whole manuals.
@@ -55,9 +65,11 @@ impl Catalog {
         };
         let tools: Vec<_> = self.tools.iter().collect();
 
+        let rows = SYNONYMS.into_iter().filter(|row| row.split(' ').any(|verb| says(query, verb)));
+        let wide = rows.fold(query.to_owned(), |text, row| format!("{text} {row}"));
         let mut found =
-            workbench.ticket().toolkit().relevant("MCP tools", &tools, note, query).await;
-        let by_name = |spec: &&ToolSpec| (is_named(spec, query), spelled_out(spec, query));
+            workbench.ticket().toolkit().relevant("MCP tools", &tools, note, &wide).await;
+        let by_name = |spec: &&ToolSpec| (is_named(spec, query), spelled_out(spec, &wide));
         found.sort_by_cached_key(|spec| Reverse(by_name(spec)));
         found
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use smidge_llama::tiny;
 
-use crate::embedded::{scene, tokens};
+use crate::embedded::{read_by_mock, scene, tokens};
 use crate::scene::*;
 
 /// Tries to fix the failing test on each model, and passes the results to `check`.
@@ -12,7 +12,7 @@ fn run_on_each(mode: &str, check: impl Fn(&Value) -> bool) {
         let (_turn, scene) = scene();
         let path = scene.home.join(format!("{}.gguf", model.name));
         model.write(&path, tiny::TEMPLATE).unwrap();
-        let flags = ["--mode", mode, "--max-turns", "2", "--output", "json"];
+        let flags = ["--mode", mode, "--max-turns", "2", "--output", "json", &read_by_mock(&scene)];
         let ran = scene.run(&[&FIX[..], &flags, &["-m", path.to_str().unwrap()]].concat());
 
         let result = ran.json();

@@ -54,7 +54,7 @@ fn shards_merge_into_one_column() {
     for shard in ["1/2", "2/2"] {
         let ran = scene.run(&[&RUN[..], &["--shard", shard, "--debug"]].concat()).ok();
         assert!(ran.stdout.contains("1 of 1 (100%)"), "{ran:?}");
-        assert!(ran.stderr.contains("debug: mode tools") && ran.stderr.contains("write calc.py"));
+        assert!(ran.stderr.contains("; mode tools") && ran.stderr.contains("write calc.py"));
     }
     let unsolved = |id| json!({ "id": id, "solved": false, "seconds": 120, "exit": null });
     scene.write("peer.out", &format!("{}\n{}\n", unsolved("a"), unsolved("b")));

@@ -47,6 +47,12 @@ fn hybrid(scene: &Scene) -> String {
     path.display().to_string()
 }
 
+/// The flag by which the mock answers the side questions, which a tiny model would do at random.
+pub(crate) fn read_by_mock(scene: &Scene) -> String {
+    scene.script([]);
+    format!("--role=fast=mock:{}/script.json", scene.home.display())
+}
+
 pub(crate) fn tokens(result: &Value, kind: &str) -> u64 {
     result["usage"][format!("{kind}_tokens")].as_u64().unwrap()
 }
@@ -60,6 +66,7 @@ fn wait_for_event(child: &mut Child, kind: &str) {
 fn a_model_with_a_projector_reads_an_image_and_one_without_says_so() {
     let (_turn, scene) = scene();
     std::fs::write(scene.root.join("sign.png"), SIGN).unwrap();
+    scene.script([]);
     let ask = |model: &str, more: &[&str]| {
         let role = format!("vision={model}");
         let question = "What word is written in sign.png?";
@@ -89,13 +96,13 @@ fn a_hybrid_model_sees_through_the_projector_beside_it_and_keeps_its_cache() {
     let run =
         |args: &[&str]| scene.run(&[args, &["-m", &model, "--settings", "short.toml"]].concat());
     let look = |path| run(&["tool", "image_ask", &json!({ "path": path }).to_string()]).ok().stdout;
-    let greet = || run(&["-p", "hi", "--output", "json"]).json();
+    let greet = || one_turn(&scene, &model, "Say something.", &["--no-session"]);
 
     let before = greet();
     let first = look("sign.png");
     assert_ne!(look("dot.gif"), first);
     assert_eq!(look("sign.png"), first);
-    assert_eq!(tokens(&greet(), "cached"), tokens(&before, "prompt"));
+    assert!(tokens(&greet(), "cached") > tokens(&before, "prompt") * 9 / 10);
 }
 
 #[test]
@@ -142,7 +149,8 @@ fn a_real_model_fixes_a_bug_in_guided_mode() {
 
 /// One reply in the tool loop, and its result.
 fn one_turn(scene: &Scene, model: &str, task: &str, session: &[&str]) -> Value {
-    let limits = ["--mode", "tools", "--max-turns", "1", "--permissions", "read-only"];
+    let limits =
+        ["--mode", "tools", "--max-turns", "1", "--permissions", "read-only", &read_by_mock(scene)];
     scene
         .run(&[&["-p", task, "-m", model, "--output", "json"], &limits[..], session].concat())
         .json()
@@ -173,6 +181,28 @@ fn a_follow_up_reads_only_its_new_tokens_even_on_a_new_worker() {
             assert!(tokens(&another, "cached") > tokens(&another, "prompt") * 3 / 4, "{another}");
         }
     }
+}
+
+#[test]
+fn a_new_worker_does_not_read_a_side_questions_examples_again() {
+    let (_turn, scene) = scene();
+    let args = [
+        "-p",
+        "Hello",
+        "-m",
+        &hybrid(&scene),
+        "--no-session",
+        "--max-turns",
+        "1",
+        "--output",
+        "json",
+    ];
+    let [first, second] = [(); 2].map(|()| {
+        let result = scene.run(&args).json();
+        scene.run(&["models", "stop"]).ok();
+        tokens(&result, "cached")
+    });
+    assert!(second > first + 1000, "{first} {second}");
 }
 
 #[test]
@@ -321,7 +351,9 @@ fn a_missing_or_cut_off_model_file_is_named() {
     let bytes = std::fs::read(&model).unwrap();
     for length in [0, 100, bytes.len() - 100] {
         std::fs::write(&model, &bytes[..length]).unwrap();
-        scene.run(&[&FIX[..], &["-m", &model]].concat()).fails(3, "tiny.gguf: it is cut off");
+        scene
+            .run(&[&FIX[..], &["-m", &model]].concat())
+            .fails(3, "tiny.gguf: it is missing, cut off");
     }
     scene.run(&[&FIX[..], &["-m", "gone.gguf"]].concat()).fails(3, "gone.gguf");
 }

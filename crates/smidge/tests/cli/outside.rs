@@ -175,7 +175,11 @@ fn ssh_runs_an_approved_command_on_a_known_host() {
         "it's 127.0.0.1\n[exit status 3]",
     );
     assert!(!ssh("-V").stdout.contains("OpenSSH"));
-    says(run(&["-p", "Run `echo $((6 * 7))` on box", "--mode", "guided"]), 0, "\n42\n");
+    let ordered = |level| {
+        run(&["-p", "Run `echo $((6 * 7))` on box", "--mode", "guided", "--permissions", level])
+    };
+    says(ordered("workspace"), 1, "needs approval");
+    says(ordered("full"), 0, "\n42\n");
 
     let by_model = || {
         let args =
@@ -183,7 +187,7 @@ fn ssh_runs_an_approved_command_on_a_known_host() {
         scene.script([call("use", args), json!("Done.")]);
         run(&["-p", "Check the sum on box", "--mode", "tools", "--output", "stream-json"])
     };
-    says(by_model(), 0, "needs approval");
+    says(by_model(), 1, "needs approval");
     set(
         &scene,
         &format!(

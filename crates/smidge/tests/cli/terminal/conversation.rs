@@ -26,7 +26,6 @@ smidge in …
 
 › Fix calc.py
 
-· to have the result checked, use /test 'python3 test_calc.py'
 ● read calc.py (2 lines)
 ○ write calc.py
 
@@ -42,7 +41,8 @@ smidge in …
   ask · context % · auto mode · mock
 ",
     );
-    tty.press("y").wait_for("● write calc.py\n     1   def double(x):\n").wait_for("✓ done");
+    tty.press("y").wait_for("● write calc.py\n     1   def double(x):\n");
+    tty.wait_for("? shell `python3 test_calc.py`").wait_for(KEYS).press("y").wait_for("✓ done");
     assert_eq!(scene.read("calc.py"), FIXED);
 }
 
@@ -110,7 +110,7 @@ fn a_message_can_be_copied_edited_regenerated_and_deleted() {
     };
     tty.press("Fix calc.py\r").wait_for("✓ done");
     actions("fixed");
-    tty.press("\r").wait_for("clipboard\n");
+    tty.press("\r").wait_for("the terminal's clipboard\n");
     assert!(tty.bytes().contains("\x1b]52;c;Rml4ZWQu\x1b\\"));
 
     actions("fixed");

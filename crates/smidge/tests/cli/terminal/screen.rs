@@ -25,18 +25,25 @@ fn stream_from(pieces: mpsc::Receiver<String>) -> String {
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             let length =
                 head.iter().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
-            stream.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
+            let mut body = vec![0; length.unwrap_or(0)];
+            stream.read_exact(&mut body).unwrap();
             let mut stream = stream.into_inner();
             if !head.first().is_some_and(|line| line.contains("chat/completions")) {
                 drop(write!(stream, "HTTP/1.0 404 Not Found\r\n\r\n"));
                 continue;
             }
             write!(stream, "HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\n").unwrap();
-            let deltas = pieces.iter().map(|text| json!({ "delta": { "content": text } }));
+            // A side question comes without tools, and gets an empty answer.
+            let has_tools = String::from_utf8_lossy(&body).contains(r#""tools":"#);
+            let deltas = has_tools
+                .then(|| pieces.iter())
+                .into_iter()
+                .flatten()
+                .map(|text| json!({ "delta": { "content": text } }));
             for choice in deltas.chain([json!({ "delta": {}, "finish_reason": "stop" })]) {
                 drop(write!(stream, "data: {}\n\n", json!({ "choices": [choice] })));
             }
-            return drop(write!(stream, "data: [DONE]\n\n"));
+            drop(write!(stream, "data: [DONE]\n\n"));
         }
     });
     address
@@ -59,6 +66,7 @@ smidge in …
     );
     tty.press("What is in calc.py?\r").shows(
         "
+› What is in calc.py?
 
 ∴ thought, 4 words (Ctrl+O)
 
@@ -78,14 +86,13 @@ name   n
 ────  ──
 漢字  10
 
-No test checked this.
 ✓ done in …
 
 › Ask anything · / commands · @ files · ! shell · ? keys
   ask · context % · auto mode · mock
 ",
     );
-    assert_eq!(tty.with_screen(|it| it.cell(11, 0).unwrap().fgcolor()), vt100::Color::Idx(5));
+    assert_eq!(tty.with_screen(|it| it.cell(12, 0).unwrap().fgcolor()), vt100::Color::Idx(5));
     assert_eq!(tty.bytes().matches('\x07').count(), 1);
 
     let before = tty.screen();
