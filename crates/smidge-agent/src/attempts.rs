@@ -162,7 +162,9 @@ impl Run<'_> {
         let Some(stuck) = stuck.filter(|_| !is_settled) else { return Ok(ending) };
         let changes = self.ticket.changes()?;
         let has_helped = self.baseline.as_ref().zip(self.last_test()).is_some_and(|(old, new)| {
-            self.gets_further(&old.run, new) && old.objection(&changes, new).is_none()
+            !old.run.passed()
+                && self.gets_further(&old.run, new)
+                && old.objection(&changes, new).is_none()
         });
         let is_untouched = changes.is_empty()
             || !has_helped

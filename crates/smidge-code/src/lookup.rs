@@ -62,7 +62,8 @@ pub fn lookup(workspace: &Workspace, name: &str) -> Lookup {
 
 fn in_file(workspace: &Workspace, path: &Path, name: &str) -> Option<Lookup> {
     let short_name = name.rsplit('.').next().filter(|short| !short.is_empty())?;
-    let source = read_source(workspace, path).filter(|source| has_word(source, short_name))?;
+    let source = read_source(workspace, path)
+        .filter(|source| word_positions(source, short_name).next().is_some())?;
     let (symbols, mut references) = Language::of(path)?.analyse(&source);
     references.retain(|reference| reference.name == short_name);
     let lines: Vec<_> = source.lines().collect();
@@ -94,10 +95,13 @@ fn in_file(workspace: &Workspace, path: &Path, name: &str) -> Option<Lookup> {
     Some(Lookup { definitions: definitions.collect(), references: mentions.collect(), in_strings })
 }
 
-fn has_word(source: &[u8], word: &str) -> bool {
+pub(crate) fn word_positions<'s>(
+    source: &'s [u8],
+    word: &'s str,
+) -> impl Iterator<Item = usize> + 's {
     let joins =
         |byte: Option<&u8>| byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     source
         .find_iter(word)
-        .any(|at| !joins(source[..at].last()) && !joins(source.get(at + word.len())))
+        .filter(move |&at| !joins(source[..at].last()) && !joins(source.get(at + word.len())))
 }

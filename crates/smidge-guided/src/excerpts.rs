@@ -70,7 +70,11 @@ impl Guide<'_> {
                 continue;
             }
             let Some(source) = self.ticket.peek_text(&path) else { continue };
-            let lines = if source.len() <= SMALL_FILE_BYTES { 1..=usize::MAX } else { lines };
+            let lines = if source.len() <= SMALL_FILE_BYTES {
+                1..=usize::MAX
+            } else {
+                with_decorators(&source, lines)
+            };
             let room = if text.is_empty() { first_bytes } else { usize::MAX };
             let block = block(&path, &source, &lines, room);
             if (text.is_empty() || text.len() + block.len() <= bytes)
@@ -82,6 +86,13 @@ impl Guide<'_> {
         }
         text
     }
+}
+
+/// What stands above a definition may be why it is skipped, cached or exported.
+fn with_decorators(source: &str, lines: RangeInclusive<usize>) -> RangeInclusive<usize> {
+    let above: Vec<_> = source.lines().take(lines.start() - 1).map(str::trim_start).collect();
+    let marks = above.iter().rev().take_while(|it| it.starts_with('@') || it.starts_with("#["));
+    lines.start() - marks.count()..=*lines.end()
 }
 
 fn block(path: &Path, source: &str, lines: &RangeInclusive<usize>, bytes: usize) -> String {

@@ -20,10 +20,17 @@ pub(crate) fn quotes(task: &str) -> impl Iterator<Item = &str> {
 
 /// The line, counted from 1, that alone holds something which `task` quotes.
 pub(crate) fn quoted_line(task: &str, text: &str) -> Option<usize> {
-    quotes(task).find_map(|quote| {
-        let mut holders = (1..).zip(text.lines()).filter(|(_, line)| line.contains(quote));
-        holders.next().filter(|_| holders.next().is_none()).map(|(number, _)| number)
-    })
+    quotes(task).find_map(|quote| only_line_with(quote, text))
+}
+
+/// The same for a quote of several words, which says more of the place than any name.
+pub(crate) fn phrase_line(task: &str, text: &str) -> Option<usize> {
+    quotes(task).filter(|it| it.contains(' ')).find_map(|quote| only_line_with(quote, text))
+}
+
+fn only_line_with(quote: &str, text: &str) -> Option<usize> {
+    let mut holders = (1..).zip(text.lines()).filter(|(_, line)| line.contains(quote));
+    holders.next().filter(|_| holders.next().is_none()).map(|(number, _)| number)
 }
 
 /// The lines outside all functions that share the most with `task`, unless a function shares more.
@@ -52,7 +59,15 @@ pub(crate) fn best_paragraph(task: &str, text: &str, symbols: &[Symbol]) -> Opti
     let ranked = rank_named(&without_paths, &unnamed).into_iter().enumerate();
     // Of equals the last is taken, since what is new goes at the end.
     let (best, _) = ranked.max_by(|(_, a), (_, b)| a.score.total_cmp(&b.score))?;
-    paragraphs.get(best).cloned()
+    let (first, rest) = paragraphs.get(best..)?.split_first()?;
+    // Shown a heading alone, a model makes up the section.
+    let is_heading = |range: &Range<usize>| {
+        symbols.is_empty() && regex!(r"\A(#+ .*|.+\n[=~^-]{3,})\z").is_match(&join(range))
+    };
+    let section = rest.iter().take_while(|it| {
+        is_heading(first) && !is_heading(it) && it.end - first.start <= MAX_PARAGRAPH_LINES
+    });
+    Some(first.start..section.last().unwrap_or(first).end)
 }
 
 #[cfg(test)]
@@ -70,6 +85,13 @@ mod tests {
         assert_eq!(best("Raise the idle timeout to 60 in os.py"), Some(6..8));
         assert_eq!(best("Log each socket that is closed"), None);
         assert_eq!(best_paragraph("Ignore logs", "dist\n\nbuild\nout\n", &[]), Some(3..5));
+    }
+
+    #[test]
+    fn a_heading_comes_with_its_section() {
+        let best = |text| best_paragraph("Extend the part on setup", text, &[]);
+        assert_eq!(best("Setup\n-----\n\nRun::\n\n  make\n\nUsage\n-----\n\nGo.\n"), Some(1..7));
+        assert_eq!(best("## Setup\n\nRun make.\n\n## Usage\n"), Some(1..4));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use smidge_code::{Kind, Symbol};
 use smidge_protocol::{Location, TrialResult};
+use smidge_tools::find_quote;
 
 use smidge_workspace::secrets::contains_marker;
 use smidge_workspace::{Change, edit};
@@ -59,7 +60,11 @@ impl Piece {
         }
         let is_in_named_class = |symbol: &&Symbol| {
             let owner = symbol.name.split_once('.').filter(|(_, own)| !own.contains('.'));
-            owner.is_some_and(|(owner, _)| words(request).any(|word| word == owner))
+            // An instance goes by its class's name, as in `cart.total()`.
+            owner.is_some_and(|(owner, _)| {
+                words(request).any(|word| word == owner)
+                    || find_quote(request, &format!("{owner}.{name}")).is_some()
+            })
         };
         let last = functions.iter().rfind(is_in_named_class);
         let last = last.or(functions.iter().rfind(|symbol| !symbol.name.contains('.')))?;

@@ -6,11 +6,15 @@ use smidge_code::index::Found;
 use smidge_code::{Language, Lookup, Mention, is_test_path, lookup, source_paths};
 use smidge_protocol::{Location, Problem};
 
+use smidge_workspace::edit;
+
+use crate::passage::phrase_line;
 use crate::piece::Piece;
 use crate::words::{paths_in, words};
 use crate::{Guide, QUESTIONS, Shape};
 
 const SHORT_NAME_BYTES: usize = 6;
+const MAX_ROOT_FILES: usize = 60;
 
 pub(crate) enum Step {
     /// A file that the request is about, with its likeliest units.
@@ -51,22 +55,15 @@ impl Guide<'_> {
         let altered = self.altered().await;
 
         let defined = altered.iter().map(|name| name.definitions[0].path.clone());
-        let is_aside = |path| is_test_path(path) && !request.to_lowercase().contains("test");
-        // A short name, such as `update`, is as likely to be a plain word.
-        let is_named = |place: &Found| {
-            words(request).skip(1).any(|word| word.len() > SHORT_NAME_BYTES && word == place.symbol)
-        };
-        let first = (new.or_else(|| files.first().cloned()))
+        let mut first = (new.or_else(|| files.first().cloned()))
             .or_else(|| self.files_named_in(task).into_iter().next())
             .or_else(|| defined.clone().next())
             .or_else(|| {
                 self.files_named_in(&self.context.earlier.as_ref()?.reply).into_iter().next()
-            })
-            .or_else(|| {
-                Some(
-                    found.iter().min_by_key(|it| (is_aside(&it.path), !is_named(it)))?.path.clone(),
-                )
             });
+        if first.is_none() {
+            first = self.likely_file(&found).await?;
+        }
         files.splice(0..0, first);
         files.extend(defined);
 
@@ -84,6 +81,47 @@ impl Guide<'_> {
             self.add_users(name, &mut steps);
         }
         Ok(steps)
+    }
+
+    /// The file that a request is about, where it gives no path.
+    async fn likely_file(&self, found: &[Found]) -> Result<Option<PathBuf>, Problem> {
+        let (request, workspace) = (self.ticket.request(), self.ticket.workspace());
+        // A short name in small letters, such as `update`, is as likely to be a plain word.
+        let is_marked =
+            |word: &&str| word.len() > SHORT_NAME_BYTES || word.contains(char::is_uppercase);
+        let is_named = |place: &Found| {
+            words(request)
+                .filter(is_marked)
+                .any(|word| place.symbol.split('.').next() == Some(word))
+        };
+        let is_quoted = |path: &Path| {
+            workspace.read(path).is_ok_and(|it| phrase_line(request, &edit::decode(&it)).is_some())
+        };
+        let is_aside = |path| is_test_path(path) && !request.to_lowercase().contains("test");
+        let best =
+            found.iter().min_by_key(|it| (is_aside(&it.path), !is_quoted(&it.path), !is_named(it)));
+        if !best.is_some_and(|it| is_named(it) || is_quoted(&it.path)) {
+            // No search for words leads from "ignore the logs" to `.gitignore`.
+            let entries = workspace.walk(Path::new("")).max_depth(Some(1)).build().flatten();
+            let files =
+                entries.filter(|it| it.path().is_file() && Language::of(it.path()).is_none());
+            let names: Vec<_> =
+                files.map(|it| it.file_name().to_string_lossy().into_owned()).collect();
+            let names =
+                names.iter().filter(|it| !self.ticket.hides(it.as_ref()) && !self.is_binary(it));
+            let choices: Vec<_> = [("code", None)]
+                .into_iter()
+                .chain(names.map(|it| (&**it, Some(it))))
+                .take(MAX_ROOT_FILES)
+                .collect();
+            if choices.len() > 1
+                && let Some(name) =
+                    self.ticket.choose(&QUESTIONS["root_file"], &choices).await?.flatten()
+            {
+                return Ok(Some(name.into()));
+            }
+        }
+        Ok(best.map(|it| it.path.clone()))
     }
 
     /// What the request renames, or wants changed together with its callers, if the name is defined

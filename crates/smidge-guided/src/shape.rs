@@ -31,8 +31,11 @@ impl Shape {
         let (label, rest) = answer.split_once([' ', ':']).unwrap_or((answer, ""));
         let said = |text: &str| find_quote(request, first_word(text)).map(String::from);
         let name = |text: &str| said(short_name(text));
-        let pair =
-            |text: &str| text.split_once("->").and_then(|(old, new)| name(old).zip(name(new)));
+        let pair = |text: &str| {
+            text.split_once("->")
+                .and_then(|(old, new)| name(old).zip(name(new)))
+                .filter(|(_, new)| !new.starts_with(char::is_numeric))
+        };
         match label {
             "rename" => Some(rest.split(',').filter_map(pair).collect::<Vec<_>>())
                 .filter(|pairs| !pairs.is_empty())

@@ -9,7 +9,7 @@ use smidge_protocol::{Image, Problem};
 use smidge_tools::problem;
 use smidge_workspace::edit;
 
-use crate::passage::{best_paragraph, quoted_line};
+use crate::passage::{best_paragraph, phrase_line, quoted_line};
 
 use crate::piece::{Piece, SMALL_FILE_BYTES, WIDE_BYTES};
 use crate::unit::Unit;
@@ -42,7 +42,8 @@ impl Guide<'_> {
         }
         let mut symbols = self.likely_symbols(task, &file, found);
         let is_named = symbols.iter().any(|symbol| is_named_in(task, symbol));
-        let mut pieces = if is_named { Vec::new() } else { passages(task, &file) };
+        let is_quoted = phrase_line(task, &edit::decode(&file.source)).is_some();
+        let mut pieces = if is_named && !is_quoted { Vec::new() } else { passages(task, &file) };
         if symbols.is_empty() {
             pieces.push(Piece::whole(file.clone()));
         }
@@ -76,6 +77,10 @@ impl Guide<'_> {
             symbols.retain(|symbol| !symbol.is_test);
         }
         let is_named = |symbol: &Symbol| is_named_in(task, symbol);
+        let is_named_with_class = |symbol: &Symbol| {
+            symbol.name.contains('.')
+                && symbol.name.split('.').all(|part| words(task).any(|it| it == part))
+        };
         let is_function = |symbol: &Symbol| symbol.kind == Kind::Function;
         // A new option belongs where the others are spelled out.
         let has_options = |symbol: &Symbol| {
@@ -87,8 +92,8 @@ impl Guide<'_> {
         let is_renamed = |symbol: &Symbol| {
             self.context.shape.renames().iter().any(|(old, _)| *old == symbol.short_name())
         };
-        let evidence: [&dyn Fn(&Symbol) -> bool; 4] =
-            [&is_renamed, &is_named, &has_options, &is_function];
+        let evidence: [&dyn Fn(&Symbol) -> bool; 5] =
+            [&is_renamed, &is_named_with_class, &is_named, &has_options, &is_function];
         let strongest = evidence.into_iter().find(|fits| symbols.iter().any(fits));
         symbols.retain(|symbol| strongest.is_some_and(|fits| fits(symbol)));
 
@@ -176,11 +181,12 @@ fn is_named_in(task: &str, symbol: &Symbol) -> bool {
 /// The lines that `task` quotes, or else those outside any function that it describes.
 fn passages(task: &str, file: &Unit) -> Vec<Piece> {
     let text = String::from_utf8_lossy(&file.source);
-    if let Some(line) = quoted_line(task, &text).filter(|_| file.language.is_some()) {
+    let quoted = phrase_line(task, &text).or_else(|| quoted_line(task, &text));
+    if let Some(line) = quoted.filter(|_| file.language.is_some()) {
         return Piece::around(&file.path, file.source.clone(), line);
     }
     let symbols = file.language.map(|it| it.symbols(&file.source)).unwrap_or_default();
-    let lines = quoted_line(task, &text).map(|line| line..line + 1);
+    let lines = quoted.map(|line| line..line + 1);
     let lines = lines.or_else(|| best_paragraph(task, &text, &symbols));
     Vec::from_iter(lines.map(|lines| Piece::lines(file, lines, "")))
 }

@@ -95,6 +95,8 @@ async fn status_diff_log_and_blame_are_short_and_keep_secrets() {
     assert!(!text("git_diff", json!({ "commit": "HEAD" })).await.contains("A=old"));
     assert!(text("git_diff", json!({ "commit": "--output=x" })).await.contains("no revision"));
     assert!(text("git_log", json!({ "path": "a" })).await.ends_with(" Ada: First"));
+    assert!(!text("git_log", json!({ "since": "HEAD" })).await.contains("First"));
+    assert!(text("git_log", json!({ "until": "v9" })).await.contains("no revision `v9`"));
     let blame = text("git_blame", json!({ "path": "a" })).await;
     assert!(
         blame.starts_with("not committed (lines 2-3)\n") && blame.ends_with("First (lines 1)"),
@@ -329,4 +331,20 @@ async fn a_commit_waits_for_the_tests_and_must_hold_the_final_work() {
     assert!(run(&scene, request, [json!("Second")]).await.summary.contains("--test"));
     assert!(!tested(&scene, request, vec![code(FIXED)]).await.success);
     assert!(state(&scene).starts_with("First") && scene.read("calc.py") == BUGGY);
+}
+
+#[tokio::test]
+async fn revisions_in_a_request_bound_the_log_and_their_digits_are_no_count() {
+    let scene = repository("git tag v0.1; for name in Second Third Fourth; do git commit -qm $name --allow-empty; git tag v1.$name; done").settings("mode = 'guided'");
+    for (request, wanted) in [
+        ("list the commits between v0.1 and v1.Third", ["Third", "Second"]),
+        ("list the last 2 commits", ["Fourth", "Third"]),
+        ("list the commits since v1.Second", ["Fourth", "Third"]),
+    ] {
+        let sides = [side("toolset", "git"), side("git", "log")];
+        let log = run(&scene, request, sides).await.summary;
+        let subjects: Vec<_> =
+            log.lines().filter_map(|it| Some(it.split_once("Ada: ")?.1)).collect();
+        assert_eq!(subjects, wanted, "{log}");
+    }
 }

@@ -190,3 +190,46 @@ async fn a_follow_up_goes_to_the_file_of_the_last_request_and_is_told_of_it() {
         "{question}"
     );
 }
+
+/// Two classes with the same methods, in a file that is too long to be written whole.
+fn shop() -> Scene {
+    let class = |name: &str, complaint: &str| {
+        format!(
+            "class {name}:\n    def size(self):\n        return 1\n\n    def empty(self):\n        raise ValueError(\"{complaint}\")\n\n\n"
+        )
+    };
+    let source =
+        "# Stock.\n".repeat(80) + &class("Cart", "still in use") + &class("Shelf", "too heavy");
+    Scene::new(&[
+        ("shop.py", &source),
+        ("notes.py", "# too heavy\n# too heavy\n"),
+        (".gitignore", "dist\n"),
+    ])
+    .settings(GUIDED)
+}
+
+#[tokio::test]
+async fn a_class_or_a_quoted_phrase_picks_the_method() {
+    for request in ["give Shelf.empty a docstring", "put the size into the \"too heavy\" error"] {
+        let (_, model) = shop().run(Task::new(request), [side("kind", "change")]).await;
+        let question = last_message(&model, 0);
+        assert!(question.contains("too heavy\")") && !question.contains("def size"), "{question}");
+    }
+}
+
+#[tokio::test]
+async fn the_model_may_pick_a_file_that_no_word_leads_to() {
+    let scene = shop();
+    let replies =
+        [side("kind", "change"), side("root_file", ".gitignore"), json!("```\ndist\nstock\n```")];
+    let (outcome, _) = scene.run(Task::new("keep stock out of version control"), replies).await;
+    assert_eq!(scene.read(".gitignore"), "dist\nstock\n", "{outcome:?}");
+}
+
+#[tokio::test]
+async fn an_answer_sees_what_decorates_a_definition() {
+    let source = "# Jobs.\n".repeat(120) + "@skip_on_windows\ndef backup():\n    pass\n";
+    let scene = Scene::new(&[("jobs.py", &source)]).settings(GUIDED);
+    let (_, model) = scene.run(Task::new("Why does backup not run?"), [json!("Windows.")]).await;
+    assert!(last_message(&model, 0).contains("@skip_on_windows"));
+}

@@ -111,3 +111,21 @@ async fn a_question_is_not_swapped_for_a_search_and_a_ban_is_no_command() {
     let (outcome, _) = run_slowly(&scene, task, vec![json!("```sh\nls\n```")]).await;
     assert!(outcome.summary.starts_with("$ ls") && scene.read("calc.py") == BUGGY, "{outcome:?}");
 }
+
+#[tokio::test]
+async fn tests_that_passed_all_along_do_not_show_that_a_failed_loop_helped() {
+    let scene =
+        Scene::new(&[("calc.py", FIXED), ("test_calc.py", TESTS)]).settings("max_turns = 1");
+    let replies = vec![
+        side("kind", "change"),
+        code(BUGGY),
+        write("junk.py", "x = 1\n"),
+        edit("x * 2", "x * 2"),
+    ];
+    let task = Task::new("Make calc.py faster").with_test(UNITTEST);
+    let (outcome, _) = run_slowly(&scene, task, replies).await;
+    assert!(
+        outcome.summary.contains("did no better") && outcome.changed_files.is_empty(),
+        "{outcome:?}"
+    );
+}

@@ -7,6 +7,7 @@ use smidge_workspace::{Change, Workspace, edit};
 
 use super::{NewTest, cases, imports, text};
 use crate::files::{read_source, source_paths};
+use crate::lookup::word_positions;
 use crate::{Language, Symbol, is_test_path};
 
 /// A longer test is a poor example for a small model.
@@ -41,10 +42,14 @@ impl TestSite {
         let paths = source_paths(workspace).into_iter().filter(|it| is_test_path(it) && is_kin(it));
         let mut files: Vec<_> =
             paths.filter_map(|it| Some((read_source(workspace, &it)?, it))).collect();
-        let uses = |source: &[u8]| name.map_or(0, |name| source.find_iter(name).count());
+        let uses = |source: &[u8]| name.map_or(0, |name| word_positions(source, name).count());
         files.sort_by_cached_key(|(source, path)| {
-            let is_namesake =
-                path.file_stem().is_some_and(|it| it.as_encoded_bytes().contains_str(stem));
+            let own_stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            // `test_lru.py` is named for `lru.py`, and for `LruCache` too.
+            let is_namesake = own_stem.contains(stem)
+                || name
+                    .zip(own_stem.strip_prefix("test_"))
+                    .is_some_and(|(name, topic)| name.to_lowercase().starts_with(topic));
             let nearness = path.iter().zip(subject).take_while(|(a, b)| a == b).count();
             std::cmp::Reverse((
                 uses(source) > 0,

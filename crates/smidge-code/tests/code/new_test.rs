@@ -149,6 +149,21 @@ fn only_an_assertion_a_reported_crash_or_the_tasks_new_name_is_a_right_reason() 
     assert_eq!(reason(request, &format!("{unknown}error[E0308]: mismatched types\n")), None);
 }
 
+#[test]
+fn a_test_goes_to_the_file_named_for_its_class_and_not_for_a_longer_name() {
+    let uses =
+        |name: &str, times| format!("def test_it():\n{}", format!("    {name}()\n").repeat(times));
+    let (ring, big, misc) = (uses("RingQueue", 1), uses("BigRingQueue", 5), uses("RingQueue", 3));
+    let (workspace, _folder) = project(&[
+        ("core.py", "class RingQueue: pass\n"),
+        ("test_ring.py", &ring),
+        ("test_core.py", &big),
+        ("test_misc.py", &misc),
+    ]);
+    let site = TestSite::find(&workspace, "core.py".as_ref(), Some("RingQueue")).unwrap();
+    assert_eq!(site.path.to_str(), Some("test_ring.py"));
+}
+
 proptest! {
     #![proptest_config(seeded(48))]
 

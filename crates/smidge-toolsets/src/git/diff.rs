@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smidge_tools::{Action, Effect, Tool, ToolError, Workbench, take_lines};
+use smidge_tools::{Action, Effect, Tool, Workbench, take_lines};
 
 use super::history::ONE_LINE;
 use super::repository::{Call, Git, fields, path};
@@ -68,8 +68,7 @@ struct File {
 
 impl<'a> Comparison<'a> {
     async fn of(git: &'a Git, args: &DiffArgs) -> Result<Self> {
-        let (commit, since) =
-            (revision(git, &args.commit).await?, revision(git, &args.since).await?);
+        let (commit, since) = (git.revision(&args.commit).await?, git.revision(&args.since).await?);
         let base = match (since, &commit) {
             (Some(since), _) => Some(since),
             (None, Some(commit)) => git.commit(&format!("{commit}^")).await,
@@ -156,17 +155,6 @@ impl File {
         let counts = self.counts.map(|(added, removed)| format!("+{added} -{removed}"));
         format!("{} ({})", shown(&self.path), counts.as_deref().unwrap_or("binary"))
     }
-}
-
-async fn revision(git: &Git, name: &Option<String>) -> Result<Option<String>> {
-    let Some(name) = name.as_deref().map(str::trim).filter(|name| !name.is_empty()) else {
-        return Ok(None);
-    };
-    let unknown = || {
-        let hint = "name one commit, branch or tag; git_log and git_branch list them";
-        ToolError::new(format!("there is no revision `{name}`"), hint)
-    };
-    git.commit(name).await.map(Some).ok_or_else(unknown)
 }
 
 async fn untracked(git: &Git, start: &Path) -> Result<Option<String>> {

@@ -9,10 +9,12 @@ use smidge_settings::Settings;
 use smidge_tools::{Guided, Intent, Ticket, ToolError, Toolset, Wording};
 
 use super::order::{BranchOrder, CommitOrder, Scope, may_be_for_git};
+use super::repository::Git;
 use crate::guiding::{QUESTIONS, bare_words};
 
 const ERRANDS: [&str; 9] =
     ["other", "status", "diff", "staged", "last", "log", "blame", "branches", "record"];
+const WORDS_LOOKED_UP: usize = 20;
 
 pub(super) struct Orders;
 
@@ -52,7 +54,7 @@ impl Toolset for Orders {
             "blame" => return blame(path, &numbers, ticket).await.map(Some),
             "status" => ("git_status", json!({})),
             "branches" => ("git_branch", json!({})),
-            "log" => ("git_log", json!({ "path": path, "count": numbers.first() })),
+            "log" => return log(path, ticket).await.map(Some),
             "last" => ("git_diff", json!({ "path": path, "commit": "HEAD" })),
             "staged" => ("git_diff", json!({ "path": path, "staged": true })),
             "diff" => (
@@ -82,7 +84,10 @@ impl Toolset for Orders {
             }
             () if (ticket.topic() == Some(super::TOOLSET) || ticket.has_committed())
                 && ticket.toolkit().sandbox().is_sandboxed()
-                && ticket.means(&QUESTIONS["push"]).await? =>
+                && ticket
+                    .choose(&QUESTIONS["push"], &[("other", false), ("push", true)])
+                    .await?
+                    == Some(true) =>
             {
                 "smidge does not push or change history, so that is left to you."
             }
@@ -130,6 +135,24 @@ async fn commit(
     ticket.try_call("git_commit", args).await
 }
 
+/// The commits between the two revisions that the request names, or else the latest.
+async fn log(path: Option<&str>, ticket: &Ticket<'_>) -> super::Result<String> {
+    let (git, mut revisions) = (Git::open(&ticket.workbench()).await?, Vec::new());
+    let words = || bare_words(ticket.request()).flat_map(|it| it.split("..")).take(WORDS_LOOKED_UP);
+    for word in words() {
+        revisions.extend(git.commit(word).await.map(|_| word));
+    }
+    let (since, until) = match revisions[..] {
+        [] => (None, None),
+        [one] if ticket.quote(&QUESTIONS["since"]).await? != Some(one) => (None, Some(one)),
+        [first, ref rest @ ..] => (Some(first), rest.first().copied()),
+    };
+    let count =
+        words().filter(|it| !revisions.contains(it)).find_map(|it| it.parse::<usize>().ok());
+    let args = json!({ "path": path, "count": count, "since": since, "until": until });
+    ticket.try_call("git_log", args).await
+}
+
 async fn blame(path: Option<&str>, lines: &[usize], ticket: &Ticket<'_>) -> super::Result<String> {
     let place = match (path, lines) {
         (Some(path), [start, ..]) => Some((path.into(), *start, *lines.get(1).unwrap_or(start))),
@@ -151,7 +174,10 @@ async fn definition(
 ) -> Result<Option<(String, usize, usize)>, Problem> {
     let (request, toolkit) = (ticket.request().to_owned(), ticket.toolkit());
     let named = toolkit.blocking(move |workspace| -> Vec<_> {
-        bare_words(&request).take(20).flat_map(|word| lookup(workspace, word).definitions).collect()
+        bare_words(&request)
+            .take(WORDS_LOOKED_UP)
+            .flat_map(|word| lookup(workspace, word).definitions)
+            .collect()
     });
     let named = named.await.into_iter().rfind(|it| file.is_none_or(|file| it.path.ends_with(file)));
     let place = match named {

@@ -21,6 +21,8 @@ pub(super) struct Log;
 pub(super) struct LogArgs {
     path: Option<String>,
     count: Option<usize>,
+    since: Option<String>,
+    until: Option<String>,
 }
 
 impl Tool for Log {
@@ -35,10 +37,18 @@ impl Tool for Log {
             let Some(head) = git.commit("HEAD").await else {
                 return Ok("There is no commit yet.".into());
             };
-            let count = args.count.unwrap_or(USUAL_COUNT).clamp(1, MAX_COUNT);
+            let last = git.revision(&args.until).await?.unwrap_or(head);
+            let before = git.revision(&args.since).await?.map(|it| format!("^{it}"));
+            let usual = if before.is_some() { MAX_COUNT } else { USUAL_COUNT };
+            let count = args.count.unwrap_or(usual).clamp(1, MAX_COUNT);
             let follow = workbench.workspace().root().join(&path).is_file().then_some("--follow");
-            let call =
-                git.call("log -n").arg(count.to_string()).args(ONE_LINE).args(follow).arg(head);
+            let call = git
+                .call("log -n")
+                .arg(count.to_string())
+                .args(ONE_LINE)
+                .args(follow)
+                .arg(last)
+                .args(before);
             // Any path would leave out merges and empty commits.
             let is_whole = git.scope.join(&path).as_os_str().is_empty();
             let call = if is_whole { call.arg("--") } else { call.within(&path) };

@@ -102,8 +102,9 @@ pub(super) enum BranchOrder<'t> {
 impl<'t> BranchOrder<'t> {
     pub(super) async fn of(ticket: &'t Ticket<'_>) -> Result<Option<Self>, Problem> {
         let answer = ticket.reading(&QUESTIONS["branch"]).await?;
-        let (label, name) = answer.split_once(' ').unwrap_or((&answer, ""));
-        let name = find_quote(ticket.request(), name.trim_matches('`'));
+        let mut words = bare_words(&answer);
+        let label = words.next().unwrap_or_default();
+        let name = words.next().and_then(|name| find_quote(ticket.request(), name));
         Ok(match label {
             "new" => Some(Self::New(name)),
             "on" => name.map(Self::On),

@@ -152,6 +152,18 @@ impl Git {
         if name.starts_with(['-', '^']) { None } else { call.line().await.ok() }
     }
 
+    /// The same for a tool's argument, which must be known if it is given.
+    pub(super) async fn revision(&self, name: &Option<String>) -> Result<Option<String>> {
+        let Some(name) = name.as_deref().map(str::trim).filter(|name| !name.is_empty()) else {
+            return Ok(None);
+        };
+        let unknown = || {
+            let hint = "name one commit, branch or tag; git_log and git_branch list them";
+            ToolError::new(format!("there is no revision `{name}`"), hint)
+        };
+        self.commit(name).await.map(Some).ok_or_else(unknown)
+    }
+
     /// What to compare with `commit`'s files: itself, or the empty tree if there is none.
     pub(super) async fn base(&self, commit: Option<String>) -> Result<String> {
         match commit {
