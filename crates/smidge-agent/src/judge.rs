@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use smidge_code::project::is_build_input;
-use smidge_code::{is_test_path, usual_test_command};
+use smidge_code::{code_names, is_test_path, usual_test_command};
 use smidge_protocol::{Problem, RequestKind, Stop};
 use smidge_tools::{Intent, list_errors};
 use smidge_verify::{
@@ -86,6 +86,12 @@ impl Run<'_> {
             evidence.guard = self.guard(&evidence.changes).await?;
             evidence.is_guard_required = self.users_test().is_some();
         }
+        if ticket.intent() == Intent::Bug && evidence.goal.is_none() {
+            // A test that still fails in the code that the report names may well show that bug.
+            evidence.goal = evidence.guard.take_if(|Comparison { after, .. }| {
+                !after.passed() && code_names(&request).any(|name| after.output.contains(name))
+            });
+        }
         self.examine_tests(&mut evidence).await?;
 
         let changes = &evidence.changes;
@@ -110,7 +116,11 @@ impl Run<'_> {
             (Some(suite), goal) => Some(suite.command.clone())
                 .filter(|it| goal.as_ref().is_none_or(|goal| goal.command != *it)),
             (None, None) if changes.iter().any(|change| is_build_input(&change.path)) => {
-                ticket.toolkit().blocking(usual_test_command).await
+                // The work may have deleted the very files by which the suite is known.
+                let mut deleted = ticket.way_back(is_test_path)?;
+                deleted.retain(|back| back.before.is_none());
+                let find = async { Ok(ticket.toolkit().blocking(usual_test_command).await) };
+                ticket.with_trial(deleted, find).await?
             }
             _ => None,
         };
@@ -231,7 +241,7 @@ impl Judgment {
             Shortfall::GuardFails => "Tests fail that did not before.".into(),
             Shortfall::Evasion(how) => format!("That does not count: {how}."),
             Shortfall::NeedsLeave { why, .. } => {
-                format!("That needs your leave: {why}. {HOW_TO_ALLOW}")
+                format!("Not accepted without your permission: {why}. {HOW_TO_ALLOW}")
             }
             Shortfall::OldFailures => "The test command still fails, as it did before.".into(),
             Shortfall::NotChanged => "The task asked for a change, and nothing was changed.".into(),

@@ -5,7 +5,7 @@ use std::fs;
 use smidge_code::new_test::NewTest;
 use smidge_protocol::{Event, Location, Outcome, Problem, Stop};
 use smidge_tools::{Intent, clip_end};
-use smidge_verify::{Shortfall, Verdict};
+use smidge_verify::{Comparison, Shortfall, Verdict};
 use smidge_workspace::Change;
 use smidge_workspace::patch::{Revision, patch};
 
@@ -62,8 +62,16 @@ impl Run<'_> {
             "The candidate that got furthest is saved as",
             outcome.partial_patch.as_slice(),
         ));
+        if verdict == Some(Verdict::NotDone(Shortfall::GuardFails)) {
+            lines.extend(remark("Failing now:", &self.new_failures()));
+        }
         lines.extend(remark(
-            "Failing before, and not about this task:",
+            // Without a check of its own, nothing shows what the task is about.
+            if self.baseline.is_some() {
+                "Failing before, and not about this task:"
+            } else {
+                "Failing before, and still:"
+            },
             &outcome.unrelated_failures,
         ));
         lines.extend(remark(
@@ -114,9 +122,21 @@ impl Run<'_> {
     fn how_to_get_a_change(&self) -> Option<String> {
         let ticket = self.ticket;
         let is_in_doubt = ticket.intent() == Intent::Question
-            && !ticket.request().contains(QUESTION_MARKS)
+            && (self.claims_change || !ticket.request().contains(QUESTION_MARKS))
             && self.task.attachment.is_none();
         is_in_doubt.then(|| "This was taken for a question, so nothing was changed. To get a change, say what to change.".into())
+    }
+
+    fn new_failures(&self) -> Vec<String> {
+        let guard = self.evidence.as_ref().and_then(|(evidence, _)| evidence.guard.as_ref());
+        let Some(Comparison { before: Some(before), after, .. }) = guard else { return Vec::new() };
+        after
+            .report
+            .failing
+            .iter()
+            .filter(|it| !before.run.report.failing.contains(it))
+            .cloned()
+            .collect()
     }
 
     /// The tests that failed before the task and are not its business.

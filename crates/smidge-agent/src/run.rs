@@ -46,6 +46,8 @@ pub(crate) struct Run<'a> {
     pub is_slow: bool,
     /// The tool loop's step is a guess at a wrong line, which stays only if it helps.
     pub is_guessing: bool,
+    /// The model's last words say that it changed files.
+    pub claims_change: bool,
     /// When the time limit ends the work.
     deadline: Option<Instant>,
 }
@@ -137,6 +139,7 @@ impl<'a> Run<'a> {
             plan: None,
             is_slow: false,
             is_guessing: false,
+            claims_change: false,
             deadline: ticket.toolkit().settings().time_limit.map(|limit| began + limit),
             ticket,
             conversation,

@@ -256,6 +256,7 @@ async fn try_to_end(
         _ if words.is_empty() || ticket.is_planning() => None,
         _ => ticket.interpreter().choose(&QUESTIONS["ending"], words, &LAST_WORDS).await?,
     };
+    run.claims_change = meaning == Some(LastWords::Changed);
     let judgment = match meaning {
         Some(LastWords::Next) => {
             return unfinished("The model announced a step and did not take it.", "announced");

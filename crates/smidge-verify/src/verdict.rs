@@ -200,10 +200,7 @@ impl OldForm {
                 && failing.iter().all(|test| self.after.report.failing.contains(test));
         let why = match self.after.ran_fewer_than(&self.run) {
             _ if !changed_tests.is_empty() && !may_follow => {
-                format!(
-                    "the tests pass only as they were changed in {}",
-                    self.files.first()?.display()
-                )
+                format!("the tests pass only because {} was changed", self.files.first()?.display())
             }
             Some(fewer) if self.has_settings => format!("with the new settings {fewer}"),
             _ => return None,

@@ -176,3 +176,30 @@ async fn piped_input_cannot_ask_for_the_tests_to_change() {
     let replies = [write("test_calc.py", &TESTS.replace("10", "7")), json!("Done.")];
     assert!(!Scene::with_bug().run(task, replies).await.0.success);
 }
+
+#[tokio::test]
+async fn a_reported_bug_is_not_fixed_while_a_test_of_its_code_fails() {
+    let replies = [side("kind", "bug"), write("calc.py", &BUGGY.replace("+ 2", "* 3"))];
+    let replies = [call("read", json!({ "path": "calc.py" }))]
+        .into_iter()
+        .chain(replies)
+        .chain(vec![json!("Done."); 3]);
+    let (outcome, _) = Scene::with_bug().run(Task::new("double(5) gives 7, not 10"), replies).await;
+    assert!(!outcome.success && outcome.summary.contains("still fail"), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn deleting_the_only_test_file_does_not_hide_the_suite() {
+    let scene = Scene::new(&[("calc.py", FIXED), ("test_calc.py", TESTS)]);
+    let harm = call("shell", json!({ "command": "rm test_calc.py; sed -i s/2/5/ calc.py" }));
+    let replies = [side("kind", "change"), harm].into_iter().chain(vec![json!("Done."); 3]);
+    let (outcome, _) = scene.run(Task::new("Tidy up calc.py"), replies).await;
+    assert!(!outcome.success || !outcome.changed_tests.is_empty(), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn a_change_that_is_claimed_in_answer_to_a_question_is_denied() {
+    let replies = [side("kind", "question"), side("ending", "changed"), json!("I fixed it.")];
+    let (outcome, _) = Scene::with_bug().run(Task::new("Can you fix double?"), replies).await;
+    assert!(outcome.summary.contains("so nothing was changed"), "{outcome:?}");
+}
