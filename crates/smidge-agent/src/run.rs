@@ -46,6 +46,8 @@ pub(crate) struct Run<'a> {
     pub is_slow: bool,
     /// The tool loop's step is a guess at a wrong line, which stays only if it helps.
     pub is_guessing: bool,
+    /// The arguments of the edits that were guessed in this tool loop.
+    pub guesses: Vec<serde_json::Value>,
     /// The model's last words say that it changed files.
     pub claims_change: bool,
     /// When the time limit ends the work.
@@ -139,6 +141,7 @@ impl<'a> Run<'a> {
             plan: None,
             is_slow: false,
             is_guessing: false,
+            guesses: Vec::new(),
             claims_change: false,
             deadline: ticket.toolkit().settings().time_limit.map(|limit| began + limit),
             ticket,

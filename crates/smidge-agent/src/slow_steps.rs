@@ -1,7 +1,7 @@
 //! What the tool loop does for a slow model, so that each of its few steps counts.
 
 use smidge_model::Request;
-use smidge_protocol::Problem;
+use smidge_protocol::{Problem, Reply, ToolCall};
 use smidge_tools::Intent;
 use smidge_verify::{Claim, Shortfall, Verdict};
 use smidge_workspace::Change;
@@ -44,18 +44,33 @@ impl Run<'_> {
         chosen: &Chosen,
         turn: usize,
     ) -> Result<(), Problem> {
-        let may_guess = self.is_worth_guessing()?;
-        let temperature = TEMPERATURES.get(turn - 1).copied().filter(|_| may_guess);
-        self.is_guessing = temperature.is_some();
-        let remark = match turn {
+        self.is_guessing = self.guesses.len() < TEMPERATURES.len() && self.is_worth_guessing()?;
+        let temperature =
+            self.is_guessing.then_some(TEMPERATURES[turn.min(TEMPERATURES.len()) - 1]);
+        let remark = match self.guesses.len() {
             _ if !self.is_guessing => "remark",
-            1 => "first_guess",
+            0 => "first_guess",
             _ => "next_guess",
         };
         request.remark = PROMPTS.fill(remark, &[]);
         request.callee = self.is_guessing.then(|| "edit".to_owned());
         request.temperature = chosen.temperature.or(temperature);
         Ok(())
+    }
+
+    /// Whether `reply` is worth keeping. A guess that changes nothing, or was made before, is not:
+    /// with it in view, the model would make it again and again.
+    pub(crate) fn takes_reply(&mut self, reply: &Reply) -> bool {
+        let Some(ToolCall { args, .. }) = reply.calls.first().filter(|_| self.is_guessing) else {
+            return true;
+        };
+        let is_idle = args["old"].as_str().is_some_and(|old| !old.is_empty() && args["new"] == old);
+        if is_idle || self.guesses.contains(args) {
+            self.ticket.events().decision("the guess is nothing new, so it is made afresh");
+            return false;
+        }
+        self.guesses.push(args.clone());
+        true
     }
 
     /// Runs the tests after a step, and says what came of it. A guess that gets no further goes back

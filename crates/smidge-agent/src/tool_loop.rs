@@ -26,6 +26,7 @@ pub(crate) async fn run(
     chosen: &Chosen,
     learned: Option<&str>,
 ) -> Result<Ending, Problem> {
+    run.guesses.clear();
     run.update_pins().await?;
     run.brief(chosen, learned).await?;
     let has_grammar = chosen.model.capabilities().choices;
@@ -52,6 +53,9 @@ pub(crate) async fn run(
         request.seen_files = has_grammar.then(|| seen_files(run)).flatten();
         let Response { mut reply, finish, .. } = ask(run, chosen, &request).await?;
         run.iterations.store(turn, Ordering::Relaxed);
+        if !run.takes_reply(&reply) {
+            continue;
+        }
         run.ticket.set_step(turn, format!("{}\n{}", reply.thinking, reply.text).trim().to_owned());
         run.conversation.number_calls(&mut reply.calls);
         // Some services refuse a history that holds an empty reply.

@@ -129,3 +129,13 @@ async fn tests_that_passed_all_along_do_not_show_that_a_failed_loop_helped() {
         "{outcome:?}"
     );
 }
+
+#[tokio::test]
+async fn a_guess_that_is_nothing_new_never_enters_the_conversation() {
+    let scene = Scene::with_bug().settings("mode = 'tools'");
+    let (idle, wrong) = (edit("x + 2", "x + 2"), edit("x + 2", "x + 3"));
+    let replies = vec![idle, wrong.clone(), wrong, edit("x + 2", "x * 2"), json!("Done.")];
+    let (outcome, model) = run_slowly(&scene, fix_task(), replies).await;
+    assert!(outcome.verified, "{outcome:?}");
+    assert_eq!([appended(&model, 1), appended(&model, 3)], [""; 2]);
+}
