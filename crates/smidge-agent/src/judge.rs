@@ -88,8 +88,10 @@ impl Run<'_> {
         }
         if ticket.intent() == Intent::Bug && evidence.goal.is_none() {
             // A test that still fails in the code that the report names may well show that bug.
-            evidence.goal = evidence.guard.take_if(|Comparison { after, .. }| {
-                !after.passed() && code_names(&request).any(|name| after.output.contains(name))
+            evidence.goal = evidence.guard.take_if(|Comparison { before, after, .. }| {
+                !after.passed()
+                    && before.as_ref().is_some_and(|it| !it.run.passed())
+                    && code_names(&request).any(|name| after.output.contains(name))
             });
         }
         self.examine_tests(&mut evidence).await?;

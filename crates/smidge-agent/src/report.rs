@@ -32,7 +32,11 @@ impl Run<'_> {
         let mut outcome =
             ending.map_or_else(Outcome::from, |ending| self.outcome(ending, &changes));
         let evidence = self.evidence.as_ref().map(|(evidence, _)| evidence);
-        let guard = evidence.and_then(|it| it.guard.as_ref()).map(|guard| &guard.after);
+        let guard = evidence
+            .and_then(|it| {
+                it.guard.as_ref().or(it.goal.as_ref().filter(|_| self.baseline.is_none()))
+            })
+            .map(|check| &check.after);
         let shown = guard.filter(|run| !run.passed()).or(self.last_test()).or(guard);
         outcome.summary = self.ticket.redact(&outcome.summary);
         outcome.test_output =

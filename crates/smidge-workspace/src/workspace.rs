@@ -35,7 +35,14 @@ pub struct Workspace {
 
 /// The right to change a workspace, held by one process at a time.
 pub struct Lock {
-    _folder: File,
+    folder: File,
+}
+
+impl Drop for Lock {
+    /// Closing is not enough while a child that another thread has just forked shares the file.
+    fn drop(&mut self) {
+        let _ = self.folder.unlock();
+    }
 }
 
 impl Workspace {
@@ -67,7 +74,7 @@ impl Workspace {
     pub fn try_lock(&self) -> Result<Option<Lock>> {
         let folder = File::open(&self.root).at(&self.root)?;
         match folder.try_lock() {
-            Ok(()) => Ok(Some(Lock { _folder: folder })),
+            Ok(()) => Ok(Some(Lock { folder })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).at(&self.root),
         }
