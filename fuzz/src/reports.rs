@@ -39,7 +39,7 @@ fn check(input: &[u8]) {
         let report = TestReport::parse(output);
         let excerpt = report.excerpt(&WORKSPACE, max_bytes);
         assert!(excerpt.len() <= max_bytes);
-        let errors = Project { root, repository: root }.diagnostics(&checker, output);
+        let errors = Project { root, repository: root }.diagnostics(&checker, output, &[]);
         assert_eq!(new_diagnostics(&errors, errors.clone()), []);
         let clues = (report.undefined_name(&WORKSPACE), report.unrelated(&request));
         let broken = breakage(&WORKSPACE, &request, output, &denials);

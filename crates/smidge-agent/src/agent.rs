@@ -140,21 +140,25 @@ impl Agent {
     }
 
     async fn work(&mut self, task: &Task, ruling: Option<&Ruling>, began: Instant) -> Outcome {
+        let begin = async {
+            let ticket = self.toolkit.begin(&task.text, self.conversation.id()).await?;
+            if task.as_patch {
+                ticket.make_provisional().await?;
+            }
+            Ok::<_, Problem>(ticket)
+        };
         let ticket = tokio::select! {
             biased;
             Ending { stop, summary, .. } = self.interruption(task, began) => {
                 return Outcome::stopped(stop, summary);
             }
-            ticket = self.toolkit.begin(&task.text, self.conversation.id()) => match ticket {
+            ticket = begin => match ticket {
                 Ok(ticket) => ticket,
                 Err(problem) => return problem.into(),
             },
         };
         if task.plan {
             ticket.restrict(Access::Plan);
-        }
-        if let Some(Err(problem)) = task.as_patch.then(|| ticket.make_provisional()) {
-            return problem.into();
         }
         let interruption = self.interruption(task, began);
         let mut run = Run::new(&ticket, &self.models, &mut self.conversation, task, began);

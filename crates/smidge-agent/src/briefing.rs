@@ -125,7 +125,7 @@ impl Run<'_> {
         let place =
             run.report.places_in_tests(self.ticket.workspace(), &command).into_iter().next();
         let ranked = if traces {
-            self.ticket.tester(&command).await?.suspects(&task, &run).await?
+            self.ticket.tester(&command).suspects(&task, &run).await?
         } else {
             let rank = move |workspace: &_| suspects(workspace, &task, &command, &run.report);
             self.ticket.toolkit().blocking(rank).await

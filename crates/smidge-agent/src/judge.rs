@@ -121,8 +121,10 @@ impl Run<'_> {
                 // The work may have deleted the very files by which the suite is known.
                 let mut deleted = ticket.way_back(is_test_path)?;
                 deleted.retain(|back| back.before.is_none());
-                let find = async { Ok(ticket.toolkit().blocking(usual_test_command).await) };
-                ticket.with_trial(deleted, find).await?
+                ticket
+                    .toolkit()
+                    .blocking(move |it| usual_test_command(&it.supposing(&deleted)))
+                    .await
             }
             _ => None,
         };
@@ -130,7 +132,7 @@ impl Run<'_> {
         if known.is_none() && !ticket.may_run(&command).await {
             return Ok(None);
         }
-        let Ok(after) = ticket.tester(&command).await?.run(None).await else { return Ok(None) };
+        let Ok(after) = ticket.tester(&command).run(None).await else { return Ok(None) };
         let before = match known {
             None if !after.passed() => self.suite_as_it_was(&command, "").await?,
             known => known,
@@ -161,10 +163,9 @@ impl Run<'_> {
         if back.is_empty() || has_failed(check) {
             return Ok(());
         }
-        let tester = ticket.tester(&check.command).await?;
+        let tester = ticket.tester(&check.command);
         let limit = ticket.toolkit().settings().test_timeout;
-        let run_with =
-            async |back: Vec<Change>| ticket.with_trial(back, tester.try_within(limit)).await;
+        let run_with = async |back: Vec<Change>| tester.with_changes(&back).try_within(limit).await;
         let run = run_with(back.clone()).await?;
         let before = match before {
             Some(before) => before,

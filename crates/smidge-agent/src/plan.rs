@@ -71,7 +71,7 @@ impl Run<'_> {
     /// The conversation has the task and the plan already, so it gets only the user's answer.
     pub(crate) fn open_ruling(&mut self, ruling: &Ruling) -> Result<(), Problem> {
         let words = self.ticket.redact(ruling.words());
-        self.conversation.open_request(&words, &words, self.ticket.checkpoint().id())?;
+        self.conversation.open_request(&words, &words, self.ticket.first_entry())?;
         match ruling {
             Ruling::Accepted => self.conversation.note(&PROMPTS.fill("plan_accepted", &[])),
             _ => Ok(()),
@@ -134,7 +134,7 @@ impl Run<'_> {
                         Intent::Repair | Intent::Bug | Intent::Unclear
                     ) =>
             {
-                let suspects = self.ticket.tester(command).await?.suspects(task, run).await?;
+                let suspects = self.ticket.tester(command).suspects(task, run).await?;
                 let shown = suspects.iter().filter(|suspect| !self.ticket.hides(&suspect.path));
                 let places: String = (shown.take(SUSPECTS_NAMED))
                     .map(|it| {

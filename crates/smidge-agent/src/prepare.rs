@@ -89,7 +89,7 @@ impl Run<'_> {
         }
 
         let patience = (mode == Mode::Guided).then_some(PATIENCE);
-        let run = ticket.tester(&command).await?.run(patience).await?;
+        let run = ticket.tester(&command).run(patience).await?;
         self.note_test(Some(run.clone()));
         match self.breakage(&run).await {
             Some(Breakage::Denied(Denial { grant: Some(Grant::Write(_)), .. }))

@@ -6,8 +6,8 @@ use smidge_code::new_test::NewTest;
 use smidge_protocol::{Event, Location, Outcome, Problem, Stop};
 use smidge_tools::{Intent, clip_end};
 use smidge_verify::{Comparison, Shortfall, Verdict};
-use smidge_workspace::Change;
 use smidge_workspace::patch::{Revision, patch};
+use smidge_workspace::{Change, hex_digest};
 
 use crate::run::{Ending, Run};
 use crate::suite::listed;
@@ -175,7 +175,8 @@ impl Run<'_> {
         let (ticket, workspace) = (self.ticket, self.ticket.workspace());
         let revisions: Vec<_> = ticket.partial_fix().into_iter().map(Revision::from).collect();
         let patch = patch(workspace.root(), &revisions, |text| ticket.redact(text)).ok()?;
-        let path = workspace.state_dir().join("partial.patch");
+        let name = format!("partial-{:.8}.patch", hex_digest(patch.as_bytes()));
+        let path = workspace.state_dir().join(name);
         (!patch.is_empty() && fs::write(&path, patch).is_ok()).then(|| path.display().to_string())
     }
 }

@@ -39,7 +39,7 @@ impl Run<'_> {
     async fn search_from_here(&self, chosen: &Chosen) -> Result<ToolOutput, Problem> {
         let failed = |text: &str| Ok(ToolOutput { ok: false, text: text.to_owned() });
         let Some(baseline) = &self.baseline else { return failed("There is no test command.") };
-        let run = self.ticket.tester(&baseline.command).await?.run(None).await?;
+        let run = self.ticket.tester(&baseline.command).run(None).await?;
         let mut failing = Baseline { run, ..baseline.clone() };
         let finding = match failing.run.passed() {
             true => None,

@@ -22,10 +22,15 @@ impl Run<'_> {
             let summary = "The plan is dropped. Nothing has changed.";
             return self.reply(Ending::failed(Stop::GaveUp, summary));
         }
-        // This starts undo's snapshot, which then runs while the model loads.
-        self.ticket.checkpoint();
-
         let chosen = &self.understand().await?;
+        // What another smidge has half done is no ground for a change. A question does not wait.
+        if !matches!(self.ticket.intent(), Intent::Question | Intent::Chat) && !self.task.plan {
+            self.ticket.hold_workspace().await?;
+            if chosen.mode == Mode::Tools {
+                // This starts undo's snapshot, which then runs while the model reads.
+                self.ticket.checkpoint();
+            }
+        }
 
         let seen = match self.look_at_images(chosen.mode).await {
             Continue(seen) => seen,
@@ -113,7 +118,7 @@ impl Run<'_> {
         match ruling {
             Some(ruling) => self.open_ruling(ruling)?,
             None => {
-                let checkpoint = self.ticket.checkpoint().id();
+                let checkpoint = self.ticket.first_entry();
                 self.conversation.open_request(&self.request(), &sent, checkpoint)?
             }
         }

@@ -32,7 +32,7 @@ impl Run<'_> {
 
     /// Runs the tests. A slow suite is run whole only once the tests that failed before pass.
     async fn run_tests(&self, baseline: &Baseline) -> Result<TestRun, Problem> {
-        let tester = self.ticket.tester(&baseline.command).await?;
+        let tester = self.ticket.tester(&baseline.command);
         if let Some(command) = quick_command(baseline) {
             let run = tester.with_command(command).try_within(baseline.run.elapsed).await?;
             if run.report.failing.iter().any(|test| baseline.related().contains(test)) {
@@ -49,9 +49,9 @@ impl Run<'_> {
         command: &str,
         task: &str,
     ) -> Result<Option<Baseline>, Problem> {
-        let (ticket, tester) = (self.ticket, self.ticket.tester(command).await?);
-        let run = async { Ok(tester.run_unannounced(None).await) };
-        let trouble = match ticket.with_trial(ticket.way_back(|_| true)?, run).await? {
+        let ticket = self.ticket;
+        let tester = ticket.tester(command).with_changes(&ticket.way_back(|_| true)?);
+        let trouble = match tester.run_unannounced(None).await {
             Ok(run) if run.passed() || run.report.counts.is_some_and(|it| it.passed > 0) => {
                 let (request, task, command) =
                     (self.request(), task.to_owned(), command.to_owned());

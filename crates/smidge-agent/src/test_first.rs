@@ -114,8 +114,7 @@ impl Run<'_> {
         let earlier = self.baseline.take();
         self.test_first.written = Some(Written { failing, file, earlier });
         if suite.can_decide() && baseline.command != suite.command {
-            let tester = ticket.tester(&suite.command).await?;
-            let run = ticket.with_trial(unfixed, tester.run(None)).await?;
+            let run = ticket.tester(&suite.command).with_changes(&unfixed).run(None).await?;
             // A test can fail alone and pass after the others.
             if !run.passed() {
                 baseline = Baseline { run, ..suite.clone() };

@@ -75,13 +75,17 @@ pub fn source_paths(workspace: &Workspace) -> Vec<PathBuf> {
         .filter(|entry| Language::of(entry.path()).is_some())
         .filter_map(|entry| Some(entry.path().strip_prefix(workspace.root()).ok()?.to_owned()))
         .collect();
+    for change in workspace.supposed().iter().filter(|it| Language::of(&it.path).is_some()) {
+        paths.retain(|path| *path != change.path);
+        paths.extend(change.after.as_ref().map(|_| change.path.clone()));
+    }
     paths.sort();
     paths
 }
 
 /// The content of a file, if it is hand-written.
 pub(crate) fn read_source(workspace: &Workspace, path: &Path) -> Option<Vec<u8>> {
-    let size = workspace.root().join(path).metadata().ok()?.len();
+    let size = workspace.file_size(path)?;
     let content = (size <= MAX_SOURCE_BYTES).then(|| workspace.read(path).ok())??;
     is_hand_written(path, &content).then_some(content)
 }
@@ -104,7 +108,7 @@ impl<'w> Locator<'w> {
     /// A relative path may start from a subfolder, or be only a file's name.
     pub(crate) fn locate(&self, printed: &Path) -> Option<PathBuf> {
         let path = self.workspace.resolve(printed).ok().filter(|path| !is_installed(path))?;
-        if self.workspace.root().join(&path).is_file() {
+        if self.workspace.file_size(&path).is_some() {
             return Some(path);
         }
         let suffix = path.as_os_str().as_encoded_bytes();

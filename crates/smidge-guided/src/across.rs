@@ -235,13 +235,11 @@ impl<'a> Work<'a> {
     async fn conclude(&mut self, state: State) -> Result<bool, Problem> {
         let State { mut changes, places, .. } = state;
         changes.retain(|change| change.before != change.after);
-        let (ticket, Some(place)) = (self.guide.ticket, places.last()) else {
-            return Ok(false);
-        };
+        let Some(place) = places.last() else { return Ok(false) };
         let (mut test, mut rejection) =
             (None, changes.is_empty().then(|| "Its steps undid each other.".to_owned()));
         if let Some(guard) = self.guard.filter(|_| rejection.is_none()) {
-            let run = ticket.with_trial(changes.clone(), self.run_tests(guard)).await?;
+            let run = self.run_tests(guard, &changes).await?;
             rejection = match run.passed() {
                 true => guard.objection(&changes, &run),
                 false => Some(format!("`{}` fails with it.", guard.command)),
@@ -259,19 +257,19 @@ impl<'a> Work<'a> {
     }
 
     /// In a search most candidates fail, so the tests that fail now come first, within a time limit.
-    async fn run_tests(&self, guard: &Baseline) -> Result<TestRun, Problem> {
+    async fn run_tests(&self, guard: &Baseline, changes: &[Change]) -> Result<TestRun, Problem> {
         let ticket = self.guide.ticket;
         if self.is_search() {
             let focused = focused_command(&guard.command, &guard.run.report.failing);
             let command = focused.as_ref().unwrap_or(&guard.command);
-            let run = ticket.run_new_tests(guard, command, Vec::new()).await?;
+            let run = ticket.run_new_tests(guard, command, changes.to_vec()).await?;
             let still_fails =
                 run.report.failing.iter().any(|it| guard.run.report.failing.contains(it));
             if still_fails || !run.finished() || focused.is_none() {
                 return Ok(run);
             }
         }
-        ticket.tester(&guard.command).await?.run(None).await
+        ticket.tester(&guard.command).with_changes(changes).run(None).await
     }
 
     fn question(&self, piece: &Piece) -> String {

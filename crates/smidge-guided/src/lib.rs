@@ -108,13 +108,34 @@ impl Guide<'_> {
         self.model.capabilities().window * BYTES_PER_TOKEN / 4
     }
 
+    /// `changes` on top of what the user has saved since they were written. `None` if the two meet.
+    fn merged(&self, changes: &[Change]) -> Option<Vec<Change>> {
+        let current = |path| self.ticket.workspace().read_if_present(path).ok();
+        changes.iter().map(|change| change.merged_with(current(&change.path)?)).collect()
+    }
+
+    /// Leaves the files alone, and has `changes` saved as a patch.
+    fn hand_over(&self, changes: Vec<Change>) -> Finding {
+        self.ticket.note_partial_fix(changes);
+        Finding::GaveUp(
+            "A change was found, but it does not go with what you have edited meanwhile. \
+             Your files are untouched."
+                .into(),
+        )
+    }
+
     /// Applies the chosen candidate, if the gate allows it as it would a call to `tool`.
     async fn keep(
         &self,
         tool: &str,
         changes: Vec<Change>,
-        done: Finding,
+        mut done: Finding,
     ) -> Result<Finding, Problem> {
+        let Some(merged) = self.merged(&changes) else { return Ok(self.hand_over(changes)) };
+        if let Finding::Done { test, .. } = &mut done {
+            test.take_if(|_| merged != changes);
+        }
+        let changes = merged;
         let paths: Vec<_> = changes.iter().map(|change| change.path.to_string_lossy()).collect();
         let call = ToolCall::new(tool, json!({ "paths": paths }));
         Ok(match self.ticket.change(&call, changes).await {

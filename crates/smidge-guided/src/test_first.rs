@@ -120,11 +120,9 @@ impl Guide<'_> {
         {
             for (at, (change, test)) in added.iter().enumerate() {
                 let command = focused_command(&suite, &[test.id(&suite)]).unwrap_or(suite.clone());
-                let tester = self.ticket.tester(&command).await?;
-                let run = self
-                    .ticket
-                    .with_trial(vec![change.clone()], tester.try_within(Duration::MAX))
-                    .await?;
+                let tester =
+                    self.ticket.tester(&command).with_changes(std::slice::from_ref(change));
+                let run = tester.try_within(Duration::MAX).await?;
                 if run.passed() && lacks(&test.code) == lacks(&added[0].1.code) {
                     best = at;
                     break;
@@ -255,8 +253,7 @@ impl Guide<'_> {
         for fix in self.by_behaviour(reproduction, suite, fixes).await? {
             let mut run = None;
             if baseline.command != suite.command {
-                let tester = ticket.tester(&suite.command).await?;
-                run = Some(ticket.with_trial(fix.clone(), tester.run(None)).await?);
+                run = Some(ticket.tester(&suite.command).with_changes(&fix).run(None).await?);
             }
             if run.is_none_or(|run| run.is_no_worse_than(&suite.run)) {
                 let paths: Vec<_> =

@@ -4,8 +4,10 @@
 
 mod process;
 mod sandbox;
+mod stage;
 
 pub use process::{
     Command, Companion, Console, Ending, Phase, Printed, Ran, Shell, Status, Viewer,
 };
 pub use sandbox::*;
+pub use stage::{NoStage, Resident, Series};

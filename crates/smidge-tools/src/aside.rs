@@ -16,6 +16,7 @@ impl Ticket<'_> {
     /// change, if the model's work cannot be parted from the user's.
     pub async fn set_aside(&self) -> Result<Option<Aside>, Problem> {
         self.stop_processes().await;
+        self.hold_workspace().await?;
         let checkpoint = self.checkpoint();
         if let Some(conflict) = checkpoint.obstacle().map_err(problem)? {
             self.events().notice(format!(

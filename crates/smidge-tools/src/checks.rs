@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::json;
 use smidge_code::project::{Checker, Diagnostic, Project, is_build_input, new_diagnostics};
 use smidge_protocol::{Activity, Event, Problem, ToolCall};
-use smidge_workspace::{Change, Trial};
+use smidge_workspace::Change;
 
 use crate::clip::listing;
 use crate::seen::digest;
-use crate::{Effect, Ticket, clip_end, problem};
+use crate::{Effect, Ticket, clip_end};
 
 /// The value of `check` and `formatter` that turns them off.
 pub(crate) const NONE: &str = "none";
@@ -28,7 +29,7 @@ pub(crate) struct Checks {
     clean: HashSet<u64>,
     /// Digests of a path with content that needs no more formatting.
     pub formatted: HashSet<u64>,
-    /// Candidates may be tried in the files.
+    /// The tests may be run on candidates.
     pub may_search: bool,
 }
 
@@ -117,46 +118,24 @@ impl Ticket<'_> {
         Ok(errors)
     }
 
-    /// All errors while `changes` are in place. `None` if the checker did not finish.
+    /// All errors with `changes` on top of the files. `None` if the checker did not finish.
     async fn errors_with(
         &self,
         checker: &Checker,
         changes: Vec<Change>,
     ) -> Result<Option<Vec<Diagnostic>>, Problem> {
         self.events().progress(Activity::Testing, &checker.line, 0, 0);
-        let tester = self.tester(&checker.line).await?;
-        let check = async {
-            let run = tester.try_within(self.toolkit.settings().test_timeout).await?;
-            let mut errors = Vec::new();
-            if !run.passed() {
-                errors = self.project().diagnostics(checker, &run.output);
-                if errors.is_empty() {
-                    let said = clip_end(run.output.trim(), UNPLACED_BYTES);
-                    errors.push(Diagnostic::unplaced(if said.is_empty() {
-                        "it failed"
-                    } else {
-                        said
-                    }));
-                }
+        let run =
+            self.tester(&checker.line).with_changes(&changes).try_within(Duration::MAX).await?;
+        let mut errors = Vec::new();
+        if !run.passed() {
+            errors = self.project().diagnostics(checker, &run.output, &changes);
+            if errors.is_empty() {
+                let said = clip_end(run.output.trim(), UNPLACED_BYTES);
+                errors.push(Diagnostic::unplaced(if said.is_empty() { "it failed" } else { said }));
             }
-            Ok(run.finished().then_some(errors))
-        };
-        self.with_trial(changes, check).await
-    }
-
-    /// Does `work` while `changes` are in the files.
-    pub async fn with_trial<T>(
-        &self,
-        changes: Vec<Change>,
-        work: impl Future<Output = Result<T, Problem>>,
-    ) -> Result<T, Problem> {
-        if changes.is_empty() {
-            return work.await;
         }
-        let trial = Trial::begin(self.workspace(), changes).map_err(problem)?;
-        let result = work.await;
-        self.toolkit.report_originals(trial.restore().map_err(problem)?);
-        result
+        Ok(run.finished().then_some(errors))
     }
 
     /// What would put these of the request's changed files back as they were. Binary files, and

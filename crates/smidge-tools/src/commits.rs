@@ -32,7 +32,7 @@ impl Ticket<'_> {
                 "the user can give one with --test",
             )),
             Some(tests) if waits_for_tests || !self.changes()?.is_empty() => {
-                let run = self.tester(&tests.command).await?.run(None).await?;
+                let run = self.tester(&tests.command).run(None).await?;
                 let is_excused = !waits_for_tests && tests.has_only_unrelated_failures(&run);
                 (run.passed() || is_excused).then_some(()).ok_or_else(|| {
                     ToolError::new(format!("`{}` fails", tests.command), "commit once it passes")

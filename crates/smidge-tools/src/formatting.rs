@@ -5,8 +5,7 @@ use std::path::Path;
 use smidge_code::project::{Formatter, formatted_where_changed};
 use smidge_code::{Language, is_hand_written};
 use smidge_protocol::{Event, Problem};
-use smidge_sandbox::Command;
-use smidge_workspace::history::{Author, Watch};
+use smidge_sandbox::{Command, Ran};
 use smidge_workspace::{Change, edit};
 
 use crate::checks::NONE;
@@ -63,11 +62,12 @@ impl Ticket<'_> {
         original: Option<&[u8]>,
         now: &str,
     ) -> Result<Option<String>, Problem> {
-        let (line, watch) =
-            (self.project().format_line(formatter, path), self.watch(Author::Test).await?);
+        let line = self.project().format_line(formatter, path);
+        let (command, tester) =
+            (Command::new(&line, self.toolkit.settings().shell_timeout), self.tester(&line));
         let format = async |text: &str| {
-            let trial = Vec::from_iter((text != now).then(|| rewrite(path, now, text)));
-            self.with_trial(trial, self.printed(&line, text, &watch)).await
+            let tester = tester.with_changes(&[rewrite(path, now, text)]);
+            tester.run_in_private(&command).await.map(|ran| printed(&ran, text))
         };
         let Some(whole) = format(now).await? else {
             let (command, path) = (&formatter.command, path.display());
@@ -91,26 +91,15 @@ impl Ticket<'_> {
         };
         Ok(Some(text))
     }
+}
 
-    /// What `line` makes of `text`, in its line endings. It goes only into the file, so it is not redacted.
-    async fn printed(
-        &self,
-        line: &str,
-        text: &str,
-        watch: &Watch,
-    ) -> Result<Option<String>, Problem> {
-        let command = Command {
-            protected: watch.unsaved().to_vec(),
-            witness: Some(watch.witness()),
-            ..Command::new(line, self.toolkit.settings().shell_timeout)
-        };
-        let ran = self.toolkit.shell.run(&command).await.map_err(problem)?;
-        // A command that works in place prints a report, which must never become the file.
-        let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).count();
-        let is_code = letters(&ran.output).abs_diff(letters(text)) <= letters(text) / 10;
-        let output = edit::in_line_endings_of(text.as_bytes(), &ran.output.replace("\r\n", "\n"));
-        Ok((ran.succeeded() && is_code).then_some(output))
-    }
+/// What a run made of `text`, in its line endings. It goes only into the file, so it is not redacted.
+fn printed(ran: &Ran, text: &str) -> Option<String> {
+    // A command that works in place prints a report, which must never become the file.
+    let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).count();
+    let is_code = letters(&ran.output).abs_diff(letters(text)) <= letters(text) / 10;
+    let output = edit::in_line_endings_of(text.as_bytes(), &ran.output.replace("\r\n", "\n"));
+    (ran.succeeded() && is_code).then_some(output)
 }
 
 fn rewrite(path: &Path, before: &str, after: &str) -> Change {

@@ -54,15 +54,17 @@ impl FailingTest {
 }
 
 impl Ticket<'_> {
-    /// Runs `command`, a form of `suite`, with `trial` in the files.
+    /// Runs `command`, a form of `suite`, with `trial` on top of the files.
     pub async fn run_new_tests(
         &self,
         suite: &Baseline,
         command: &str,
         trial: Vec<Change>,
     ) -> Result<TestRun, Problem> {
-        let tester = self.tester(command).await?;
-        self.with_trial(trial, tester.try_within(suite.run.elapsed * 4 + SPARE_TIME)).await
+        self.tester(command)
+            .with_changes(&trial)
+            .try_within(suite.run.elapsed * 4 + SPARE_TIME)
+            .await
     }
 
     /// Sees how new `tests` fail, while `trial` leaves them in the files and no fix.
@@ -75,29 +77,23 @@ impl Ticket<'_> {
         let Some(command) = suite.command_for(tests) else {
             return Ok(Err(Flaw::Broken(format!("`{}` fails with or without it", suite.command))));
         };
-        let judge = async {
-            let run = self.run_new_tests(suite, &command, Vec::new()).await?;
-            let failure = run.report.excerpt(self.workspace(), FAILURE_BYTES);
-            let reason = |test: &NewTest| {
-                test.reason(self.workspace(), &suite.task, &run.output, &run.report)
-            };
-            let found = tests.iter().find_map(|test| Some((test.clone(), reason(test)?)));
-            Ok(match found {
-                _ if run.passed() => Err(Flaw::Passes),
-                _ if !run.finished() => Err(Flaw::Broken("it does not end".into())),
-                _ if breakage(self.workspace(), &suite.request, &run.output, &run.denials)
-                    .is_some() =>
-                {
-                    Err(Flaw::Broken(failure))
-                }
-                Some((_, Reason::Crash)) if !self.means(&QUESTIONS["crash"]).await? => {
-                    Err(Flaw::Broken(failure))
-                }
-                Some((test, reason)) => Ok(FailingTest { test, reason, failure, command, run }),
-                None => Err(Flaw::Broken(failure)),
-            })
-        };
-        self.with_trial(trial, judge).await
+        let workspace = &self.workspace().supposing(&trial);
+        let run = self.run_new_tests(suite, &command, trial).await?;
+        let failure = run.report.excerpt(workspace, FAILURE_BYTES);
+        let reason = |test: &NewTest| test.reason(workspace, &suite.task, &run.output, &run.report);
+        let found = tests.iter().find_map(|test| Some((test.clone(), reason(test)?)));
+        Ok(match found {
+            _ if run.passed() => Err(Flaw::Passes),
+            _ if !run.finished() => Err(Flaw::Broken("it does not end".into())),
+            _ if breakage(workspace, &suite.request, &run.output, &run.denials).is_some() => {
+                Err(Flaw::Broken(failure))
+            }
+            Some((_, Reason::Crash)) if !self.means(&QUESTIONS["crash"]).await? => {
+                Err(Flaw::Broken(failure))
+            }
+            Some((test, reason)) => Ok(FailingTest { test, reason, failure, command, run }),
+            None => Err(Flaw::Broken(failure)),
+        })
     }
 
     /// What the project's checker has against a failing test's file, with `pending` in place, apart

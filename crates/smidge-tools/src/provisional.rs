@@ -13,7 +13,8 @@ use crate::{Ticket, Toolkit, problem};
 
 impl Ticket<'_> {
     /// All that the request changes is taken back when it ends, however it ends.
-    pub fn make_provisional(&self) -> Result<(), Problem> {
+    pub async fn make_provisional(&self) -> Result<(), Problem> {
+        self.hold_workspace().await?;
         self.is_provisional.store(true, Ordering::Relaxed);
         self.toolkit.history.make_provisional(self.checkpoint()).map_err(problem)
     }

@@ -14,6 +14,7 @@ use smidge_protocol::{Event, Events, Image, Problem, ToolCall};
 use smidge_workspace::history::Checkpoint;
 use smidge_workspace::secrets::is_secret;
 use smidge_workspace::{Change, Lock, Moves, Workspace, edit};
+use tokio::sync::OnceCell;
 
 use crate::brief::Brief;
 use crate::checks::Checks;
@@ -21,6 +22,7 @@ use crate::commits::Commits;
 use crate::gate::Refusals;
 use crate::reading::Reading;
 use crate::seen::{Seen, digest};
+use crate::tester::Privacy;
 use crate::{Access, Action, Effect, IMAGE_ASK, Proposal, ToolError, Toolkit, USE, problem};
 
 /// The cap on a result until the agent fits it to the model's window.
@@ -32,7 +34,7 @@ pub struct ToolOutput {
     pub text: String,
 }
 
-/// It holds the workspace's lock, and records all changes under one checkpoint.
+/// It records all changes under one checkpoint, and holds the workspace's lock from the first.
 pub struct Ticket<'t> {
     pub(crate) toolkit: &'t Toolkit,
     pub(crate) refusals: Refusals,
@@ -64,7 +66,8 @@ pub struct Ticket<'t> {
     pub(crate) todo: Mutex<Vec<Step>>,
     /// The skills that the user has brought into the conversation.
     pub(crate) invoked_skills: Mutex<Vec<String>>,
-    _lock: Lock,
+    pub(crate) privacy: Privacy,
+    lock: OnceCell<Lock>,
 }
 
 impl<'t> Ticket<'t> {
@@ -77,7 +80,8 @@ impl<'t> Ticket<'t> {
         toolkit.check_rules()?;
         let refusals = Refusals::default();
         toolkit.gate.permit_workspace(&refusals).await?;
-        let lock = toolkit.lock().await?;
+        // A killed smidge may have left a change half made.
+        let lock = toolkit.lock_if_free()?.filter(|_| !toolkit.shells().is_empty());
         let seen = if session_id.is_empty() {
             Seen::default()
         } else {
@@ -112,7 +116,8 @@ impl<'t> Ticket<'t> {
             partial_fix: Mutex::default(),
             todo: Mutex::default(),
             invoked_skills: Mutex::default(),
-            _lock: lock,
+            privacy: Privacy::default(),
+            lock: OnceCell::new_with(lock),
         })
     }
 
@@ -182,7 +187,23 @@ impl<'t> Ticket<'t> {
                 .map_err(|reason| ToolError(format!("not allowed: {reason}")))?;
         }
         self.toolkit.gate.permit(&call.tool, effect, &self.refusals).await?;
+        if matches!(effect, Effect::Change(_) | Effect::Git(_)) {
+            self.hold_workspace().await?;
+        }
         self.spare_buffers(effect).await
+    }
+
+    /// Waits until no other smidge is changing the workspace, and keeps it so until the request ends.
+    pub async fn hold_workspace(&self) -> Result<(), Problem> {
+        if !self.holds_workspace() {
+            self.lock.get_or_try_init(|| self.toolkit.lock()).await?;
+            Box::pin(self.toolkit.shells().cover(self)).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn holds_workspace(&self) -> bool {
+        self.lock.initialized()
     }
 
     /// An id for a call that no model made.
@@ -378,7 +399,13 @@ impl<'t> Ticket<'t> {
         self.partial_fix.lock().unwrap().clone()
     }
 
-    /// The request's checkpoint. The first call starts its snapshot in the background.
+    /// No entry of this request's in the history has a lower id.
+    pub fn first_entry(&self) -> u64 {
+        self.checkpoint.get().map_or_else(|| self.toolkit.history.upcoming_id(), |it| it.id())
+    }
+
+    /// The request's checkpoint, once it holds the workspace. The first call starts its snapshot in
+    /// the background.
     pub fn checkpoint(&self) -> &Arc<Checkpoint> {
         self.checkpoint.get_or_init(|| {
             Arc::new(self.toolkit.history.begin(self.redact(self.request()), &self.session_id))
@@ -415,7 +442,9 @@ impl Drop for Ticket<'_> {
         self.seen.lock().unwrap().save();
         if let Some(Err(error)) = self.checkpoint.get().map(|checkpoint| checkpoint.close()) {
             self.events().notice(format!("some of this request cannot be undone: {error}"));
-        } else if let Err(problem) = self.toolkit.withdraw(false) {
+        } else if self.holds_workspace()
+            && let Err(problem) = self.toolkit.withdraw(false)
+        {
             self.events().notice(format!("the files are not yet as they were: {}", problem.cause));
         }
         self.restrict(Access::Usual);

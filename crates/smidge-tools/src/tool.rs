@@ -45,7 +45,7 @@ pub enum Effect {
         detail: String,
         is_ordered: bool,
     },
-    /// It puts candidates into files for a moment, and runs this test command on each.
+    /// It runs this test command on candidates.
     Trials(String),
     /// It sends these queries, prompts or addresses over the network.
     Send {

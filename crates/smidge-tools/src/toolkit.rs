@@ -224,7 +224,9 @@ impl Toolkit {
     /// Starts one request of the user's, which undo takes back as a whole. `session_id` may be empty.
     pub async fn begin(&self, label: &str, session_id: &str) -> Result<Ticket<'_>, Problem> {
         let ticket = Ticket::begin(self, label, session_id).await?;
-        self.shells().cover(&ticket).await?;
+        if ticket.holds_workspace() {
+            self.shells().cover(&ticket).await?;
+        }
         Ok(ticket)
     }
 
@@ -289,7 +291,7 @@ impl Toolkit {
     }
 
     /// As [`Toolkit::lock`], but `None` instead of a wait.
-    fn lock_if_free(&self) -> Result<Option<Lock>, Problem> {
+    pub(crate) fn lock_if_free(&self) -> Result<Option<Lock>, Problem> {
         let Some(lock) = self.workspace.try_lock().map_err(problem)? else { return Ok(None) };
         self.report_originals(Trial::recover(&self.workspace, &lock).map_err(problem)?);
         self.history.recover().map_err(problem)?;

@@ -21,5 +21,5 @@ pub use damage::{dropped_definitions, syntax_errors};
 pub use special::special_case;
 pub use suite::{Suite, alters_tests};
 pub use switches::{Switch, switched_off};
-pub use test_run::{Progress, TestRun};
+pub use test_run::{Progress, TestRun, limit_after};
 pub use verdict::{Claim, Comparison, Evidence, OldForm, Shortfall, Verdict, verdict};

@@ -1,5 +1,6 @@
 //! One run of a check, and how it compares with another.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use smidge_code::TestReport;
@@ -24,7 +25,24 @@ pub struct Progress {
     pub reached: usize,
 }
 
+/// A candidate's time limit, from how long the tests took before. Many candidates loop for ever.
+pub fn limit_after(elapsed: Duration) -> Duration {
+    Duration::from_millis(300) + elapsed * 4
+}
+
 impl TestRun {
+    /// Whether the same tests fail as in `other`, at the same lines. Their order may differ.
+    pub fn fails_as(&self, other: &Self, workspace: &Workspace, command: &str) -> bool {
+        let gist = |run: &Self| {
+            let places = run.report.places_in_tests(workspace, command);
+            (
+                run.ending,
+                BTreeSet::from_iter(run.report.failing.clone()),
+                BTreeSet::from_iter(places),
+            )
+        };
+        gist(self) == gist(other)
+    }
     pub fn passed(&self) -> bool {
         self.ending == Ending::Exited(0)
     }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
-use similar::TextDiff;
+use similar::{TextDiff, TextMerge};
 
 /// For each new file that is an old one under another name, the old name. It keeps its permissions.
 pub type Moves = BTreeMap<PathBuf, PathBuf>;
@@ -20,6 +20,21 @@ pub struct Change {
 impl Change {
     pub fn reversed(&self) -> Self {
         Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+    }
+
+    /// The same change to a file that holds `current` by now. `None` if the two meet.
+    pub fn merged_with(&self, current: Option<Vec<u8>>) -> Option<Self> {
+        let after = match (&self.before, &self.after, &current) {
+            _ if current == self.before || current == self.after => self.after.clone(),
+            (Some(base), Some(ours), Some(theirs)) => {
+                let (merge, mut merged) =
+                    (TextMerge::from_lines(&base[..], &ours[..], &theirs[..]), Vec::new());
+                merge.to_writer(&mut merged).ok().filter(|()| !merge.is_conflicted())?;
+                Some(merged)
+            }
+            _ => return None,
+        };
+        Some(Self { path: self.path.clone(), before: current, after })
     }
 
     /// The change as a unified diff.

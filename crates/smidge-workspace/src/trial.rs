@@ -1,8 +1,6 @@
 //! Changes that are made in place, and taken back unless they are kept.
 //!
-//! A candidate is tried in place because editable installs and workspace links would test the
-//! wrong code in a copy. The journal is written first, so that [`Trial::recover`] can put the files
-//! back after a crash.
+//! The journal is written first, so that [`Trial::recover`] can put the files back after a crash.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

@@ -12,6 +12,7 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use sha2::{Digest, Sha256};
 
 use self::clock::Clock;
+use crate::dependencies::BYTECODE;
 use crate::error::At;
 use crate::trial::Journal;
 use crate::{Change, Error, Result, Trial};
@@ -21,13 +22,14 @@ pub const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_SYMLINKS: usize = 40;
 /// The name that a file has while it is being written.
 pub(crate) const DRAFT: &str = ".smidge-draft";
-pub(crate) const BYTECODE: &str = "__pycache__";
 
 pub struct Workspace {
     root: PathBuf,
     /// Reads and writes go through this handle, which no symlink can lead out of.
-    pub(crate) dir: Dir,
+    pub(crate) dir: Arc<Dir>,
     state: PathBuf,
+    /// Read in place of what is on disk.
+    supposed: Vec<Change>,
     /// The trial under way, by which the undo history tells a candidate from the user's file.
     pub(crate) trial: Mutex<Option<Arc<Journal>>>,
     clock: Clock,
@@ -35,13 +37,13 @@ pub struct Workspace {
 
 /// The right to change a workspace, held by one process at a time.
 pub struct Lock {
-    folder: File,
+    folders: Vec<File>,
 }
 
 impl Drop for Lock {
-    /// Closing is not enough while a child that another thread has just forked shares the file.
+    /// Closing is not enough while a child that another thread has just forked shares the files.
     fn drop(&mut self) {
-        let _ = self.folder.unlock();
+        self.folders.iter().for_each(|folder| drop(folder.unlock()));
     }
 }
 
@@ -53,7 +55,28 @@ impl Workspace {
         let state = state_home.join(folder_name(&root));
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&state).at(&state)?;
         let state = state.canonicalize().at(&state)?;
-        Ok(Self { root, dir, state, trial: Mutex::default(), clock: Clock::default() })
+        Ok(Self::new(root, dir.into(), state, Vec::new()))
+    }
+
+    /// For reading: the workspace as it would be with `changes`.
+    pub fn supposing(&self, changes: &[Change]) -> Self {
+        Self::new(self.root.clone(), Arc::clone(&self.dir), self.state.clone(), changes.to_vec())
+    }
+
+    fn new(root: PathBuf, dir: Arc<Dir>, state: PathBuf, supposed: Vec<Change>) -> Self {
+        Self { root, dir, state, supposed, trial: Mutex::default(), clock: Clock::default() }
+    }
+
+    pub fn supposed(&self) -> &[Change] {
+        &self.supposed
+    }
+
+    /// The size of the regular file at a resolved `path`, if there is one.
+    pub fn file_size(&self, path: &Path) -> Option<u64> {
+        match self.supposed.iter().find(|change| change.path == path) {
+            Some(change) => change.after.as_ref().map(|bytes| bytes.len() as u64),
+            None => self.metadata(path).ok()?.filter(Metadata::is_file).map(|file| file.len()),
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -70,14 +93,28 @@ impl Workspace {
         self.state.with_file_name(folder_name(root))
     }
 
-    /// `None` while another smidge is working here.
+    /// `None` while another smidge is changing files here, in a folder below, or in one above
+    /// that is in the same repository.
     pub fn try_lock(&self) -> Result<Option<Lock>> {
-        let folder = File::open(&self.root).at(&self.root)?;
-        match folder.try_lock() {
-            Ok(()) => Ok(Some(Lock { folder })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).at(&self.root),
+        let mut lock = Lock { folders: Vec::new() };
+        for path in self.root.ancestors().take(1 + self.depth_in_repository()) {
+            let folder = File::open(path).at(path)?;
+            match if path == self.root { folder.try_lock() } else { folder.try_lock_shared() } {
+                Ok(()) => lock.folders.push(folder),
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                Err(TryLockError::Error(error)) => return Err(error).at(path),
+            }
         }
+        Ok(Some(lock))
+    }
+
+    /// How many folders above the root belong to the repositories around it. One of dotfiles does
+    /// not make a single project of all that is in the home folder.
+    pub fn depth_in_repository(&self) -> usize {
+        let home = std::env::home_dir();
+        let folders = self.root.ancestors().take_while(|it| Some(*it) != home.as_deref());
+        let tops = folders.enumerate().filter(|(_, folder)| folder.join(".git").exists());
+        tops.last().map_or(0, |(depth, _)| depth)
     }
 
     /// Where `path` really leads, relative to the root. The file need not exist.
@@ -95,6 +132,9 @@ impl Workspace {
     }
 
     pub fn read_if_present(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        if let Some(change) = self.supposed.iter().find(|change| change.path == path) {
+            return Ok(change.after.clone());
+        }
         match self.metadata(path)? {
             None => Ok(None),
             Some(metadata) if !metadata.is_file() => Err(Error::NotAFile(path.to_owned())),

@@ -96,7 +96,7 @@ async fn run_tests(runner: &mut Runner) -> Done {
     let command = runner.flags.test.clone().ok_or_else(|| {
         Problem::usage("no test command is set", "set one, as in: /test pytest -q")
     })?;
-    let run = async |ticket: &Ticket<'_>| ticket.tester(&command).await?.run(None).await;
+    let run = async |ticket: &Ticket<'_>| ticket.tester(&command).run(None).await;
     let run = runner.directly(run).await??;
     if !run.passed() && !run.output.trim().is_empty() {
         runner.shared.say(clip_end(run.output.trim(), TEST_OUTPUT_BYTES));

@@ -9,6 +9,7 @@ mod symbols;
 mod syntax;
 mod table;
 mod unit;
+mod unknown;
 mod visibility;
 mod walk;
 
@@ -25,6 +26,7 @@ pub use references::Reference;
 pub use symbols::{Kind, Symbol};
 pub use syntax::SyntaxError;
 use table::{LANGUAGES, Role};
+pub use unknown::unknown_name;
 
 /// Recovery from syntax errors can take quadratic time. A parse that takes longer is given up.
 const PARSE_LIMIT: Duration = Duration::from_secs(5);

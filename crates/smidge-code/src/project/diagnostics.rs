@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use regex::{Captures, regex};
-use smidge_workspace::edit;
+use smidge_workspace::{Change, edit};
 
 use super::{Checker, Project, relative};
 use crate::report::without_colour;
@@ -48,18 +48,27 @@ impl fmt::Display for Diagnostic {
 }
 
 impl Project<'_> {
-    /// The errors in a checker's output. The files must be as they were when it ran.
-    pub fn diagnostics(&self, checker: &Checker, output: &str) -> Vec<Diagnostic> {
+    /// The errors in a checker's output, from a run on the files with `changes`.
+    pub fn diagnostics(
+        &self,
+        checker: &Checker,
+        output: &str,
+        changes: &[Change],
+    ) -> Vec<Diagnostic> {
         let output = without_colour(output);
         let mut files = HashMap::<PathBuf, Vec<String>>::new();
         // cargo checks a library twice, with its tests and without.
         let mut seen = HashSet::new();
         let read = |line: &str| {
             let found = placed_error(line)?;
-            let file = located(&checker.folder, Path::new(&found["path"]))?;
+            let changed = |file: &Path| {
+                changes.iter().find(|it| it.path == relative(self.root, file))?.after.clone()
+            };
+            let exists = |file: &Path| file.is_file() || changed(file).is_some();
+            let file = located(&checker.folder, Path::new(&found["path"]), exists)?;
             let line: usize = found.name("line").or(found.name("row"))?.as_str().parse().ok()?;
             let lines = files.entry(file.clone()).or_insert_with(|| {
-                let bytes = fs::read(&file).unwrap_or_default();
+                let bytes = changed(&file).or_else(|| fs::read(&file).ok()).unwrap_or_default();
                 edit::decode(&bytes).lines().map(|line| line.trim().to_owned()).collect()
             });
             let message = found["message"].trim_end();
@@ -88,9 +97,9 @@ fn placed_error(line: &str) -> Option<Captures<'_>> {
     placed.captures(line).filter(|found| !is_remark(&found["message"]))
 }
 
-fn located(folder: &Path, printed: &Path) -> Option<PathBuf> {
-    let mut files = folder.ancestors().map(|folder| folder.join(printed));
-    files.find(|file| file.is_file())?.canonicalize().ok()
+fn located(folder: &Path, printed: &Path, exists: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    let files = folder.ancestors().map(|folder| folder.join(printed));
+    files.map(|file| file.canonicalize().unwrap_or(file)).find(|file| exists(file))
 }
 
 /// Those of `now` that are not among `before`. An error is the same one on another line, on a line

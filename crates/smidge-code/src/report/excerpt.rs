@@ -1,10 +1,8 @@
 //! The few lines that tell a small model what went wrong.
 
-use std::path::Path;
-
 use bstr::ByteSlice;
 use regex::regex;
-use smidge_workspace::{Change, Workspace};
+use smidge_workspace::Workspace;
 
 use super::frames::FRAMES;
 use super::{Patterns, TestReport};
@@ -33,20 +31,6 @@ impl TestReport {
     /// The first failure in at most `max_bytes`: the test's failing statement, the statement that
     /// raised if that is another one, and what the runner said.
     pub fn excerpt(&self, workspace: &Workspace, max_bytes: usize) -> String {
-        self.excerpt_with(workspace, &[], max_bytes)
-    }
-
-    /// The [`excerpt`](Self::excerpt) of a run on files that had `changes`.
-    pub fn excerpt_with(
-        &self,
-        workspace: &Workspace,
-        changes: &[Change],
-        max_bytes: usize,
-    ) -> String {
-        let content = |path: &Path| match changes.iter().find(|change| change.path == path) {
-            Some(change) => change.after.clone(),
-            None => workspace.read(path).ok(),
-        };
         let with_place = self.failures.iter().find(|failure| !failure.frames.is_empty());
         let Some(failure) = with_place.or(self.failures.first()) else { return String::new() };
         let locator = Locator::new(workspace);
@@ -56,7 +40,7 @@ impl TestReport {
         let in_test = places.iter().find(|(path, _)| is_test_path(path)).or(places.last());
         let raised = places.first().filter(|place| Some(*place) != in_test);
         let mut lines: Vec<_> = (in_test.into_iter().chain(raised))
-            .flat_map(|(path, line)| statement(&content(path).unwrap_or_default(), *line))
+            .flat_map(|(path, line)| statement(&workspace.read(path).unwrap_or_default(), *line))
             .collect();
 
         let root = format!("{}/", workspace.root().display());

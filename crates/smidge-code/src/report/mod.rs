@@ -9,6 +9,7 @@ mod counts;
 mod excerpt;
 mod focus;
 mod frames;
+mod lean;
 mod patterns;
 mod trace;
 
@@ -21,6 +22,7 @@ pub use breakage::{Breakage, breakage};
 pub use counts::Counts;
 pub use focus::focused_command;
 pub use frames::Frame;
+pub use lean::without_launcher;
 use patterns::Patterns;
 
 /// Longer lines are cut before they are matched.

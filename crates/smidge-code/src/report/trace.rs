@@ -1,4 +1,4 @@
-//! Learns what the failing tests execute, from one more run of a Python test command.
+//! Python test commands with a module of ours loaded first: one that traces, and one that forks.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,6 +7,8 @@ use super::TestReport;
 use crate::command;
 
 const TRACER: &str = include_str!("tracer.py");
+const FORKS: [(&str, &str); 2] =
+    [("sitecustomize", include_str!("forks.py")), ("smidge_swap", include_str!("smidge_swap.py"))];
 
 /// A line that failing tests executed.
 #[derive(Debug, Clone)]
@@ -23,25 +25,46 @@ impl TestReport {
     /// Python stops after `limit` and reports what it has, so allow the line a little longer.
     /// `None` unless the tests are Python's.
     pub fn traced_command(&self, test_command: &str, limit: Duration) -> Option<String> {
+        let (setup, line) = self.with_modules(test_command, &[("sitecustomize", TRACER)])?;
+        Some(format!(
+            r#"{setup}
+export SMIDGE_TRACE_SECONDS={seconds}
+{line} >/dev/null 2>&1
+cat "$SMIDGE_MODULES"/*.tests 2>/dev/null || cat "$SMIDGE_MODULES"/*.script
+rm -r "$SMIDGE_MODULES""#,
+            seconds = limit.as_secs_f64(),
+        ))
+    }
+
+    /// A shell line in which the test runner stays, and forks for each request on its standard
+    /// input. `None` unless the tests are Python's.
+    pub fn forking_command(&self, test_command: &str) -> Option<String> {
+        let (setup, line) = self.with_modules(test_command, &FORKS)?;
+        Some(format!("{setup}\n{line}"))
+    }
+
+    /// Shell lines that put `modules` first on Python's path, and one that runs the command so.
+    fn with_modules(
+        &self,
+        test_command: &str,
+        modules: &[(&str, &str)],
+    ) -> Option<(String, String)> {
         let is_python = |word: &str| {
             word.contains("python") || word.contains("pytest") || word.ends_with(".py")
         };
         let frames = self.frames.iter().filter_map(|frame| frame.path.to_str());
         command::words(test_command).chain(frames).find(|word| is_python(word))?;
-        // A command that sets the path itself would otherwise lose the tracer.
-        let line = test_command.replace("PYTHONPATH=", r#"PYTHONPATH="$SMIDGE_TRACE":"#);
-        Some(format!(
-            r#"SMIDGE_TRACE=$(mktemp -d "${{TMPDIR:-/tmp}}/smidge.XXXXXX") || exit
-printf %s {tracer} >"$SMIDGE_TRACE/sitecustomize.py"
-export SMIDGE_TRACE_ROOT="$(pwd -P)" SMIDGE_TRACE_SECONDS={seconds}
-export PYTHONPATH="$SMIDGE_TRACE${{PYTHONPATH:+:$PYTHONPATH}}"
-(eval {line}) >/dev/null 2>&1
-cat "$SMIDGE_TRACE"/*.tests 2>/dev/null || cat "$SMIDGE_TRACE"/*.script
-rm -r "$SMIDGE_TRACE""#,
-            tracer = shell_words::quote(TRACER),
-            seconds = limit.as_secs_f64(),
-            line = shell_words::quote(&line),
-        ))
+        let write = |(name, source): &(&str, &str)| {
+            format!("printf %s {} >\"$SMIDGE_MODULES/{name}.py\"\n", shell_words::quote(source))
+        };
+        let setup = format!(
+            r#"SMIDGE_MODULES=$(mktemp -d "${{TMPDIR:-/tmp}}/smidge.XXXXXX") || exit
+{files}export SMIDGE_ROOT="$(pwd -P)" PYTHONPATH="$SMIDGE_MODULES${{PYTHONPATH:+:$PYTHONPATH}}""#,
+            files = modules.iter().map(write).collect::<String>(),
+        );
+        // A command that sets the path itself would otherwise lose them.
+        let line = test_command.replace("PYTHONPATH=", r#"PYTHONPATH="$SMIDGE_MODULES":"#);
+        Some((setup, format!("(eval {})", shell_words::quote(&line))))
     }
 
     /// Takes in the output of [`traced_command`](Self::traced_command), for the ranking of

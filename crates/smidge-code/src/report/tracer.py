@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import atexit
 import collections
+import contextlib
+import importlib
 import os
 import sys
 import threading
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     Line = tuple[str, int, int]
 
 FOLDER = os.path.dirname(__file__)
-ROOT = os.environ["SMIDGE_TRACE_ROOT"] + os.sep
+ROOT = os.environ["SMIDGE_ROOT"] + os.sep
 SECONDS = float(os.environ["SMIDGE_TRACE_SECONDS"])
 # Hot code shows nothing new, so a function is followed for only so many lines in each test.
 MAX_LINES = 300
@@ -137,6 +139,13 @@ def resume(event: str, args: object) -> None:
     if event == "os.putenv" and sys.gettrace() is None:
         sys.settrace(on_call)
 
+
+# The module of this name that the tracer hides may be what finds the project's code.
+sys.path[:] = [path for path in sys.path if path != FOLDER]
+tracer = sys.modules.pop("sitecustomize")
+with contextlib.suppress(ImportError):
+    importlib.import_module("sitecustomize")
+sys.modules["sitecustomize"] = tracer
 
 threading.Thread(target=stop_in_time, daemon=True).start()
 atexit.register(report)

@@ -44,7 +44,7 @@ fn a_package_finds_its_tools_above_it_and_checks_the_packages_that_depend_on_it(
     let web = package.checkers([Path::new(file)]).remove(1);
     let output =
         "src/b.ts(1,2): error TS2554: Few.\n  More.\n../core/src/a b.ts(2,1): error TS1: X.\n";
-    let errors = package.diagnostics(&web, output);
+    let errors = package.diagnostics(&web, output, &[]);
     let shown: Vec<_> =
         errors.iter().map(|error| (error.to_string(), error.is_outside())).collect();
     assert_eq!(
@@ -82,7 +82,7 @@ fn errors(source: &str, output: &str) -> Vec<Diagnostic> {
     let root = workspace.root();
     let checker = Checker { line: String::new(), folder: root.to_owned() };
     let output = output.replace("ROOT", &root.to_string_lossy());
-    Project { root, repository: root }.diagnostics(&checker, &output)
+    Project { root, repository: root }.diagnostics(&checker, &output, &[])
 }
 
 #[test]

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 use smidge_code::suspects;
 use smidge_protocol::Problem;
 use smidge_sandbox::Ending;
-use smidge_verify::Baseline;
+use smidge_verify::{Baseline, TestRun, limit_after};
 use smidge_workspace::{Change, Workspace};
 
-use super::{Found, trials};
+use super::{Candidate, Found};
 use crate::unit::Unit;
 use crate::{Finding, Guide};
 
@@ -31,9 +31,9 @@ impl Guide<'_> {
             };
             let found = winners.into_iter().next();
             if baseline.run.ending == Ending::Stalled {
-                let tester = self.ticket.tester(&baseline.command).await?;
+                let tester = self.ticket.tester(&baseline.command);
                 baseline.run = match &found {
-                    Some((_, run)) => tester.try_within(trials::limit_after(run.elapsed)).await?,
+                    Some((_, run)) => tester.try_within(limit_after(run.elapsed)).await?,
                     None => tester.run(None).await?,
                 };
                 if baseline.run.passed() {
@@ -44,13 +44,7 @@ impl Guide<'_> {
                 }
             }
             return Ok(Some(match found {
-                Some((winner, run)) => {
-                    let done = Finding::Done {
-                        summary: format!("Fixed {}.", winner.target),
-                        test: Some(run),
-                    };
-                    self.keep("edit", winner.changes, done).await?
-                }
+                Some((winner, run)) => self.keep_fix(baseline, winner, run).await?,
                 None => Finding::Stuck(match self.iterations.load(Ordering::Relaxed) {
                     0 => {
                         "Found no code to suspect. Name the file in the task, or use --mode tools."
@@ -62,6 +56,26 @@ impl Guide<'_> {
                 }),
             }));
         }
+    }
+
+    /// Applies `winner`, which gave `run`. With an edit of the user's in its files, it is tested again.
+    async fn keep_fix(
+        &self,
+        baseline: &Baseline,
+        winner: Candidate,
+        mut run: TestRun,
+    ) -> Result<Finding, Problem> {
+        let Some(changes) = self.merged(&winner.changes) else {
+            return Ok(self.hand_over(winner.changes));
+        };
+        if changes != winner.changes {
+            run = self.ticket.tester(&baseline.command).with_changes(&changes).run(None).await?;
+            if !(run.passed() || baseline.has_only_unrelated_failures(&run)) {
+                return Ok(self.hand_over(changes));
+            }
+        }
+        let summary = format!("Fixed {}.", winner.target);
+        self.keep("edit", changes, Finding::Done { summary, test: Some(run) }).await
     }
 
     /// Whether the likeliest suspect of the failing `baseline` is a stub that waits for its body.

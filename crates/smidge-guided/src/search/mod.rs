@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::stream::{BoxStream, SelectAll};
 use futures_util::{FutureExt, StreamExt};
+use smidge_code::unknown_name;
 use smidge_protocol::{Location, Problem, TrialResult};
 use smidge_sandbox::Ending;
 use smidge_verify::{Baseline, TestRun, adds_exit};
@@ -94,6 +95,8 @@ struct Search<'a> {
     outstanding: usize,
     /// The likeliest is last.
     waiting: Vec<Candidate>,
+    /// Tried beside another, and not yet looked at. The likeliest is last.
+    tried: Vec<(Candidate, TestRun)>,
     seen: HashSet<Vec<Vec<u8>>>,
     timed_out: Vec<Candidate>,
     timeouts_in_a_row: usize,
@@ -114,6 +117,7 @@ impl Guide<'_> {
             arrivals: SelectAll::new(),
             outstanding: 0,
             waiting: Vec::new(),
+            tried: Vec::new(),
             seen: HashSet::new(),
             timed_out: Vec::new(),
             timeouts_in_a_row: 0,
@@ -131,8 +135,7 @@ impl Search<'_> {
         let mut winners: Vec<(Candidate, TestRun)> = Vec::new();
         let mut deadline = self.guide.deadline;
         while winners.len() < wanted && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let Some(candidate) = self.next_candidate().await? else { break };
-            let run = self.trials.try_quickly(&candidate).await?;
+            let Some((candidate, run)) = self.next_trial().await? else { break };
             let passing = match run.passed() {
                 true if wanted == 1 => self.with_smaller_rivals(candidate).await?,
                 true => vec![candidate],
@@ -161,11 +164,23 @@ impl Search<'_> {
         Ok(Found::Winners(winners))
     }
 
+    async fn next_trial(&mut self) -> Result<Option<(Candidate, TestRun)>, Problem> {
+        if self.tried.is_empty() {
+            let Some(first) = self.next_candidate().await? else { return Ok(None) };
+            let others = self.trials.lanes(self.outstanding > 0) - 1;
+            let others = self.waiting.split_off(self.waiting.len().saturating_sub(others));
+            let candidates = [others, vec![first]].concat();
+            let runs = self.trials.try_quickly(&candidates).await?;
+            self.tried.extend(candidates.into_iter().zip(runs));
+        }
+        Ok(self.tried.pop())
+    }
+
     /// Keeps the model busy, unless testing what has come is the better use of the machine.
     async fn next_candidate(&mut self) -> Result<Option<Candidate>, Problem> {
         loop {
             while let Some(Some(arrival)) = self.arrivals.next().now_or_never() {
-                self.receive(arrival?);
+                self.receive(arrival?).await;
             }
             let seconds = self.trials.usual_time().as_secs_f64();
             let to_beat = self.waiting.last().map_or(0.0, |best| best.chance / seconds);
@@ -183,13 +198,13 @@ impl Search<'_> {
                 return Ok(Some(candidate));
             }
             match self.arrivals.next().await {
-                Some(arrival) => self.receive(arrival?),
+                Some(arrival) => self.receive(arrival?).await,
                 None => return Ok(None),
             }
         }
     }
 
-    fn receive(&mut self, arrival: Arrival) {
+    async fn receive(&mut self, arrival: Arrival) {
         match arrival {
             Arrival::Ended(count) => self.outstanding -= count,
             Arrival::Supplied(missing, snippets) => {
@@ -205,6 +220,13 @@ impl Search<'_> {
                     }
                     Ok(change) if draft.unit.loses_documentation(&change) => {
                         self.guide.announce(&target, TrialResult::Malformed)
+                    }
+                    Ok(change) if let Some(name) = unknown_name(&change) => {
+                        self.guide.announce(&target, TrialResult::Malformed);
+                        if is_rewrite {
+                            let missing = (name, change.path.clone());
+                            self.supply(on_top_of(&lead.changes, change), missing).await;
+                        }
                     }
                     Ok(change) => self.enqueue(Candidate {
                         target,
@@ -249,7 +271,7 @@ impl Search<'_> {
             && let Some(at) = self.waiting.iter().rposition(|it| it.size() < size * 2 / 3)
         {
             let rival = self.waiting.remove(at);
-            if self.trials.try_quickly(&rival).await?.passed() {
+            if self.trials.try_quickly(std::slice::from_ref(&rival)).await?[0].passed() {
                 passing.push(rival);
             } else {
                 self.announce(&rival, TrialResult::Failed);
@@ -321,7 +343,13 @@ impl Search<'_> {
 
     /// If `run` misses a name, has an import or a definition for it added to `changes`.
     async fn supply_missing_name(&mut self, changes: Vec<Change>, run: &TestRun) {
-        let (completed, request) = self.supplies.complete(self.guide, changes, run).await;
+        if let Some(missing) = run.report.undefined_name(self.guide.ticket.workspace()) {
+            self.supply(changes, missing).await;
+        }
+    }
+
+    async fn supply(&mut self, changes: Vec<Change>, missing: supply::Missing) {
+        let (completed, request) = self.supplies.complete(self.guide, changes, missing).await;
         completed.into_iter().for_each(|candidate| self.enqueue(candidate));
         if let Some(request) = request {
             // It is answered soonest if it has the model to itself.

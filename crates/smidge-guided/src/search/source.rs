@@ -88,7 +88,9 @@ fn chance(weight: f64, failed: usize) -> f64 {
 impl Lead {
     pub(super) fn new(guide: &Guide, changes: Vec<Change>, run: &TestRun) -> Arc<Self> {
         let failure = match run.finished() {
-            true => run.report.excerpt_with(guide.ticket.workspace(), &changes, FAILURE_BYTES),
+            true => {
+                run.report.excerpt(&guide.ticket.workspace().supposing(&changes), FAILURE_BYTES)
+            }
             false => PROMPTS.fill("hang", &[]),
         };
         let stack =

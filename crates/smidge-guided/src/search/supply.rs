@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use smidge_code::Language;
 use smidge_model::{Background, Delta, Request, Samples};
 use smidge_protocol::Location;
-use smidge_verify::TestRun;
+
 use smidge_workspace::{Change, edit};
 
 use super::{Arrival, Arrivals, Candidate};
@@ -41,16 +41,16 @@ enum Supply {
 pub(super) struct Supplies(HashMap<Missing, Supply>);
 
 impl Supplies {
-    /// If `run` misses a name: `changes` with each of its snippets, or else the request for them.
+    /// `changes` with each snippet for the `missing` name, or else the request for them.
     pub(super) async fn complete(
         &mut self,
         guide: &Guide<'_>,
         changes: Vec<Change>,
-        run: &TestRun,
+        missing: Missing,
     ) -> (Vec<Candidate>, Option<Arrivals>) {
-        let missing = run.report.undefined_name(guide.ticket.workspace());
-        let source = missing.as_ref().and_then(|(_, path)| guide.source_after(&changes, path));
-        let (Some(missing), Some(source)) = (missing, source) else { return Default::default() };
+        let Some(source) = guide.source_after(&changes, &missing.1) else {
+            return Default::default();
+        };
         let has_room = self.0.len() < MAX_NAMES;
         match self.0.get_mut(&missing) {
             Some(Supply::Given(snippets)) => {

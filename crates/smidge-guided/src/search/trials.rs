@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
-use smidge_code::{Language, Suspect, focused_command};
+use smidge_code::{Language, Suspect, focused_command, without_launcher};
 use smidge_protocol::{Problem, TrialResult};
-use smidge_tools::Tester;
-use smidge_verify::{Baseline, Progress, SLOW_SUITE, TestRun, special_case};
+use smidge_tools::{Fork, Tester};
+use smidge_verify::{Baseline, Progress, SLOW_SUITE, TestRun, limit_after, special_case};
 use smidge_workspace::{Change, edit};
 use tokio::time::timeout;
 
@@ -17,17 +18,15 @@ use crate::Guide;
 /// A suite that is quicker than this is always run whole.
 const WORTH_FOCUSING: Duration = Duration::from_millis(250);
 const FOCUSED_TESTS: usize = 6;
+/// Readying a fork takes about as long as this many trials, and many searches need no more.
+const TRIALS_BEFORE_FORKING: usize = 3;
+const MAX_LANES: usize = 8;
 /// What the tests are taken to need, if they have never been seen to finish.
 const UNKNOWN_TIME: Duration = Duration::from_millis(200);
 const TIME_FOR_SHRINKING: Duration = Duration::from_secs(2);
 /// Among hundreds of candidates, a flaky test lets some pass twice. So the original and the winner
 /// are run in turn, up to this often and for about this long.
 const RECHECKS: (u32, Duration) = (3, Duration::from_millis(600));
-
-/// A candidate's time limit, from how long the tests took before. Many candidates loop for ever.
-pub(super) fn limit_after(elapsed: Duration) -> Duration {
-    Duration::from_millis(300) + elapsed * 4
-}
 
 pub(super) enum Confirmation {
     Passed(TestRun),
@@ -48,6 +47,10 @@ pub(super) struct Trials<'a> {
     /// The original code's run of the tests that each candidate gets.
     start: TestRun,
     usual_time: Duration,
+    /// How many candidates have had that command.
+    tried: usize,
+    /// One for each candidate that is tried at the same time. `None` where there can be none.
+    forks: Vec<Option<Fork<'a>>>,
 }
 
 impl<'a> Trials<'a> {
@@ -56,7 +59,7 @@ impl<'a> Trials<'a> {
         guide: &'a Guide<'a>,
         baseline: &'a Baseline,
     ) -> Result<Option<Self>, Problem> {
-        let (whole, start) = (guide.ticket.tester(&baseline.command).await?, baseline.run.clone());
+        let (whole, start) = (guide.ticket.tester(&baseline.command), baseline.run.clone());
         let mut trials = Self {
             guide,
             baseline,
@@ -65,6 +68,8 @@ impl<'a> Trials<'a> {
             focus: Vec::new(),
             start,
             usual_time: UNKNOWN_TIME,
+            tried: 0,
+            forks: Vec::new(),
         };
         if !baseline.run.finished() {
             return Ok(Some(trials));
@@ -85,42 +90,95 @@ impl<'a> Trials<'a> {
         let sample = failing.iter().step_by(failing.len().div_ceil(FOCUSED_TESTS).max(1));
         let focus: Vec<_> = self.focus.iter().chain(sample).cloned().collect();
         let is_useful = self.baseline.run.elapsed > WORTH_FOCUSING || !unrelated.is_empty();
-        let Some(command) = focused_command(&self.baseline.command, &focus).filter(|_| is_useful)
-        else {
-            return Ok(false);
+        let (workspace, whole) = (self.guide.ticket.workspace(), &self.baseline.command);
+        let direct = without_launcher(workspace, whole).unwrap_or_else(|| whole.clone());
+        let focused = |command| focused_command(command, &focus).filter(|_| is_useful);
+        let lean = |command: &str| run.report.lean_command(workspace, command, &run.output);
+        let mut forms = match focused(&direct) {
+            Some(command) => vec![lean(&command), Some(command), focused(whole)],
+            None if self.focused.is_none() && unrelated.is_empty() => vec![Some(direct)],
+            None => Vec::new(),
         };
+        forms.dedup();
 
-        let tester = self.whole.with_command(command.clone());
-        let start = tester.try_within(limit_after(self.baseline.run.elapsed)).await?;
-        // A test may fail only in the company of others, and the runner may take no such option.
-        let fails_alike = |test: &String| {
-            start.report.failing.contains(test) == self.baseline.run.report.failing.contains(test)
-        };
-        if !(start.finished() && focus.iter().all(fails_alike)) {
-            return Ok(false);
+        for command in forms.into_iter().flatten().filter(|command| command != whole) {
+            let tester = self.whole.with_command(command.clone());
+            let start = tester.try_within(limit_after(self.baseline.run.elapsed)).await?;
+            // A test may fail only in the company of others, and the runner may take no such option.
+            let original = &self.baseline.run;
+            let fails_alike = |test: &String| {
+                start.report.failing.contains(test) == original.report.failing.contains(test)
+            };
+            if start.finished()
+                && focus.iter().all(fails_alike)
+                && (!focus.is_empty() || start.fails_as(original, workspace, whole))
+            {
+                self.guide
+                    .ticket
+                    .events()
+                    .decision(format!("candidates are tested with: {command}"));
+                self.focus = focus;
+                self.test_with(Some(tester), start);
+                return Ok(true);
+            }
         }
-        self.guide.ticket.events().decision(format!("candidates are tested with: {command}"));
-        (self.focused, self.focus, self.usual_time) = (Some(tester), focus, start.elapsed);
-        self.start = start;
-        Ok(true)
+        Ok(false)
     }
 
+    fn test_with(&mut self, focused: Option<Tester<'a>>, start: TestRun) {
+        (self.focused, self.usual_time, self.start) = (focused, start.elapsed, start);
+        (self.tried, self.forks) = (0, Vec::new());
+    }
+
+    /// What a trial takes.
     pub(super) fn usual_time(&self) -> Duration {
-        self.usual_time
+        self.forks.iter().flatten().next().map_or(self.usual_time, Fork::usual_time)
+    }
+
+    /// How many candidates to try at once. A model on this machine has first call on its cores.
+    pub(super) fn lanes(&self, is_model_busy: bool) -> usize {
+        let is_crowded = is_model_busy && self.guide.model.capabilities().host.is_none();
+        if is_crowded || self.tried <= TRIALS_BEFORE_FORKING || !self.whole.runs_side_by_side() {
+            return 1;
+        }
+        std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_LANES))
     }
 
     pub(super) fn limit(&self, candidate: &Candidate) -> Duration {
-        limit_after(self.usual_time) * candidate.patience
+        limit_after(self.usual_time()) * candidate.patience
     }
 
-    pub(super) async fn try_quickly(&mut self, candidate: &Candidate) -> Result<TestRun, Problem> {
-        let work = self.quick().try_within(self.limit(candidate));
-        let run = self.during(&candidate.changes, work).await?;
-        // Code that builds takes longer to test than a first run that stopped at a compiler error.
-        if run.finished() && run.report.counts.is_some() && self.start.report.counts.is_none() {
-            self.usual_time = self.usual_time.max(run.elapsed / 2);
+    /// Tries all of `candidates` at once.
+    pub(super) async fn try_quickly(
+        &mut self,
+        candidates: &[Candidate],
+    ) -> Result<Vec<TestRun>, Problem> {
+        let quick = self.quick().clone();
+        while self.forks.len() < candidates.len() && self.tried >= TRIALS_BEFORE_FORKING {
+            let may_work = self.start.finished() && self.forks.iter().all(Option::is_some);
+            let fork = if may_work { Box::pin(quick.fork(&self.start)).await } else { None };
+            if fork.is_some() && self.forks.is_empty() {
+                self.guide.ticket.events().decision("candidates are tested in forks of the runner");
+            }
+            self.forks.push(fork);
         }
-        Ok(run)
+        self.tried += candidates.len();
+
+        let (limit, quick) = (limit_after(self.usual_time), &quick);
+        let forks = self.forks.iter_mut().map(Some).chain(std::iter::repeat_with(|| None));
+        let trials: Vec<_> = candidates
+            .iter()
+            .zip(forks)
+            .map(|(candidate, fork)| try_one(quick, fork, candidate, limit))
+            .collect();
+        let runs = try_join_all(trials).await?;
+        // Code that builds takes longer to test than a first run that stopped at a compiler error.
+        for run in runs.iter().filter(|run| run.finished() && run.report.counts.is_some()) {
+            if self.start.report.counts.is_none() {
+                self.usual_time = self.usual_time.max(run.elapsed / 2);
+            }
+        }
+        Ok(runs)
     }
 
     /// The suspects of the original code, or of the code with `changes` whose tests gave `run`.
@@ -130,7 +188,7 @@ impl<'a> Trials<'a> {
     ) -> Result<Vec<Suspect>, Problem> {
         let task = &self.baseline.task;
         match lead {
-            Some((changes, run)) => self.during(changes, self.quick().suspects(task, run)).await,
+            Some((changes, run)) => self.quick().with_changes(changes).suspects(task, run).await,
             // The tests that pass help to clear the code that they run.
             None if self.baseline.run.elapsed < SLOW_SUITE
                 && self.baseline.unrelated().is_empty() =>
@@ -163,10 +221,11 @@ impl<'a> Trials<'a> {
         candidate.changes.iter_mut().for_each(restore_comments);
         // It may loop for ever in a test that it has not met yet.
         let limit = limit_after(self.baseline.run.elapsed.max(SLOW_SUITE / 4)) * candidate.patience;
+        // The user may have edited other files since the search began.
         let whole =
-            async { timeout(limit, self.whole.run_unannounced(None)).await.ok().transpose() };
-        let Some(run) = self.during(&candidate.changes, whole).await?.filter(TestRun::finished)
-        else {
+            self.guide.ticket.tester(&self.baseline.command).with_changes(&candidate.changes);
+        let run = timeout(limit, whole.run_unannounced(None)).await.ok().transpose()?;
+        let Some(run) = run.filter(TestRun::finished) else {
             return Ok(Confirmation::Rejected(TrialResult::TimedOut));
         };
         if self.baseline.objection(&candidate.changes, &run).is_some() {
@@ -174,8 +233,7 @@ impl<'a> Trials<'a> {
         }
         if !self.is_pass(&run) {
             if self.focused.is_some() && !self.focus_on(&run).await? {
-                (self.focused, self.start) = (None, self.baseline.run.clone());
-                self.usual_time = self.start.elapsed;
+                self.test_with(None, self.baseline.run.clone());
             }
             return Ok(match run.has_broken(&self.baseline.run) {
                 true => Confirmation::Rejected(TrialResult::Failed),
@@ -188,11 +246,12 @@ impl<'a> Trials<'a> {
         for round in 0..rounds.clamp(1, RECHECKS.0) {
             let is_cheap =
                 self.start.finished() && (round < rounds || self.usual_time < SLOW_SUITE);
-            if is_cheap && self.quick().try_within(self.limit(candidate)).await?.passed() {
+            let limit = limit_after(self.usual_time) * candidate.patience;
+            if is_cheap && self.quick().try_within(limit).await?.passed() {
                 return Ok(Confirmation::Flaky);
             }
-            let again = self.quick().try_within(limit_after(run.elapsed));
-            if round < rounds && !self.is_pass(&self.during(&candidate.changes, again).await?) {
+            let again = self.quick().with_changes(&candidate.changes);
+            if round < rounds && !self.is_pass(&again.try_within(limit_after(run.elapsed)).await?) {
                 return Ok(Confirmation::Rejected(TrialResult::Failed));
             }
         }
@@ -217,8 +276,8 @@ impl<'a> Trials<'a> {
                 && let Some(smaller) = without_hunk(&candidate.changes, file, hunk)
             {
                 time_left = left;
-                let work = self.whole.try_within(limit_after(run.elapsed));
-                let smaller_run = self.during(&smaller, work).await?;
+                let smaller_run =
+                    self.whole.with_changes(&smaller).try_within(limit_after(run.elapsed)).await?;
                 if self.is_pass(&smaller_run)
                     && self.baseline.objection(&smaller, &smaller_run).is_none()
                 {
@@ -247,16 +306,24 @@ impl<'a> Trials<'a> {
     fn quick(&self) -> &Tester<'a> {
         self.focused.as_ref().unwrap_or(&self.whole)
     }
+}
 
-    /// Does `work` while `changes` are in the files.
-    async fn during<T>(
-        &self,
-        changes: &[Change],
-        work: impl Future<Output = Result<T, Problem>>,
-    ) -> Result<T, Problem> {
-        let changes = changes.iter().filter(|change| change.before != change.after).cloned();
-        self.guide.ticket.with_trial(changes.collect(), Box::pin(work)).await
+async fn try_one(
+    tester: &Tester<'_>,
+    fork: Option<&mut Option<Fork<'_>>>,
+    Candidate { changes, patience, .. }: &Candidate,
+    limit: Duration,
+) -> Result<TestRun, Problem> {
+    if let Some(lane) = fork
+        && let Some(fork) = lane
+    {
+        match fork.try_out(changes, *patience).await {
+            Ok(Some(run)) => return Ok(run),
+            Ok(None) => {}
+            Err(_) => *lane = None,
+        }
     }
+    tester.with_changes(changes).try_within(limit * *patience).await
 }
 
 fn restore_comments(change: &mut Change) {

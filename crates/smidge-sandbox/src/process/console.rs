@@ -111,7 +111,7 @@ impl Console {
             return Err(io::ErrorKind::ResourceBusy.into());
         }
         let ((terminal, theirs), report) = (Terminal::open()?, tempfile::tempfile()?);
-        let (job, hints) = shell.start(command, |shell| {
+        let (job, hints) = shell.start(command, None, |shell| {
             shell.envs([("TERM", "dumb"), ("GIT_PAGER", "cat")]);
             state.surroundings.enter(shell, &command.line, report.try_clone()?);
             shell.stdin(theirs.try_clone()?).stdout(theirs);

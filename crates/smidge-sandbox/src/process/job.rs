@@ -41,7 +41,16 @@ impl Job {
         }
     }
 
-    pub(super) async fn kill(&mut self) {
+    /// Where the root folder of its own mounts is for us.
+    pub(crate) fn root(&self) -> Option<std::path::PathBuf> {
+        match self {
+            Self::Group(_) => None,
+            #[cfg(target_os = "linux")]
+            Self::Supervised(job) => job.root(),
+        }
+    }
+
+    pub(crate) async fn kill(&mut self) {
         match self {
             Self::Group(group) => group.signal(Signal::KILL),
             #[cfg(target_os = "linux")]

@@ -9,6 +9,7 @@ mod scrollback;
 mod surroundings;
 mod terminal;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -21,9 +22,10 @@ pub use self::companion::Companion;
 pub use self::console::{Console, Phase, Status};
 pub(crate) use self::group::Group;
 pub(crate) use self::job::Job;
-use self::output::Output;
+pub(crate) use self::output::Output;
 pub use self::scrollback::Printed;
 use crate::sandbox::{Denial, Grant, Hints, Policy, Sandbox, Tier};
+use crate::stage::{Placement, Stages};
 use smidge_workspace::At;
 use smidge_workspace::{Result, Touch, Witness};
 
@@ -112,15 +114,21 @@ impl Ran {
 
 /// Runs commands in one folder, with no input and no terminal.
 pub struct Shell {
-    root: PathBuf,
+    pub(crate) root: PathBuf,
     background: Mutex<Vec<(Instant, Job)>>,
-    sandbox: Option<Sandbox>,
+    pub(crate) stages: Stages,
+    pub(crate) sandbox: Option<Sandbox>,
 }
 
 impl Shell {
     /// A shell with all of the user's rights and environment.
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), background: Mutex::default(), sandbox: None }
+        Self {
+            root: root.to_owned(),
+            background: Mutex::default(),
+            stages: Stages::default(),
+            sandbox: None,
+        }
     }
 
     /// A shell in the best sandbox that works here, which is found on first use.
@@ -158,25 +166,27 @@ impl Shell {
 
     /// Returns when the shell exits. Dropping the future kills all that the command started.
     pub async fn run(&self, command: &Command) -> Result<Ran> {
-        self.supervise(command).await.at(&self.root)
+        self.supervise(command, None).await.at(&self.root)
     }
 
     /// Starts `sh`, once `set_up` has given it its arguments and streams.
-    fn start(
+    pub(crate) fn start(
         &self,
         command: &Command,
+        placement: Option<&Placement>,
         set_up: impl FnOnce(&mut std::process::Command) -> io::Result<()>,
     ) -> io::Result<(Job, Option<Hints>)> {
-        let plan = self.sandbox.as_ref().map(|sandbox| sandbox.plan(command));
+        let plan = self.sandbox.as_ref().map(|it| it.plan(command, placement)).transpose()?;
         let mut shell = match &plan {
             Some(plan) => plan.shell(),
             None => std::process::Command::new("/bin/sh"),
         };
-        shell.current_dir(&self.root).envs([
-            ("NO_COLOR", "1"),
-            ("PAGER", "cat"),
-            ("PYTHONDONTWRITEBYTECODE", "1"),
-        ]);
+        shell.current_dir(placement.map_or(&*self.root, Placement::root));
+        shell.envs([("NO_COLOR", "1"), ("PAGER", "cat")]);
+        // In a stage, bytecode litters nothing and saves the next run its compiling.
+        if placement.is_none() || !self.tier().is_sandboxed() {
+            shell.env("PYTHONDONTWRITEBYTECODE", "1");
+        }
         set_up(&mut shell)?;
         Ok(match plan {
             Some(plan) => (plan.start(shell)?, Some(plan.hints())),
@@ -184,15 +194,30 @@ impl Shell {
         })
     }
 
-    async fn supervise(&self, command: &Command) -> io::Result<Ran> {
-        let started = Instant::now();
+    /// Starts the command's line, with `input`, and gathers all that it prints.
+    pub(crate) fn start_line(
+        &self,
+        command: &Command,
+        placement: Option<&Placement>,
+        input: Stdio,
+    ) -> io::Result<(Job, Option<Hints>, Output)> {
         let (reader, writer) = io::pipe()?;
-        let (mut job, hints) = self.start(command, |shell| {
-            shell.args(["-c", &command.line]).stdin(Stdio::null());
-            shell.stdout(writer.try_clone()?).stderr(writer);
+        let line = OsStr::new(&command.line);
+        let (job, hints) = self.start(command, placement, |shell| {
+            shell.arg("-c").arg(placement.map_or_else(|| line.to_owned(), |it| it.inward(line)));
+            shell.stdin(input).stdout(writer.try_clone()?).stderr(writer);
             Ok(())
         })?;
-        let mut output = Output::new(reader.into())?;
+        Ok((job, hints, Output::new(reader.into())?))
+    }
+
+    pub(crate) async fn supervise(
+        &self,
+        command: &Command,
+        placement: Option<&Placement>,
+    ) -> io::Result<Ran> {
+        let started = Instant::now();
+        let (mut job, hints, mut output) = self.start_line(command, placement, Stdio::null())?;
 
         let mut view_at = None;
         let ending = loop {
@@ -223,7 +248,7 @@ impl Shell {
             job.kill().await;
         }
         output.drain();
-        let text = output.text();
+        let text = placement.iter().fold(output.text(), |text, it| it.outward(text));
         let mut ran = Ran { ending, denials: job.denials(&text), output: text, elapsed };
         if let Some(hints) = hints {
             hints.explain(&mut ran);

@@ -10,7 +10,7 @@ const KEPT_BYTES: usize = 1 << 20;
 const LATEST_BYTES: usize = 32 << 10;
 
 /// The start and the end of what a command prints.
-pub(super) struct Output {
+pub(crate) struct Output {
     pipe: pipe::Receiver,
     closed: bool,
     head: Vec<u8>,
@@ -25,7 +25,7 @@ impl Output {
     }
 
     /// Waits for more output; for ever, once there can be none.
-    pub(super) async fn read(&mut self) -> io::Result<()> {
+    pub(crate) async fn read(&mut self) -> io::Result<()> {
         if self.closed {
             std::future::pending::<()>().await;
         }
@@ -37,7 +37,7 @@ impl Output {
     }
 
     /// Takes what the pipe holds now, without waiting for a background child to close it.
-    pub(super) fn drain(&mut self) {
+    pub(crate) fn drain(&mut self) {
         let mut buffer = vec![0; KEPT_BYTES];
         if let Ok(count) = rustix::io::read(&self.pipe, &mut buffer[..]) {
             self.keep(&buffer[..count]);
@@ -68,10 +68,12 @@ impl Output {
         first.zip(text.rfind('\n')).map_or("", |(first, last)| &text[first..last]).to_owned()
     }
 
-    pub(super) fn text(&mut self) -> String {
+    pub(crate) fn text(&mut self) -> String {
         let mut bytes = std::mem::take(&mut self.head);
         if self.omitted > 0 {
-            bytes.extend(format!("\n[{} bytes omitted]\n", self.omitted).bytes());
+            bytes.extend(
+                format!("\n[{} bytes omitted]\n", std::mem::take(&mut self.omitted)).bytes(),
+            );
         }
         bytes.extend(std::mem::take(&mut self.tail));
         String::from_utf8_lossy(&bytes).into_owned()

@@ -1,7 +1,8 @@
 //! A workspace's build cache. It is locked while in use, and removed after long disuse.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -12,8 +13,8 @@ const MAX_IDLE: Duration = Duration::from_hours(30 * 24);
 /// A cache gets this extension before it is emptied, so that no tool ever finds half of one.
 const DISCARDED: &str = "discarded";
 
-pub(super) struct Cache {
-    pub(super) path: PathBuf,
+pub(crate) struct Cache {
+    pub(crate) path: PathBuf,
     _lock: File,
 }
 
@@ -28,6 +29,19 @@ impl Cache {
         drop(folder.try_lock_shared());
         drop(folder.set_modified(SystemTime::now()));
         Ok(Self { path, _lock: folder })
+    }
+
+    /// A folder in the caches for one user at a time. `None` if it has one.
+    pub(crate) fn claim(path: &Path) -> io::Result<Option<Self>> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let Ok(folder) = open_folder(path) else { return Ok(None) };
+        let is_taken = matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+        // Its last user may have removed it before letting go.
+        if is_taken || folder.metadata()?.nlink() == 0 {
+            return Ok(None);
+        }
+        drop(folder.set_modified(SystemTime::now()));
+        Ok(Some(Self { path: path.to_owned(), _lock: folder }))
     }
 }
 

@@ -34,13 +34,15 @@ const CACHES: &[(&str, &str)] = &[
 const KEPT_IN_CACHE: &[(&str, &str)] =
     &[("HF_HUB_CACHE", "huggingface/hub"), ("PLAYWRIGHT_BROWSERS_PATH", "ms-playwright")];
 
+pub(crate) type Variables = BTreeMap<OsString, OsString>;
+
 /// Those of this process's variables that cannot hold a key.
 pub fn harmless_variables() -> BTreeMap<OsString, OsString> {
     Environment::new(std::env::vars_os(), &[]).passed
 }
 
 pub(super) struct Environment {
-    pub(super) passed: BTreeMap<OsString, OsString>,
+    pub(super) passed: Variables,
     pub(super) withheld: Vec<String>,
 }
 
@@ -79,7 +81,7 @@ impl Environment {
             let usual = toolchains::named(name);
             set(name, &usual.unwrap_or_else(|| toolchains::cache_of(tool, &places.home)));
         }
-        let target = toolchains::cargo_target(&places.root, &places.home);
+        let target = toolchains::cargo_target(&places.root);
         if target.is_some_and(|it| *view.access(&real(&it)) != Access::Write) {
             set("CARGO_TARGET_DIR", &places.cache.join("cargo-target"));
         }

@@ -21,10 +21,11 @@ mod view;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::{fs, io, thread};
+use std::{io, thread};
 
-use self::cache::Cache;
+pub(crate) use self::cache::Cache;
 use self::environment::Environment;
+pub(crate) use self::environment::Variables;
 pub use self::environment::harmless_variables;
 pub use self::grant::{BadGrant, Denial, Grant};
 pub use self::guarded::runs_outside_later;
@@ -32,14 +33,15 @@ pub use self::packages::package_manager_grants;
 pub use self::policy::{Level, Policy, Tier};
 pub use self::repository::is_obeyed_by_git;
 pub use self::scratch::Scratch;
+pub(crate) use self::scratch::remove;
+pub(crate) use self::toolchains::cargo_target;
 use self::view::{Access, Places, View};
 use crate::process::Job;
+use crate::stage::Placement;
 use crate::{Command, Ran};
 
 /// `rm -rf` can be denied thousands of times; nobody reads more than this.
 const MAX_DENIALS: usize = 12;
-/// Stands in for the user's git settings, which can hold tokens. Tests that commit need a name.
-const GIT_CONFIG: &str = "[user]\nname = smidge\nemail = smidge@localhost\n";
 
 pub(crate) struct Sandbox {
     root: PathBuf,
@@ -87,7 +89,32 @@ impl Sandbox {
         self.grants.lock().unwrap().push(grant);
     }
 
-    pub(crate) fn plan<'a>(&'a self, command: &'a Command) -> Launch<'a> {
+    pub(crate) fn caches(&self) -> Option<&Path> {
+        self.policy.cache.as_deref()
+    }
+
+    /// Whether commands have had nothing in common so far but the workspace: no server, no port,
+    /// no other folder.
+    pub(crate) fn keeps_commands_apart(&self) -> bool {
+        let is_shared = |grant: &Grant| !matches!(grant, Grant::Read(_) | Grant::Env(_));
+        let Some(Confinement { backend, places, .. }) = &self.ready().confinement else {
+            return false;
+        };
+        let has_served = match backend {
+            #[cfg(target_os = "linux")]
+            Backend::Linux(backend) => backend.has_served(),
+            Backend::Seatbelt => false,
+        };
+        !(has_served
+            || places.holds_temporary_files()
+            || self.grants.lock().unwrap().iter().any(is_shared))
+    }
+
+    pub(crate) fn plan<'a>(
+        &'a self,
+        command: &'a Command,
+        placement: Option<&Placement>,
+    ) -> io::Result<Launch<'a>> {
         let ready = self.ready();
         let is_read_only = self.is_read_only.load(Ordering::Relaxed);
         let mut grants = [&self.grants.lock().unwrap()[..], &command.grants].concat();
@@ -95,14 +122,23 @@ impl Sandbox {
         let mut environment = Environment::new(std::env::vars_os(), &grants);
         let mut confined = None;
         if let Some(Confinement { backend, places, .. }) = &ready.confinement {
-            let mut view = View::new(places, ready.tier.level, &grants, &command.protected);
-            if is_read_only {
-                view.rules.insert(places.root.clone(), Access::Read);
+            let mut places = places.clone();
+            // What earlier commands have left there, such as a server's socket, may be needed.
+            if let Some(placement) = placement.filter(|_| !places.holds_temporary_files()) {
+                places.scratch.clone_from(&placement.scratch);
+                places.furnish()?;
             }
+            let mut view = View::new(&places, ready.tier.level, &grants, &command.protected);
             environment.confine(&view);
+            match placement {
+                Some(placement) => view.move_to(placement),
+                None if is_read_only => drop(view.rules.insert(places.root, Access::Read)),
+                None => {}
+            }
             confined = Some((backend, Arc::new(view)));
         }
-        Launch { command, environment, confined }
+        placement.iter().try_for_each(|it| it.adjust(&mut environment.passed))?;
+        Ok(Launch { command, environment, confined })
     }
 
     fn ready(&self) -> &Ready {
@@ -159,11 +195,7 @@ impl Sandbox {
         let own = self.policy.own_folders.iter().map(std::path::absolute);
         let own = own.collect::<io::Result<_>>()?;
         let places = Places { root, home: toolchains::home(), scratch, cache, own };
-        for folder in [&places.temp(), &places.shared_memory(), &places.cache] {
-            fs::create_dir_all(folder)?;
-        }
-        fs::write(places.git_config(), GIT_CONFIG)?;
-        Ok(places)
+        places.furnish().map(|()| places)
     }
 }
 

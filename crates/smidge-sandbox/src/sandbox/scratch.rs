@@ -64,7 +64,7 @@ pub(super) fn open_folder(path: &Path) -> io::Result<File> {
 }
 
 /// Tools such as `go` leave read-only folders, which cannot be emptied as they are.
-pub(super) fn remove(path: &Path) {
+pub(crate) fn remove(path: &Path) {
     if fs::remove_dir_all(path).is_ok() {
         return;
     }

@@ -38,7 +38,7 @@ pub(super) fn cargo_home(home: &Path) -> PathBuf {
 }
 
 /// Where cargo builds when run in `root`, if a variable, its settings or a Cargo workspace says.
-pub(super) fn cargo_target(root: &Path, home: &Path) -> Option<PathBuf> {
+pub(crate) fn cargo_target(root: &Path) -> Option<PathBuf> {
     let configured = |folder: PathBuf| {
         let read = |name| fs::read_to_string(folder.join(name));
         let text = read("config").or_else(|_| read("config.toml")).ok()?;
@@ -52,7 +52,7 @@ pub(super) fn cargo_target(root: &Path, home: &Path) -> Option<PathBuf> {
             .lines()
             .any(|line| line.trim_start_matches(['\u{feff}', ' ', '\t']).starts_with("[workspace"))
     };
-    let mut settings = root.ancestors().map(|it| it.join(".cargo")).chain([cargo_home(home)]);
+    let mut settings = root.ancestors().map(|it| it.join(".cargo")).chain([cargo_home(&home())]);
     let variable = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"].into_iter().find_map(env::var_os);
     (variable.map(|it| root.join(it)))
         .or_else(|| settings.find_map(configured))

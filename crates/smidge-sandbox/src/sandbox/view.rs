@@ -6,10 +6,13 @@ use std::{fs, io};
 
 use super::repository::Repository;
 use super::{Denial, Grant, Level, guarded, runs_outside_later, toolchains};
+use crate::stage::Placement;
 
 /// Where people keep their files, and programs their sockets.
 const PERSONAL: &[&str] = &["/home", "/root", "/Users", "/run"];
 const TEMPORARY: &[&str] = &["/tmp", "/var/tmp"];
+/// Stands in for the user's git settings, which can hold tokens. Tests that commit need a name.
+const GIT_CONFIG: &str = "[user]\nname = smidge\nemail = smidge@localhost\n";
 
 /// The folders that stay the same for the life of a shell.
 #[derive(Clone)]
@@ -33,6 +36,19 @@ impl Places {
 
     pub(super) fn git_config(&self) -> PathBuf {
         self.scratch.join("gitconfig")
+    }
+
+    pub(super) fn furnish(&self) -> io::Result<()> {
+        for folder in [&self.temp(), &self.shared_memory(), &self.cache] {
+            fs::create_dir_all(folder)?;
+        }
+        fs::write(self.git_config(), GIT_CONFIG)
+    }
+
+    /// Empty folders do not count, since mounts are made on them.
+    pub(super) fn holds_temporary_files(&self) -> bool {
+        let mut entries = ignore::WalkBuilder::new(self.temp()).standard_filters(false).build();
+        entries.any(|entry| entry.is_ok_and(|it| it.file_type().is_some_and(|it| !it.is_dir())))
     }
 
     /// The absolute form of a path as a user or a command wrote it.
@@ -63,6 +79,7 @@ pub(super) struct View {
     /// What runs outside later, though its name does not say so.
     pub(super) hooks: Vec<PathBuf>,
     pub(super) protected: Vec<PathBuf>,
+    pub(super) stage: Option<Placement>,
 }
 
 impl View {
@@ -89,6 +106,7 @@ impl View {
             git: repository.as_ref().map(|it| it.git.clone()).unwrap_or_default(),
             hooks,
             protected: protected.iter().map(|path| root.join(path)).collect(),
+            stage: None,
         };
 
         view.hide_personal_folders();
@@ -109,6 +127,31 @@ impl View {
         view
     }
 
+    /// Puts a stage in the workspace's place.
+    pub(super) fn move_to(&mut self, stage: &Placement) {
+        self.stage = Some(stage.clone());
+        self.rules.insert(stage.build(), Access::Write);
+        if stage.work.is_some() {
+            return;
+        }
+        let real = std::mem::replace(&mut self.places.root, stage.tree.clone());
+        let in_real = self.rules.iter_mut().filter(|(path, _)| path.starts_with(&real));
+        in_real.filter(|(_, it)| **it == Access::Write).for_each(|(_, it)| *it = Access::Read);
+        let top = Repository::around(&real).map_or(real.clone(), |repository| repository.top);
+        let above = real.ancestors().zip(stage.tree.ancestors()).find(|(it, _)| *it == top);
+        if let Some((_, copy)) = above.filter(|_| self.is_visible(&top)) {
+            self.rules.insert(copy.to_owned(), Access::Read);
+        }
+        self.rules.extend([(stage.python(), Access::Read), (stage.tree.clone(), Access::Write)]);
+        for grant in &mut self.grants {
+            if let Grant::Write(path) = grant
+                && let Ok(inside) = path.strip_prefix(&real)
+            {
+                *path = stage.tree.join(inside);
+            }
+        }
+    }
+
     pub(super) fn access(&self, path: &Path) -> &Access {
         path.ancestors().find_map(|it| self.rules.get(it)).unwrap_or(&Access::Hidden)
     }
@@ -123,8 +166,9 @@ impl View {
 
     pub(super) fn is_own(&self, path: &Path) -> bool {
         let Places { own, root, cache, .. } = &self.places;
-        let is_lent =
-            |own| [root, cache].iter().any(|it| it.starts_with(own) && path.starts_with(it));
+        let stage = self.stage.iter().flat_map(|stage| [&stage.real, &stage.folder]);
+        let lent = stage.chain([root, cache]);
+        let is_lent = |own| lent.clone().any(|it| it.starts_with(own) && path.starts_with(it));
         own.iter().any(|own| path.starts_with(own) && !is_lent(own))
     }
 

@@ -33,6 +33,8 @@ pub struct Watch {
     shared: Arc<Shared>,
     author: Author,
     number: usize,
+    /// How many steps the entry had before.
+    first_step: usize,
     unsaved: Vec<PathBuf>,
 }
 
@@ -117,7 +119,14 @@ impl Checkpoint {
             progress.running.insert(number, None);
             progress.root =
                 progress.root.take().or_else(|| RootMode::of(&shared.store.workspace, author));
-            Ok(Watch { shared: Arc::clone(shared), author, number, unsaved: snapshot.unsaved() })
+            let first_step = progress.entry.as_ref().map_or(0, |entry| entry.story.steps.len());
+            Ok(Watch {
+                shared: Arc::clone(shared),
+                author,
+                number,
+                first_step,
+                unsaved: snapshot.unsaved(),
+            })
         })
     }
 

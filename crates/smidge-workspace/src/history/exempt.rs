@@ -8,35 +8,9 @@ use bstr::{BStr, BString, ByteSlice};
 
 use super::state::{as_key, as_path, folders_above};
 use crate::Workspace;
+use crate::dependencies::ToolFolder;
 use crate::search_path_outside;
-use crate::workspace::{BYTECODE, DRAFT};
-
-/// Names that only tools give to a folder.
-const TOOL_FOLDERS: &[&str] = &[
-    "node_modules",
-    BYTECODE,
-    ".venv",
-    ".tox",
-    ".nox",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".gradle",
-    ".next",
-    ".nuxt",
-    ".svelte-kit",
-    ".turbo",
-    ".parcel-cache",
-    ".zig-cache",
-];
-
-/// Names that people use too, with the files by which a tool marks such a folder as its own.
-const MARKED_FOLDERS: &[(&str, &[&str])] = &[
-    ("target", &["CACHEDIR.TAG", ".rustc_info.json", "maven-status"]),
-    ("build", &["CMakeCache.txt", "meson-private"]),
-    ("venv", &["pyvenv.cfg"]),
-    ("env", &["pyvenv.cfg"]),
-];
+use crate::workspace::DRAFT;
 
 fn name_of(path: &[u8]) -> &[u8] {
     &path[path.rfind_byte(b'/').map_or(0, |slash| slash + 1)..]
@@ -56,16 +30,29 @@ pub(super) fn is_within_off_limits(workspace: &Workspace, path: &[u8]) -> bool {
 }
 
 pub(super) fn is_build_folder(workspace: &Workspace, folder: &[u8]) -> bool {
-    let name = name_of(folder);
-    let has = |marker: &&str| workspace.root().join(as_path(folder)).join(marker).exists();
-    TOOL_FOLDERS.iter().any(|tool| tool.as_bytes() == name)
-        || MARKED_FOLDERS
-            .iter()
-            .any(|(it, markers)| it.as_bytes() == name && markers.iter().any(has))
+    ToolFolder::at(&workspace.root().join(as_path(folder))).is_some() && !folder.is_empty()
 }
 
 pub(super) fn is_in_build_folder(workspace: &Workspace, path: &[u8]) -> bool {
     folders_above(path).any(|folder| is_build_folder(workspace, folder))
+}
+
+/// Whether a path in or of a build folder is where a person might keep something: the folder
+/// itself, what lies directly in it, or in a virtual environment anything beside its own parts.
+/// Caches and a tool's hidden files are not.
+pub(super) fn is_at_hand(workspace: &Workspace, path: &[u8]) -> bool {
+    const ENVIRONMENT: [&[u8]; 6] = [b"bin", b"etc", b"include", b"lib", b"lib64", b"share"];
+    let mut lineage = folders_above(path).chain([path.as_bstr()]);
+    let Some(folder) = lineage.find(|it| is_build_folder(workspace, it)) else { return false };
+    let name = name_of(folder);
+    let is_environment = matches!(name, b"env" | b"venv" | b".venv");
+    let inside: Vec<_> = path[folder.len()..].split_str("/").skip(1).collect();
+    match inside[..] {
+        _ if !is_environment && matches!(name[0], b'.' | b'_') => false,
+        [] => true,
+        [child] => is_environment || !child.starts_with(b"."),
+        [child, ..] => is_environment && !ENVIRONMENT.contains(&child),
+    }
 }
 
 #[derive(Default)]

@@ -5,11 +5,14 @@
 //! the sandbox is blind) is found by comparing with the snapshot.
 
 use std::collections::HashSet;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use bstr::{BStr, BString, ByteSlice};
 
 use super::entry::{Claim, OpenEntry, Record};
-use super::exempt::{is_build_folder, is_in_build_folder, is_within_off_limits};
+use super::exempt::{is_at_hand, is_build_folder, is_in_build_folder, is_within_off_limits};
 use super::look::{Looker, Seen, now};
 use super::snapshot::{Difference, Snapshot};
 use super::state::{State, Step, folders_above, inside};
@@ -18,6 +21,8 @@ use crate::Result;
 
 /// Matches no real file, so that undo names the path and leaves it alone.
 const UNKNOWN: State = State::Unsaved { len: u64::MAX, modified: 0 };
+
+const UNSAVED_FOLDER: State = State::Unsaved { len: 0, modified: 0 };
 
 pub(super) struct Ledger<'a> {
     pub store: &'a Store,
@@ -38,9 +43,25 @@ enum Purpose {
 impl Ledger<'_> {
     pub(super) fn touch(&mut self, path: &BStr, author: Author, watch: usize) -> Result<()> {
         let workspace = &*self.store.workspace;
-        if is_within_off_limits(workspace, path) || self.is_exempt(path) {
+        if is_within_off_limits(workspace, path) {
             return Ok(());
         }
+        if self.is_exempt(path) && !self.may_be_users(path) {
+            return self.claim_unsaved(path, author);
+        }
+        self.claim(path, author, watch)?;
+        // A write changes the file under each of its names.
+        let file = Looker::new(workspace).metadata(path).ok().flatten();
+        if let Some(file) = file.filter(|it| it.is_file() && it.nlink() > 1) {
+            for alias in self.snapshot.names_of(file.ino()) {
+                self.claim(alias.as_bstr(), author, watch)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, path: &BStr, author: Author, watch: usize) -> Result<()> {
+        let workspace = &*self.store.workspace;
         if self.entry.story.blind.is_some() {
             return self.go_blind(author);
         }
@@ -104,7 +125,15 @@ impl Ledger<'_> {
             let built = claim.before == State::Absent
                 && (is_in_build_folder(&self.store.workspace, &path)
                     || seen.state.is_folder() && is_build_folder(&self.store.workspace, &path));
-            if seen.state != claim.before && !built {
+            // Of a folder that was not saved, only the loss is news, and only the outermost.
+            let is_within_loss = || {
+                let mut above =
+                    folders_above(&path).filter_map(|it| self.entry.story.claims.get(it));
+                above.any(|folder| folder.before == UNSAVED_FOLDER)
+            };
+            let is_no_news =
+                claim.before == UNSAVED_FOLDER && (seen.state.is_folder() || is_within_loss());
+            if seen.state != claim.before && !built && !is_no_news {
                 // A folder's date moves with every file in it, so it says little about the folder.
                 let in_time = seen.state.is_folder() || changed_by(&seen, self.until);
                 let after = if in_time { seen.state } else { UNKNOWN };
@@ -126,6 +155,34 @@ impl Ledger<'_> {
             && (is_in_build_folder(workspace, path)
                 || is_build_folder(workspace, path)
                     && Looker::new(workspace).folder(path).is_some())
+    }
+
+    /// Whether an exempt path is an older file in a place where a person might have put it.
+    fn may_be_users(&self, path: &BStr) -> bool {
+        self.older(path).is_some_and(|it| it.is_file()) && is_at_hand(&self.store.workspace, path)
+    }
+
+    /// Notes an older folder of packages or output, so that undo can name it if it goes.
+    fn claim_unsaved(&mut self, path: &BStr, author: Author) -> Result<()> {
+        let folder = self.older(path).filter(Metadata::is_dir).map(|it| it.ino());
+        if folder.is_none()
+            || self.entry.story.claims.contains_key(path)
+            || !is_at_hand(&self.store.workspace, path)
+        {
+            return Ok(());
+        }
+        let claim =
+            Claim { author, before: UNSAVED_FOLDER, folder, last_touch: 0, watches: Vec::new() };
+        self.entry.write(vec![Record::Claim(path.to_owned(), claim)])
+    }
+
+    /// What is at `path`, if it was there before the request.
+    fn older(&self, path: &BStr) -> Option<Metadata> {
+        let found = Looker::new(&self.store.workspace).metadata(path).ok()??;
+        let made = found.created().or_else(|_| found.modified()).ok()?;
+        // A file's clock lags behind by up to a tick.
+        let began = self.entry.story.header.as_ref()?.time - Duration::from_millis(10);
+        (made < began).then_some(found)
     }
 
     fn new_claim(&mut self, path: &BStr, author: Author) -> Result<Claim> {

@@ -80,7 +80,7 @@ impl Default for Limits {
 /// Whose command is running. Where both touch a path, the greater counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Author {
-    /// The user's test command. What it leaves behind is undone, but is no part of the diff.
+    /// A test command that has no private view. What it leaves behind is no part of the diff.
     Test,
     Model,
 }

@@ -78,7 +78,9 @@ impl fmt::Display for Reason {
             Self::ChangedMeanwhile => {
                 "changed by you meanwhile, so taken back only to your version"
             }
-            Self::NotSaved => "too large to save or unreadable, so left alone",
+            Self::NotSaved => {
+                "cannot be brought back: it was too large to save, unreadable, or a tool's folder"
+            }
             Self::NotEmpty => "holds other files, so left in place",
             Self::FolderGone => "its folder has been removed or replaced since",
             Self::Failed(cause) => cause,

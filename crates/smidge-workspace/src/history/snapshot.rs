@@ -2,7 +2,7 @@
 //!
 //! It is a cache. Whatever an entry needs of it is copied into that entry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -37,6 +37,8 @@ pub(super) struct Snapshot {
     pub pack: Pack,
     saved_bytes: u64,
     uncommitted: Vec<BString>,
+    /// The files by their inodes. Made when a hard link is first met.
+    names: Option<HashMap<u64, Vec<BString>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -106,6 +108,7 @@ impl Snapshot {
             pack,
             saved_bytes,
             uncommitted,
+            names: None,
         })
     }
 
@@ -141,6 +144,20 @@ impl Snapshot {
 
     pub(super) fn has_copy(&self, path: &BStr) -> bool {
         self.nodes.get(path).is_some_and(|node| node.state.content().is_some())
+    }
+
+    /// The paths that a file had when it was last seen.
+    pub(super) fn names_of(&mut self, inode: u64) -> Vec<BString> {
+        let names = self.names.get_or_insert_with(|| {
+            let mut names = HashMap::<_, Vec<_>>::new();
+            for (path, node) in &self.nodes {
+                if let Some(stamp) = node.stamp {
+                    names.entry(stamp.inode).or_default().push(path.clone());
+                }
+            }
+            names
+        });
+        names.get(&inode).cloned().unwrap_or_default()
     }
 
     pub(super) fn has_anything_in(&self, folder: &[u8]) -> bool {
@@ -272,6 +289,7 @@ impl Snapshot {
                 _ => self.nodes.insert(path.clone(), node),
             };
             self.uncommitted.push(path.clone());
+            self.names = None;
             let only_room_changed = same_stamp && (before.is_unsaved() || seen.state.is_unsaved());
             if before != seen.state && !only_room_changed {
                 report(Difference { path, before, after: seen });

@@ -15,8 +15,8 @@ use super::pack::Pack;
 use super::report::{Action, Conflict, Reason, Report, Restored};
 use super::state::{Net, State, Step, as_key, as_path, folders_above, net, shown};
 use super::{Author, Store, create_private};
+use crate::dependencies::BYTECODE;
 use crate::error::At;
-use crate::workspace::BYTECODE;
 use crate::{Result, Workspace};
 
 /// What an undo is going to do.
@@ -29,6 +29,8 @@ pub(super) struct Reversal<'a> {
     /// to see inside, except in a dry run.
     closed: BTreeMap<&'a BStr, u32>,
     dry_run: bool,
+    /// Whose steps the moves are recorded as.
+    pub author: Author,
 }
 
 /// A state, and the entry whose pack has its content.
@@ -71,6 +73,7 @@ impl<'a> Reversal<'a> {
             conflicts: Vec::new(),
             closed: BTreeMap::new(),
             dry_run,
+            author: Author::Model,
         };
         let mut looker = Looker::new(&store.workspace);
         for (path, net) in nets {
@@ -224,7 +227,7 @@ impl<'a> Reversal<'a> {
                     if let State::File { content, .. } = &mut after {
                         content.offset = None;
                     }
-                    let step = Step { path: path.to_owned(), author: Author::Model, before, after };
+                    let step = Step { path: path.to_owned(), author: self.author, before, after };
                     steps.insert(path, step);
                 }
                 None => changed.push(path),

@@ -12,7 +12,8 @@ use std::time::{Duration, SystemTime};
 
 use cap_std::fs::{Dir, MetadataExt};
 
-use super::{BYTECODE, lock};
+use super::lock;
+use crate::dependencies::BYTECODE;
 
 /// Holds the Python sources that were replaced or removed within a second of being written, each
 /// with that second and its size.

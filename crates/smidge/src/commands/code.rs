@@ -35,7 +35,7 @@ pub(super) async fn find(
         None => toolkit.find(query, limit).await?.iter().map(location).collect(),
         Some(command) => {
             let bench = toolkit.begin(&format!("find --test {command}"), "").await?;
-            let tester = bench.tester(command).await?;
+            let tester = bench.tester(command);
             let run = tester.run(None).await?;
             let suspects =
                 if run.passed() { Vec::new() } else { tester.suspects(query, &run).await? };

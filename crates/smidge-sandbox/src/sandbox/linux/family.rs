@@ -73,12 +73,12 @@ impl Supervisor {
     }
 }
 
-struct Member {
-    pid: u32,
+pub(super) struct Member {
+    pub(super) pid: u32,
     threads: u64,
 }
 
-fn descendants(keeper: u32) -> Vec<Member> {
+pub(super) fn descendants(keeper: u32) -> Vec<Member> {
     let mut family = Vec::new();
     let mut pending = vec![keeper];
     while let Some(pid) = pending.pop() {

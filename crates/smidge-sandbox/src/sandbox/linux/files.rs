@@ -9,6 +9,7 @@ use rustix::io::Errno;
 
 use super::calls::{Follow, Name};
 use super::filter::WRITING;
+use super::git_guard;
 use super::supervisor::{Response, Supervisor};
 use super::target::{Found, Target};
 use crate::sandbox::guarded::{holds_what_runs_later, is_installed};
@@ -29,6 +30,7 @@ pub(super) const DEVICES: &[&str] = &[
 pub(super) const SHARED_FOLDERS: &[&str] = &["/dev/shm", "/dev/pts"];
 /// Parts of paths that tools write if they can, and do without.
 const ROUTINE: &[&str] = &[
+    "__pycache__",
     ".global-cache",
     ".package-cache",
     "/.cache",
@@ -37,7 +39,6 @@ const ROUTINE: &[&str] = &[
     "/sys/",
     "/telemetry",
     "CACHEDIR.TAG",
-    "__pycache__",
     "hsperfdata",
 ];
 /// git commands that refresh the index if they can, and do without.
@@ -148,7 +149,9 @@ impl Supervisor {
         if self.view.objection(&from.path, false).or_else(as_secret).is_some() {
             return Err(Errno::XDEV.into());
         }
-        self.make(target, &target.find(to, false)?)
+        self.make(target, &target.find(to, false)?)?;
+        self.tell_witness(&from.path);
+        Ok(Response::Proceed)
     }
 
     pub(super) fn alter(
@@ -213,6 +216,11 @@ impl Supervisor {
                 return Err(self.deny(denial));
             }
             self.findings.lock().unwrap().git.watch_aliases(view, file);
+            // pnpm and uv link each package's files to a store that all projects share.
+            let is_package = path.strip_prefix(&view.places.root).is_ok_and(is_installed);
+            if is_package && view.stage.is_none() && *view.access(path) == Access::Write {
+                git_guard::replace(path, file, &fs::read(path)?)?;
+            }
         }
 
         let parent = path.parent().unwrap_or(path);

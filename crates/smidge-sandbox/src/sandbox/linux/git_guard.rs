@@ -81,7 +81,7 @@ fn is_same(one: &Metadata, other: &Metadata) -> bool {
 }
 
 /// A new file, so that the other name keeps what the command wrote.
-fn replace(path: &Path, before: &Metadata, bytes: &[u8]) -> io::Result<()> {
+pub(super) fn replace(path: &Path, before: &Metadata, bytes: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(bytes)?;
     file.as_file().set_permissions(before.permissions())?;

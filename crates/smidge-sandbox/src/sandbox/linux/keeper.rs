@@ -100,7 +100,15 @@ impl Launch {
         let mut become_shell = || self.restrict(control).and_then(|()| shell.exec());
         // SAFETY: this process has one thread, and the child makes only system calls.
         let shell = unsafe { sys::vfork(0, stack, &mut become_shell) }?;
-        keep(shell, control, &endings)
+        let has_overlay =
+            matches!(&self.entry, Entry::Namespaces { mounts, .. } if mounts.has_overlay());
+        keep(shell, control, &endings);
+        // smidge need not wait while the kernel takes the mounts apart, unless it will use the
+        // overlay's layers again.
+        if !has_overlay {
+            drop(control.shutdown(std::net::Shutdown::Both));
+        }
+        sys::exit()
     }
 
     fn restrict(&self, control: &UnixStream) -> io::Result<()> {
@@ -129,8 +137,8 @@ fn volunteer_for_the_oom_killer() {
     let _ = file.and_then(|file| rustix::io::write(file, b"500"));
 }
 
-fn keep(shell: Pid, control: &UnixStream, endings: &OwnedFd) -> ! {
-    // SAFETY: this function never returns to the descriptors' owners.
+fn keep(shell: Pid, control: &UnixStream, endings: &OwnedFd) {
+    // SAFETY: the process exits before it returns to the descriptors' owners.
     unsafe { sys::close_all_but(&[control.as_raw_fd(), endings.as_raw_fd()]) };
     let mut shell = Some(shell);
     let mut is_killing = false;
@@ -152,9 +160,6 @@ fn keep(shell: Pid, control: &UnixStream, endings: &OwnedFd) -> ! {
             Err(_) => break,
         }
     }
-    // smidge need not wait while the kernel takes this process and its mounts apart.
-    drop(control.shutdown(std::net::Shutdown::Both));
-    sys::exit()
 }
 
 /// Waits for a child to end or for smidge to speak. Returns whether all must die.

@@ -24,6 +24,7 @@ mod target;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -57,7 +58,7 @@ impl Backend {
         let mut shell = std::process::Command::new("/bin/sh");
         shell.args(["-c", ": < /proc/thread-self/children > /dev/null"]).env_clear();
         shell.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let (mut control, _) = backend.launch(shell, &Arc::new(view), None)?;
+        let (mut control, ..) = backend.launch(shell, &Arc::new(view), None)?;
         let mut code = [KILLED];
         control.read_exact(&mut code)?;
         match code {
@@ -66,16 +67,22 @@ impl Backend {
         }
     }
 
+    /// Whether a command has ever taken a port.
+    pub(super) fn has_served(&self) -> bool {
+        // The kernel gives each socket that asks for port 0 another one.
+        self.shared.bound.lock().unwrap().iter().any(|&port| port != 0)
+    }
+
     pub(super) fn start(
         &self,
         shell: std::process::Command,
         view: &Arc<View>,
         witness: Option<Witness>,
     ) -> io::Result<Supervised> {
-        let (control, findings) = self.launch(shell, view, witness)?;
+        let (control, findings, keeper) = self.launch(shell, view, witness)?;
         control.set_nonblocking(true)?;
         let replies = tokio::net::UnixStream::from_std(control.try_clone()?)?;
-        Ok(Supervised { control, replies, findings, shared: self.shared.clone() })
+        Ok(Supervised { control, replies, findings, keeper, shared: self.shared.clone() })
     }
 
     fn launch(
@@ -83,21 +90,21 @@ impl Backend {
         shell: std::process::Command,
         view: &Arc<View>,
         witness: Option<Witness>,
-    ) -> io::Result<(UnixStream, Arc<Mutex<Findings>>)> {
+    ) -> io::Result<(UnixStream, Arc<Mutex<Findings>>, u32)> {
         let entry = match &self.holder {
             Some(holder) => Entry::Namespaces {
                 holder: holder.handle()?,
                 keeps_network: view.allows(&Grant::Network),
-                mounts: Mounts::plan(view)?,
+                mounts: Mounts::plan(view, &self.shared.made.lock().unwrap())?,
             },
             None => Entry::Landlock(landlock::ruleset(view)?),
         };
         let launch = Launch { entry, filter: filter::compile(view), tasks: self.limits.ceiling() };
         let (keeper, control, listener) = launch.spawn(shell)?;
         let supervisor = Supervisor::new(view.clone(), self.shared.clone(), witness, listener);
-        let findings = supervisor.findings.clone();
+        let (findings, id) = (supervisor.findings.clone(), keeper.id());
         supervisor.spawn(keeper, control.try_clone()?, self.limits)?;
-        Ok((control, findings))
+        Ok((control, findings, id))
     }
 }
 
@@ -106,6 +113,7 @@ pub(crate) struct Supervised {
     control: UnixStream,
     replies: tokio::net::UnixStream,
     findings: Arc<Mutex<Findings>>,
+    keeper: u32,
     shared: Arc<Shared>,
 }
 
@@ -116,6 +124,12 @@ impl Supervised {
 
     pub(crate) async fn wait_for_all(&mut self) {
         drop(self.replies.read_to_end(&mut Vec::new()).await);
+    }
+
+    pub(crate) fn root(&self) -> Option<PathBuf> {
+        // The first is the keeper proper, and the second the shell.
+        let inner = family::descendants(self.keeper).into_iter().nth(1)?;
+        Some(format!("/proc/{}/root", inner.pid).into())
     }
 
     pub(crate) fn interrupt(&self) {

@@ -1,18 +1,21 @@
 //! Turns a view into mounts: planned in smidge, then applied in the keeper's own namespace.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode};
 use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 
 use super::sys;
+use crate::Grant;
 use crate::sandbox::view::{Access, View};
+use crate::stage::Placement;
 
 enum Step {
     /// Makes a folder or file to mount on, or a link. It may well exist.
@@ -33,14 +36,24 @@ enum Step {
     },
 }
 
+/// Goes over the workspace before any step.
+struct Overlay {
+    options: CString,
+    /// A socket is dead when seen through an overlay, so each is bound on top.
+    sockets: Vec<(CString, Option<OwnedFd>)>,
+}
+
 pub(super) struct Mounts {
+    overlay: Option<Overlay>,
     steps: Vec<Step>,
     is_all_writable: bool,
     root: CString,
 }
 
 impl Mounts {
-    pub(super) fn plan(view: &View) -> io::Result<Self> {
+    /// `made` has the sockets that earlier commands made.
+    pub(super) fn plan(view: &View, made: &HashSet<PathBuf>) -> io::Result<Self> {
+        let overlay = Overlay::plan(view, made)?;
         let mut steps = Vec::new();
         let mut made = BTreeSet::new();
         let mut make_way = |steps: &mut Vec<Step>, folder: &Path| {
@@ -75,18 +88,20 @@ impl Mounts {
             steps.push(Step::Link { path: c_path(path)?, target: c_path(target)? });
         }
         let is_all_writable = *view.access(Path::new("/")) == Access::Write;
-        Ok(Self { steps, is_all_writable, root: c_path(&view.places.root)? })
+        Ok(Self { overlay, steps, is_all_writable, root: c_path(&view.places.root)? })
+    }
+
+    pub(super) fn has_overlay(&self) -> bool {
+        self.overlay.is_some()
     }
 
     /// Runs after `fork`.
     pub(super) fn apply(&mut self) -> io::Result<()> {
         mount::mount_change(c"/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+        self.overlay.iter_mut().try_for_each(|overlay| overlay.apply(&self.root))?;
         for step in &mut self.steps {
             if let Step::Bind { source, is_writable, tree, .. } = step {
-                let flags = OpenTreeFlags::OPEN_TREE_CLONE
-                    | OpenTreeFlags::OPEN_TREE_CLOEXEC
-                    | OpenTreeFlags::AT_RECURSIVE;
-                let copy = tree.insert(mount::open_tree(CWD, &**source, flags)?);
+                let copy = tree.insert(clone_tree(source)?);
                 if !*is_writable {
                     seal(std::os::fd::AsFd::as_fd(copy), c"", libc::AT_RECURSIVE)?;
                 }
@@ -104,11 +119,7 @@ impl Mounts {
                 }
                 Step::Link { path, target } => _ = rustix::fs::symlink(&**target, &**path),
                 Step::Cover(path) => mount::mount(c"tmpfs", &**path, c"tmpfs", inert, c"mode=755")?,
-                Step::Bind { target, tree, .. } => {
-                    let tree = tree.as_ref().ok_or(Errno::BADF)?;
-                    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH;
-                    mount::move_mount(tree, c"", CWD, &**target, flags)?;
-                }
+                Step::Bind { target, tree, .. } => attach(tree.as_ref(), target)?,
             }
         }
         for step in &self.steps {
@@ -122,6 +133,49 @@ impl Mounts {
         mount::mount(c"devpts", c"/dev/pts", c"devpts", MountFlags::NOSUID, c"ptmxmode=666")?;
         Ok(rustix::process::chdir(&*self.root)?)
     }
+}
+
+impl Overlay {
+    fn plan(view: &View, made: &HashSet<PathBuf>) -> io::Result<Option<Self>> {
+        let Some(Placement { real, tree, work: Some(work), .. }) = &view.stage else {
+            return Ok(None);
+        };
+        let mut options = b"userxattr,index=off,volatile".to_vec();
+        for (name, path) in [(",lowerdir=", real), (",upperdir=", tree), (",workdir=", work)] {
+            options.extend(name.bytes());
+            for &byte in path.as_os_str().as_bytes() {
+                options.extend(b",:\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
+            }
+        }
+        let granted = view.grants.iter().filter_map(|grant| match grant {
+            Grant::Socket(path) => Some(path),
+            _ => None,
+        });
+        let is_socket = |path: &Path| path.metadata().is_ok_and(|it| it.file_type().is_socket());
+        let sockets = granted.chain(made).filter(|path| path.starts_with(real) && is_socket(path));
+        let sockets = sockets.map(|path| Ok((c_path(path)?, None))).collect::<io::Result<_>>()?;
+        Ok(Some(Self { options: CString::new(options)?, sockets }))
+    }
+
+    fn apply(&mut self, root: &CStr) -> io::Result<()> {
+        for (path, tree) in &mut self.sockets {
+            *tree = Some(clone_tree(path)?);
+        }
+        mount::mount(c"overlay", root, c"overlay", MountFlags::empty(), &*self.options)?;
+        self.sockets.iter().try_for_each(|(path, tree)| attach(tree.as_ref(), path))
+    }
+}
+
+fn clone_tree(source: &CStr) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE;
+    Ok(mount::open_tree(CWD, source, flags)?)
+}
+
+fn attach(tree: Option<&OwnedFd>, target: &CStr) -> io::Result<()> {
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH;
+    Ok(mount::move_mount(tree.ok_or(Errno::BADF)?, c"", CWD, target, flags)?)
 }
 
 /// Makes a mount read-only.

@@ -5,12 +5,13 @@
 //! the sandbox is blind, an edit of the user's can pass for a command's.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::{Checkpoint, Progress};
+use super::{Checkpoint, Progress, Watch};
 use crate::Result;
 use crate::history::entry::{Header, OpenEntry, Record, Story};
-use crate::history::state::{Step, shown};
+use crate::history::state::{State, Step, net, shown};
 use crate::history::undo::Reversal;
 use crate::history::{Author, Conflict, History, Report, Which};
 use crate::workspace::lock;
@@ -80,5 +81,30 @@ impl Checkpoint {
         let entry = self.shared.entry(progress)?;
         entry.write(made.map(Record::Step).collect())?;
         entry.sync()
+    }
+}
+
+impl Watch {
+    /// Ends the watch and takes back what its command changed. Returns the paths that stay changed.
+    ///
+    /// An unobserved command's changes may be the user's, so then only deleted files come back.
+    pub fn take_back(&self, was_observed: bool) -> Result<Vec<PathBuf>> {
+        self.end()?;
+        let progress = &mut *lock(&self.shared.progress);
+        let Some(entry) = &mut progress.entry else { return Ok(Vec::new()) };
+        let own = entry.story.steps[self.first_step..].iter().filter(|it| it.author == self.author);
+        let (steps, doubtful): (Vec<_>, Vec<_>) =
+            own.cloned().partition(|step| was_observed || step.after == State::Absent);
+        let mut left: Vec<_> =
+            net(doubtful.iter().map(|step| (step, ()))).into_keys().map(|it| shown(it)).collect();
+        if !steps.is_empty() {
+            let stories = [(self.shared.id, Story { steps, ..Story::default() })];
+            let mut plan = Reversal::new(&self.shared.store, &stories, false)?;
+            plan.author = self.author;
+            progress.snapshot_is_behind = true;
+            plan.carry_out(entry)?;
+            left.extend(plan.left().iter().map(|path| shown(path)));
+        }
+        Ok(left)
     }
 }
