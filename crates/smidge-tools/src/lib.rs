@@ -74,7 +74,7 @@ pub use todo::{PLAN_TOOLSET, TODO_TITLE, TODO_TOOL, checklist, steps_in};
 pub use tool::{Action, Effect, GitWrite, Tool, ToolError};
 pub use toolkit::{Toolkit, open_workspace, problem};
 pub use toolset::{Guided, Toolset};
-pub use undoing::{Undone, entry_label};
+pub use undoing::{Undone, entry_label, last_worked_in};
 pub use watching::file_changes;
 pub use workbench::Workbench;
 

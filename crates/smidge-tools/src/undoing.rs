@@ -1,12 +1,13 @@
 //! Taking requests back, and saying what that did.
 
-use smidge_protocol::Problem;
-use smidge_workspace::history::{Conflict, Entry, Report, Which};
+use std::path::{Path, PathBuf};
 
-use smidge_settings::Settings;
+use smidge_protocol::Problem;
+use smidge_settings::{Home, Settings};
+use smidge_workspace::history::{Conflict, Entry, History, Limits, Report, Which};
 
 use crate::{Guided, QUESTIONS, Ticket, ToolError, Toolset, Wording};
-use crate::{Toolkit, problem};
+use crate::{Toolkit, open_workspace, problem};
 
 pub struct Undone {
     pub report: Report,
@@ -23,6 +24,22 @@ impl Toolkit {
         entries.retain(|entry| report.undone.contains(&entry.id));
         Ok(Undone { report, entries, is_dry_run })
     }
+}
+
+/// The workspace whose history a user in `folder` means: of it and those above it, the one that
+/// was last worked in. Outside a repository, that work must have reached into `folder`.
+pub fn last_worked_in(folder: &Path, home: &Home) -> Result<PathBuf, Problem> {
+    let here = open_workspace(folder, home)?;
+    let latest = |(depth, root): (usize, &Path)| {
+        here.state_dir_of(root).exists().then_some(())?;
+        let history = History::open(open_workspace(root, home).ok()?.into(), Limits::default());
+        let (entries, below) = (history.ok()?.list().ok()?, here.root().strip_prefix(root).ok()?);
+        let entry = entries.into_iter().next()?;
+        let reaches = || entry.paths.iter().any(|path| path.starts_with(below));
+        (depth <= here.depth_in_repository() || reaches()).then(|| (entry.time, root.to_owned()))
+    };
+    let found = here.root().ancestors().enumerate().filter_map(latest).max();
+    Ok(found.map_or_else(|| here.root().to_owned(), |(_, root)| root))
 }
 
 impl Undone {

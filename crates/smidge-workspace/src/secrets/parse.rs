@@ -5,9 +5,11 @@ use serde_json::Value;
 
 use super::values::{self, PASSWORD, Secret};
 
+type Judge = fn(&str, &str) -> Vec<Secret>;
+
 /// The values to redact in the file called `name`.
 pub(super) fn secrets_in(name: &str, text: &str) -> Vec<Secret> {
-    let mut found = Vec::new();
+    let (mut found, text) = (Vec::new(), &text.replace("\r\n", "\n").replace('\r', "\n"));
     if let Ok(json @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
         from_json("", &json, &mut found);
     } else if name.ends_with("netrc") {
@@ -25,10 +27,14 @@ pub(super) fn secrets_in(name: &str, text: &str) -> Vec<Secret> {
                 found.extend(values::of_credential(PASSWORD, line));
             }
         }
+    } else if text.trim_start().starts_with('<') {
+        from_xml(text, &mut found);
     } else if !name.contains(".env") && is_one_word(text.trim()) {
         found.extend(values::of_credential("", text));
     } else {
-        from_lines(text, &mut found);
+        // `.envrc` is a script that the model may read and edit.
+        let of = if name == ".envrc" { values::of_setting } else { values::of_entry };
+        from_lines(text, of, &mut found);
     }
     found
 }
@@ -47,7 +53,35 @@ fn from_json(name: &str, json: &Value, found: &mut Vec<Secret>) {
     }
 }
 
-fn from_lines(text: &str, found: &mut Vec<Secret>) {
+fn from_xml(text: &str, found: &mut Vec<Secret>) {
+    let text = text.replace("<![CDATA[", "").replace("]]>", "");
+    for (tag, content) in text.split('<').filter_map(|element| element.split_once('>')) {
+        let parts: Vec<_> = tag.split(['"', '\'']).collect();
+        let attributes = parts.chunks_exact(2).filter_map(|pair| {
+            Some((pair[0].trim_end_matches(['=', ' ']).split_whitespace().next_back()?, pair[1]))
+        });
+        let (names, others): (Vec<_>, Vec<_>) =
+            attributes.partition(|(attribute, _)| matches!(*attribute, "name" | "key" | "id"));
+        let element = tag.split_whitespace().next().unwrap_or_default();
+        let name = names.first().map_or(element, |(_, name)| name);
+        for (attribute, value) in others.into_iter().filter(|_| !tag.starts_with(['?', '!'])) {
+            let secrets =
+                values::of_entry(if attribute == "value" { name } else { attribute }, value);
+            let lead = tag.split_once(value).map(|(lead, _)| lead);
+            found.extend(
+                secrets.into_iter().map(|it| Secret { lead: lead.map(str::to_owned), ..it }),
+            );
+        }
+        let lead = format!("{tag}>{}", &content[..content.len() - content.trim_start().len()]);
+        let unescaped = content.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+        let secrets = [content, &unescaped].map(|value| values::of_entry(name, value.trim()));
+        found.extend(
+            secrets.into_iter().flatten().map(|it| Secret { lead: Some(lead.clone()), ..it }),
+        );
+    }
+}
+
+fn from_lines(text: &str, of: Judge, found: &mut Vec<Secret>) {
     // A key may be folded into one line, with `\n` written out or with spaces.
     let unfold = |line: &str| match line.contains("-----BEGIN") {
         true => line.replace("\\r", "").replace("\\n", "\n").replace("-----", "\n"),
@@ -56,7 +90,11 @@ fn from_lines(text: &str, found: &mut Vec<Secret>) {
     let text = text.lines().map(unfold).collect::<Vec<_>>().join("\n");
     let is_base64 = |letter: char| letter.is_ascii_alphanumeric() || "+/ ".contains(letter);
     let mut block = None;
-    for line in text.lines().map(str::trim) {
+    // A YAML key whose value is on the lines below, with its indent.
+    let mut opener: Option<(&str, usize)> = None;
+    for whole in text.lines().filter(|line| !line.trim().is_empty()) {
+        let (line, indent) = (whole.trim(), whole.len() - whole.trim_start().len());
+        opener.take_if(|(_, depth)| indent <= *depth);
         let is_body = line.trim_end_matches('=').chars().all(is_base64);
         match block {
             _ if line.starts_with("BEGIN ") => block = Some(line),
@@ -65,12 +103,27 @@ fn from_lines(text: &str, found: &mut Vec<Secret>) {
                 found.extend(line.split(' ').flat_map(|part| values::of_credential("", part)));
             }
             Some(_) if is_body => {}
-            _ => from_line(line, found),
+            _ => {
+                if let Some((name, _)) = opener {
+                    let lead = Some(format!("\n{}", &whole[..indent]));
+                    found.extend(
+                        of(name, line).into_iter().map(|it| Secret { lead: lead.clone(), ..it }),
+                    );
+                }
+                from_line(line, of, found);
+            }
+        }
+        if let Some((name, mark)) = line.rsplit_once(": ")
+            && mark.trim_end_matches(['-', '+', '2', '4']).len() == 1
+            && mark.starts_with(['|', '>'])
+        {
+            opener = opener.or(Some((name.trim_start_matches(['-', ' ']), indent)));
         }
     }
 }
 
-fn from_line(line: &str, found: &mut Vec<Secret>) {
+fn from_line(line: &str, of: Judge, found: &mut Vec<Secret>) {
+    let is_entry = !line.starts_with(['#', ';', '[']) && !line.ends_with(':');
     // A key that is commented out is often still valid.
     let line = line.trim_start_matches(['#', ';', '-', ' ']);
     let line = line.strip_prefix("export ").unwrap_or(line);
@@ -79,12 +132,13 @@ fn from_line(line: &str, found: &mut Vec<Secret>) {
     let separator = equals.into_iter().chain(line.find(": ")).min().filter(|at| !is_url(at));
     let Some(at) = separator else {
         let fields = line.split(',').map(|field| field.trim_matches(['"', '\'', ' ']));
-        return found.extend(fields.flat_map(|field| values::of_entry("", field)));
+        let of = if is_entry { of } else { values::of_setting };
+        return found.extend(fields.flat_map(|field| of("", field)));
     };
     let name = line[..at].trim();
     if !name.contains(' ') {
         let spellings = unquote(line[at + 1..].trim());
-        found.extend(spellings.iter().flat_map(|value| values::of_entry(name, value)));
+        found.extend(spellings.iter().flat_map(|value| of(name, value)));
     }
 }
 

@@ -16,6 +16,8 @@ use super::{diffs, files, parse, shapes};
 /// What stands in place of a secret. Spelled in two parts, so that smidge can edit this file.
 pub const MARKER: &str = concat!("[smidge:", "redacted]");
 
+/// A shorter piece of a value occurs by chance, and gives little away.
+const MIN_PIECE: usize = 5;
 /// Values are not learned from larger files.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -30,9 +32,16 @@ pub struct Redactor(RwLock<Known>);
 
 #[derive(Default)]
 struct Known {
-    /// Each value, with the names that it had.
-    values: BTreeMap<String, BTreeSet<String>>,
+    values: BTreeMap<String, Uses>,
     searcher: Option<AhoCorasick>,
+}
+
+/// Where a value counts as a secret.
+#[derive(Default)]
+struct Uses {
+    is_distinct: bool,
+    names: BTreeSet<String>,
+    leads: BTreeSet<String>,
 }
 
 impl Redactor {
@@ -46,7 +55,7 @@ impl Redactor {
         for path in files::find(workspace, repository) {
             if is_small_file(&path)
                 && let Ok(bytes) = fs::read(&path)
-                && let (text, ..) = encoding_rs::UTF_8.decode(&bytes)
+                && let text = crate::edit::decode(&bytes)
                 && !text.contains('\0')
             {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -78,8 +87,11 @@ impl Redactor {
     fn learn(&self, found: Vec<Secret>) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let before = known.values.len();
-        for Secret { name, value } in found {
-            known.values.entry(value).or_default().insert(name);
+        for Secret { name, value, is_distinct, lead } in found {
+            let uses = known.values.entry(value).or_default();
+            uses.is_distinct |= is_distinct;
+            uses.names.insert(name);
+            uses.leads.extend(lead);
         }
         if known.values.len() > before {
             let searcher = AhoCorasick::new(known.values.keys());
@@ -90,18 +102,29 @@ impl Redactor {
     /// `text` with a [`MARKER`] in place of each secret. Redact before cutting text short, since
     /// half a value is not recognised.
     pub fn redact(&self, text: &str) -> String {
+        // A command that prints UTF-16 puts one of these between all letters.
+        if text.contains('\0') {
+            let joined = text.replace('\0', "");
+            let redacted = self.redact(&joined);
+            if redacted != joined {
+                return redacted;
+            }
+        }
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
         let matches = known.searcher.iter().flat_map(|values| values.find_overlapping_iter(text));
         let (mut secrets, in_urls) =
             (shapes::find(text), LazyCell::new(|| values::url_credentials(text)));
         secrets.extend(matches.map(|found| found.range()).filter(|at| {
-            let value = &text[at.clone()];
-            !values::is_plain_word(value)
-                || follows_its_name(text, at, &known.values[value])
+            let uses = &known.values[&text[at.clone()]];
+            uses.is_distinct
+                || follows_its_name(text, at, &uses.names)
+                || uses.leads.iter().any(|lead| follows(text, at, lead))
                 || in_urls
                     .binary_search_by_key(&(at.start, at.end), |it| (it.start, it.end))
                     .is_ok()
         }));
+        let distinct = known.values.iter().filter(|(_, uses)| uses.is_distinct);
+        secrets.extend(shortened(text, distinct.map(|(value, _)| value.as_str())));
         secrets.extend(diffs::find(text));
         secrets.sort_unstable_by_key(|secret| secret.start);
 
@@ -116,6 +139,36 @@ impl Redactor {
         }
         redacted + &text[done..]
     }
+}
+
+/// The starts and ends of `values` that stand beside an ellipsis, as test runners leave them.
+fn shortened<'v>(text: &str, values: impl Iterator<Item = &'v str> + Clone) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    let ellipses = text.match_indices("...").chain(text.match_indices('…'));
+    for (at, mark) in ellipses {
+        let (before, after) = (&text.as_bytes()[..at], &text.as_bytes()[at + mark.len()..]);
+        let is_part = |byte: &&u8| !byte.is_ascii_whitespace() && **byte != b'.';
+        let room = |side: usize, value: &str| (MIN_PIECE..=side.min(value.len())).rev();
+        let left = before.last().filter(is_part).map_or(0, |_| before.len());
+        let right = after.first().filter(is_part).map_or(0, |_| after.len());
+        for value in values.clone().filter(|_| left + right > 0) {
+            let head = room(left, value)
+                .find(|&len| value.get(..len).is_some_and(|it| before.ends_with(it.as_bytes())));
+            let tail = room(right, value).find(|&len| {
+                value.get(value.len() - len..).is_some_and(|it| after.starts_with(it.as_bytes()))
+            });
+            found.extend(head.map(|len| at - len..at));
+            found.extend(tail.map(|len| at + mark.len()..at + mark.len() + len));
+        }
+    }
+    found
+}
+
+/// Whether the value at `at` stands as it does in its file.
+fn follows(text: &str, at: &Range<usize>, lead: &str) -> bool {
+    let after = &text[at.end..];
+    text[..at.start].ends_with(lead)
+        && (after.is_empty() || after.starts_with(['\r', '\n', '<', '"', '\'']))
 }
 
 /// Whether the word at `at` is given as the value of one of its `names`, or of any password.

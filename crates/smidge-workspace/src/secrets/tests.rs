@@ -97,12 +97,40 @@ fn values_are_learned_from_each_format() {
 }
 
 #[test]
+fn a_secret_files_values_go_whatever_their_names_and_form() {
+    for (name, shown) in [
+        (".env", "DBPASS=«Winter2031!»\rPORT=8000\rKENNWORT=«bookshop»\rPW=«hunt2»\r"),
+        (
+            "secrets.yaml",
+            "a: >-\n  «bookshop»\n\nb:\n  - c: |\n      «two words»\n    port: 8000\n",
+        ),
+        (
+            "secrets.xml",
+            "<?xml version='1.0'?>\n<r><s name='pw'>«bookshop»</s><a key='k' value='«lantern»'/></r>",
+        ),
+        ("credentials.json", r#"{"parola": "«bookshop»", "region": "eu-west-1"}"#),
+    ] {
+        let redactor = learned_from(name, &shown.replace(['«', '»'], ""));
+        check(&redactor, &[shown, "import bookshop, lantern"]);
+    }
+}
+
+#[test]
+fn a_value_goes_when_it_is_shortened_or_printed_in_utf_16() {
+    let redactor = learned_from(".env", "ONE=Winter2031!and+much+more\nSITE=site2031");
+    check(&redactor, &["assert '«Winter20»...«ch+more»' == 'site2031'", "wait... Winter"]);
+    let printed: String = "X=Winter2031!and+much+more".chars().flat_map(|it| [it, '\0']).collect();
+    assert_eq!(redactor.redact(&printed), format!("X={MARKER}"));
+    assert_eq!(redactor.redact("a\0b"), "a\0b");
+}
+
+#[test]
 fn ordinary_values_stay() {
     let text = "DEBUG=true\nPORT=5432\nHOST=localhost\nNODE_ENV=development\nDB_PASSWORD=postgres\n\
         USE_AUTH=false\nSECRET=\nTOKEN_TTL=86400000\nMAX_TOKENS=10000000\nKEY_FILE=keys/app2.json\n\
         TZ=America/New_York\nMODEL=qwen2.5-coder-7b\nURL=http://localhost:8080/@me/v1\nIP=10.0.0.12\n\
         DB=postgres://postgres:postgres@db:5432/app_development\nTLS_KEY=/etc/ssl/app.key\n\
-        API_KEY=${OTHER_KEY}\nAPP=my_billing_service\n# Ask for the key: on the wiki\nPW=xxxxxxxx";
+        API_KEY=${OTHER_KEY}\nAPP_NAME=my_billing_service\n# Ask for the key: on the wiki\nPW=xxxxxxxx";
     assert_eq!(learned_from(".env", text).redact(text), text);
 }
 

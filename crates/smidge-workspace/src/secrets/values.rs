@@ -10,6 +10,9 @@ use super::among;
 
 /// Shorter values occur in ordinary text by chance.
 const MIN_LENGTH: usize = 6;
+/// The same, just after a name such as `PASSWORD`.
+const MIN_NAMED_LENGTH: usize = 4;
+const SWITCHES: &str = "true false none null auto test basic local empty";
 
 const SECRET_WORDS: &str = "key keys pass pw pwd pat auth authorization credential credentials \
     creds salt signature sig cookie bearer";
@@ -20,7 +23,8 @@ const SECRET_ENDINGS: [&str; 7] =
 const DESCRIPTIONS: &str = "file path dir sock url uri endpoint host hostname port domain name \
     user username email model region version image tag bucket prefix header type mode method \
     provider backend class algorithm enabled ttl timeout expiry expiration lifetime length size \
-    limit";
+    limit charset encoding locale lang language timezone tz zone level env environment format \
+    driver engine scheme protocol";
 
 const ORDINARY: &str = "localhost development production staging testing default enabled disabled \
     required optional undefined password passwd secret changeme change-me change_me example \
@@ -34,6 +38,16 @@ pub(super) const PASSWORD: &str = "password";
 pub(super) struct Secret {
     pub name: String,
     pub value: String,
+    /// It is no word that code or a path might have, so it goes wherever it stands.
+    pub is_distinct: bool,
+    /// What stands just before it in its file, where that is not its name and a sign.
+    pub lead: Option<String>,
+}
+
+impl Secret {
+    fn new(name: &str, value: &str, is_distinct: bool) -> Self {
+        Self { name: name.to_owned(), value: value.to_owned(), is_distinct, lead: None }
+    }
 }
 
 /// Whether a variable, key or parameter called `name` is meant to hold a secret.
@@ -115,7 +129,7 @@ fn authority_start(url: &str) -> usize {
 pub(super) fn of_credential(name: &str, value: &str) -> Vec<Secret> {
     let lines = value.lines().map(str::trim);
     let lines = lines.flat_map(|line| [Some(line), line.strip_prefix("Bearer ")]).flatten();
-    let secret = |line: &str| Secret { name: name.to_owned(), value: line.to_owned() };
+    let secret = |line: &str| Secret::new(name, line, !is_plain_word(line));
     lines.filter(|line| !is_ordinary(line)).map(secret).collect()
 }
 
@@ -132,8 +146,34 @@ pub(super) fn of_variable(name: &str, value: &str) -> Vec<Secret> {
     found
 }
 
-/// What to redact of an entry in a secret file, where a value is suspect under any name.
+/// What to redact of an entry in a secret file: its value, unless that is plainly no secret.
 pub(super) fn of_entry(name: &str, value: &str) -> Vec<Secret> {
+    let mut found = of_setting(name, value);
+    let is_short = (MIN_NAMED_LENGTH..MIN_LENGTH).contains(&value.len())
+        && !among(SWITCHES, &value.to_lowercase());
+    if is_short && is_secret_name(name) && !value.starts_with(['$', '/', '.']) {
+        found.push(Secret::new(name, value, false));
+    }
+    if found.is_empty() && !describes(&words(name)) && !value.contains("://") {
+        let lines = value.lines().map(str::trim);
+        // A round number is a size or a time.
+        let unclear = lines
+            .filter(|it| !(is_ordinary(it) || it.ends_with("000") && it.parse::<u64>().is_ok()));
+        found.extend(unclear.map(|line| Secret::new(name, line, looks_like_a_password(line))));
+    }
+    found
+}
+
+/// As `Winter2031` and `p4ss+word` do, but not `site2` or `My Shop (test)`.
+fn looks_like_a_password(value: &str) -> bool {
+    let has = |class: fn(char) -> bool| value.contains(class);
+    let has_sign = has(|letter| "!#$%&*+=?^~".contains(letter));
+    let is_mixed = has(char::is_uppercase) && has(char::is_lowercase) && has(char::is_numeric);
+    !value.contains(' ') && has(char::is_alphabetic) && (has_sign || is_mixed)
+}
+
+/// What to redact of an entry in a file that may be read: what shows itself to be a secret.
+pub(super) fn of_setting(name: &str, value: &str) -> Vec<Secret> {
     let mut found = of_variable(name, value);
     if let Some((_, url)) = value.split_once("://") {
         // A webhook's secret is a part of its path.

@@ -55,7 +55,15 @@ async fn dispatch(mut app: App, command: Command) -> Status {
     if !matches!(command, Command::Config { .. }) {
         config::settle_trust(&mut app).await?;
     }
-    let toolkit = app.toolkit()?;
+    let mut toolkit = app.toolkit()?;
+    if matches!(command, Command::Undo(_)) {
+        let root = smidge_tools::last_worked_in(toolkit.workspace().root(), &app.home)?;
+        if root != toolkit.workspace().root() {
+            app.output.events().notice(format!("the latest work was in {}", root.display()));
+            app.cli.options.folder = root;
+            toolkit = app.toolkit()?;
+        }
+    }
     match command {
         Command::Tool { name, json } => task::tool(&app, &toolkit, name, &json).await,
         Command::Undo(options) => undo::run(&app, &toolkit, &options).await,
