@@ -440,6 +440,10 @@ impl Drop for Ticket<'_> {
         self.toolkit.shells().uncover();
         self.note_replaced();
         self.seen.lock().unwrap().save();
+        // Going back in a conversation tells its requests apart by their ids.
+        if self.checkpoint.get().is_none() && !self.session_id.is_empty() {
+            self.toolkit.history.skip_id();
+        }
         if let Some(Err(error)) = self.checkpoint.get().map(|checkpoint| checkpoint.close()) {
             self.events().notice(format!("some of this request cannot be undone: {error}"));
         } else if self.holds_workspace()

@@ -29,5 +29,6 @@ mod sub_agents;
 mod test_first;
 mod tool_loop;
 mod tools;
+mod trials;
 mod web;
 mod web_server;

@@ -33,7 +33,7 @@ async fn a_flaky_test_cannot_fake_a_fix() {
     // The first passes on its second run, and the other from its third on.
     for passes in ["runs == 2", "runs >= 3"] {
         let flaky = format!(
-            "import calc\nlog = open('runs.log', 'a')\nlog.write('.')\nruns = log.tell()\nassert {passes}, calc.double(1)\n"
+            "import calc, os\nlog = open(os.environ['XDG_CACHE_HOME'] + '/runs', 'a')\nlog.write('.')\nruns = log.tell()\nassert {passes}, calc.double(1)\n"
         );
         let scene = Scene::new(&[("calc.py", BUGGY), ("test_calc.py", &flaky)]).settings(GUIDED);
         let task = Task::new("Fix the failing test").with_test("python3 test_calc.py");
@@ -53,13 +53,13 @@ async fn a_missing_import_is_supplied() {
 
 #[tokio::test]
 async fn candidates_run_only_the_failing_tests_and_the_winner_runs_them_all() {
-    let slow = "\n    def test_slow(self):\n        import time\n        time.sleep(0.4)\n        open('slow.log', 'a').write('.')\n";
+    let slow = "\n    def test_slow(self):\n        import time\n        time.sleep(0.4)\n        open(__import__('os').environ['XDG_CACHE_HOME'] + '/slow', 'a').write('.')\n";
     let scene = Scene::new(&[("calc.py", BUGGY), ("test_calc.py", &format!("{TESTS}{slow}"))]);
     let scene = scene.settings(GUIDED);
     // The third passes the failing test and breaks another.
     let replies = [body("return 0"), body("return 1"), body("return x + 5"), code(FIXED)];
     assert!(scene.run(fix_task(), replies).await.0.verified);
-    assert_eq!((scene.read("calc.py"), scene.read("slow.log")), (FIXED.into(), "...".into()));
+    assert_eq!((scene.read("calc.py"), scene.read_cached("slow")), (FIXED.into(), "...".into()));
 }
 
 #[tokio::test]

@@ -85,13 +85,13 @@ async fn a_guided_plan_names_the_suspects_or_the_files() {
 }
 
 #[tokio::test]
-async fn tests_that_write_in_the_workspace_wait_for_the_plan() {
+async fn tests_that_write_in_the_workspace_leave_no_trace_in_a_plan() {
     let scene = Scene::with_bug().settings("mode = 'guided'");
     let task = Task::new("Fix the failing test").with_test(format!("touch made.txt && {UNITTEST}"));
     let mut agent = Agent::new(scene.toolkit(), mock(vec![code(FIXED); 4]) as Arc<dyn Model>);
     let outcome = agent.run(planned(task)).await;
     assert!(
-        outcome.summary.contains("had to wait") && scene.read("made.txt") == "(missing)",
+        outcome.summary.contains("double") && scene.read("made.txt") == "(missing)",
         "{outcome:?}"
     );
     assert!(agent.run(Task::new("yes")).await.verified);

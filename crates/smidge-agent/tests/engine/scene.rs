@@ -56,6 +56,18 @@ impl Scene {
         fs::read_to_string(self.root.join(path)).unwrap_or_else(|_| "(missing)".into())
     }
 
+    /// A file that a command left in its `XDG_CACHE_HOME`, where it outlives a private view.
+    pub(crate) fn read_cached(&self, name: &str) -> String {
+        let mut folders = vec![self.home.cache.clone()];
+        while let Some(folder) = folders.pop() {
+            if let Ok(text) = fs::read_to_string(folder.join(name)) {
+                return text;
+            }
+            folders.extend(fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path()));
+        }
+        "(missing)".into()
+    }
+
     pub(crate) fn toolkit(&self) -> Toolkit {
         let settings = Settings::load(&self.home, &self.root, Sources::default()).unwrap();
         let events = Arc::clone(&self.events);

@@ -79,6 +79,11 @@ class Channel:
     def hear(self) -> str:
         return self.lines.readline().decode().strip()
 
+    def close(self) -> None:
+        """Left to the collector, it would raise a warning, which fails the tests of some projects."""
+        self.lines.close()
+        self.end.close()
+
 
 referee: Referee | None = None
 # In the process that is to collect the tests and stay.
@@ -168,6 +173,7 @@ def collected(is_whole: bool) -> None:
             loaded.prepare(path)
         gc.freeze()
         if (status := fork(request, request["seconds"])) is None:
+            channel.close()
             try:
                 for path in paths:
                     loaded.swap(path)
@@ -191,6 +197,9 @@ def pytest_runtestloop(session: Any) -> None:
     pytest_session = session
     # The other styles parse each file that a failure passes through.
     session.config.option.tbstyle = "native"
+    # They have had their say in the order of the tests, and would only write their notes.
+    for recorder in filter(None, map(session.config.pluginmanager.get_plugin, ["lfplugin", "nfplugin"])):
+        session.config.pluginmanager.unregister(recorder)
     collected(is_whole=not session.testsfailed)
     if referee:
         session.items[:] = referee.order(session.items, lambda item: item.nodeid)
@@ -277,14 +286,12 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     collector, theirs = map(Channel, socket.socketpair())
     if not os.fork():
-        for channel in (smidge, collector):
-            channel.lines.close()
-            channel.end.close()
+        smidge.close()
+        collector.close()
         parent = theirs
         sys.settrace(note_call)
         return
-    theirs.lines.close()
-    theirs.end.close()
+    theirs.close()
     # A plain script has run to its end instead.
     modules, ours, can_swap = json.loads(collector.hear() or "[[], [], false]")
     load_dependencies(modules, ours)
@@ -304,6 +311,8 @@ def serve() -> None:
         if status == str(NEEDS_IMPORT):
             status = fork(request, request["seconds_anew"])
         if status is None:
+            smidge.close()
+            collector.close()
             return
         notes.seek(0)
         failures = dict(map(json.loads, notes.readlines()))

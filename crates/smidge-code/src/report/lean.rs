@@ -109,7 +109,7 @@ mod tests {
             (
                 "go test -run '^(A|B)$' ./...",
                 "FAIL\tm/a\t0.1s\nok\tm/b",
-                "go test -vet=off -run '^(A|B)$' m/a",
+                "go test '-vet=off' -run '^(A|B)$' m/a",
             ),
             ("node --import tsx --test test/", in_file, "node --import tsx a.test.js"),
             ("tsc && jest -t 'a; b'", in_file, "tsc && jest -t 'a; b' a.test.js"),

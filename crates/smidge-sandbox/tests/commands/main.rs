@@ -17,3 +17,5 @@ mod parsing;
 mod processes;
 #[cfg(target_os = "linux")]
 mod secrets;
+#[cfg(target_os = "linux")]
+mod stages;

@@ -165,6 +165,11 @@ impl History {
         self.store.last_id() + 1
     }
 
+    /// Uses up an id, for a request that makes no entry. It needs no lock.
+    pub fn skip_id(&self) {
+        self.store.next_id();
+    }
+
     /// The paths that undoing `which` would look at. Like [`History::list`], it needs no lock.
     pub fn paths_of(&self, which: &Which) -> Result<BTreeSet<PathBuf>> {
         Ok(choose(&self.list()?, which)?.into_iter().flat_map(|it| it.paths.clone()).collect())

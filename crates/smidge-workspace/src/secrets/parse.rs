@@ -117,13 +117,14 @@ fn from_lines(text: &str, of: Judge, found: &mut Vec<Secret>) {
             && mark.trim_end_matches(['-', '+', '2', '4']).len() == 1
             && mark.starts_with(['|', '>'])
         {
-            opener = opener.or(Some((name.trim_start_matches(['-', ' ']), indent)));
+            let key = name.trim_start_matches(['-', ' ']);
+            opener = opener.or(Some((key, indent + name.len() - key.len())));
         }
     }
 }
 
 fn from_line(line: &str, of: Judge, found: &mut Vec<Secret>) {
-    let is_entry = !line.starts_with(['#', ';', '[']) && !line.ends_with(':');
+    let is_entry = !line.starts_with(['#', ';', '[']) && !line.ends_with([':', '=']);
     // A key that is commented out is often still valid.
     let line = line.trim_start_matches(['#', ';', '-', ' ']);
     let line = line.strip_prefix("export ").unwrap_or(line);

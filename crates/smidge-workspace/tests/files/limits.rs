@@ -27,7 +27,7 @@ fn covered<'a>(setup: &str, files: &'a str) -> Vec<&'a str> {
 
 #[test]
 fn a_folder_with_a_common_name_is_exempt_only_if_a_tool_marked_it() {
-    let files = "node_modules/a x/__pycache__/a target/a src/target/a build/a env/a venv/a";
+    let files = "node_modules/p/a x/__pycache__/a target/p/a src/target/a build/a env/a venv/lib/a";
     let setup = ": > target/CACHEDIR.TAG; : > venv/pyvenv.cfg";
     assert_eq!(covered(setup, files), ["src/target/a", "build/a", "env/a"]);
 }
@@ -38,8 +38,11 @@ fn tracked_files_are_never_exempt_and_the_repository_runs_nothing() {
     let setup = "git init -q; git add -f node_modules/p/ours
         git init -q sub; git -C sub add -f .venv; git config core.fsmonitor 'touch ran; false'";
     assert_eq!(covered(setup, files), ["node_modules/p/ours", "sub/.venv/ours"]);
-    let setup = "git init -q ..; git add -f node_modules/ours";
-    assert_eq!(covered(setup, "node_modules/ours node_modules/theirs"), ["node_modules/ours"]);
+    let setup = "git init -q ..; git add -f node_modules/p/ours";
+    assert_eq!(
+        covered(setup, "node_modules/p/ours node_modules/p/theirs"),
+        ["node_modules/p/ours"]
+    );
 }
 
 #[test]

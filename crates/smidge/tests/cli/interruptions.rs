@@ -30,13 +30,16 @@ fn no_signal_leaves_a_command_running() {
 }
 
 #[test]
-fn cancelling_a_search_takes_its_candidate_back() {
+fn cancelling_a_search_stops_its_candidate() {
     let scene = Scene::new();
-    scene.script([json!("def double(x):\n    open('started', 'w')\n    while True: pass\n")]);
+    let sleep = format!("sleep 7041.{}", std::process::id());
+    scene.script([json!(format!("def double(x):\n    __import__('os').system('{sleep}')\n"))]);
     let child = scene.start(&[&FIX[..], &["--mode", "guided"]].concat());
-    wait_until(|| scene.root.join("started").exists());
+    wait_until(|| !processes(&sleep).is_empty());
+    assert_eq!(scene.read("calc.py"), BUGGY);
     send(child.id(), Signal::INT);
     assert_eq!((Ran::of(child).status, scene.read("calc.py")), (130, BUGGY.into()));
+    wait_until(|| processes(&sleep).is_empty());
 }
 
 #[test]
