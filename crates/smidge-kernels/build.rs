@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// A file of ggml's, the text that opens a block in it, the block's fingerprint, and our module.
-const RELIED_ON: [(&str, &str, u64, &str); 11] = [
+const RELIED_ON: [(&str, &str, u64, &str); 12] = [
     ("ggml-backend-impl.h", "struct ggml_backend_buffer_type_i {", 0x2c58ed6fa2db2592, "pages"),
     ("ggml-backend-impl.h", "struct ggml_backend_buffer_type {", 0xa19a120f0f361974, "pages"),
     ("ggml-backend-impl.h", "struct ggml_backend_buffer_i {", 0x9e9bde6cf7b88ca3, "pages"),
@@ -13,19 +13,15 @@ const RELIED_ON: [(&str, &str, u64, &str); 11] = [
     ("ggml-backend.cpp", "ggml_backend_cpu_buffer_type_alloc_buffer(", 0x71b57e9f26a8d146, "pages"),
     ("ggml-backend.cpp", "for (int j0 = 0;", 0xe2e8bd563e380c7e, "hooks"),
     ("ggml.c", "struct ggml_tensor * ggml_flash_attn_ext(", 0xf49e896d0d21849e, "attention"),
-    ("ggml.c", "struct ggml_tensor * ggml_custom_4d(", 0x0b39407ca2acad10, "attention"),
+    ("ggml.c", "struct ggml_tensor * ggml_custom_4d(", 0x0b39407ca2acad10, "hooks"),
     (
         "ggml-cpu/ops.cpp",
         "ggml_compute_forward_flash_attn_ext_f16_one_chunk(",
         0x8f35ee82cafa10ea,
         "attention",
     ),
-    (
-        "ggml-cpu/repack.cpp",
-        "ggml_backend_cpu_repack_buffer_type_alloc_buffer(",
-        0x3e113ca95f837738,
-        "repacked",
-    ),
+    ("ggml.c", "struct ggml_tensor * ggml_mul_mat_id(", 0x8505609120645c2d, "product"),
+    ("ggml.c", "struct ggml_tensor * ggml_mul_mat(", 0xdf9881c27bd2764a, "product"),
 ];
 
 fn main() {

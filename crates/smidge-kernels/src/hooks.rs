@@ -1,26 +1,32 @@
 //! The two callbacks through which we have a say within a decode.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+use std::ptr::{NonNull, null_mut};
 use std::sync::Mutex;
 
 use llama_cpp_2::context::params::LlamaContextParams;
 use llama_cpp_2::llama_backend::LlamaBackend;
-use llama_cpp_sys_2::{ggml_tensor, llama_context_params};
+use llama_cpp_sys_2::{self as ggml, ggml_tensor, llama_context_params};
 
 use crate::attention;
-use crate::repacked::Repacked;
+use crate::product::Products;
 
+/// ggml's name for as many tasks as there are threads.
+const ALL_THREADS: c_int = -1;
+
+/// Each thread calls it with a node, its own number, the number of threads and some data.
+type Routine = unsafe extern "C" fn(*mut ggml_tensor, c_int, c_int, *mut c_void);
 type Question = Box<dyn Fn() -> bool + Send>;
 
 /// The callbacks of one context.
 pub struct Hooks {
     is_unwanted: Mutex<Option<Question>>,
-    repacked: Option<&'static Repacked>,
+    products: Option<Products>,
 }
 
 impl Hooks {
-    pub(crate) fn new(repacked: Option<&'static Repacked>) -> &'static Self {
-        Box::leak(Box::new(Self { is_unwanted: Mutex::default(), repacked }))
+    pub(crate) fn new(products: Option<Products>) -> &'static Self {
+        Box::leak(Box::new(Self { is_unwanted: Mutex::default(), products }))
     }
 
     pub(crate) fn install(
@@ -67,8 +73,43 @@ unsafe extern "C" fn before_computing(node: *mut ggml_tensor, _: bool, hooks: *m
     // SAFETY: as above; and nothing else uses the node until this has returned.
     let (hooks, node) = unsafe { (&*hooks.cast::<Hooks>(), &mut *node) };
     attention::take_over(node);
-    if let Some(repacked) = hooks.repacked {
-        repacked.take_over(node);
+    if let Some(products) = &hooks.products {
+        products.take_over(node);
     }
     false
+}
+
+/// Turns `node` into one of ggml's custom operations, with the same inputs and output.
+pub(crate) fn make_custom(
+    node: &mut ggml_tensor,
+    routine: Routine,
+    data: *mut c_void,
+) -> Option<()> {
+    let memory = ggml::ggml_init_params {
+        mem_size: 4 * size_of::<ggml_tensor>(),
+        mem_buffer: null_mut(),
+        no_alloc: true,
+    };
+    // SAFETY: the context has room for the one tensor, which is read before the context goes.
+    let custom = unsafe {
+        let context = NonNull::new(ggml::ggml_init(memory))?.as_ptr();
+        let made = ggml::ggml_custom_4d(
+            context,
+            node.type_,
+            1,
+            1,
+            1,
+            1,
+            null_mut(),
+            0,
+            Some(routine),
+            ALL_THREADS,
+            data,
+        );
+        let custom = made.as_ref().copied();
+        ggml::ggml_free(context);
+        custom?
+    };
+    (node.op, node.op_params) = (custom.op, custom.op_params);
+    Some(())
 }

@@ -5,12 +5,13 @@
 
 mod attention;
 mod hooks;
-#[cfg(target_os = "linux")]
 mod pages;
-mod repacked;
+mod product;
 
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::Duration;
+use std::ptr::NonNull;
 
 use llama_cpp_2::LlamaContextLoadError;
 use llama_cpp_2::context::LlamaContext;
@@ -20,7 +21,8 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_sys_2::{llama_context_params, llama_model};
 
 pub use hooks::Hooks;
-use repacked::Repacked;
+pub use product::{Instructions, Limits, multiplies};
+use product::{Matrices, Products};
 
 // The binding offers no way to some of llama.cpp's parameters and functions, so we convert between
 // its types and their only fields.
@@ -36,27 +38,18 @@ const _: () = {
 pub struct Weights {
     model: &'static LlamaModel,
     is_patched: bool,
-    repacked: Option<&'static Repacked>,
+    matrices: Option<&'static Matrices>,
 }
 
 impl Weights {
     /// Its contexts are llama.cpp's own, without any patch.
-    pub fn stock(load: impl FnOnce() -> Option<LlamaModel>) -> Option<Self> {
-        Some(Self { model: Box::leak(Box::new(load()?)), is_patched: false, repacked: None })
+    pub fn stock(model: LlamaModel) -> Self {
+        Self { model: Box::leak(Box::new(model)), is_patched: false, matrices: None }
     }
 
-    /// With all patches, but llama.cpp repacks the weights at loading.
-    pub fn patched(load: impl FnOnce() -> Option<LlamaModel>) -> Option<Self> {
-        #[cfg(target_os = "linux")]
-        let load = || pages::fetched_ahead(load);
-        Some(Self { is_patched: true, ..Self::stock(load)? })
-    }
-
-    /// With all patches, and on the CPU. The weights are repacked once the first batches have had
-    /// the cores for `head_start`, and are then held in both layouts.
-    pub fn repacked_later(_: &LlamaBackend, path: &Path, head_start: Duration) -> Option<Self> {
-        let model = Self::stock(|| repacked::load_as_it_is(path))?.model;
-        Some(Self { model, is_patched: true, repacked: Some(Repacked::start(head_start)) })
+    /// With `instructions`, our kernels multiply those weights that llama.cpp has not repacked.
+    pub fn patched(model: LlamaModel, instructions: Option<Instructions>) -> Self {
+        Self { is_patched: true, matrices: instructions.map(Matrices::new), ..Self::stock(model) }
     }
 
     pub fn model(self) -> &'static LlamaModel {
@@ -73,7 +66,7 @@ impl Weights {
         backend: &LlamaBackend,
         parameters: LlamaContextParams,
     ) -> Result<(LlamaContext<'static>, &'static Hooks), LlamaContextLoadError> {
-        let hooks = Hooks::new(self.repacked);
+        let hooks = Hooks::new(self.matrices.map(Products::new));
         if !self.is_patched {
             return Ok((self.model.new_context(backend, parameters)?, hooks));
         }
@@ -81,5 +74,21 @@ impl Weights {
         #[cfg(target_os = "linux")]
         let create = || pages::cleared_lazily(create);
         Ok((create()?, hooks))
+    }
+}
+
+/// Loads a model onto the CPU, and has llama.cpp repack none of it.
+pub fn load_as_it_is(_: &LlamaBackend, path: &Path) -> Option<LlamaModel> {
+    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+    // SAFETY: the binding's type, in the pinned version, is this pointer, which it frees. It offers
+    // no other way to this parameter.
+    unsafe {
+        let parameters = llama_cpp_sys_2::llama_model_params {
+            use_extra_bufts: false,
+            ..llama_cpp_sys_2::llama_model_default_params()
+        };
+        let model =
+            NonNull::new(llama_cpp_sys_2::llama_model_load_from_file(path.as_ptr(), parameters))?;
+        Some(std::mem::transmute::<NonNull<llama_model>, LlamaModel>(model))
     }
 }

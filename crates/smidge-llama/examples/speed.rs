@@ -1,5 +1,5 @@
-//! Measures reading and generation as the caller of a request sees them: through the worker, or,
-//! for comparison, through a server.
+//! Measures what drafts gain, as the caller of a request sees it: through the worker, or, for
+//! comparison, through a server.
 //!
 //!     cargo run --release --example speed -- MODEL|URL [THREADS] [CASE...]
 
@@ -12,8 +12,7 @@ use smidge_llama::{Embedded, Hub, Launcher, Store, WorkerConfig, machine};
 use smidge_model::{Delta, Endpoint, Model, Providers, Request, Samples};
 use smidge_protocol::{Events, Message, Usage};
 
-/// Generation comes first, because llama-bench measures it on an empty cache.
-const CASES: [&str; 6] = ["generation", "prompt", "candidates", "rewrite", "undrafted", "prose"];
+const CASES: [&str; 2] = ["rewrite", "prose"];
 const FILE: &str = include_str!("../src/worker/healing.rs");
 const MORE_OF_FILE: &str = include_str!("../src/worker/review.rs");
 
@@ -46,15 +45,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
         Arc::new(Embedded::start(launcher.clone(), config, &file, &events).await?)
     };
 
-    // A new worker repacks its weights during its first seconds.
-    let warm_up =
-        Request { max_tokens: 256, ..Request::new(vec![Message::user("Tell a long story.")]) };
+    let warm_up = Request { max_tokens: 2, ..Request::new(vec![Message::user("Hello")]) };
     measure(&model, warm_up).await?;
 
     let is_named = |case: &&str| rest.iter().any(|name| name == case);
     for case in CASES.iter().filter(|case| is_named(case) || !CASES.iter().any(is_named)) {
-        let request =
-            Request { temperature: Some(0.0), ..request(case, model.capabilities().width) };
+        let request = Request { temperature: Some(0.0), ..request(case) };
         let (rates, reply) = measure(&model, request).await?;
         let file = std::env::temp_dir().join(format!("smidge-speed-{case}.txt"));
         std::fs::write(&file, reply)?;
@@ -66,28 +62,19 @@ async fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn request(case: &str, width: usize) -> Request {
+fn request(case: &str) -> Request {
     let asking = |system: &str, user: &str, prefill: &str, max_tokens| Request {
         prefill: prefill.into(),
         max_tokens,
         ..Request::new(vec![Message::system(system), Message::user(user)])
     };
-    // Digits are a token each, and random ones are not in the cache.
-    let digits =
-        |count| String::from_iter(std::iter::repeat_with(|| fastrand::digit(10)).take(count));
-    let count = "1, 2, 3, 4, 5, 6, 7, 8,";
     match case {
-        "generation" => asking("Count.", "To 900", count, 128),
-        "prompt" => asking(&digits(497), "Go", "", 1),
-        "candidates" => Request { candidates: width, ..asking(&digits(472), "Go", count, 64) },
         "rewrite" => {
             let lines: Vec<_> = FILE.lines().chain(MORE_OF_FILE.lines()).take(100).collect();
             let task = "Write the whole file again, with MAX_TOKENS_TAKEN_BACK set to 8.";
             let question = format!("```rust\n{}\n```\n\n{task}", lines.join("\n"));
             asking("You edit code.", &question, &format!("```rust\n{}", lines[0]), 1100)
         }
-        // Only a reply that runs alone is drafted.
-        "undrafted" => Request { candidates: 2, ..request("rewrite", width) },
         _ => asking("You are a writer.", "Write a long essay on how rivers shape towns.", "", 256),
     }
 }

@@ -50,15 +50,19 @@ impl Header {
         unsafe { CStr::from_ptr(sys::gguf_get_val_str(self.0.as_ptr(), at)) }.to_str().ok()
     }
 
-    /// Each tensor's name and size in bytes.
-    pub(crate) fn tensors(&self) -> impl Iterator<Item = (&str, u64)> {
+    /// Each tensor's name, size in bytes and type.
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = (&str, u64, sys::ggml_type)> {
         let header = self.0.as_ptr();
         // SAFETY: the context is valid.
         (0..unsafe { sys::gguf_get_n_tensors(header) }).filter_map(move |at| {
             // SAFETY: the index is below the number of tensors, and a name lives as long as `self`.
             unsafe {
                 let name = CStr::from_ptr(sys::gguf_get_tensor_name(header, at)).to_str().ok()?;
-                Some((name, sys::gguf_get_tensor_size(header, at) as u64))
+                Some((
+                    name,
+                    sys::gguf_get_tensor_size(header, at) as u64,
+                    sys::gguf_get_tensor_type(header, at),
+                ))
             }
         })
     }

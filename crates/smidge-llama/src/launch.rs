@@ -30,7 +30,11 @@ static CRASHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Whether workers are to patch llama.cpp, as they do unless `SMIDGE_KERNELS` is `off`.
 pub fn wants_kernels() -> bool {
-    std::env::var_os(KERNELS_VARIABLE).is_none_or(|value| value != "off")
+    kernels_setting() != "off"
+}
+
+pub(crate) fn kernels_setting() -> String {
+    std::env::var(KERNELS_VARIABLE).unwrap_or("on".into())
 }
 
 /// What sets one worker apart from another.
@@ -189,7 +193,10 @@ impl Launcher {
             // By default a thread spins for milliseconds on one that has lost its core to a test
             // run, which makes the model thirty times slower.
             .env("GOMP_SPINCOUNT", "700")
-            .env(KERNELS_VARIABLE, if config.has_kernels() { "on" } else { "off" })
+            .env(
+                KERNELS_VARIABLE,
+                if config.has_kernels() { kernels_setting() } else { "off".into() },
+            )
             .current_dir("/")
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -209,7 +216,7 @@ impl Launcher {
             &config.model,
             version(&config.model),
             version(&self.program),
-            config.has_kernels(),
+            config.has_kernels().then(kernels_setting),
         ))
     }
 

@@ -24,12 +24,13 @@ pub mod tiny;
 mod wire;
 pub mod worker;
 
-pub use embedded::Embedded;
+pub use embedded::{Embedded, Rates};
 pub use launch::{Launcher, WorkerConfig, wants_kernels};
 pub use models::{Entry, LocalModel, Projector, Store};
 pub use placement::Placement;
 pub use plan::Plan;
 pub use smidge_hub::Hub;
+pub use smidge_kernels::Limits;
 pub use wire::Sampling;
 
 /// Keeps llama.cpp's log off the terminal. Only a worker, which has a file for it, leaves it on.

@@ -4,9 +4,11 @@ use std::ffi::CStr;
 use std::sync::OnceLock;
 
 use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType};
+use smidge_kernels::Instructions;
 use sysinfo::System;
 
 use crate::backend::backend;
+use crate::launch::kernels_setting;
 
 /// Beyond this, more threads only wait for memory.
 const MAX_THREADS: usize = 32;
@@ -121,9 +123,15 @@ fn offered_instructions() -> Vec<(&'static str, bool)> {
     }
 }
 
-/// Whether llama.cpp has its tiled routine for VNNI instructions, and no GPU to use instead.
-pub(crate) fn has_fast_tiles() -> bool {
-    is_used("AVX512_VNNI") && !backend().supports_gpu_offload()
+/// The instructions that our kernels use: the best, unless `SMIDGE_KERNELS` names others.
+pub fn kernel_instructions() -> Option<Instructions> {
+    let available = Instructions::available();
+    let named = available.iter().find(|it| it.name() == kernels_setting());
+    named.or(available.first()).copied()
+}
+
+pub(crate) fn has_wide_kernels() -> bool {
+    kernel_instructions().is_some_and(|it| it.name() == "avx512-vnni")
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ const USUAL_WINDOW: usize = 32_768;
 /// The window shrinks as far as this to get every layer onto the GPU.
 const SMALLEST_WINDOW_FOR_SPEED: usize = 8192;
 const SMALLEST_WINDOW: usize = 2048;
-/// The tiled routine is at its full speed from this many candidates on, and they need this much cache.
+/// With AVX-512 the kernels are a sixth faster for this many candidates, which need this much cache.
 const WIDE: usize = 48;
 const WIDE_CELLS: usize = 16_384;
 /// Compute buffers and the tokenizer.
@@ -31,8 +31,8 @@ pub struct Plan {
     pub cells: usize,
     /// Candidates that are sampled side by side.
     pub width: usize,
-    /// The weights are held a second time, as they are in the file, for large batches.
-    pub keeps_unpacked: bool,
+    /// Our kernels multiply its weights, and so llama.cpp need not repack them.
+    pub suits_kernels: bool,
     /// Bytes of RAM.
     pub memory: u64,
 }
@@ -68,18 +68,15 @@ impl Plan {
                 MAKE_ROOM,
             ));
         }
-        let has_tiles = machine::has_fast_tiles();
-        Ok((if has_tiles { plan.with_tiles(&shape, free_memory) } else { plan }, placement))
-    }
-
-    /// Spends spare memory on the tiled routine, and then on batches wide enough to gain from it.
-    fn with_tiles(self, shape: &Shape, free_memory: u64) -> Self {
-        let spare = (free_memory - self.memory) / 2;
-        let tiled = Self { keeps_unpacked: shape.file_bytes <= spare, ..self };
-        let cells = WIDE_CELLS.clamp(self.window, 2 * self.window);
-        let more_cache = shape.bytes(cells) - shape.bytes(self.window);
-        let can_widen = !shape.is_hybrid && more_cache.saturating_add(shape.file_bytes) <= spare;
-        if can_widen { Self { cells, width: WIDE, ..tiled } } else { tiled }
+        let suits_kernels = shape.suits_kernels && gpus.is_empty();
+        let plan = Self { suits_kernels, ..plan };
+        let cells = WIDE_CELLS.clamp(plan.window, 2 * plan.window);
+        let more_cache = shape.bytes(cells) - shape.bytes(plan.window);
+        let can_widen = suits_kernels
+            && machine::has_wide_kernels()
+            && !shape.is_hybrid
+            && more_cache <= (free_memory - plan.memory) / 2;
+        Ok((if can_widen { Self { cells, width: WIDE, ..plan } } else { plan }, placement))
     }
 
     /// The best plan for `largest` or one of its halves; the smallest if none fits.
@@ -106,7 +103,7 @@ impl Plan {
         let shared = if placement.offloaded_layers() == 0 { shape.tied } else { 0 };
         let memory = shape.bytes(window) - placement.outside_ram - shared;
         let memory = memory.saturating_add(overhead);
-        (Self { window, cells: window, width, keeps_unpacked: false, memory }, placement)
+        (Self { window, cells: window, width, suits_kernels: false, memory }, placement)
     }
 }
 

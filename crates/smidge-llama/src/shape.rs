@@ -33,7 +33,8 @@ impl Layer {
 
 #[derive(Debug, Default)]
 pub(crate) struct Shape {
-    pub file_bytes: u64,
+    /// Whether our kernels can multiply most of its weights.
+    pub suits_kernels: bool,
     /// The output counts as the last one, as it does for llama.cpp.
     pub layers: Vec<Layer>,
     /// The token embeddings and whatever else stays in RAM.
@@ -47,7 +48,7 @@ pub(crate) struct Shape {
 impl Shape {
     pub(crate) fn read(model: &Path) -> Result<Self, Problem> {
         let files = read_files(model)?;
-        let (header, _) = &files[0];
+        let header = &files[0];
         let architecture = header.text("general.architecture").ok_or_else(|| damaged(model))?;
         let numbers = |key: &str| header.numbers(&format!("{architecture}.{key}"));
         let number = |key: &str| numbers(key).first().copied().filter(|&number| number > 0);
@@ -59,14 +60,22 @@ impl Shape {
             experts: 0,
             per_token: cached_per_token(numbers, index, count),
         };
+        let tensors: Vec<_> = files.iter().flat_map(Header::tensors).collect();
+        let bytes_that = |suit: bool| -> u64 {
+            tensors
+                .iter()
+                .filter(|it| smidge_kernels::multiplies(it.2) == suit)
+                .map(|it| it.1)
+                .sum()
+        };
         let mut shape = Self {
-            file_bytes: files.iter().map(|(_, bytes)| bytes).sum(),
+            suits_kernels: bytes_that(true) > bytes_that(false),
             layers: (0..count).map(layer).collect(),
             trained_window: number("context_length").map(|tokens| tokens as usize),
             is_hybrid,
             ..Self::default()
         };
-        shape.add_weights(files.iter().flat_map(|(header, _)| header.tensors()));
+        shape.add_weights(tensors.iter().map(|&(name, bytes, _)| (name, bytes)));
         Ok(shape)
     }
 
@@ -99,15 +108,15 @@ impl Shape {
     }
 }
 
-/// The header and the size of each of a model's files. A header lists only its own file's tensors.
-fn read_files(model: &Path) -> Result<Vec<(Header, u64)>, Problem> {
+/// The header of each of a model's files. A header lists only its own file's tensors.
+fn read_files(model: &Path) -> Result<Vec<Header>, Problem> {
     let read = |path: &Path| {
         let bytes = path.metadata().map_or(0, |file| file.len());
         let header = Header::read(path).filter(|header| header.file_bytes() <= bytes);
-        header.map(|header| (header, bytes)).ok_or_else(|| damaged(path))
+        header.ok_or_else(|| damaged(path))
     };
     let first = read(model)?;
-    let Some(&count @ 2..) = first.0.numbers("split.count").first() else { return Ok(vec![first]) };
+    let Some(&count @ 2..) = first.numbers("split.count").first() else { return Ok(vec![first]) };
     let paths = parts::of(model);
     if paths.len() as u64 != count || paths[0] != model {
         return Err(Problem::model(

@@ -112,6 +112,8 @@ pub(crate) struct Job {
     pub sampling: Sampling,
     /// It gives way to the latest conversation in the cache.
     pub is_aside: bool,
+    /// It measures speed, so no token ends a reply, and none is drafted or shared.
+    pub is_timed: bool,
 }
 
 /// An image file in base64, and the path of the projector through which the model sees it.

@@ -96,7 +96,9 @@ impl<'a> Trials<'a> {
         let lean = |command: &str| run.report.lean_command(workspace, command, &run.output);
         let mut forms = match focused(&direct) {
             Some(command) => vec![lean(&command), Some(command), focused(whole)],
-            None if self.focused.is_none() && unrelated.is_empty() => vec![lean(&direct), Some(direct)],
+            None if self.focused.is_none() && unrelated.is_empty() => {
+                vec![lean(&direct), Some(direct)]
+            }
             None => Vec::new(),
         };
         forms.dedup();

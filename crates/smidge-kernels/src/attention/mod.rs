@@ -1,49 +1,26 @@
-//! Has llama.cpp's threads run our own [`kernel`] for small batches on the CPU.
+//! Has llama.cpp's threads run our own [`kernel`] for attention.
 
 mod kernel;
+mod sums;
 
 use std::ffi::{c_int, c_void};
-use std::ptr::{self, NonNull};
+
 use std::slice;
 
 use half::f16;
 use llama_cpp_sys_2::{self as ggml, ggml_tensor};
 
+use crate::hooks::make_custom;
 use kernel::{Attention, HEAD_SIZES, Vectors};
 
-/// From this many tokens on, llama.cpp has a tiled routine that is faster.
-const TILED_FROM: i64 = 64;
-/// ggml's name for as many tasks as there are threads.
-const ALL_THREADS: c_int = -1;
 /// An attention node's parameters are its scale, a bias, a cap, and two hints that change no result.
 const KNOWN_PARAMETERS: usize = 5;
 
-/// Turns an attention node into one of ggml's custom operations, with the same inputs and output.
 pub(crate) fn take_over(node: &mut ggml_tensor) {
-    // The operation's parameters are about to be overwritten, so the scale rides along.
-    if is_supported(node)
-        && let Some(custom) = custom_operation(node.op_params[0].cast_unsigned())
-    {
-        (node.op, node.op_params) = (custom.op, custom.op_params);
-    }
-}
-
-fn custom_operation(scale: u32) -> Option<ggml_tensor> {
-    let memory = ggml::ggml_init_params {
-        mem_size: 4 * size_of::<ggml_tensor>(),
-        mem_buffer: ptr::null_mut(),
-        no_alloc: true,
-    };
-    let (kind, inputs, work) = (ggml::GGML_TYPE_F32, ptr::null_mut(), Some(compute as _));
-    let data = ptr::without_provenance_mut(scale as usize);
-    // SAFETY: the context has room for the one tensor, which is read before the context goes.
-    unsafe {
-        let context = NonNull::new(ggml::ggml_init(memory))?.as_ptr();
-        let made =
-            ggml::ggml_custom_4d(context, kind, 1, 1, 1, 1, inputs, 0, work, ALL_THREADS, data);
-        let custom = made.as_ref().copied();
-        ggml::ggml_free(context);
-        custom
+    if is_supported(node) {
+        // The operation's parameters are about to be overwritten, so the scale rides along.
+        let scale = std::ptr::without_provenance_mut(node.op_params[0].cast_unsigned() as usize);
+        make_custom(node, compute, scale);
     }
 }
 
@@ -77,7 +54,6 @@ fn is_supported(node: &ggml_tensor) -> bool {
         && [mask.ne[0], mask.ne[2]] == [cells, 1]
         && mask.ne[1] >= tokens
         && HEAD_SIZES.contains(&(head_size as usize))
-        && tokens < TILED_FROM
 }
 
 /// Whether each row is a run of `T`, which ggml calls `kind`, and starts at a whole one.

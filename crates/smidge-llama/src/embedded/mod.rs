@@ -3,6 +3,7 @@
 mod infill;
 mod lead_in;
 mod relay;
+mod speed;
 
 use async_trait::async_trait;
 use base64::Engine;
@@ -17,6 +18,7 @@ use crate::launch::Link;
 use crate::wire::{Job, Order, Piece, Report, Sight};
 use crate::{Launcher, LocalModel, Projector, Sampling, WorkerConfig};
 use relay::{Output, Phase};
+pub use speed::Rates;
 
 pub struct Embedded {
     launcher: Launcher,
@@ -24,6 +26,7 @@ pub struct Embedded {
     chat: Chat,
     sampling: Sampling,
     capabilities: Capabilities,
+    parameters: u64,
     projector: Option<Projector>,
     fills_in: tokio::sync::OnceCell<bool>,
 }
@@ -63,7 +66,16 @@ impl Embedded {
             host: None,
         };
         let (sampling, fills_in) = (model.sampling, Default::default());
-        Ok(Self { launcher, config, chat, sampling, capabilities, projector: None, fills_in })
+        Ok(Self {
+            launcher,
+            config,
+            chat,
+            sampling,
+            capabilities,
+            parameters,
+            projector: None,
+            fills_in,
+        })
     }
 
     /// Lets the model see. Nothing is fetched or loaded until an image comes.

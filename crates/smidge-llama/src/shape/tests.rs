@@ -68,7 +68,6 @@ fn a_split_model_has_the_shape_of_all_its_parts() {
     }
     let shape = Shape::read(&part(1)).unwrap();
     assert_eq!((shape.bytes(0), shape.tied), (3072, 0));
-    assert!(shape.file_bytes > 3072);
 
     let refusal = |path: &Path| Shape::read(path).unwrap_err().to_string();
     assert!(refusal(&part(2)).contains("not the first"));

@@ -60,7 +60,7 @@ pub struct Tiny {
     experts: usize,
     /// The names of the norms before a feed-forward network and before the output.
     norms: [&'static str; 2],
-    /// Its layers are in Q4_K, which llama.cpp can repack.
+    /// Its layers are in Q4_K, which our kernels multiply.
     pub is_quantised: bool,
 }
 

@@ -280,6 +280,16 @@ impl Cache {
         self.copy(self.lines.len() + from, self.lines.len() + to)
     }
 
+    /// Gives a `slot` that had the same text as a decoded `step`'s own what that step has added.
+    pub(super) fn follow(&mut self, step: &Step, slot: usize) -> Result<(), Failure> {
+        match self.is_hybrid {
+            true => self.copy_slot(step.slot, slot),
+            false => {
+                self.share(self.lines.len() + step.slot, self.lines.len() + slot, step.position)
+            }
+        }
+    }
+
     /// A hybrid model's slot can only be emptied.
     pub(super) fn shorten(&mut self, slot: usize, length: usize) -> Result<(), Failure> {
         self.forget(self.lines.len() + slot, length)
@@ -358,12 +368,12 @@ impl Cache {
 
     fn copy(&mut self, from: usize, to: usize) -> Result<(), Failure> {
         self.forget(to, 0)?;
-        self.share(from, to)
+        self.share(from, to, 0)
     }
 
-    fn share(&mut self, from: usize, to: usize) -> Result<(), Failure> {
+    fn share(&mut self, from: usize, to: usize, position: usize) -> Result<(), Failure> {
         for to in self.with_shadow(to).filter(|&to| to != from as i32) {
-            self.context.kv_cache_seq_cp(from as i32, to, None, None)?;
+            self.context.kv_cache_seq_cp(from as i32, to, Some(position as u32), None)?;
         }
         Ok(())
     }

@@ -84,7 +84,7 @@ impl Candidate {
             Some(continuations) => self.pick(scored(logits, continuations.iter().copied())),
             None => self.pick_unavoided(model, task, logits),
         };
-        let Some(token) = token.filter(|&token| !vocabulary.is_eog(token)) else {
+        let Some(token) = token.filter(|&token| task.is_timed || !vocabulary.is_eog(token)) else {
             return (String::new(), Some(Finish::Stop));
         };
         self.sampler.accept(token);
@@ -170,18 +170,22 @@ impl Candidate {
 /// A few tokens that include the `count` likeliest, or all tokens if that is 0. Handing the sampler
 /// the whole vocabulary takes longer than a GPU takes for the token.
 fn contenders(logits: &[f32], count: usize) -> Vec<LlamaToken> {
-    let tokens = (0..).map(LlamaToken).zip(logits);
+    const RUN: usize = 64;
     if count == 0 {
-        return tokens.map(|(token, _)| token).collect();
+        return (0..logits.len() as i32).map(LlamaToken).collect();
     }
     let (mut kept, mut least) = (Vec::<(LlamaToken, f32)>::new(), f32::NEG_INFINITY);
-    for (token, &logit) in tokens {
-        if logit > least || kept.len() < count {
-            kept.push((token, logit));
-            if kept.len() == 4 * count {
-                least = kept.select_nth_unstable_by(count - 1, |a, b| b.1.total_cmp(&a.1)).1.1;
-                kept.truncate(count);
-            }
+    for (first, run) in (0..).step_by(RUN).zip(logits.chunks(RUN)) {
+        // Counted and not searched, so that it is done in vectors.
+        if kept.len() < count || run.iter().map(|&logit| u32::from(logit > least)).sum::<u32>() > 0
+        {
+            let is_short = kept.len() < count;
+            let scored = (first..).map(LlamaToken).zip(run.iter().copied());
+            kept.extend(scored.filter(|&(_, logit)| is_short || logit > least));
+        }
+        if kept.len() >= 4 * count {
+            least = kept.select_nth_unstable_by(count - 1, |a, b| b.1.total_cmp(&a.1)).1.1;
+            kept.truncate(count);
         }
     }
     kept.into_iter().map(|(token, _)| token).collect()

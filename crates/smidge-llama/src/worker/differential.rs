@@ -20,7 +20,7 @@ const CANDIDATES: usize = 3;
 /// The slot after the candidates' is for going back from a draft.
 const BACKUP: usize = CANDIDATES;
 /// Two prompts and their candidates just fit, so idle lines are evicted.
-const PLAN: Plan = Plan { window: 768, cells: 768, width: 4, keeps_unpacked: true, memory: 0 };
+const PLAN: Plan = Plan { window: 768, cells: 768, width: 4, suits_kernels: true, memory: 0 };
 /// More cells than a candidate adds to its prompt.
 const REPLY: usize = 50;
 
@@ -65,8 +65,8 @@ impl Trial {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("tiny.gguf");
         tiny.write(&path, "").unwrap();
-        let weights = Weights::repacked_later(backend(), &path, Duration::ZERO).unwrap();
-        let stock = Weights::stock(|| load(&path, &Placement::default())).unwrap();
+        let weights = weights(&path, PLAN, &Placement::default()).unwrap();
+        let stock = Weights::stock(load(&path, &Placement::default()).unwrap());
         let shelf = Shelf::new(folder.path().join("snapshots"), String::new());
         Self {
             tiny,

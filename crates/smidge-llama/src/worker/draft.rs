@@ -5,7 +5,7 @@
 
 use llama_cpp_2::token::LlamaToken;
 
-/// With the token before it, a draft fills one of these batch sizes, which llama.cpp is fastest at.
+/// With the token before it, a draft fills one of these batch sizes.
 const BATCHES: [usize; 4] = [48, 16, 8, 4];
 const LONGEST_MATCH: usize = 48;
 /// A reply that has followed an earlier text for this long is copying it.

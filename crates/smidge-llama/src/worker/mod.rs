@@ -47,8 +47,6 @@ use snapshots::{Shelf, Snapshots};
 const IDLE: Duration = Duration::from_secs(10 * 60);
 /// How long a worker that is told to stop gets to end its decode and save its snapshots.
 const GRACE: Duration = Duration::from_secs(30);
-/// How long the first reply has the cores before the weights are repacked.
-const HEAD_START: Duration = Duration::from_secs(2);
 
 /// Anything that llama.cpp or the system refuses. It ends the worker; the client starts another.
 type Failure = Box<dyn std::error::Error>;
@@ -99,15 +97,8 @@ fn run(argument: &str) -> Result<(), Failure> {
 
     let (plan, placement) =
         Plan::new(&config.model, config.window, machine::memory().free, &machine::gpus())?;
-    let weights = if !wants_kernels() {
-        eprintln!("smidge's kernels are off");
-        Weights::stock(|| load(&config.model, &placement))
-    } else if plan.keeps_unpacked && !config.embeds {
-        Weights::repacked_later(backend(), &config.model, HEAD_START)
-    } else {
-        Weights::patched(|| load(&config.model, &placement))
-    };
-    let weights = weights.ok_or_else(|| unloadable(&config.model))?;
+    let weights =
+        weights(&config.model, plan, &placement).ok_or_else(|| unloadable(&config.model))?;
     let model = weights.model();
     let no_room = |failure| {
         Problem::model(
@@ -176,6 +167,19 @@ fn listen(socket: &Path, service: Service) -> Result<(), Failure> {
         }
     });
     Ok(())
+}
+
+fn weights(path: &Path, plan: Plan, placement: &Placement) -> Option<Weights> {
+    if !wants_kernels() {
+        eprintln!("smidge's kernels are off");
+        return Some(Weights::stock(load(path, placement)?));
+    }
+    let instructions = machine::kernel_instructions();
+    let model = match plan.suits_kernels && instructions.is_some() {
+        true => smidge_kernels::load_as_it_is(backend(), path),
+        false => load(path, placement),
+    };
+    Some(Weights::patched(model?, instructions))
 }
 
 fn load(path: &Path, placement: &Placement) -> Option<LlamaModel> {

@@ -16,7 +16,7 @@ pub(super) struct Running {
     pub line: usize,
     pub number: usize,
     pub is_done: bool,
-    slot: usize,
+    pub slot: usize,
     candidate: Candidate,
     drafter: Drafter,
     /// Its prompt and its reply so far.
@@ -59,12 +59,19 @@ impl Running {
         &self.text[self.task.prompt.len()..self.read]
     }
 
-    /// At most `limit` tokens that the model has not read yet, and a draft if it `may_guess`.
-    pub(super) fn step(&self, limit: usize, may_guess: bool) -> Step {
+    /// Whether the model would read the same for both, and so need read it only once.
+    pub(super) fn agrees_with(&self, other: &Self) -> bool {
+        (self.line, self.read, self.text.len()) == (other.line, other.read, other.text.len())
+            && !self.task.is_timed
+            && self.text.iter().rev().eq(other.text.iter().rev())
+    }
+
+    /// At most `limit` tokens that the model has not read yet, and a draft of at most `guesses`.
+    pub(super) fn step(&self, limit: usize, guesses: usize) -> Step {
         let unread = &self.text[self.read..];
-        let room = self.task.max_tokens - self.candidate.tokens.len() - 1;
-        let draft =
-            if may_guess && unread.len() == 1 { self.drafter.draft(&self.text, room) } else { &[] };
+        let room = guesses.min(self.task.max_tokens - self.candidate.tokens.len() - 1);
+        let may_guess = room > 0 && unread.len() == 1 && !self.task.is_timed;
+        let draft = if may_guess { self.drafter.draft(&self.text, room) } else { &[] };
         Step {
             slot: self.slot,
             position: self.read,

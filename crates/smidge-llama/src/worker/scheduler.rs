@@ -15,9 +15,8 @@ use crate::wire::Report;
 
 /// Smaller batches read a prompt more slowly; larger ones gain little and show less progress.
 const BATCH: usize = MAX_BATCH * 2 / 3;
-/// llama.cpp multiplies such a batch four tokens at a time, and each token left over costs nearly
-/// as much as four. So those sit the step out.
-const ROUNDED_BATCHES: std::ops::Range<usize> = 5..24;
+/// A step waits for memory until it has about this many tokens, so drafts may fill it up for nothing.
+const FREE_BATCH: usize = 8;
 /// Each reviewed token has logits, which take up to a megabyte.
 const REVIEW_BATCH: usize = 128;
 
@@ -186,38 +185,64 @@ impl<'m> Scheduler<'m> {
         Ok(())
     }
 
-    /// Takes every candidate one step further. One that runs alone has room for a draft.
-    fn advance(&mut self) -> Result<(), Failure> {
-        let count = self.slots.iter().flatten().count();
-        let spare = self.slots.iter().position(Option::is_none).filter(|_| count == 1);
-        let step = |running: &Running| running.step(MAX_BATCH / count, spare.is_some());
-        let mut steps: Vec<_> = self.slots.iter().flatten().map(step).collect();
-        if ROUNDED_BATCHES.contains(&count) {
-            fastrand::shuffle(&mut steps);
-            steps.truncate(count / 4 * 4);
-            steps.sort_by_key(|step| step.slot);
+    /// The running candidates, in groups that agree so far.
+    fn groups(&self) -> Vec<Vec<&Running>> {
+        let mut groups: Vec<Vec<&Running>> = Vec::new();
+        for running in self.slots.iter().flatten() {
+            match groups.iter_mut().find(|group| group[0].agrees_with(running)) {
+                Some(group) => group.push(running),
+                None => groups.push(vec![running]),
+            }
         }
-        let Some(only) = steps.first() else { return Ok(()) };
+        groups
+    }
+
+    /// Takes every candidate one step further, with one computation for each group.
+    fn advance(&mut self) -> Result<(), Failure> {
+        let groups = self.groups();
+        let Some(is_alone) = groups.first().map(|first| groups.len() + first.len() == 2) else {
+            return Ok(());
+        };
         // A running state cannot unread a wrong draft, so it goes back to a copy.
-        let backup = spare.filter(|_| self.cache.is_hybrid && only.outputs > 1);
+        let spare = self
+            .slots
+            .iter()
+            .position(Option::is_none)
+            .filter(|_| is_alone && self.cache.is_hybrid);
+        let guesses = match groups.len() {
+            _ if self.cache.is_hybrid && spare.is_none() => 0,
+            1 => MAX_BATCH,
+            count => (FREE_BATCH / count).saturating_sub(1),
+        };
+        let steps: Vec<_> =
+            groups.iter().map(|group| group[0].step(MAX_BATCH / groups.len(), guesses)).collect();
+        let groups: Vec<Vec<_>> =
+            groups.iter().map(|group| group.iter().map(|it| it.slot).collect()).collect();
+        let backup = spare.filter(|_| steps[0].outputs > 1);
         if let Some(backup) = backup {
-            self.cache.copy_slot(only.slot, backup)?;
+            self.cache.copy_slot(steps[0].slot, backup)?;
         }
         self.cache.advance(&steps)?;
 
         let mut first = 0;
-        for step in &steps {
-            let Some(running) = &mut self.slots[step.slot] else { continue };
-            let standing = running.sample(self.model, &self.cache, step, first);
-            first += step.tokens.len();
-            match backup {
-                _ if standing == step.tokens.len() => running.has_read(standing),
-                Some(backup) => self.cache.copy_slot(backup, step.slot)?,
-                None => {
-                    self.cache.shorten(step.slot, step.position + standing)?;
-                    running.has_read(standing);
+        for (step, group) in steps.iter().zip(groups) {
+            // The step's own slot comes last, since it may lose a draft that the others keep.
+            for slot in group.into_iter().rev() {
+                let Some(running) = &mut self.slots[slot] else { continue };
+                if slot != step.slot {
+                    self.cache.follow(step, slot)?;
+                }
+                let standing = running.sample(self.model, &self.cache, step, first);
+                match backup {
+                    _ if standing == step.tokens.len() => running.has_read(standing),
+                    Some(backup) => self.cache.copy_slot(backup, slot)?,
+                    None => {
+                        self.cache.shorten(slot, step.position + standing)?;
+                        running.has_read(standing);
+                    }
                 }
             }
+            first += step.tokens.len();
         }
         backup.map_or(Ok(()), |backup| self.cache.shorten(backup, 0))
     }

@@ -68,6 +68,7 @@ pub(super) struct Task {
     pub max_tokens: usize,
     pub sampling: Sampling,
     pub is_aside: bool,
+    pub is_timed: bool,
     pub cancelled: Cancellations,
     reports: Sender<Report>,
 }
@@ -126,6 +127,7 @@ impl Task {
             candidates: job.candidates,
             sampling: job.sampling,
             is_aside: job.is_aside,
+            is_timed: job.is_timed,
             cancelled: Cancellations::new(job.candidates),
             reports,
         })

@@ -12,14 +12,14 @@ use super::*;
 use crate::tiny;
 use crate::wire::{Job, Piece, Report};
 
-const PLAN: Plan = Plan { window: 1024, cells: 1024, width: 4, keeps_unpacked: false, memory: 0 };
+const PLAN: Plan = Plan { window: 1024, cells: 1024, width: 4, suits_kernels: true, memory: 0 };
 
 pub(super) static HYBRID: LazyLock<&LlamaModel> = LazyLock::new(|| WEIGHTS.model());
 static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
     crate::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
     tiny::HYBRID.write(file.path(), tiny::TEMPLATE).unwrap();
-    Weights::patched(|| load(file.path(), &Placement::default())).unwrap()
+    super::weights(file.path(), PLAN, &Placement::default()).unwrap()
 });
 
 pub(super) fn cache() -> Cache {

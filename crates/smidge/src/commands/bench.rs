@@ -27,6 +27,12 @@ pub(crate) enum Action {
     },
     /// Check, with no model, that reference solutions pass here and untouched tasks fail
     Check(Tasks),
+    /// Measure how fast a model on this machine reads and writes, beside the machine's limits
+    Speed {
+        /// How many candidates share one prompt
+        #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=256))]
+        candidates: u16,
+    },
     /// List the suites
     List,
     /// Set runs side by side, on the tasks that they share
@@ -63,6 +69,7 @@ pub(super) async fn run(app: App, action: Action) -> Status {
     match action {
         Action::Run { tasks, results } => measure(app, tasks, results).await,
         Action::Check(tasks) => check(&app, tasks).await,
+        Action::Speed { candidates } => speed(&app, candidates.into()).await,
         Action::List => list(&app),
         Action::Compare { runs, html } => compare(&app, &runs, html.as_deref()),
     }
@@ -81,6 +88,19 @@ impl Tasks {
             .with_events(events);
         Ok((bench, set, Selection { ids, first, shard }))
     }
+}
+
+async fn speed(app: &App, candidates: usize) -> Status {
+    let (data, rows) = crate::local::measure_speed(
+        app.model_name(),
+        candidates,
+        &app.home,
+        &app.settings,
+        &shown_events(app),
+    )
+    .await?;
+    app.output.result(&data, &table(&rows));
+    Ok(0)
 }
 
 fn list(app: &App) -> Status {

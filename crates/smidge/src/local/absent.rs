@@ -57,3 +57,13 @@ pub(crate) fn examine_build(_: &Settings, facts: &mut Vec<(&str, String)>, _: &m
 pub(crate) fn examine_model(_: &str, _: &Home, _: &Settings) -> Result<[String; 3], Problem> {
     Err(absent())
 }
+
+pub(crate) async fn measure_speed(
+    _: &str,
+    _: usize,
+    _: &Home,
+    _: &Settings,
+    _: &Events,
+) -> Result<(serde_json::Value, Vec<Vec<String>>), Problem> {
+    Err(absent())
+}

@@ -17,6 +17,10 @@ use smidge_settings::{Home, Settings};
 use crate::app::OLLAMA_FILE;
 use crate::commands::models::{Offer, served};
 
+mod speed;
+
+pub(crate) use speed::measure_speed;
+
 pub(crate) fn work(assignment: &str) -> ExitCode {
     smidge_llama::worker::main(assignment)
 }
@@ -28,6 +32,16 @@ pub(crate) async fn open(
     settings: &Settings,
     events: &Events,
 ) -> Result<Arc<dyn Model>, Problem> {
+    Ok(Arc::new(start(name, role, home, settings, events).await?))
+}
+
+async fn start(
+    name: &str,
+    role: Role,
+    home: &Home,
+    settings: &Settings,
+    events: &Events,
+) -> Result<Embedded, Problem> {
     let model = match find(name, home)? {
         Some(model) if name.starts_with(OLLAMA_FILE) => model,
         found => {
@@ -56,7 +70,7 @@ pub(crate) async fn open(
         Some(path) => Projector::At(path),
         None => Projector::Of { model, store: store(home), events: events.clone() },
     };
-    Ok(Arc::new(embedded.with_projector(projector)))
+    Ok(embedded.with_projector(projector))
 }
 
 fn projector_in_ollama(model: &LocalModel) -> Option<PathBuf> {

@@ -64,7 +64,7 @@ impl Cache {
             return self.forget(line, 0);
         }
         // Its shadow needs the cells too.
-        self.share(line, line)?;
+        self.share(line, line, 0)?;
         let floor = if self.can_shorten_imports { 0 } else { tokens.len() };
         self.lines[line] = Line { tokens: tokens.to_vec(), floor, ..Line::default() };
         self.release(line);
