@@ -9,7 +9,7 @@ use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_sys_2::{self as ggml, ggml_tensor, llama_context_params};
 
 use crate::attention;
-use crate::product::Products;
+use crate::product::{Matrices, Products};
 
 /// ggml's name for as many tasks as there are threads.
 const ALL_THREADS: c_int = -1;
@@ -22,11 +22,14 @@ type Question = Box<dyn Fn() -> bool + Send>;
 pub struct Hooks {
     is_unwanted: Mutex<Option<Question>>,
     products: Option<Products>,
+    level: fearless_simd::Level,
 }
 
 impl Hooks {
-    pub(crate) fn new(products: Option<Products>) -> &'static Self {
-        Box::leak(Box::new(Self { is_unwanted: Mutex::default(), products }))
+    pub(crate) fn new(matrices: Option<&'static Matrices>) -> &'static Self {
+        let (products, level) =
+            (matrices.map(Products::new), attention::level_for(matrices.map(|it| it.instructions)));
+        Box::leak(Box::new(Self { is_unwanted: Mutex::default(), products, level }))
     }
 
     pub(crate) fn install(
@@ -72,7 +75,7 @@ unsafe extern "C" fn should_abort(hooks: *mut c_void) -> bool {
 unsafe extern "C" fn before_computing(node: *mut ggml_tensor, _: bool, hooks: *mut c_void) -> bool {
     // SAFETY: as above; and nothing else uses the node until this has returned.
     let (hooks, node) = unsafe { (&*hooks.cast::<Hooks>(), &mut *node) };
-    attention::take_over(node);
+    attention::take_over(node, &hooks.level);
     if let Some(products) = &hooks.products {
         products.take_over(node);
     }

@@ -21,8 +21,8 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_sys_2::{llama_context_params, llama_model};
 
 pub use hooks::Hooks;
+use product::Matrices;
 pub use product::{Instructions, Limits, multiplies};
-use product::{Matrices, Products};
 
 // The binding offers no way to some of llama.cpp's parameters and functions, so we convert between
 // its types and their only fields.
@@ -66,7 +66,7 @@ impl Weights {
         backend: &LlamaBackend,
         parameters: LlamaContextParams,
     ) -> Result<(LlamaContext<'static>, &'static Hooks), LlamaContextLoadError> {
-        let hooks = Hooks::new(self.matrices.map(Products::new));
+        let hooks = Hooks::new(self.matrices);
         if !self.is_patched {
             return Ok((self.model.new_context(backend, parameters)?, hooks));
         }

@@ -130,10 +130,6 @@ pub fn kernel_instructions() -> Option<Instructions> {
     named.or(available.first()).copied()
 }
 
-pub(crate) fn has_wide_kernels() -> bool {
-    kernel_instructions().is_some_and(|it| it.name() == "avx512-vnni")
-}
-
 #[cfg(test)]
 mod tests {
     use LlamaBackendDeviceType::{Cpu, Gpu, IntegratedGpu};

@@ -73,7 +73,7 @@ impl Plan {
         let cells = WIDE_CELLS.clamp(plan.window, 2 * plan.window);
         let more_cache = shape.bytes(cells) - shape.bytes(plan.window);
         let can_widen = suits_kernels
-            && machine::has_wide_kernels()
+            && machine::kernel_instructions().is_some_and(|it| it.is_wide())
             && !shape.is_hybrid
             && more_cache <= (free_memory - plan.memory) / 2;
         Ok((if can_widen { Self { cells, width: WIDE, ..plan } } else { plan }, placement))

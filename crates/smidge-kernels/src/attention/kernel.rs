@@ -11,6 +11,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 use super::sums::{Block, Crowd, LANES, Outcome, Single, View, members};
+use crate::pages::{CACHE_LINE, prefetch};
 
 pub(super) const HEAD_SIZES: [usize; 3] = [64, 128, 256];
 /// The sums of more tokens would not stay in the processor's cache.
@@ -47,7 +48,7 @@ type Write<'w> = &'w mut dyn FnMut(usize, usize, &[f32]);
 /// Up to [`LANES`] queries for one head of the cache. A prompt's cells reach them as a crowd, and
 /// those that are a candidate's own reach them singly.
 struct Team<S: Simd, const N: usize> {
-    block: usize,
+    cached: usize,
     /// Each query's token and head.
     queries: Vec<(usize, usize)>,
     crowd: Option<Box<Crowd<S, N>>>,
@@ -56,11 +57,11 @@ struct Team<S: Simd, const N: usize> {
 
 impl Attention<'_> {
     /// Passes the result for each token and each of `heads` to `write(token, head, vector)`.
-    pub(super) fn compute(&self, heads: Range<usize>, write: Write) {
+    pub(super) fn compute(&self, level: Level, heads: Range<usize>, write: Write) {
         for first in (0..self.queries.rows).step_by(TOKENS_A_PASS).filter(|_| !heads.is_empty()) {
             let (tokens, heads) =
                 (first..self.queries.rows.min(first + TOKENS_A_PASS), heads.clone());
-            dispatch!(Level::new(), simd => match self.head_size {
+            dispatch!(level, simd => match self.head_size {
                 64 => self.pass::<_, 4>(simd, tokens, heads, write),
                 128 => self.pass::<_, 8>(simd, tokens, heads, write),
                 256 => self.pass::<_, 16>(simd, tokens, heads, write),
@@ -78,23 +79,23 @@ impl Attention<'_> {
         write: Write,
     ) {
         let (cells, group) = (self.keys.rows, self.queries.heads / self.keys.heads);
-        let cached_heads = heads.start / group..heads.end.div_ceil(group);
+
         let mut teams = Vec::<Team<S, N>>::new();
-        for (block, cached) in cached_heads.clone().enumerate() {
+        for cached in heads.start / group..heads.end.div_ceil(group) {
             let own = heads.start.max(cached * group)..heads.end.min((cached + 1) * group);
             let all: Vec<_> = tokens
                 .clone()
                 .flat_map(|token| own.clone().map(move |head| (token, head)))
                 .collect();
             teams.extend(all.chunks(LANES).map(|some| Team {
-                block,
+                cached,
                 queries: some.into(),
                 crowd: None,
                 singles: Vec::new(),
             }));
         }
         let empty = [[[0.0; LANES]; N]; LANES];
-        let mut blocks = vec![Block { keys: empty, values: empty }; cached_heads.len()];
+        let mut block = Block { keys: empty, values: empty };
         let mut views = vec![View::default(); tokens.len()];
 
         for first in (0..cells).step_by(LANES) {
@@ -103,13 +104,14 @@ impl Attention<'_> {
                 view.set(&self.mask[token * cells..][first..cells]);
                 seen |= view.visible;
             }
-            for cell in members(seen) {
-                for (head, block) in cached_heads.clone().zip(&mut blocks) {
-                    widen(self.keys.at(first + cell, head), &mut block.keys[cell]);
-                    widen(self.values.at(first + cell, head), &mut block.values[cell]);
+            let mut widened = None;
+            for Team { cached, queries, crowd, singles } in teams.iter_mut().filter(|_| seen != 0) {
+                if widened.replace(*cached) != Some(*cached) {
+                    for cell in members(seen) {
+                        self.keys.widen(first + cell, *cached, &mut block.keys[cell]);
+                        self.values.widen(first + cell, *cached, &mut block.values[cell]);
+                    }
                 }
-            }
-            for Team { block, queries, crowd, singles } in teams.iter_mut().filter(|_| seen != 0) {
                 let own_views = queries.iter().map(|(token, _)| &views[token - tokens.start]);
                 let vectors = queries.iter().map(|&(token, head)| self.queries.at(token, head));
                 let pairs: u32 = own_views.clone().map(|view| view.visible.count_ones()).sum();
@@ -118,7 +120,7 @@ impl Attention<'_> {
                         Some(crowd) => crowd,
                         None => crowd.insert(Crowd::new(simd, vectors, self.scale)),
                     };
-                    crowd.add(simd, &blocks[*block], own_views);
+                    crowd.add(simd, &block, own_views);
                 } else if pairs > 0 {
                     singles.reserve_exact(queries.len() - singles.len());
                     for vector in vectors.skip(singles.len()) {
@@ -127,7 +129,7 @@ impl Attention<'_> {
                     for (single, view) in
                         singles.iter_mut().zip(own_views).filter(|it| it.1.visible != 0)
                     {
-                        single.add(simd, &blocks[*block], view);
+                        single.add(simd, &block, view);
                     }
                 }
             }
@@ -149,9 +151,16 @@ impl<'a, T> Vectors<'a, T> {
     }
 }
 
-#[inline(always)]
-fn widen<const N: usize>(narrow: &[f16], wide: &mut [[f32; LANES]; N]) {
-    narrow[..N * LANES].convert_to_f32_slice(wide.as_flattened_mut());
+impl Vectors<'_, f16> {
+    /// It also fetches the same cell of the next block, since the processor does not see that stride.
+    #[inline(always)]
+    fn widen<const N: usize>(&self, row: usize, head: usize, wide: &mut [[f32; LANES]; N]) {
+        let narrow = &self.at(row, head)[..N * LANES];
+        for line in narrow.chunks(CACHE_LINE / size_of::<f16>()) {
+            prefetch(line.as_ptr().wrapping_add(LANES * self.row_stride).cast());
+        }
+        narrow.convert_to_f32_slice(wide.as_flattened_mut());
+    }
 }
 
 #[cfg(test)]
@@ -207,7 +216,7 @@ mod tests {
 
             let (split, mut written) = (random.usize(..=heads), 0);
             for part in [0..split, split..heads] {
-                attention.compute(part, &mut |token, head, vector| {
+                attention.compute(Level::new(), part, &mut |token, head, vector| {
                     written += vector.len();
                     for (ours, exact) in vector.iter().zip(by_definition(&attention, token, head)) {
                         assert!((f64::from(*ours) - exact).abs() < 1e-3, "{ours} for {exact}");

@@ -7,20 +7,37 @@ use std::ffi::{c_int, c_void};
 
 use std::slice;
 
+use fearless_simd::Level;
 use half::f16;
 use llama_cpp_sys_2::{self as ggml, ggml_tensor};
 
+use crate::Instructions;
 use crate::hooks::make_custom;
 use kernel::{Attention, HEAD_SIZES, Vectors};
 
 /// An attention node's parameters are its scale, a bias, a cap, and two hints that change no result.
 const KNOWN_PARAMETERS: usize = 5;
+/// Where the scale goes once the node is ours: behind the parameters of a custom operation.
+const SCALE: usize = 15;
 
-pub(crate) fn take_over(node: &mut ggml_tensor) {
-    if is_supported(node) {
-        // The operation's parameters are about to be overwritten, so the scale rides along.
-        let scale = std::ptr::without_provenance_mut(node.op_params[0].cast_unsigned() as usize);
-        make_custom(node, compute, scale);
+/// The best that go with the product's `instructions`, which a user may have held back.
+pub(crate) fn level_for(instructions: Option<Instructions>) -> Level {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) =
+        Level::new().as_avx2().filter(|_| instructions.is_some_and(|it| !it.is_wide()))
+    {
+        return Level::Avx2(avx2);
+    }
+    let _ = instructions;
+    Level::new()
+}
+
+pub(crate) fn take_over(node: &mut ggml_tensor, level: &'static Level) {
+    let scale = node.op_params[0];
+    if is_supported(node)
+        && make_custom(node, compute, std::ptr::from_ref(level).cast_mut().cast()).is_some()
+    {
+        node.op_params[SCALE] = scale;
     }
 }
 
@@ -63,9 +80,9 @@ fn has_vectors<T>(tensor: &ggml_tensor, kind: ggml::ggml_type) -> bool {
         && tensor.nb.iter().all(|stride| stride.is_multiple_of(size_of::<T>()))
 }
 
-unsafe extern "C" fn compute(node: *mut ggml_tensor, thread: c_int, of: c_int, scale: *mut c_void) {
-    // SAFETY: the node is valid, and the threads only read it.
-    let node = unsafe { &*node };
+unsafe extern "C" fn compute(node: *mut ggml_tensor, thread: c_int, of: c_int, level: *mut c_void) {
+    // SAFETY: both are valid, and the threads only read them.
+    let (node, level) = unsafe { (&*node, *level.cast::<Level>()) };
     let Some([queries, keys, values, mask]) = inputs(node) else { return };
     // SAFETY: `is_supported` checked the types and the strides.
     let attention = unsafe {
@@ -75,12 +92,12 @@ unsafe extern "C" fn compute(node: *mut ggml_tensor, thread: c_int, of: c_int, s
             values: vectors(values),
             mask: vectors(mask).data,
             head_size: queries.ne[0] as usize,
-            scale: f32::from_bits(scale.addr() as u32),
+            scale: f32::from_bits(node.op_params[SCALE].cast_unsigned()),
         }
     };
     let heads = attention.queries.heads;
     let share = |thread: c_int| heads * thread as usize / of as usize;
-    attention.compute(share(thread)..share(thread + 1), &mut |token, head, vector| {
+    attention.compute(level, share(thread)..share(thread + 1), &mut |token, head, vector| {
         // SAFETY: the output has one such vector for each token and head, and this head is ours.
         unsafe {
             let place = node.data.cast::<f32>().add((token * heads + head) * vector.len());

@@ -22,7 +22,6 @@ pub(super) struct View {
 }
 
 /// The keys and values of [`LANES`] cells, for one head of `N` times [`LANES`] numbers.
-#[derive(Clone)]
 #[repr(align(64))]
 pub(super) struct Block<const N: usize> {
     pub keys: [[[f32; LANES]; N]; LANES],

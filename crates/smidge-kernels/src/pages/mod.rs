@@ -1,4 +1,4 @@
-//! Pages of memory: huge ones for the weights, and none for what holds nothing of use.
+//! Memory: huge pages for the weights, none for what holds nothing of use, and reading ahead.
 
 #[cfg(target_os = "linux")]
 mod lazy;
@@ -7,6 +7,20 @@ use memmap2::MmapMut;
 
 #[cfg(target_os = "linux")]
 pub(crate) use self::lazy::cleared_lazily;
+
+pub(crate) const CACHE_LINE: usize = 64;
+
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: it reads nothing, so any address will do.
+    unsafe {
+        cfg_select! {
+            target_arch = "x86_64" => std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast()),
+            target_arch = "aarch64" => std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags)),
+            _ => _ = address,
+        }
+    }
+}
 
 /// Zeros, which take memory only once they are written.
 pub(crate) fn huge(bytes: usize) -> std::io::Result<MmapMut> {

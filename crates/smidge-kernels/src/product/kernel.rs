@@ -10,10 +10,10 @@
 use super::format::{scale_words, slab_words};
 use super::inputs::{CHUNK_SCALES, Inputs, WHOLE_START};
 use super::vector::Vector;
+use crate::pages::{CACHE_LINE, prefetch};
 
 /// From this many columns on, it pays to give a slab's weights eight bits and a single scale.
 const FLATTENED_FROM: usize = 24;
-const CACHE_LINE: usize = 64;
 /// How far ahead of the slab in use its successors are fetched, in bytes.
 const FETCH_AHEAD: usize = 4096;
 
@@ -47,9 +47,9 @@ struct Fetcher {
 
 impl Fetcher {
     #[inline(always)]
-    fn fetch<V: Vector>(&mut self) {
+    fn fetch(&mut self) {
         for _ in 0..self.lines_a_chunk {
-            V::prefetch(self.next);
+            prefetch(self.next);
             self.next = self.next.wrapping_add(CACHE_LINE);
         }
     }
@@ -223,7 +223,7 @@ impl<V: Vector, const R: usize> Unpacked<V, R> {
         let runs = if BITS == 6 || BITS == 5 && V::SUMS_IN_HALVES { 2 } else { 1 };
         let mut totals = if BITS == 8 { *sums } else { [[V::splat(0); R]; C] };
         for chunk in 0..8 {
-            fetcher.fetch::<V>();
+            fetcher.fetch();
             for run in 0..runs {
                 let group = if BITS == 6 { 2 * chunk + run } else { chunk };
                 let mut partial = [[V::splat(0); R]; C];
@@ -292,7 +292,7 @@ impl<V: Vector, const R: usize> Unpacked<V, R> {
             totals[column] = [V::splat(inputs[column].extras[WHOLE_START]); R];
         }
         for chunk in 0..8 {
-            fetcher.fetch::<V>();
+            fetcher.fetch();
             for at in chunk * 8..chunk * 8 + 8 {
                 for column in 0..C {
                     let input = V::splat(inputs[column].steps[at]);

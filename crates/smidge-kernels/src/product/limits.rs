@@ -84,7 +84,7 @@ impl Work for Read<'_> {
         // SAFETY: any bits are a vector.
         let (mut all, vectors) = (V::splat(0), unsafe { self.0.align_to::<V>().1 });
         for vector in vectors {
-            V::prefetch(std::ptr::from_ref(vector).cast::<u8>().wrapping_add(4096));
+            crate::pages::prefetch(std::ptr::from_ref(vector).cast::<u8>().wrapping_add(4096));
             all = all.or(*vector);
         }
         black_box(all);

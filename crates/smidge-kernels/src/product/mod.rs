@@ -48,7 +48,7 @@ pub fn multiplies(kind: ggml::ggml_type) -> bool {
 
 /// A model's weights in our layout, which all its contexts share.
 pub(crate) struct Matrices {
-    instructions: Instructions,
+    pub instructions: Instructions,
     by_address: RwLock<HashMap<usize, &'static Matrix<'static>>>,
 }
 

@@ -41,14 +41,6 @@ impl Vector for Neon {
         float_max(a, b) => vmaxq_f32(a, b),
         float_add_product(sum, a, b) => vfmaq_f32(sum, a, b),
     }
-
-    #[inline(always)]
-    fn prefetch(address: *const u8) {
-        // SAFETY: it reads nothing.
-        unsafe {
-            asm!("prfm pldl1keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags))
-        }
-    }
 }
 
 /// Stable Rust has no function for this instruction.

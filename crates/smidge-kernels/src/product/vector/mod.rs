@@ -62,8 +62,6 @@ pub(super) trait Vector: Copy {
     fn float_div(self, other: Self) -> Self;
     fn float_max(self, other: Self) -> Self;
     fn float_add_product(self, left: Self, right: Self) -> Self;
-
-    fn prefetch(address: *const u8);
 }
 
 /// Work that is compiled once for each instruction set, so all that it calls must be inlined.
@@ -95,6 +93,11 @@ impl Instructions {
             _ => [],
         };
         sets.iter().filter(|(_, is_there)| *is_there).map(|(set, _)| Self(*set)).collect()
+    }
+
+    /// Whether its vectors have 512 bits.
+    pub fn is_wide(self) -> bool {
+        self.0 == Set::Avx512Vnni
     }
 
     pub fn name(self) -> &'static str {

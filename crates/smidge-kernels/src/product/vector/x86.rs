@@ -74,11 +74,6 @@ impl Vector for Zmm {
         float_max(a, b) => _mm512_max_ps(a, b),
         float_add_product(sum, a, b) => _mm512_fmadd_ps(a, b, sum),
     }
-
-    #[inline(always)]
-    fn prefetch(address: *const u8) {
-        Ymm::<false>::prefetch(address);
-    }
 }
 
 impl<const VNNI: bool> Vector for Ymm<VNNI> {
@@ -118,11 +113,5 @@ impl<const VNNI: bool> Vector for Ymm<VNNI> {
         float_div(a, b) => _mm256_div_ps(a, b),
         float_max(a, b) => _mm256_max_ps(a, b),
         float_add_product(sum, a, b) => _mm256_fmadd_ps(a, b, sum),
-    }
-
-    #[inline(always)]
-    fn prefetch(address: *const u8) {
-        // SAFETY: it reads nothing, and every x86-64 has it.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
 }
