@@ -15,34 +15,45 @@ use crate::wire::{Job, Piece, Report};
 const PLAN: Plan = Plan { window: 1024, cells: 1024, width: 4, suits_kernels: true, memory: 0 };
 
 pub(super) static HYBRID: LazyLock<&LlamaModel> = LazyLock::new(|| WEIGHTS.model());
-static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
+static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| load_tiny(tiny::HYBRID));
+
+fn load_tiny(tiny: tiny::Tiny) -> Weights {
     crate::silence_llama_cpp();
     let file = tempfile::NamedTempFile::new().unwrap();
-    tiny::HYBRID.write(file.path(), tiny::TEMPLATE).unwrap();
-    super::weights(file.path(), PLAN, &Placement::default()).unwrap()
-});
+    tiny.write(file.path(), tiny::TEMPLATE).unwrap();
+    weights(file.path(), PLAN, &Placement::default()).unwrap()
+}
 
 pub(super) fn cache() -> Cache {
+    cache_of(*WEIGHTS)
+}
+
+fn cache_of(weights: Weights) -> Cache {
     // In 16 bits, rounding differs with the batching and would hide a small fault.
     let exact = parameters(1)
         .with_flash_attention_policy(llama_cpp_sys_2::LLAMA_FLASH_ATTN_TYPE_DISABLED)
         .with_type_k(KvCacheType::F32)
         .with_type_v(KvCacheType::F32);
-    Cache::new(*WEIGHTS, PLAN, exact).unwrap()
+    Cache::new(weights, PLAN, exact).unwrap()
+}
+
+fn run(jobs: Vec<Job>) -> Vec<Vec<Report>> {
+    run_on(*WEIGHTS, jobs)
 }
 
 /// Runs jobs side by side, and returns each one's reports.
-fn run(jobs: Vec<Job>) -> Vec<Vec<Report>> {
+fn run_on(weights: Weights, jobs: Vec<Job>) -> Vec<Vec<Report>> {
+    let model = weights.model();
     let (tasks, queue) = mpsc::channel();
     let start = |job: Job| {
         let (reports, received) = mpsc::channel();
-        let task = Task::new(&HYBRID, PLAN.window, job, reports).unwrap();
+        let task = Task::new(model, PLAN.window, job, reports).unwrap();
         tasks.send(Work::Task(task.into())).unwrap();
         received
     };
     let running: Vec<_> = jobs.into_iter().map(start).collect();
-    let snapshots = Snapshots::new(&HYBRID, Shelf::new(Default::default(), String::new()));
-    Scheduler::new(&HYBRID, cache(), PLAN.width)
+    let snapshots = Snapshots::new(model, Shelf::new(Default::default(), String::new()));
+    Scheduler::new(model, cache_of(weights), PLAN.width)
         .serve(Inbox::new(queue, snapshots, Duration::ZERO))
         .unwrap();
     running.iter().map(|received| received.try_iter().collect()).collect()
@@ -74,6 +85,38 @@ fn sharing_the_batch_does_not_change_a_greedy_reply() {
     for (prompt, replies) in prompts.iter().zip(together) {
         let alone = generate(vec![greedy(prompt, 1)]).concat().concat();
         assert_eq!(replies, vec![alone; 6], "{prompt}");
+    }
+}
+
+#[test]
+fn candidates_that_share_steps_and_drafts_go_their_own_ways_rightly() {
+    let sampling = crate::Sampling { temperature: 0.2, top_p: 1.0, top_k: 2, repeat_penalty: 1.0 };
+    for tiny in tiny::ALL.into_iter().filter(|tiny| !tiny.is_quantised) {
+        let (weights, mut prompt) = (load_tiny(tiny), "abc".to_owned());
+        for _ in 0..4 {
+            let mut replies = vec![String::new(); 6];
+            for report in run_on(weights, vec![Job { sampling, ..job(&prompt, 6, 20) }]).remove(0) {
+                if let Report::Token { candidate, text } = report {
+                    replies[candidate] += &text;
+                }
+            }
+            // On a plain reading, each token must be one of the two that could be sampled.
+            let review =
+                |reply: &String| Job { review: 20, ..job(&format!("{prompt}{reply}"), 1, 0) };
+            for report in
+                run_on(weights, replies.iter().map(review).collect()).into_iter().flatten()
+            {
+                if let Report::Doubt(doubt) = report {
+                    assert!(
+                        doubt.probability * 1.01 > doubt.alternatives[1].probability,
+                        "{}",
+                        tiny.name
+                    );
+                }
+            }
+            // An echo of the prompt's end and of a reply invites drafts.
+            prompt = format!("abc{}{prompt}", replies[0]);
+        }
     }
 }
 

@@ -91,6 +91,15 @@ impl Tasks {
 }
 
 async fn speed(app: &App, candidates: usize) -> Status {
+    if app::remote(app.model_name()).is_some() {
+        return Err(Problem::usage(
+            format!(
+                "`bench speed` measures only a model that smidge runs itself, and `{}` is none",
+                app.model_name()
+            ),
+            "name one from `smidge models`, or a GGUF file, with --model",
+        ));
+    }
     let (data, rows) = crate::local::measure_speed(
         app.model_name(),
         candidates,

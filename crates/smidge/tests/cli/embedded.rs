@@ -472,3 +472,16 @@ async fn count_tokens(scene: &Scene, text: &str) -> usize {
         .await
         .unwrap()
 }
+
+#[test]
+fn bench_speed_gives_rates_for_a_model_here_and_refuses_any_other() {
+    let (_turn, scene) = scene();
+    let speed = ["bench", "speed", "--candidates", "10", "--output", "json", "-m"];
+    let figures = scene.run(&[&speed[..], &[&hybrid(&scene)]].concat()).ok().json();
+    for rate in ["prompt", "generation", "candidates"] {
+        assert!(figures[rate].as_f64().unwrap().is_normal(), "{figures}");
+    }
+    assert_eq!(figures["width"], 10);
+    let refused = scene.run(&[&speed[..], &["ollama:some"]].concat());
+    assert!(refused.status == 2 && refused.stdout.contains("runs itself"), "{}", refused.stdout);
+}
