@@ -83,8 +83,8 @@ impl<'a> Trial<'a> {
         Ok(())
     }
 
-    /// Takes the changes back. A file that someone has changed meanwhile is theirs and stays; for
-    /// each of those, this returns where its content from before the trial was saved.
+    /// Takes the changes back. What someone has changed meanwhile stays; for each file
+    /// in which the two meet, this returns where its content from before the trial was saved.
     pub fn restore(mut self) -> Result<Vec<PathBuf>> {
         self.take_back()
     }
@@ -121,11 +121,16 @@ impl<'a> Trial<'a> {
         };
         self.workspace.discard_draft(&change.path);
         let current = self.workspace.read_if_present(&change.path).ok();
-        if current.as_ref() == Some(&change.after) {
-            return Ok(None);
-        }
-        if current.as_ref() == Some(&change.before) {
-            return self.workspace.write(&change, tried.mode).map(|()| None);
+        let back = match current {
+            // The tried code may have deleted its own file.
+            Some(None) => Some(Change { before: None, ..change.clone() }),
+            Some(current) => change.merged_with(current),
+            None => None,
+        };
+        match back {
+            Some(back) if back.before == back.after => return Ok(None),
+            Some(back) => return self.workspace.write(&back, tried.mode).map(|()| None),
+            None => {}
         }
         change.after.map(|original| self.save_original(&change.path, &original)).transpose()
     }

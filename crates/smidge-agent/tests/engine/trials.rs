@@ -45,13 +45,28 @@ async fn a_fix_that_meets_the_users_edit_is_merged_or_handed_over() {
 }
 
 #[tokio::test]
+async fn a_search_that_fails_says_if_the_user_edited_meanwhile() {
+    let scene = Scene::with_bug().settings(GUIDED);
+    let path = scene.root.join("other.py");
+    let user = Events::new(move |event| {
+        if matches!(event, Event::Candidate { .. }) {
+            fs::write(&path, "def (").unwrap();
+        }
+    });
+    let model = mock([code("def double(x):\n    return 0\n")]) as Arc<dyn Model>;
+    let outcome = Agent::new(scene.toolkit().with_events(user), model).run(fix_task()).await;
+    assert!(outcome.summary.contains("other.py was edited"), "{outcome:?}");
+}
+
+#[tokio::test]
 async fn tests_that_ignore_a_copy_are_run_in_place_and_their_writes_taken_back() {
     let scene = Scene::with_bug().settings("mode = 'guided'\n[sandbox]\ntier = 'landlock'");
     let outside = scene.root.with_file_name("link");
     std::os::unix::fs::symlink(&scene.root, &outside).unwrap();
     let task = Task::new("Fix the failing test")
         .with_test(format!("cd ../link || cd {}; {UNITTEST}", outside.display()));
-    let litterer = "def double(x):\n    open('litter', 'w')\n";
+    let litterer =
+        "def double(x):\n    open('litter', 'w')\n    __import__('os').remove(__file__)\n";
     let (outcome, _) = scene.run(task, [code(litterer), code(FIXED)]).await;
     assert!(outcome.verified, "{outcome:?}");
     assert_eq!((scene.read("calc.py"), scene.read("litter")), (FIXED.into(), "(missing)".into()));

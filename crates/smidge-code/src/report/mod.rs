@@ -82,7 +82,7 @@ static ERRORS: Patterns = Patterns::new(&[
 /// Lines after which the output is no longer about a failure.
 static ENDINGS: Patterns = Patterns::new(&[
     r"^=+ (?:short test summary|warnings summary|slowest|PASSES|tests coverage)",
-    r"^-+ (?:Captured|coverage:) ",
+    r"^-+ Captured |^[-_]+ coverage: ",
     r"^Ran \d+ tests? in ",
     r"^(?:failures:$|test result: |running \d+ tests?$|warning(?:\[\w+\])?: )",
     r"^error: (?:aborting|could not compile|test failed|doctest failed|\d+ targets? failed)",
@@ -130,7 +130,7 @@ fn failing(lines: &[&str]) -> Vec<String> {
     let names = |patterns: &Patterns| -> Vec<String> {
         let mut seen = suites(lines);
         (lines.iter().filter(|line| !ENDINGS.is_match(line)))
-            .filter_map(|line| patterns.captures(line))
+            .filter_map(|line| patterns.captures(line).filter(|_| !ENDINGS.is_match(line)))
             .map(|found| match (found.name("scope").map(|it| it.as_str()), &found["name"]) {
                 (Some(scope), name) if scope.ends_with(&format!(".{name}")) => scope.to_owned(),
                 (Some(scope), name) => format!("{scope}.{name}"),
@@ -182,4 +182,10 @@ fn sections<'a>(lines: &'a [&'a str]) -> Vec<&'a [&'a str]> {
         sections.push(lines);
     }
     sections
+}
+
+#[test]
+fn the_banner_of_a_coverage_report_is_no_test() {
+    let output = "==== tests coverage ====\n____ coverage: platform linux, python 3.11.7 ____\n2 passed in 0.02s";
+    assert!(TestReport::parse(output).failing.is_empty());
 }

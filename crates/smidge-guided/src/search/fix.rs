@@ -1,8 +1,10 @@
 //! What callers ask of a search: a fix that is applied, or the candidates that pass.
 
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
-use smidge_code::suspects;
+use smidge_code::{source_paths, suspects};
 use smidge_protocol::Problem;
 use smidge_sandbox::Ending;
 use smidge_verify::{Baseline, TestRun, limit_after};
@@ -23,8 +25,18 @@ impl Guide<'_> {
         if let Err(refusal) = self.ticket.permit_search(&baseline.command).await {
             return Ok(Some(Finding::GaveUp(refusal.0)));
         }
+        let began = SystemTime::now();
         loop {
-            let Found::Winners(winners) = self.search(baseline, 1).await? else {
+            let found = self.search(baseline, 1).await?;
+            if !matches!(&found, Found::Winners(any) if !any.is_empty())
+                && let Some(path) = self.edited_since(began).await
+            {
+                return Ok(Some(Finding::GaveUp(format!(
+                    "No fix was kept, but {} was edited during the search, which may have spoiled its trials. Run it again.",
+                    path.display()
+                ))));
+            }
+            let Found::Winners(winners) = found else {
                 let advice = "The tests are flaky: with no change, they sometimes pass. A pass would \
                               prove nothing, so the files are as they were. Give a --test that always fails.";
                 return Ok(Some(Finding::GaveUp(advice.into())));
@@ -56,6 +68,17 @@ impl Guide<'_> {
                 }),
             }));
         }
+    }
+
+    /// Some code that the user has saved since `time`. Trials in their own files leave no way to tell.
+    async fn edited_since(&self, time: SystemTime) -> Option<PathBuf> {
+        let first = move |workspace: &Workspace| {
+            let date = |path: &PathBuf| workspace.root().join(path).metadata()?.modified();
+            let is_newer =
+                |path: &PathBuf| date(path).is_ok_and(|it| it > time && it <= SystemTime::now());
+            source_paths(workspace).into_iter().find(is_newer)
+        };
+        self.ticket.toolkit().blocking(first).await.filter(|_| !self.ticket.has_tried_in_place())
     }
 
     /// Applies `winner`, which gave `run`. With an edit of the user's in its files, it is tested again.

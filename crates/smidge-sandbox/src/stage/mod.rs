@@ -86,8 +86,8 @@ impl Shell {
         changes: &[Change],
         series: Series,
     ) -> Result<Ran, NoStage> {
+        let mut kind = self.stage_kind()?;
         loop {
-            let kind = self.stage_kind()?;
             let run = async {
                 let (_, lease) = self.lease(kind, false)?;
                 let mut stage = catch_up(lease, series).await?;
@@ -107,6 +107,11 @@ impl Shell {
                 {
                     return Ok(ran);
                 }
+                // What one candidate does is no reason to treat the others differently.
+                (Kind::Overlay, Ok(_)) if !changes.is_empty() => {
+                    kind = Kind::Copy;
+                    continue;
+                }
                 (Kind::Overlay, _) => Ok(Kind::Copy),
                 (Kind::Copy, Ok((_, true))) if changes.is_empty() => {
                     Err(NoStage("the tests write to the workspace by its full path".into()))
@@ -116,6 +121,7 @@ impl Shell {
             };
             *self.stages.kind.lock().unwrap() = Some(next);
             self.stages.slots.lock().unwrap().clear();
+            kind = self.stage_kind()?;
         }
     }
 

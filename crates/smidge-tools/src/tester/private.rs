@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use smidge_code::{TestReport, is_test_path, source_paths};
@@ -26,6 +27,14 @@ pub(crate) struct Privacy {
     reads_copy: Mutex<HashMap<(Arc<str>, PathBuf), bool>>,
     /// A trial in the files must have them to itself.
     files: RwLock<()>,
+    has_used_files: AtomicBool,
+}
+
+impl Ticket<'_> {
+    /// Whether any trial of this request's has been in the user's own files.
+    pub fn has_tried_in_place(&self) -> bool {
+        self.privacy.has_used_files.load(Ordering::Relaxed)
+    }
 }
 
 impl Tester<'_> {
@@ -67,11 +76,12 @@ impl Tester<'_> {
                 Err(why) => why.to_string(),
             };
             toolkit.notice_once(format!(
-                "changes are tried in your own files, and taken out again, since {why}"
+                "changes are tried in your own files, so do not edit or commit meanwhile: {why}"
             ));
         }
         drop(shared);
         let _alone = privacy.files.write().await;
+        privacy.has_used_files.store(true, Ordering::Relaxed);
         self.run_in_place(command).await
     }
 

@@ -1,5 +1,6 @@
 //! Taking secrets out of text.
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -88,10 +89,12 @@ impl Redactor {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         let before = known.values.len();
         for Secret { name, value, is_distinct, lead } in found {
-            let uses = known.values.entry(value).or_default();
-            uses.is_distinct |= is_distinct;
-            uses.names.insert(name);
-            uses.leads.extend(lead);
+            for spelling in spellings(&value) {
+                let uses = known.values.entry(spelling).or_default();
+                uses.is_distinct |= is_distinct;
+                uses.names.insert(name.clone());
+                uses.leads.extend(lead.clone());
+            }
         }
         if known.values.len() > before {
             let searcher = AhoCorasick::new(known.values.keys());
@@ -102,9 +105,11 @@ impl Redactor {
     /// `text` with a [`MARKER`] in place of each secret. Redact before cutting text short, since
     /// half a value is not recognised.
     pub fn redact(&self, text: &str) -> String {
-        // A command that prints UTF-16 puts one of these between all letters.
-        if text.contains('\0') {
-            let joined = text.replace('\0', "");
+        // UTF-16 puts a zero between all letters, and a search puts colours around what it finds.
+        if text.contains(['\0', '\x1b'])
+            && let Cow::Owned(joined) =
+                regex::regex!(r"\x00|\x1b\[[0-9;]*[mK]").replace_all(text, "")
+        {
             let redacted = self.redact(&joined);
             if redacted != joined {
                 return redacted;
@@ -139,6 +144,24 @@ impl Redactor {
         }
         redacted + &text[done..]
     }
+}
+
+/// A value as it is, and as programs print it within quotes.
+fn spellings(value: &str) -> BTreeSet<String> {
+    let doubled = value.replace('\\', "\\\\");
+    let json = doubled.replace('"', "\\\"");
+    let in_ascii = |unit: u16| match u8::try_from(unit).ok().filter(u8::is_ascii) {
+        Some(byte) => char::from(byte).to_string(),
+        None => format!("\\u{unit:04x}"),
+    };
+    [
+        value.into(),
+        doubled.replace('\'', "\\'"),
+        doubled,
+        json.encode_utf16().map(in_ascii).collect(),
+        json,
+    ]
+    .into()
 }
 
 /// The starts and ends of `values` that stand beside an ellipsis, as test runners leave them.

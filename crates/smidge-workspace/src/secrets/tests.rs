@@ -125,6 +125,13 @@ fn a_value_goes_when_it_is_shortened_or_printed_in_utf_16() {
 }
 
 #[test]
+fn a_value_goes_when_it_is_escaped_or_coloured() {
+    let redactor = learned_from(".env", "ONE='Kd8\\Wm1Rt9'\nTWO=pässWörd9Xq7");
+    check(&redactor, &[r"['«Kd8\\Wm1Rt9»']", r#"{"a": "«p\u00e4ssW\u00f6rd9Xq7»"}"#]);
+    assert_eq!(redactor.redact("\x1b[01;31m\x1b[Kpäss\x1b[m\x1b[KWörd9Xq7"), MARKER);
+}
+
+#[test]
 fn ordinary_values_stay() {
     let text = "DEBUG=true\nPORT=5432\nHOST=localhost\nNODE_ENV=development\nDB_PASSWORD=postgres\n\
         USE_AUTH=false\nSECRET=\nTOKEN_TTL=86400000\nMAX_TOKENS=10000000\nKEY_FILE=keys/app2.json\n\
