@@ -74,8 +74,10 @@ async fn llama_server(server: &Server, mut props: Value) -> Result<Survey, Probl
         let loaded = server::json(server.get(&format!("/props?model={name}"))).await;
         props = loaded.map_err(|failure| server.explain(&failure))?;
     }
+    // ik_llama.cpp's server, which still has this key, refuses more than one candidate in a request.
+    let slots = props["total_slots"].size().filter(|_| props.get("system_prompt").is_none());
     Ok(Survey {
-        software: Software::LlamaServer { slots: props["total_slots"].size().unwrap_or(1) },
+        software: Software::LlamaServer { slots: slots.unwrap_or(1) },
         capabilities: Capabilities {
             sees: props["modalities"]["vision"] != false,
             ..server.engine_capabilities(props["default_generation_settings"]["n_ctx"].size())

@@ -120,3 +120,10 @@ async fn one_client_takes_at_most_eight_of_llama_servers_slots() {
     let server = Scripted::start(json!({ "/props": props, "/infill": {} }), []).await;
     assert_eq!(server.open("openai").await.capabilities().width, 8);
 }
+
+#[tokio::test]
+async fn a_llama_server_that_takes_no_n_is_asked_for_one_candidate_at_a_time() {
+    let props = json!({ "total_slots": 8, "system_prompt": "", "default_generation_settings": {} });
+    let server = Scripted::start(json!({ "/props": props, "/infill": {} }), []).await;
+    assert_eq!(server.open("openai").await.capabilities().width, 1);
+}
