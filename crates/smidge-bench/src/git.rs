@@ -1,4 +1,4 @@
-//! git, for folders that the bench makes itself.
+//! git, for folders that the bench makes itself, and for reading a history.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -58,7 +58,7 @@ fn git(root: &Path) -> Command {
 }
 
 /// The user's hooks, signing key and GIT_DIR are for their own repositories.
-fn isolated(root: &Path) -> Command {
+pub(crate) fn isolated(root: &Path) -> Command {
     let mut git = git(root);
     git.args(["-c", "user.name=smidge", "-c", "user.email=smidge@localhost"])
         .env_clear()

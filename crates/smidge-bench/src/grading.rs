@@ -11,7 +11,7 @@ use smidge_tools::problem;
 use crate::scratch::Project;
 use crate::{Bench, Files, Task, answer};
 
-const USUAL_SECONDS: u64 = 30;
+pub(crate) const USUAL_SECONDS: u64 = 30;
 /// A shell's exit status for a program that it cannot find.
 const NOT_FOUND: i32 = 127;
 
@@ -176,7 +176,12 @@ impl Bench {
         }
     }
 
-    async fn test(&self, line: &str, seconds: u64, layers: &[&Files]) -> Result<Ran, Problem> {
+    pub(crate) async fn test(
+        &self,
+        line: &str,
+        seconds: u64,
+        layers: &[&Files],
+    ) -> Result<Ran, Problem> {
         let project = Project::new(layers)?;
         let toolkit = self.toolkit(&project)?;
         let command = Command::new(line, Duration::from_secs(seconds));

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod comparing;
+mod mining;
 mod our_tasks;
 mod running;
 mod scene;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use serde_json::json;
 use smidge_bench::{
-    Bench, Comparison, Graded, Run, Selection, Shard, Suite, Summary, TaskSet, write_predictions,
+    Bench, Comparison, Graded, Mining, Run, Selection, Shard, Suite, Summary, TaskSet,
+    write_predictions,
 };
 use smidge_chat::{Measurement, markdown};
 use smidge_protocol::{Event, Events, Problem};
@@ -27,6 +28,18 @@ pub(crate) enum Action {
     },
     /// Check, with no model, that reference solutions pass here and untouched tasks fail
     Check(Tasks),
+    /// Make tasks of the small fixes in this repository's history, and print one on each line
+    Mine {
+        /// The test command; `{tests}` in it stands for the test files that a commit changed
+        #[arg(long, value_name = "COMMAND")]
+        test: String,
+        /// Stop after this many tasks, the newest first
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        first: usize,
+        /// The most lines that a fix adds and removes, tests aside
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        most_lines: usize,
+    },
     /// Measure how fast a model on this machine reads and writes, beside the machine's limits
     Speed {
         /// How many candidates share one prompt
@@ -70,6 +83,7 @@ pub(super) async fn run(app: App, action: Action) -> Status {
         Action::Run { tasks, results } => measure(app, tasks, results).await,
         Action::Check(tasks) => check(&app, tasks).await,
         Action::Speed { candidates } => speed(&app, candidates.into()).await,
+        Action::Mine { test, first, most_lines } => mine(&app, &test, first, most_lines).await,
         Action::List => list(&app),
         Action::Compare { runs, html } => compare(&app, &runs, html.as_deref()),
     }
@@ -88,6 +102,31 @@ impl Tasks {
             .with_events(events);
         Ok((bench, set, Selection { ids, first, shard }))
     }
+}
+
+async fn mine(app: &App, test: &str, first: usize, most_lines: usize) -> Status {
+    let bench = Bench::new(app.home.clone(), app::sources(&app.cli))?;
+    let mut mining = Mining::open(&app.cli.options.folder, test, most_lines).await?;
+    let (commits, mut found) = (mining.commits_left(), 0);
+    while found < first
+        && let Some(tried) = mining.try_next(&bench).await?
+    {
+        let note = tried.map_or_else(std::convert::identity, |mined| {
+            found += 1;
+            app.output.line(&json!(mined).to_string());
+            format!("[{found}/{first}] {}: {}", mined.task.id, mined.subject)
+        });
+        eprint(&printable(&format!("{note}\n")));
+    }
+    if found == 0 {
+        return Err(Problem::task(
+            format!(
+                "{commits} commits change tests and at most {most_lines} lines of code, and none makes a task"
+            ),
+            "check that --test works in a fresh checkout with nothing installed into it, or raise --most-lines",
+        ));
+    }
+    Ok(0)
 }
 
 async fn speed(app: &App, candidates: usize) -> Status {
