@@ -21,12 +21,12 @@ mod usual;
 pub use files::{MAX_SOURCE_BYTES, is_hand_written, is_installed, is_test_path, source_paths};
 pub use gate::{Unparsable, check_edit, check_syntax};
 pub use language::{
-    Kind, Language, Reference, Symbol, SyntaxError, Token, highlight, unknown_name,
+    Kind, Language, Reference, Symbol, SyntaxError, Token, adds_dead_code, highlight, unknown_name,
 };
 pub use lookup::{Definition, Lookup, Mention, lookup};
 pub use names::code_names;
 pub use report::{
-    Breakage, Counts, Frame, TestReport, breakage, focused_command, without_launcher,
+    Breakage, Counts, Frame, TestReport, breakage, covered_lines, focused_command, without_launcher,
 };
 pub use suspects::{Suspect, is_unfinished_body, suspects};
 pub use usual::usual_test_command;

@@ -5,7 +5,7 @@ use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use smidge_code::check_edit;
@@ -204,6 +204,11 @@ impl<'t> Ticket<'t> {
 
     pub(crate) fn holds_workspace(&self) -> bool {
         self.lock.initialized()
+    }
+
+    /// What remains of the request's time limit.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.toolkit.settings().time_limit?.saturating_sub(self.began.elapsed()))
     }
 
     /// An id for a call that no model made.

@@ -86,3 +86,23 @@ async fn a_search_that_gives_up_saves_its_best_candidate() {
     let patch = std::fs::read_to_string(outcome.partial_patch.unwrap()).unwrap();
     assert!(patch.contains("-    return x + 2\n+    return x * 2\n"), "{patch}");
 }
+
+#[tokio::test]
+async fn a_pass_that_cuts_working_code_off_is_the_last_choice() {
+    let buggy = "def double(x):\n    if x > 0:\n        return x + 2\n    return x * 2\n";
+    let cut_off = buggy.replace("x > 0", "x is None");
+    let (dead, right) =
+        (buggy.replace("    if", "    return 2 * x\n    if"), buggy.replace("x + 2", "x + x"));
+    for (replies, kept) in
+        [(vec![&dead, &cut_off, &right], &right), (vec![&dead, &cut_off], &cut_off)]
+    {
+        let scene = Scene::new(&[("calc.py", buggy), ("test_calc.py", TESTS)]).settings(GUIDED);
+        let (outcome, _) = scene.run(fix_task(), replies.into_iter().map(|it| code(it))).await;
+        assert_eq!(&scene.read("calc.py"), kept);
+        assert_eq!(
+            outcome.summary.contains("no test reaches calc.py:3"),
+            kept == &cut_off,
+            "{outcome:?}"
+        );
+    }
+}

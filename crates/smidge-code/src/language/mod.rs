@@ -1,6 +1,7 @@
 //! One mechanism for every language: a tree-sitter grammar, and a table that names its nodes.
 
 mod comments;
+mod dead;
 mod highlight;
 mod outline;
 mod references;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+pub use dead::adds_dead_code;
 pub use highlight::{Token, highlight};
 pub(crate) use outline::{dotted, signature};
 pub use references::Reference;

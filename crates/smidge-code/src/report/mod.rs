@@ -24,6 +24,7 @@ pub use focus::focused_command;
 pub use frames::Frame;
 pub use lean::without_launcher;
 use patterns::Patterns;
+pub use trace::covered_lines;
 
 /// Longer lines are cut before they are matched.
 const MAX_LINE_BYTES: usize = 2000;

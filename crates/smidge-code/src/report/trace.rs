@@ -1,5 +1,6 @@
 //! Python test commands with a module of ours loaded first: one that traces, and one that forks.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,6 +20,15 @@ pub(crate) struct Executed {
     pub(crate) score: f64,
 }
 
+/// The lines that passing tests executed, by the `output` of [`TestReport::coverage_command`].
+pub fn covered_lines(output: &str) -> BTreeSet<(PathBuf, usize)> {
+    let covered = |row: &str| {
+        let (line, path) = row.strip_prefix("smidge-covered ")?.split_once(' ')?;
+        Some((path.into(), line.parse().ok()?))
+    };
+    output.lines().filter_map(covered).collect()
+}
+
 impl TestReport {
     /// A shell line that runs `test_command` from the workspace's root under a tracer, and prints
     /// only the trace, for [`add_trace`](Self::add_trace). It writes only to a temporary folder.
@@ -34,6 +44,18 @@ cat "$SMIDGE_MODULES"/*.tests 2>/dev/null || cat "$SMIDGE_MODULES"/*.script
 rm -r "$SMIDGE_MODULES""#,
             seconds = limit.as_secs_f64(),
         ))
+    }
+
+    /// As [`traced_command`](Self::traced_command), for [`covered_lines`] in the files at `paths`.
+    pub fn coverage_command(
+        &self,
+        test_command: &str,
+        limit: Duration,
+        paths: &[PathBuf],
+    ) -> Option<String> {
+        let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let traced = self.traced_command(test_command, limit)?;
+        Some(format!("export SMIDGE_WATCHED={}\n{traced}", shell_words::quote(&paths.join("\n"))))
     }
 
     /// A shell line in which the test runner stays, and forks for each request on its standard

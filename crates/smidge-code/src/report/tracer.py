@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 FOLDER = os.path.dirname(__file__)
 ROOT = os.environ["SMIDGE_ROOT"] + os.sep
 SECONDS = float(os.environ["SMIDGE_TRACE_SECONDS"])
+WATCHED = os.environ.get("SMIDGE_WATCHED", "").splitlines()
 # Hot code shows nothing new, so a function is followed for only so many lines in each test.
 MAX_LINES = 300
 MAX_REPORTED = 150
@@ -108,7 +109,7 @@ def on_line(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     return on_line
 
 
-def report(stack: str = "") -> None:
+def report(stack: str = "", is_whole: bool = True) -> None:
     sys.settrace(None)
     test.failed |= bool(stack) or not test.is_real
     finish()
@@ -122,6 +123,8 @@ def report(stack: str = "") -> None:
     kind = "tests" if test.is_real else "script"
     with open(os.path.join(FOLDER, f"{os.getpid()}.{kind}"), "w") as file:
         file.writelines(f"smidge-executed {score:.3f} {line} {path}\n" for score, line, path in rows)
+        covered = {(path, line) for path, _, line in passing if is_whole and path in WATCHED}
+        file.writelines(f"smidge-covered {line} {path}\n" for path, line in covered)
         file.write(stack)
 
 
@@ -130,7 +133,7 @@ def stop_in_time() -> None:
     frame = sys._current_frames()[threading.main_thread().ident or 0]
     is_stuck = time.monotonic() - test.began > SECONDS / 2
     heading, verdict = "Traceback (most recent call last):\n", "TimeoutError: it never finished\n"
-    report(heading + "".join(traceback.format_stack(frame, 60)) + verdict if is_stuck else "")
+    report(heading + "".join(traceback.format_stack(frame, 60)) + verdict if is_stuck else "", False)
     os._exit(1)
 
 

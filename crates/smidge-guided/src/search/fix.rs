@@ -97,7 +97,10 @@ impl Guide<'_> {
                 return Ok(self.hand_over(changes));
             }
         }
-        let summary = format!("Fixed {}.", winner.target);
+        let doubt = winner
+            .doubt
+            .map(|place| format!(" Check it: with this change, no test reaches {place} any more."));
+        let summary = format!("Fixed {}.{}", winner.target, doubt.unwrap_or_default());
         self.keep("edit", changes, Finding::Done { summary, test: Some(run) }).await
     }
 

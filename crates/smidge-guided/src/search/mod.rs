@@ -4,6 +4,7 @@
 //! likeliest is tested first. One that gets further than the rest becomes a [`Lead`], which the plan
 //! works on beside the original code.
 
+mod doubt;
 mod fix;
 mod schedule;
 mod source;
@@ -49,6 +50,9 @@ const TIME_FOR_SMALLER: Duration = Duration::from_secs(1);
 /// After a pass, others that are wanted for comparison are sought for at least this long.
 const TIME_FOR_RIVALS: Duration = Duration::from_secs(5);
 
+/// After a doubtful pass, a better one is sought for at least this long.
+const TIME_AFTER_DOUBT: Duration = Duration::from_secs(20);
+
 #[derive(Clone)]
 struct Candidate {
     target: Location,
@@ -60,6 +64,8 @@ struct Candidate {
     rewritten: Option<Arc<Unit>>,
     /// Its time limit, as a multiple of the usual one.
     patience: u32,
+    /// A line that no test runs any more once it is applied.
+    doubt: Option<String>,
 }
 
 /// What the requests in flight send back.
@@ -133,7 +139,7 @@ impl Guide<'_> {
 impl Search<'_> {
     async fn run(mut self, wanted: usize) -> Result<Found, Problem> {
         let mut winners: Vec<(Candidate, TestRun)> = Vec::new();
-        let mut deadline = self.guide.deadline;
+        let (mut deadline, mut doubtful) = (self.guide.deadline, None);
         while winners.len() < wanted && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let Some((candidate, run)) = self.next_trial().await? else { break };
             let passing = match run.passed() {
@@ -148,10 +154,18 @@ impl Search<'_> {
                     Confirmation::Rejected(verdict) => self.announce(&candidate, verdict),
                     Confirmation::Incomplete(run) => self.follow(candidate, &run, true).await?,
                     Confirmation::Passed(run) => {
+                        if let Some(place) =
+                            self.guide.line_cut_off(self.baseline, &candidate.changes).await?
+                        {
+                            self.announce(&candidate, TrialResult::Improved);
+                            self.guide.ticket.note_partial_fix(candidate.changes.clone());
+                            deadline = Some(self.at_most(deadline, TIME_AFTER_DOUBT));
+                            doubtful.get_or_insert((candidate, run, place));
+                            continue;
+                        }
                         self.announce(&candidate, TrialResult::Passed);
                         self.trials.announce(&run);
-                        let enough = Instant::now() + self.began.elapsed().max(TIME_FOR_RIVALS);
-                        deadline = Some(deadline.map_or(enough, |earlier| earlier.min(enough)));
+                        deadline = Some(self.at_most(deadline, TIME_FOR_RIVALS));
                         if winners.iter().all(|(known, _)| known.changes != candidate.changes) {
                             winners.push((candidate, run));
                         }
@@ -160,8 +174,22 @@ impl Search<'_> {
                 }
             }
         }
+        if let Some((mut candidate, run, (path, line))) = doubtful.filter(|_| winners.is_empty()) {
+            self.announce(&candidate, TrialResult::Passed);
+            self.trials.announce(&run);
+            candidate.doubt = Some(format!("{}:{line}", path.display()));
+            winners.push((candidate, run));
+        }
         winners.sort_by_cached_key(|(winner, _)| winner.size());
         Ok(Found::Winners(winners))
+    }
+
+    /// The earlier of `deadline` and a time that is as long again as the search so far, or `least`.
+    fn at_most(&self, deadline: Option<Instant>, least: Duration) -> Instant {
+        // What has been found must still be applied within the time limit.
+        let most = self.guide.ticket.time_left().map_or(Duration::MAX, |left| left / 2);
+        let enough = Instant::now() + self.began.elapsed().max(least).min(most);
+        deadline.map_or(enough, |earlier| earlier.min(enough))
     }
 
     async fn next_trial(&mut self) -> Result<Option<(Candidate, TestRun)>, Problem> {
@@ -234,6 +262,7 @@ impl Search<'_> {
                         chance,
                         rewritten: is_rewrite.then_some(draft.unit),
                         patience: 1,
+                        doubt: None,
                     }),
                 }
             }

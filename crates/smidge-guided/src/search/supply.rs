@@ -193,6 +193,7 @@ fn supplied(
             chance: CHANCE,
             rewritten: None,
             patience: 2,
+            doubt: None,
         }
     };
     snippets.iter().map(candidate).collect()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
-use smidge_code::{Language, Suspect, focused_command, without_launcher};
+use smidge_code::{Language, Suspect, adds_dead_code, focused_command, without_launcher};
 use smidge_protocol::{Problem, TrialResult};
 use smidge_tools::{Fork, Tester};
 use smidge_verify::{Baseline, Progress, SLOW_SUITE, TestRun, limit_after, special_case};
@@ -217,7 +217,7 @@ impl<'a> Trials<'a> {
         &mut self,
         candidate: &mut Candidate,
     ) -> Result<Confirmation, Problem> {
-        if self.special_cases(&candidate.changes) {
+        if self.special_cases(&candidate.changes) || candidate.changes.iter().any(adds_dead_code) {
             return Ok(Confirmation::Rejected(TrialResult::Dishonest));
         }
         candidate.changes.iter_mut().for_each(restore_comments);
