@@ -235,8 +235,9 @@ def watch_unittest() -> None:
     def run(runner: Any, suite: Any) -> Any:
         unittest.TextTestRunner.run = plain_run  # type: ignore[method-assign]
         collected(is_whole=not any(type(it).__module__ == "unittest.loader" for it in cases(suite)))
-        if not (judge := referee):
+        if not referee:
             return plain_run(runner, suite)
+        judge: Referee = referee
 
         class Result(runner.resultclass):  # type: ignore[misc]
             def _exc_info_to_string(self, error: Any, test: Any) -> Any:

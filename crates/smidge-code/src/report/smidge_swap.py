@@ -1,7 +1,6 @@
 """Gives the functions of a loaded module new bodies, where that equals loading it anew."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast
