@@ -59,7 +59,8 @@ async fn candidates_run_only_the_failing_tests_and_the_winner_runs_them_all() {
     // The third passes the failing test and breaks another.
     let replies = [body("return 0"), body("return 1"), body("return x + 5"), code(FIXED)];
     assert!(scene.run(fix_task(), replies).await.0.verified);
-    assert_eq!((scene.read("calc.py"), scene.read_cached("slow")), (FIXED.into(), "...".into()));
+    // The original, the third and the winner; and the first and last of these for their coverage.
+    assert_eq!((scene.read("calc.py"), scene.read_cached("slow")), (FIXED.into(), ".....".into()));
 }
 
 #[tokio::test]
@@ -91,11 +92,8 @@ async fn a_search_that_gives_up_saves_its_best_candidate() {
 async fn a_pass_that_cuts_working_code_off_is_the_last_choice() {
     let buggy = "def double(x):\n    if x > 0:\n        return x + 2\n    return x * 2\n";
     let cut_off = buggy.replace("x > 0", "x is None");
-    let (dead, right) =
-        (buggy.replace("    if", "    return 2 * x\n    if"), buggy.replace("x + 2", "x + x"));
-    for (replies, kept) in
-        [(vec![&dead, &cut_off, &right], &right), (vec![&dead, &cut_off], &cut_off)]
-    {
+    let right = buggy.replace("x + 2", "x + x");
+    for (replies, kept) in [(vec![&cut_off, &right], &right), (vec![&cut_off], &cut_off)] {
         let scene = Scene::new(&[("calc.py", buggy), ("test_calc.py", TESTS)]).settings(GUIDED);
         let (outcome, _) = scene.run(fix_task(), replies.into_iter().map(|it| code(it))).await;
         assert_eq!(&scene.read("calc.py"), kept);

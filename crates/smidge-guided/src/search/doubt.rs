@@ -1,14 +1,18 @@
 //! Whether a candidate passes by keeping working code from running.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 use smidge_code::covered_lines;
 use smidge_protocol::Problem;
-use smidge_verify::{Baseline, SLOW_SUITE, limit_after};
+use smidge_verify::{Baseline, limit_after};
 use smidge_workspace::Change;
 
 use crate::Guide;
+
+/// It takes two more runs, and traced ones are slow.
+const WORTH_TRACING: Duration = Duration::from_secs(3);
 
 impl Guide<'_> {
     /// A line of the changed files that is kept, and that passing tests ran before but none runs now.
@@ -20,8 +24,8 @@ impl Guide<'_> {
     ) -> Result<Option<(PathBuf, usize)>, Problem> {
         let Baseline { command, run, .. } = baseline;
         let paths: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
-        let can_tell =
-            run.elapsed < SLOW_SUITE && run.report.counts.is_some_and(|counts| counts.passed > 0);
+        let can_tell = run.elapsed < WORTH_TRACING
+            && run.report.counts.is_some_and(|counts| counts.passed > 0);
         let limit = limit_after(run.elapsed) * 2;
         let Some(command) =
             run.report.coverage_command(command, limit, &paths).filter(|_| can_tell)

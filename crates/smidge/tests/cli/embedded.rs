@@ -483,5 +483,5 @@ fn bench_speed_gives_rates_for_a_model_here_and_refuses_any_other() {
     }
     assert_eq!(figures["width"], 10);
     let refused = scene.run(&[&speed[..], &["ollama:some"]].concat());
-    assert!(refused.status == 2 && refused.stdout.contains("runs itself"), "{}", refused.stdout);
+    assert!(refused.status == 2 && refused.stderr.contains("runs itself"), "{}", refused.stderr);
 }
