@@ -169,7 +169,7 @@ impl Bench {
             _ if ran.succeeded() => Ok(None),
             Ending::Exited(NOT_FOUND) => Err(Problem::usage(
                 format!("the test command cannot run: {why:.200}"),
-                "install that program, or choose other tasks with --id",
+                "install that program, or choose other tasks or another command",
             )),
             Ending::Exited(_) => Ok(Some(format!("its reference solution fails here: {why:.200}"))),
             _ => Ok(Some(format!("its reference solution takes over {seconds} s here"))),
