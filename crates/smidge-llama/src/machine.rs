@@ -125,8 +125,8 @@ fn offered_instructions() -> Vec<(&'static str, bool)> {
 
 /// The instructions that our kernels use: the best, unless `SMIDGE_KERNELS` names others.
 pub fn kernel_instructions() -> Option<Instructions> {
-    let available = Instructions::available();
-    let named = available.iter().find(|it| it.name() == kernels_setting());
+    let (available, setting) = (Instructions::available(), kernels_setting());
+    let named = available.iter().find(|it| it.name() == setting);
     named.or(available.first()).copied()
 }
 

@@ -123,7 +123,13 @@ impl Products {
 
     /// # Safety
     /// Each of `threads` must call this once, for the same node, which `take_over` has taken.
-    unsafe fn compute(&self, matrix: &Matrix, columns: &Columns, threads: usize, is_mapped: bool) {
+    unsafe fn compute(
+        &self,
+        matrix: &Matrix,
+        columns: &Columns,
+        threads: usize,
+        weights: &ggml_tensor,
+    ) {
         let (inputs, blocks, count) =
             (self.inputs.load(Relaxed), matrix.blocks(), columns.sources.len());
         while let first = self.claimed_columns.fetch_add(COLUMNS_A_CLAIM, Relaxed)
@@ -182,7 +188,7 @@ impl Products {
             ] {
                 count.store(0, Relaxed);
             }
-            if self.has_packed.swap(false, Relaxed) && is_mapped {
+            if self.has_packed.swap(false, Relaxed) && is_mapped(weights) {
                 for (expert, _) in &columns.experts {
                     // SAFETY: the pages are a file's, and come back if anything reads them again.
                     unsafe { crate::pages::give_back(matrix.in_file(*expert)) };
@@ -228,6 +234,12 @@ impl Columns {
     }
 }
 
+/// Whether `weights` lie in the pages of their file, and not in a copy of it.
+fn is_mapped(weights: &ggml_tensor) -> bool {
+    // SAFETY: supported weights have a buffer, and its name lasts as long as it does.
+    unsafe { CStr::from_ptr(ggml::ggml_backend_buffer_name(weights.buffer)) == c"CPU_Mapped" }
+}
+
 /// The weights of a product, if they are a whole tensor of a model's, in the file's own layout.
 fn supported_weights(node: &ggml_tensor) -> Option<&ggml_tensor> {
     let has_experts = node.op == ggml::GGML_OP_MUL_MAT_ID;
@@ -263,8 +275,6 @@ unsafe extern "C" fn compute(
         let (node, products) = (&*node, &*products.cast::<Products>());
         let weights = &*node.src[0];
         let matrix = products.matrices.get(weights).expect("`take_over` has added it");
-        let is_mapped =
-            CStr::from_ptr(ggml::ggml_backend_buffer_name(weights.buffer)) == c"CPU_Mapped";
-        products.compute(matrix, &Columns::of(node), threads as usize, is_mapped);
+        products.compute(matrix, &Columns::of(node), threads as usize, weights);
     }
 }

@@ -200,9 +200,10 @@ impl<'m> Scheduler<'m> {
     /// Takes every candidate one step further, with one computation for each group.
     fn advance(&mut self) -> Result<(), Failure> {
         let groups = self.groups();
-        let Some(is_alone) = groups.first().map(|first| groups.len() + first.len() == 2) else {
+        if groups.is_empty() {
             return Ok(());
-        };
+        }
+        let is_alone = self.slots.iter().flatten().count() == 1;
         // A running state cannot unread a wrong draft, so it goes back to a copy.
         let spare = self
             .slots

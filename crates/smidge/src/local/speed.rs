@@ -30,8 +30,8 @@ pub(crate) async fn measure_speed(
     let model_bytes = super::find(name, home)?.map(|model| model.bytes());
     let data = json!({
         "model": embedded.capabilities().name,
-    "kernels": smidge_llama::wants_kernels(),
-    "prompt": prompt,
+        "kernels": smidge_llama::wants_kernels(),
+        "prompt": prompt,
         "generation": generation,
         "candidates": candidates,
         "width": width,
