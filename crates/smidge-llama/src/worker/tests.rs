@@ -94,15 +94,22 @@ fn candidates_that_share_steps_and_drafts_go_their_own_ways_rightly() {
     for tiny in tiny::ALL.into_iter().filter(|tiny| !tiny.is_quantised) {
         let (weights, mut prompt) = (load_tiny(tiny), "abc".to_owned());
         for _ in 0..4 {
-            let mut replies = vec![String::new(); 6];
-            for report in run_on(weights, vec![Job { sampling, ..job(&prompt, 6, 20) }]).remove(0) {
-                if let Report::Token { candidate, text } = report {
-                    replies[candidate] += &text;
+            let reports = run_on(weights, vec![Job { sampling, ..job(&prompt, 6, 20) }]).remove(0);
+            let (mut replies, mut first_text) = (Vec::new(), String::new());
+            for report in reports {
+                match report {
+                    Report::Token { candidate: 0, text } => first_text += &text,
+                    Report::Done { tokens, .. } => replies.push(tokens),
+                    _ => {}
                 }
             }
-            // On a plain reading, each token must be one of the two that could be sampled.
-            let review =
-                |reply: &String| Job { review: 20, ..job(&format!("{prompt}{reply}"), 1, 0) };
+            // On a plain reading, each token must be one of the two that could be sampled. As text,
+            // a reply might split into other tokens.
+            let review = |reply: &Vec<i32>| Job {
+                prompt: vec![Piece::Text(prompt.clone()), Piece::Tokens(reply.clone())],
+                review: reply.len(),
+                ..job("", 1, 0)
+            };
             for report in
                 run_on(weights, replies.iter().map(review).collect()).into_iter().flatten()
             {
@@ -115,7 +122,7 @@ fn candidates_that_share_steps_and_drafts_go_their_own_ways_rightly() {
                 }
             }
             // An echo of the prompt's end and of a reply invites drafts.
-            prompt = format!("abc{}{prompt}", replies[0]);
+            prompt = format!("abc{first_text}{prompt}");
         }
     }
 }
