@@ -45,11 +45,13 @@ pub struct Mined {
 }
 
 impl Mining {
-    /// Lists the commits that change tests, and at most `most_lines` of other code.
+    /// Lists the commits that change tests, and at most `most_lines` of other code. With `grep`, only
+    /// those whose message it matches.
     pub async fn open(
         repository: &Path,
         command: &str,
         most_lines: usize,
+        grep: Option<&str>,
     ) -> Result<Self, Problem> {
         let mut log = git::isolated(repository);
         log.args([
@@ -61,6 +63,8 @@ impl Mining {
             "--no-renames",
         ]);
         log.args(["--no-textconv", "--relative", "--numstat", "-z", "--format=%x01%H %s"]);
+        log.args(["--extended-regexp", "--regexp-ignore-case"]);
+        log.args(grep.map(|pattern| format!("--grep={pattern}")));
         let log = git::output(&mut log).await.map_err(|why| unreadable(repository, why))?;
         let is_small =
             |it: &Commit| !it.tests.is_empty() && (1..=most_lines).contains(&it.changed_lines);

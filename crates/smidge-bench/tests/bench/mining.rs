@@ -31,7 +31,7 @@ async fn only_a_commit_whose_tests_need_it_makes_a_task() {
     commit("untested", &[("calc.py", "N = 2 + 0\n")]);
 
     let (bench, command) = (scene.bench(), "python3 -m unittest {tests}");
-    let mut mining = Mining::open(&scene.path("shop"), command, 20).await.unwrap();
+    let mut mining = Mining::open(&scene.path("shop"), command, 20, None).await.unwrap();
     let passed_over = mining.try_next(&bench).await.unwrap().unwrap().unwrap_err();
     assert!(passed_over.ends_with("its tests pass without it"), "{passed_over}");
     let mined = mining.try_next(&bench).await.unwrap().unwrap().unwrap();
@@ -40,5 +40,7 @@ async fn only_a_commit_whose_tests_need_it_makes_a_task() {
 
     let set = scene.tasks(&[serde_json::json!(mined)]).unwrap();
     assert_eq!(bench.check(&set.tasks()[0]).await.unwrap(), None);
-    assert!(Mining::open(&scene.path(""), command, 20).await.is_err());
+    assert!(Mining::open(&scene.path(""), command, 20, None).await.is_err());
+    let fixes = Mining::open(&scene.path("shop"), command, 20, Some("^(fix|mend)")).await;
+    assert_eq!(fixes.unwrap().commits_left(), 1);
 }

@@ -39,6 +39,9 @@ pub(crate) enum Action {
         /// The most lines that a fix adds and removes, tests aside
         #[arg(long, value_name = "N", default_value_t = 20)]
         most_lines: usize,
+        /// Take only commits whose message matches this regular expression, in any case
+        #[arg(long, value_name = "PATTERN")]
+        grep: Option<String>,
     },
     /// Measure how fast a model on this machine reads and writes, beside the machine's limits
     Speed {
@@ -83,7 +86,9 @@ pub(super) async fn run(app: App, action: Action) -> Status {
         Action::Run { tasks, results } => measure(app, tasks, results).await,
         Action::Check(tasks) => check(&app, tasks).await,
         Action::Speed { candidates } => speed(&app, candidates.into()).await,
-        Action::Mine { test, first, most_lines } => mine(&app, &test, first, most_lines).await,
+        Action::Mine { test, first, most_lines, grep } => {
+            mine(&app, &test, first, most_lines, grep.as_deref()).await
+        }
         Action::List => list(&app),
         Action::Compare { runs, html } => compare(&app, &runs, html.as_deref()),
     }
@@ -104,9 +109,15 @@ impl Tasks {
     }
 }
 
-async fn mine(app: &App, test: &str, first: usize, most_lines: usize) -> Status {
+async fn mine(
+    app: &App,
+    test: &str,
+    first: usize,
+    most_lines: usize,
+    grep: Option<&str>,
+) -> Status {
     let bench = Bench::new(app.home.clone(), app::sources(&app.cli))?;
-    let mut mining = Mining::open(&app.cli.options.folder, test, most_lines).await?;
+    let mut mining = Mining::open(&app.cli.options.folder, test, most_lines, grep).await?;
     let (commits, mut found) = (mining.commits_left(), 0);
     while found < first
         && let Some(tried) = mining.try_next(&bench).await?
