@@ -58,5 +58,5 @@ fn check(input: &[u8]) {
         let words = shell_words::split(&focused).unwrap();
         assert!(words.len() <= 4 + 2 * plain.0.len(), "{focused}");
     }
-    TestReport::default().add_trace(&output);
+    TestReport::default().add_trace(&WORKSPACE, &output);
 }

@@ -58,6 +58,9 @@ impl Run<'_> {
             (outcome.verified, outcome.changed_tests) = (*verified, changed_tests.clone());
         } else {
             outcome.partial_patch = self.save_partial_fix();
+            let is_unfixed =
+                matches!(stop, Stop::GaveUp | Stop::Stalled | Stop::MaxTurns | Stop::TimeLimit);
+            lines.extend(Some(self.ticket.findings()).filter(|it| is_unfixed && !it.is_empty()));
         }
         let remark = |opening: &str, list: &[String]| {
             (!list.is_empty()).then(|| format!("{opening} {}", listed(list)))

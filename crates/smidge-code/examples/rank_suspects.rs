@@ -3,7 +3,7 @@
 //!     cargo run --release --example rank_suspects -- SCRATCH TASKS.jsonl...
 //!
 //! A task is a line of JSON: `id`, `prompt`, `test` (a command, which is run unconfined), `files`
-//! and `tests` (paths to contents), and `answer` with the `path` and `function` that were broken.
+//! `tests` and `fix` (paths to contents), as `smidge bench mine` prints it.
 //! The tasks and the output of their tests stay in SCRATCH, so a second measurement runs no tests.
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use serde::Deserialize;
-use smidge_code::{TestReport, suspects};
+use smidge_code::{Kind, Language, Suspect, TestReport, suspects};
 use smidge_workspace::Workspace;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -26,13 +26,21 @@ struct Task {
     test: String,
     files: BTreeMap<PathBuf, String>,
     tests: BTreeMap<PathBuf, String>,
-    answer: Answer,
+    fix: BTreeMap<PathBuf, String>,
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    path: PathBuf,
-    function: String,
+impl Task {
+    /// Whether the fix changes a line of `suspect`, or adds one to it.
+    fn is_answer(&self, suspect: &Suspect) -> bool {
+        let Suspect { path, symbol, .. } = suspect;
+        let code = &self.files[path][symbol.range.clone()];
+        let is_changed = |fix: &String| {
+            let symbols =
+                Language::of(path).map(|it| it.symbols(fix.as_bytes())).unwrap_or_default();
+            !symbols.iter().any(|it| it.name == symbol.name && fix[it.range.clone()] == *code)
+        };
+        symbol.kind != Kind::Class && self.fix.get(path).is_some_and(is_changed)
+    }
 }
 
 fn main() -> Result<()> {
@@ -76,25 +84,17 @@ fn measure(task: &Task, scratch: &Path) -> Result<[Option<usize>; 2]> {
     };
     let workspace = Workspace::open(&root, &folder.join("state"))?;
     let rank = |report: &TestReport| {
-        let (started, answer) = (Instant::now(), &task.answer);
+        let started = Instant::now();
         let found = suspects(&workspace, &task.prompt, &task.test, report);
-        let at = found
-            .iter()
-            .position(|it| it.path == answer.path && it.symbol.short_name() == answer.function);
+        let at = found.iter().position(|it| task.is_answer(it));
         let first: Vec<_> = found.iter().take(3).map(|it| &it.symbol.name).collect();
-        println!(
-            "{} {}: {:?} in {:.0?} {first:?}",
-            task.id,
-            answer.function,
-            at.map(|at| at + 1),
-            started.elapsed()
-        );
+        println!("{}: {:?} in {:.0?} {first:?}", task.id, at.map(|at| at + 1), started.elapsed());
         at.map(|at| at + 1)
     };
     let mut report = TestReport::parse(&output(&task.test, "output")?);
     let untraced = rank(&report);
-    if let Some(line) = report.traced_command(&task.test, Duration::from_secs(20)) {
-        report.add_trace(&output(&line, "trace")?);
+    if let Some(line) = report.traced_command(&workspace, &task.test, Duration::from_secs(20)) {
+        report.add_trace(&workspace, &output(&line, "trace")?);
     }
     Ok([untraced, rank(&report)])
 }

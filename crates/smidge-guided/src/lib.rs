@@ -2,7 +2,6 @@
 //!
 //! With a failing check, [`Guide::fix`] ranks the suspects, samples candidates for each, and tries
 //! them until one passes. Without one, [`Guide::step`] gets an answer, a command, a file or an edit.
-//! Every candidate comes from the model.
 
 mod across;
 mod batch;

@@ -63,6 +63,7 @@ pub struct Ticket<'t> {
     /// Contents that only the grammar refused. It can lag behind its language, so a second try stands.
     doubted: Mutex<HashSet<u64>>,
     partial_fix: Mutex<Vec<Change>>,
+    findings: Mutex<String>,
     pub(crate) todo: Mutex<Vec<Step>>,
     /// The skills that the user has brought into the conversation.
     pub(crate) invoked_skills: Mutex<Vec<String>>,
@@ -114,6 +115,7 @@ impl<'t> Ticket<'t> {
             reading: Reading::default(),
             doubted: Mutex::default(),
             partial_fix: Mutex::default(),
+            findings: Mutex::default(),
             todo: Mutex::default(),
             invoked_skills: Mutex::default(),
             privacy: Privacy::default(),
@@ -402,6 +404,15 @@ impl<'t> Ticket<'t> {
 
     pub fn partial_fix(&self) -> Vec<Change> {
         self.partial_fix.lock().unwrap().clone()
+    }
+
+    /// Remembers what a search has learned, to be told if the task is not done.
+    pub fn note_findings(&self, findings: String) {
+        *self.findings.lock().unwrap() = findings;
+    }
+
+    pub fn findings(&self) -> String {
+        self.findings.lock().unwrap().clone()
     }
 
     /// No entry of this request's in the history has a lower id.

@@ -84,23 +84,54 @@ async fn a_search_that_gives_up_saves_its_best_candidate() {
     let scene = scene.settings("mode = 'guided'\nmax_turns = 2");
     let (outcome, _) = scene.run(fix_task(), [code(FIXED)]).await;
     assert_eq!((outcome.stop, scene.read("calc.py")), (Stop::GaveUp, BUGGY.into()));
+    let line = "calc.py:2: `return x + 2` (edits tried: 1, got further: 1)";
+    assert!(outcome.summary.contains(line), "{outcome:?}");
     let patch = std::fs::read_to_string(outcome.partial_patch.unwrap()).unwrap();
     assert!(patch.contains("-    return x + 2\n+    return x * 2\n"), "{patch}");
 }
 
 #[tokio::test]
-async fn a_pass_that_cuts_working_code_off_is_the_last_choice() {
+async fn a_pass_that_cuts_working_code_off_is_refused() {
     let buggy = "def double(x):\n    if x > 0:\n        return x + 2\n    return x * 2\n";
     let cut_off = buggy.replace("x > 0", "x is None");
     let right = buggy.replace("x + 2", "x + x");
-    for (replies, kept) in [(vec![&cut_off, &right], &right), (vec![&cut_off], &cut_off)] {
+    for (replies, kept) in [(vec![&cut_off, &right], &*right), (vec![&cut_off], buggy)] {
         let scene = Scene::new(&[("calc.py", buggy), ("test_calc.py", TESTS)]).settings(GUIDED);
         let (outcome, _) = scene.run(fix_task(), replies.into_iter().map(|it| code(it))).await;
-        assert_eq!(&scene.read("calc.py"), kept);
-        assert_eq!(
-            outcome.summary.contains("no test reaches calc.py:3"),
-            kept == &cut_off,
-            "{outcome:?}"
-        );
+        assert_eq!(scene.read("calc.py"), kept);
+        let is_told = outcome.summary.contains("refused: no test reaches calc.py:3");
+        assert_eq!([is_told, outcome.partial_patch.is_some()], [kept == buggy; 2], "{outcome:?}");
     }
+}
+
+#[tokio::test]
+async fn a_pass_that_sends_a_passing_test_another_way_is_the_last_choice() {
+    let buggy = "def double(x):\n    if x > 0:\n        return x + 2\n    return x * 2\n";
+    let tests = format!("{TESTS}\n    def test_type(self):\n        assert double(1.5) > 0\n");
+    let (detour, right) = (buggy.replace("x > 0", "0 < x < 2"), buggy.replace("x + 2", "x + x"));
+    for (replies, kept) in [(vec![&detour, &right], &right), (vec![&detour], &detour)] {
+        let scene = Scene::new(&[("calc.py", buggy), ("test_calc.py", &tests)]).settings(GUIDED);
+        let (outcome, _) = scene.run(fix_task(), replies.into_iter().map(|it| code(it))).await;
+        assert_eq!(&scene.read("calc.py"), kept);
+        let is_told = outcome.summary.contains("test_two no longer runs calc.py:3");
+        assert_eq!(is_told, kept == &detour, "{outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_pass_must_not_break_the_tests_that_the_command_leaves_out() {
+    let scene = Scene::with_bug().settings(GUIDED);
+    let task = Task::new("Fix the failing test").with_test(format!("{UNITTEST} -k five"));
+    let (outcome, _) = scene.run(task, [body("return x + 5"), code(FIXED)]).await;
+    assert_eq!((outcome.verified, scene.read("calc.py")), (true, FIXED.into()));
+}
+
+#[tokio::test]
+async fn a_slip_that_was_made_twice_is_mended_in_both_places() {
+    let old = format!("{BUGGY}\ndef twice(x):\n    return x + 2\n");
+    let other = "\n    def test_twice(self):\n        assert __import__('calc').twice(5) == 10\n";
+    let scene = Scene::new(&[("calc.py", &old), ("test_calc.py", &format!("{TESTS}{other}"))]);
+    let scene = scene.settings(GUIDED);
+    assert!(scene.run(fix_task(), vec![code(FIXED); 4]).await.0.verified);
+    assert_eq!(scene.read("calc.py"), old.replace('+', "*"));
 }

@@ -30,9 +30,9 @@ static NUMBER_FIRST: Patterns = Patterns::new(&[
 
 /// Lines of totals, whose numbers come after their words.
 static WORD_FIRST: Patterns = Patterns::new(&[
-    r"^(?:OK|FAILED) \([a-z ]+=\d+",                    // unittest
-    r"^[#ℹ] (?:pass|fail|cancelled|skipped|todo) \d+$", // node
-    r"^(?:\[\w+\] )?Tests run: \d+(?:, +\w+: \d+)+$",   // Maven, JUnit 4
+    r"^(?:OK|FAILED) \([a-z ]+=\d+",                     // unittest
+    r"^[#ℹ] (?:pass|fail|cancelled|skipped|todo) +\d+$", // node, tape
+    r"^(?:\[\w+\] )?Tests run: \d+(?:, +\w+: \d+)+$",    // Maven, JUnit 4
 ]);
 
 pub(super) fn read(lines: &[&str]) -> Option<Counts> {
@@ -50,7 +50,7 @@ pub(super) fn read(lines: &[&str]) -> Option<Counts> {
                 regex!("(?<number>[0-9]+) (?:tests )?(?<word>[a-z]+(?: run)?)")
             }
             _ if WORD_FIRST.is_match(line) => {
-                regex!("(?<word>[A-Za-z]+(?: [a-z]+)?)(?:=|:? )(?<number>[0-9]+)")
+                regex!("(?<word>[A-Za-z]+(?: [a-z]+)?)(?:=|:? +)(?<number>[0-9]+)")
             }
             _ => continue,
         };

@@ -5,7 +5,8 @@ use regex::regex;
 use smidge_workspace::Workspace;
 
 use super::frames::FRAMES;
-use super::{Patterns, TestReport};
+use super::{Frame, Patterns, TestReport};
+use crate::Language;
 use crate::files::{Locator, is_test_path};
 
 const MAX_MESSAGE_LINES: usize = 12;
@@ -18,7 +19,7 @@ static NOISE: Patterns = Patterns::new(&[
     r"^(?:Use -v to|Full diff:|\.\.\.Full output|\+   +(?:where|and) |Aborted)",
     r"^(?:note: [Rr]un with|note: Some details|stack backtrace:|\d+: [\w<].*::|\d+: \w+$|For more information)",
     r"^(?:at |node:|throw |Node\.js v|\.\.\. \d+ |test at |✖ failing tests)",
-    r"^(?:generatedMessage|code|operator|diff|duration_ms|location|failureType|type|name|stack):",
+    r"^(?:generatedMessage|code|operator|diff|duration_ms|location|failureType|type|name|stack|at):",
     r"^(?:error: \|-|error: '\d+ subtests? failed'|exitCode: |signal: )",
     r"^(?:[\w.<>]+ \((?:node:|<anonymous>)|new Promise |MethodSource \[)",
     r"^>? *\d* *\||\((?:Native Method|Unknown Source)\)$",
@@ -53,6 +54,32 @@ impl TestReport {
         lines = fit(lines, share.max(max_bytes.saturating_sub(said.join("\n").len() + 1)));
         lines.extend(said);
         fit(lines, max_bytes).join("\n")
+    }
+
+    /// The test of the first failure, as far as it got. If that is over `max_bytes`, its first line
+    /// and its last ones.
+    pub fn failing_test(&self, workspace: &Workspace, max_bytes: usize) -> Option<String> {
+        let locator = Locator::new(workspace);
+        let failure = self.failures.iter().find(|failure| !failure.frames.is_empty())?;
+        let in_test = |frame: &Frame| {
+            let path = locator.locate(&frame.path)?;
+            let source = workspace.read(&path).ok()?;
+            let mut symbols = Language::of(&path)?.symbols(&source).into_iter();
+            let test = symbols.rfind(|it| it.holds_line(frame.line) && it.is_test)?;
+            Some((source, test.line, frame.line))
+        };
+        let (source, first, failed) = failure.frames.iter().rev().find_map(in_test)?;
+        let count = failed - first + statement(&source, failed).len();
+        let lines = source.lines().skip(first - 1).take(count).map(|line| line.to_str_lossy());
+        let mut lines = lines.filter(|line| !line.trim().is_empty());
+        let header = lines.next()?;
+        let rest: Vec<_> = lines.map(String::from).collect();
+        let mut kept =
+            fit(rest.into_iter().rev().collect(), max_bytes.saturating_sub(header.len()));
+        kept.push(header.to_string());
+        let margin = &header[..header.len() - header.trim_start().len()];
+        let kept = kept.iter().rev().map(|line| line.strip_prefix(margin).unwrap_or(line));
+        Some(kept.collect::<Vec<_>>().join("\n"))
     }
 }
 

@@ -1,10 +1,12 @@
-//! Narrows a test command to some of its tests, and tells which tests a request is about.
+//! Narrows a test command to some of its tests or widens it to all, and tells which tests a request is about.
+
+use std::path::Path;
 
 use regex::regex;
 
 use super::TestReport;
-use crate::code_names;
 use crate::suspects::words;
+use crate::{Language, code_names, is_test_path};
 
 #[derive(Clone, Copy)]
 enum Runner {
@@ -13,8 +15,8 @@ enum Runner {
     Cargo,
     Go,
     Node,
-    /// With the option that takes a pattern.
-    Jest(&'static str),
+    /// One that takes a pattern of titles with this option.
+    Titled(&'static str),
 }
 
 /// `command`, changed to run only `tests` or a few more. That is a guess from how runners name their
@@ -26,9 +28,7 @@ pub fn focused_command(command: &str, tests: &[String]) -> Option<String> {
     let quoted = |text: &str| shell_words::quote(text).into_owned();
     let found = runner_in(command);
     let (after_runner, runner) = found.unwrap_or((0, Runner::Pytest));
-    let length = command[after_runner..].find([';', '&', '|', '>', '\n', ')']);
-    let arguments = &command[after_runner..length.map_or(command.len(), |it| after_runner + it)];
-    let arguments = arguments.strip_suffix(" 2").unwrap_or(arguments).trim_end();
+    let arguments = arguments(&command[after_runner..]);
     let insert =
         |at: usize, words: &str| Some(format!("{} {words}{}", &command[..at], &command[at..]));
     let append = |words: &str| insert(after_runner + arguments.len(), words);
@@ -62,11 +62,44 @@ pub fn focused_command(command: &str, tests: &[String]) -> Option<String> {
             insert(after_runner, &format!("-run {}", quoted(&format!("^({})$", names.join("|")))))
         }
         Runner::Node => insert(after_runner, &format!("--test-name-pattern={}", any_title()?)),
-        Runner::Jest(option) => append(&format!("{option} {}", any_title()?)),
+        Runner::Titled(option) => append(&format!("{option} {}", any_title()?)),
     }
 }
 
-/// The runner or wrapper that `command` calls, and where its arguments begin.
+/// `command` without the files and names that pick some of its runner's tests, if it has any.
+pub fn widened_command(command: &str) -> Option<String> {
+    let (after_runner, runner) = runner_in(command)?;
+    let (start, rest) = command.split_at(after_runner);
+    let argument = regex!(
+        r#" +(?:(?<option>-[ktgr]|-run|--grep|--test-name-pattern|--require|--import|--file|--ignore|--deselect|--exclude)[ =]+)?(?<word>(?:'[^']*'|"[^"]*"|[^\s;&|>)])+)"#
+    );
+    let (mut kept, mut end) = (String::new(), 0);
+    while let Some(found) =
+        argument.captures_at(rest, end).filter(|it| it.get_match().start() == end)
+    {
+        let word = found["word"].trim_matches(['"', '\'']);
+        let file = Path::new(word.split("::").next().unwrap_or(word));
+        let picks = match found.name("option").map(|it| it.as_str()) {
+            // To unittest, it is the top folder.
+            Some("-t") => !matches!(runner, Runner::Unittest),
+            Some("-k" | "-g" | "-run" | "--grep" | "--test-name-pattern") => true,
+            // It loads a file, or leaves one out.
+            Some(_) => false,
+            None => Language::of(file).is_some() && is_test_path(file) && !word.starts_with('-'),
+        };
+        kept += if picks { "" } else { &found[0] };
+        end = found.get_match().end();
+    }
+    Some(format!("{start}{kept}{}", &rest[end..])).filter(|it| it != command)
+}
+
+/// As far as the end of their command.
+fn arguments(rest: &str) -> &str {
+    let arguments = rest.split([';', '&', '|', '>', '\n', ')']).next().unwrap_or(rest);
+    arguments.strip_suffix(" 2").unwrap_or(arguments).trim_end()
+}
+
+/// The runner that `command` calls, and where its arguments begin.
 fn runner_in(command: &str) -> Option<(usize, Runner)> {
     let runners = [
         (regex!(r"\bpy\.?test\b"), Runner::Pytest),
@@ -74,8 +107,8 @@ fn runner_in(command: &str) -> Option<(usize, Runner)> {
         (regex!(r"\bcargo (\+\S+ )?test\b"), Runner::Cargo),
         (regex!(r"\bgo test\b"), Runner::Go),
         (regex!(r"\bnode\b[^;&|]* --test\b"), Runner::Node),
-        (regex!(r"\b(jest|vitest)\b|\b(pnpm|yarn) (run )?test\b"), Runner::Jest("-t")),
-        (regex!(r"\bnpm (run )?test\b"), Runner::Jest("-- -t")),
+        (regex!(r"\b(jest|vitest)\b"), Runner::Titled("-t")),
+        (regex!(r"\b_?mocha\b"), Runner::Titled("--grep")),
     ];
     runners.into_iter().find_map(|(pattern, runner)| Some((pattern.find(command)?.end(), runner)))
 }
@@ -129,14 +162,34 @@ mod tests {
             ("go test ./...", &["TestA/sub", "TestB"], "go test -run '^(TestA|TestB)$' ./...".into()),
             ("node --test a.js", &["adds (1)"], r"node --test --test-name-pattern='adds \(1\)' a.js".into()),
             ("npx vitest run", &["a.ts > sum > adds; rm"], "npx vitest run -t 'adds; rm'".into()),
-            ("npm test", &["sum › adds"], "npm test -- -t adds".into()),
+            ("mocha test", &["sum › adds"], "mocha test --grep adds".into()),
         ];
         for (command, tests, expected) in cases {
             let tests: Vec<_> = tests.iter().map(|test| test.to_string()).collect();
             assert_eq!(focused_command(command, &tests), Some(expected));
         }
-        assert_eq!(focused_command("./check.sh", &["one".into()]), None);
+        assert_eq!(focused_command("npm test", &["one".into()]), None);
         assert_eq!(focused_command("pytest", &[]), None);
+    }
+
+    #[test]
+    fn widening_drops_only_what_picks_tests() {
+        for (command, widened) in [
+            (
+                "A=b pytest -q tests/test_a.py::T::x -k 'a or b' 2>&1 | tail",
+                Some("A=b pytest -q 2>&1 | tail"),
+            ),
+            (
+                "mocha -r test/setup.js 'test/a b.js' && ls test/a.js",
+                Some("mocha -r test/setup.js && ls test/a.js"),
+            ),
+            ("go test -run '^(A|B)$' ./...", Some("go test ./...")),
+            ("pytest --ignore=tests/test_slow.py -m 'not db' tests", None),
+            ("python -m unittest discover -t .", None),
+            ("python3 test_a.py", None),
+        ] {
+            assert_eq!(widened_command(command).as_deref(), widened);
+        }
     }
 
     #[test]

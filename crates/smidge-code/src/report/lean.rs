@@ -37,7 +37,7 @@ impl TestReport {
         output: &str,
     ) -> Option<String> {
         let runner = regex!(
-            r"\b(?<name>cargo (?:\+\S+ )?test|go test|node|jest|vitest)\b(?<arguments> [^;&|<>\n()]*)?$"
+            r"\b(?<name>cargo (?:\+\S+ )?test|go test|node|jest|vitest|tape)\b(?<arguments> [^;&|<>\n()]*)?$"
         );
         // A pattern of test names may hold anything.
         let plain =
@@ -58,8 +58,11 @@ impl TestReport {
                 }
                 words.insert(0, "-vet=off".into());
             }
-            // The runner would start a second process for the file.
-            "node" if files.len() == 1 && words.contains(&"--test".into()) => {
+            // node's runner would start a second process for the file.
+            "node" | "tape"
+                if files.len() == 1
+                    && (name.as_str() == "tape" || words.contains(&"--test".into())) =>
+            {
                 let takes_value =
                     |it: &str| matches!(it, "--import" | "--require" | "-r" | "--loader");
                 let mut previous = String::new();
@@ -70,7 +73,7 @@ impl TestReport {
                 words.extend(files);
             }
             "jest" | "vitest" if !files.is_empty() => words.extend(files),
-            "node" | "jest" | "vitest" => return None,
+            "node" | "jest" | "vitest" | "tape" => return None,
             _ => {
                 let target = regex!(r"to rerun pass `([^`]+)`").captures(output)?;
                 words.splice(0..0, target[1].split(' ').map(str::to_owned));
@@ -112,6 +115,7 @@ mod tests {
                 "go test '-vet=off' -run '^(A|B)$' m/a",
             ),
             ("node --import tsx --test test/", in_file, "node --import tsx a.test.js"),
+            ("tape test/*.js", in_file, "tape a.test.js"),
             ("tsc && jest -t 'a; b'", in_file, "tsc && jest -t 'a; b' a.test.js"),
         ] {
             let lean = TestReport::parse(output).lean_command(&workspace, command, output);

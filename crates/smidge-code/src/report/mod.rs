@@ -6,6 +6,7 @@
 mod breakage;
 mod clues;
 mod counts;
+mod coverage;
 mod excerpt;
 mod focus;
 mod frames;
@@ -20,11 +21,12 @@ use regex::regex;
 
 pub use breakage::{Breakage, breakage};
 pub use counts::Counts;
-pub use focus::focused_command;
+pub use focus::{focused_command, widened_command};
 pub use frames::Frame;
 pub use lean::without_launcher;
 use patterns::Patterns;
-pub use trace::covered_lines;
+pub use trace::Coverage;
+pub(crate) use trace::Executed;
 
 /// Longer lines are cut before they are matched.
 const MAX_LINE_BYTES: usize = 2000;
@@ -38,7 +40,7 @@ pub struct TestReport {
     /// The frames of each failure in turn, innermost first.
     pub frames: Vec<Frame>,
     pub(crate) failures: Vec<Failure>,
-    pub(crate) executed: Vec<trace::Executed>,
+    pub(crate) executed: Vec<Executed>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -55,7 +57,7 @@ static HEADINGS: Patterns = Patterns::new(&[
     r"^(?:FAIL|ERROR): (?<name>\w+) \((?<scope>[\w.]+)\)",              // unittest
     r"^---- (?<name>.+) stdout ----$",                                  // cargo
     r"^ *--- FAIL: (?<name>\S+)",                                       // go
-    r"^ *not ok \d+ - (?<name>[^#]+)$",                                 // node, as TAP
+    r"^ *not ok \d+ (?:- )?(?<name>[^#]+)$",                            // TAP
     r"^ *✖ (?<name>.+) \([\d.]+ms\)$",                                  // node
     r"^  ● (?<name>.+)$",                                               // jest
     r"^ FAIL  (?:\|\S+\| )?(?<name>\S+ > .+)$",                         // vitest
@@ -97,6 +99,7 @@ static ENDINGS: Patterns = Patterns::new(&[
 impl TestReport {
     pub fn parse(output: &str) -> Self {
         let output = without_colour(output);
+        let output = unfolded(&output);
         let lines = lines(&output);
         let failures: Vec<_> = sections(&lines).into_iter().filter_map(Failure::read).collect();
         Self {
@@ -121,6 +124,18 @@ pub(crate) fn without_colour(output: &str) -> Cow<'_, str> {
         return output.into();
     }
     regex!(r"\x1b\[[0-9;?]*[a-zA-Z]").replace_all(output, "")
+}
+
+/// Puts on one line what two runners spread over several: mocha a test's title, which then reads
+/// like jest's, and tape a value.
+fn unfolded(output: &str) -> String {
+    let title = regex!(r"(?mR)^  [0-9]+\) ((?:.+\r?\n {5,})*?.+):$");
+    let (listing, failures) = output.split_at(output.find(" failing").unwrap_or(output.len()));
+    let failures = title.replace_all(failures, |found: &regex::Captures| {
+        format!("  ● {}", found[1].lines().map(str::trim).collect::<Vec<_>>().join(" › "))
+    });
+    let value = regex!(r"(?mR)^(    (?:expected|actual):) \|-\r?\n +");
+    value.replace_all(&format!("{listing}{failures}"), "$1 ").into_owned()
 }
 
 fn lines(output: &str) -> Vec<&str> {

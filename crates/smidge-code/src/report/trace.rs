@@ -1,10 +1,13 @@
 //! Python test commands with a module of ours loaded first: one that traces, and one that forks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::TestReport;
+use regex::regex;
+use smidge_workspace::Workspace;
+
+use super::{TestReport, coverage};
 use crate::command;
 
 const TRACER: &str = include_str!("tracer.py");
@@ -20,21 +23,46 @@ pub(crate) struct Executed {
     pub(crate) score: f64,
 }
 
-/// The lines that passing tests executed, by the `output` of [`TestReport::coverage_command`].
-pub fn covered_lines(output: &str) -> BTreeSet<(PathBuf, usize)> {
-    let covered = |row: &str| {
-        let (line, path) = row.strip_prefix("smidge-covered ")?.split_once(' ')?;
-        Some((path.into(), line.parse().ok()?))
-    };
-    output.lines().filter_map(covered).collect()
+/// The lines that passing tests executed.
+#[derive(Debug, Default)]
+pub struct Coverage {
+    pub lines: BTreeSet<(PathBuf, usize)>,
+    /// Only Python tells the tests apart.
+    pub by_test: BTreeMap<String, BTreeSet<(PathBuf, usize)>>,
+}
+
+impl Coverage {
+    /// Reads the `output` of [`TestReport::coverage_command`].
+    pub fn parse(workspace: &Workspace, output: &str) -> Self {
+        let mut all = Self { lines: coverage::covered(workspace, output), ..Self::default() };
+        let row = regex!(r"(?m)^smidge-covered (.+)\t(.*)\t([0-9 ]*)$");
+        for (_, [path, test, numbers]) in row.captures_iter(output).map(|it| it.extract()) {
+            let lines = match test {
+                "" => &mut all.lines,
+                test => all.by_test.entry(test.into()).or_default(),
+            };
+            lines.extend(numbers.split(' ').filter_map(|it| Some((path.into(), it.parse().ok()?))));
+        }
+        all
+    }
 }
 
 impl TestReport {
     /// A shell line that runs `test_command` from the workspace's root under a tracer, and prints
     /// only the trace, for [`add_trace`](Self::add_trace). It writes only to a temporary folder.
     /// Python stops after `limit` and reports what it has, so allow the line a little longer.
-    /// `None` unless the tests are Python's.
-    pub fn traced_command(&self, test_command: &str, limit: Duration) -> Option<String> {
+    /// `None` unless the tests are Python's, Node's or Go's.
+    pub fn traced_command(
+        &self,
+        workspace: &Workspace,
+        test_command: &str,
+        limit: Duration,
+    ) -> Option<String> {
+        (self.under_tracer(test_command, limit))
+            .or_else(|| self.counting_command(workspace, test_command))
+    }
+
+    fn under_tracer(&self, test_command: &str, limit: Duration) -> Option<String> {
         let (setup, line) = self.with_modules(test_command, &[("sitecustomize", TRACER)])?;
         Some(format!(
             r#"{setup}
@@ -46,15 +74,18 @@ rm -r "$SMIDGE_MODULES""#,
         ))
     }
 
-    /// As [`traced_command`](Self::traced_command), for [`covered_lines`] in the files at `paths`.
+    /// As [`traced_command`](Self::traced_command), for the [`Coverage`] of the files at `paths`.
     pub fn coverage_command(
         &self,
+        workspace: &Workspace,
         test_command: &str,
         limit: Duration,
         paths: &[PathBuf],
     ) -> Option<String> {
+        let Some(traced) = self.under_tracer(test_command, limit) else {
+            return self.covering_command(workspace, test_command, paths);
+        };
         let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        let traced = self.traced_command(test_command, limit)?;
         Some(format!("export SMIDGE_WATCHED={}\n{traced}", shell_words::quote(&paths.join("\n"))))
     }
 
@@ -91,7 +122,7 @@ rm -r "$SMIDGE_MODULES""#,
 
     /// Takes in the output of [`traced_command`](Self::traced_command), for the ranking of
     /// suspects. If a test hung, this also tells where.
-    pub fn add_trace(&mut self, output: &str) {
+    pub fn add_trace(&mut self, workspace: &Workspace, output: &str) {
         let executed = |line: &str| {
             let (score, rest) = line.strip_prefix("smidge-executed ")?.split_once(' ')?;
             let (line, path) = rest.split_once(' ')?;
@@ -99,6 +130,7 @@ rm -r "$SMIDGE_MODULES""#,
             Some(Executed { path: path.into(), line: line.parse().ok()?, score })
         };
         self.executed = output.lines().filter_map(executed).collect();
+        self.executed.extend(coverage::executed(workspace, output));
         if let Some(at) = output.find("Traceback (").filter(|_| self.frames.is_empty()) {
             let hang = Self::parse(&output[at..]);
             (self.frames, self.failures) = (hang.frames, hang.failures);

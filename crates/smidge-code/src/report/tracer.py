@@ -18,10 +18,11 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from _typeshed import TraceFunction
 
-    # A file, the first line of a function in it, and a line of that function.
-    Line = tuple[str, int, int]
+    Line = tuple[str, int]
 
 FOLDER = os.path.dirname(__file__)
 ROOT = os.environ["SMIDGE_ROOT"] + os.sep
@@ -29,7 +30,10 @@ SECONDS = float(os.environ["SMIDGE_TRACE_SECONDS"])
 WATCHED = os.environ.get("SMIDGE_WATCHED", "").splitlines()
 # Hot code shows nothing new, so a function is followed for only so many lines in each test.
 MAX_LINES = 300
-MAX_REPORTED = 150
+MAX_REPORTED = 2000
+MAX_COVERED = 150_000
+# A test's statements each start that count anew, up to this many.
+MAX_STEPS = 100
 EVENTS = {"runtestprotocol", "pytest_runtest_logreport"}
 EVENTS |= {"startTest", "addError", "addFailure", "addSubTest"}
 
@@ -39,25 +43,47 @@ DESCRIBERS = {"saferepr", "saferepr_unlimited", "safeformat", "safe_repr"}
 paths: dict[str, str] = {}
 failing: collections.Counter[Line] = collections.Counter()
 passing: collections.Counter[Line] = collections.Counter()
+nearness: collections.defaultdict[Line, float] = collections.defaultdict(float)
 totals: collections.Counter[bool] = collections.Counter()
+covered: dict[str, set[Line]] = {}
 
 
 class Test:
-    def __init__(self, is_real: bool) -> None:
-        self.is_real = is_real
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.is_real = bool(name)
         self.failed = False
         self.describer: FrameType | None = None
         self.began = time.monotonic()
+        self.frame: FrameType | None = None
+        self.steps = 0
+        # The lines of the running statement, of the last one that ran any, and of those before.
         self.lines: set[Line] = set()
+        self.last: set[Line] = set()
+        self.earlier: set[Line] = set()
         self.followed: collections.Counter[CodeType] = collections.Counter()
 
+    def step(self) -> None:
+        if self.lines:
+            self.earlier |= self.last
+            self.last, self.lines = self.lines, set()
+            self.steps += 1
+            if self.steps < MAX_STEPS:
+                self.followed.clear()
 
-test = Test(is_real=False)
+
+test = Test()
 
 
 def finish() -> None:
     totals[test.failed] += 1
-    (failing if test.failed else passing).update(list(test.lines))
+    test.step()
+    (failing if test.failed else passing).update(test.last | test.earlier)
+    if WATCHED and not test.failed:
+        covered[test.name] = {line for line in test.last | test.earlier if line[0] in WATCHED}
+    for line in test.last | test.earlier if test.failed else ():
+        # What the test got through before it failed is less likely to be wrong.
+        nearness[line] += 0.6 if line not in test.last else 0.8 if line in test.earlier else 1.0
 
 
 def on_runner(name: str, frame: FrameType) -> None:
@@ -67,7 +93,8 @@ def on_runner(name: str, frame: FrameType) -> None:
     if name == "runtestprotocol" or name == "startTest" and is_unittest:
         if test.is_real:
             finish()
-        test = Test(is_real=True)
+        case = frame.f_locals["test" if is_unittest else "item"]
+        test = Test(" ".join((case.id() if is_unittest else case.nodeid).split()))
     elif name == "pytest_runtest_logreport":
         test.failed |= getattr(frame.f_locals.get("report"), "failed", False)
     elif is_unittest and frame.f_locals.get("err"):
@@ -88,10 +115,19 @@ def on_call(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
             test.describer = frame
             return on_describer
         return None
+    if code.co_name.startswith("test") and test.is_real and not test.frame:
+        test.frame = frame
+        return on_test
     # Module and class bodies only define things.
     is_function = code.co_flags & 1
     is_wanted = is_function and not test.describer and test.followed[code] < MAX_LINES
     return on_line if is_wanted else None
+
+
+def on_test(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
+    if event == "line":
+        test.step()
+    return on_test
 
 
 def on_describer(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
@@ -103,28 +139,37 @@ def on_describer(frame: FrameType, event: str, arg: object) -> TraceFunction | N
 def on_line(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     if event == "line":
         code = frame.f_code
-        test.lines.add((paths[code.co_filename], code.co_firstlineno, frame.f_lineno))
+        test.lines.add((paths[code.co_filename], frame.f_lineno))
         test.followed[code] += 1
         frame.f_trace_lines = test.followed[code] < MAX_LINES
     return on_line
+
+
+def covered_rows() -> Iterator[str]:
+    """What all passing tests executed, under no name, and then what each did."""
+    total = 0
+    for name, lines in [("", set(passing)), *covered.items()]:
+        for watched in WATCHED if total < MAX_COVERED else ():
+            numbers = [str(line) for path, line in lines if path == watched]
+            total += len(numbers)
+            yield f"smidge-covered {watched}\t{name}\t{' '.join(numbers)}\n"
 
 
 def report(stack: str = "", is_whole: bool = True) -> None:
     sys.settrace(None)
     test.failed |= bool(stack) or not test.is_real
     finish()
-    best: dict[tuple[str, int], tuple[float, int, str]] = {}
-    for (path, function, line), count in failing.items():
-        # Ochiai's measure: 1 for a line that all the failing tests execute, and no others.
-        score = count / (totals[True] * (count + passing[path, function, line])) ** 0.5
-        best[path, function] = max(best.get((path, function), (0, 0, "")), (score, line, path))
-    outside_tests = (row for row in best.values() if not os.path.basename(row[2]).startswith("test_"))
-    rows = sorted(outside_tests, reverse=True)[:MAX_REPORTED]
+    # Ochiai's measure: 1 for a line that all the failing tests execute, and no others.
+    scores = (
+        (nearness[path, line] / (totals[True] * (count + passing[path, line])) ** 0.5, line, path)
+        for (path, line), count in failing.items()
+        if not os.path.basename(path).startswith("test_")
+    )
+    rows = sorted(scores, reverse=True)[:MAX_REPORTED]
     kind = "tests" if test.is_real else "script"
     with open(os.path.join(FOLDER, f"{os.getpid()}.{kind}"), "w") as file:
         file.writelines(f"smidge-executed {score:.3f} {line} {path}\n" for score, line, path in rows)
-        covered = {(path, line) for path, _, line in passing if is_whole and path in WATCHED}
-        file.writelines(f"smidge-covered {line} {path}\n" for path, line in covered)
+        file.writelines(covered_rows() if is_whole else ())
         file.write(stack)
 
 

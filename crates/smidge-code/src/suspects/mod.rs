@@ -7,7 +7,7 @@ mod recent;
 mod score;
 mod starts;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use smidge_workspace::Workspace;
@@ -34,6 +34,9 @@ pub struct Suspect {
     pub symbol: Symbol,
     /// Comparable only within one ranking.
     pub score: f64,
+    /// Its lines that failing tests executed, each with how well it sets them apart, from 0 to 1.
+    /// Empty if that is not known.
+    pub lines: BTreeMap<usize, f64>,
 }
 
 /// What is known of one failing run.
@@ -78,7 +81,10 @@ pub fn suspects(
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
     let suspect = |(id, score): (Id, f64)| {
         let (path, symbol) = (corpus.file_of(id).path.clone(), corpus.units[id].symbol.clone());
-        Suspect { path, symbol, score }
+        let executed =
+            report.executed.iter().filter(|it| it.path == path && symbol.holds_line(it.line));
+        let lines = executed.map(|it| (it.line, it.score)).collect();
+        Suspect { path, symbol, score, lines }
     };
     ranked.into_iter().take(MAX_SUSPECTS).map(suspect).collect()
 }

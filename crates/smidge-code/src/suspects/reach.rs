@@ -8,7 +8,7 @@ use crate::Kind;
 /// What is left of a weight after one call.
 const DECAY: f64 = 0.7;
 const FAINTEST: f64 = 0.01;
-const CONSTRUCTORS: &[&str] =
+pub(super) const CONSTRUCTORS: &[&str] =
     &["__init__", "__new__", "__post_init__", "constructor", "initialize", "__construct"];
 
 /// Where a failure was, or may have been.

@@ -165,6 +165,14 @@ fn jest_and_vitest() {
 }
 
 #[test]
+fn mocha_and_tape() {
+    let excerpt = "assert.strictEqual(cart.total([1, 2]), 3);\nAssertionError: Expected values to be strictly equal:\n4 !== 3";
+    check("mocha", Some([1, 2, 1]), &["cart › adds up", "cart › may be empty"], NODE, excerpt);
+    let excerpt = "t.deepEqual([cart.total([1, 2])], [3]);\nexpected: [ 3 ]\nactual:   [ 4 ]";
+    check("tape", Some([1, 1, 0]), &["should be deeply equivalent"], &NODE[1..], excerpt);
+}
+
+#[test]
 fn junit() {
     let failing = ["shop.CartTest.nobody", "shop.CartTest.adds"];
     let excerpt = "assertEquals(0, Cart.share(2, 0));\nreturn sum / people;\njava.lang.ArithmeticException: / by zero";

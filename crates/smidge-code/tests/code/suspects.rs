@@ -1,7 +1,7 @@
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use smidge_code::{TestReport, suspects};
+use smidge_code::{Coverage, TestReport, suspects};
 use smidge_workspace::Workspace;
 
 use crate::project;
@@ -76,10 +76,46 @@ fn a_trace_finds_what_only_failing_tests_execute() {
     let command = "PYTHONPATH='lib' python3 -m unittest # it's quoted";
     let mut report = TestReport::parse(&shell(&workspace, command));
     assert_eq!(first(&workspace, &report), "apply");
-    let traced = report.traced_command(command, Duration::from_secs(60)).unwrap();
-    report.add_trace(&shell(&workspace, &traced));
+    let traced = report.traced_command(&workspace, command, Duration::from_secs(60)).unwrap();
+    report.add_trace(&workspace, &shell(&workspace, &traced));
     assert_eq!(first(&workspace, &report), "three");
-    assert_eq!(TestReport::default().traced_command("cargo test", Duration::from_secs(60)), None);
+    assert_eq!(
+        TestReport::default().traced_command(&workspace, "cargo test", Duration::from_secs(60)),
+        None
+    );
+}
+
+#[test]
+fn nodes_counts_tell_the_failing_tests_lines_from_the_passing_ones() {
+    let ops = "exports.one = function one(x) {\n  return x;\n};\nexports.two = function two(x) {\n  return -x;\n};\n";
+    let tests = "const test = require('node:test'), assert = require('assert'), ops = require('./ops');\n\
+        test('good', () => assert(ops['one'](1) + ops['one'](2) > 0));\n\
+        test('bad', () => assert(ops['one'](1) + ops['two'](2) > 0));\n";
+    let (workspace, _folder) = project(&[("ops.js", ops), ("ops.test.js", tests)]);
+    let (command, limit) = ("node --test", Duration::from_secs(60));
+    let mut report = TestReport::parse(&shell(&workspace, command));
+
+    let covering = report.coverage_command(&workspace, command, limit, &["ops.js".into()]).unwrap();
+    let covered = Coverage::parse(&workspace, &shell(&workspace, &covering)).lines;
+    assert!(covered.contains(&("ops.js".into(), 2)) && !covered.contains(&("ops.js".into(), 5)));
+    let traced = report.traced_command(&workspace, command, limit).unwrap();
+    report.add_trace(&workspace, &shell(&workspace, &traced));
+    assert_eq!(first(&workspace, &report), "two");
+}
+
+#[test]
+fn gos_counts_name_files_by_their_module() {
+    let source = "package ops\nfunc One() int {\n\treturn 1\n}\nfunc Two() int {\n\treturn -2\n}\n";
+    let (workspace, _folder) = project(&[("ops/ops.go", source)]);
+    let run = |one| {
+        format!(
+            "mode: count\nx.org/m/ops/ops.go:2.16,4.2 1 {one}\nx.org/m/ops/ops.go:5.16,7.2 1 1\nsmidge-next-run\n"
+        )
+    };
+    let mut report = TestReport::default();
+    report.add_trace(&workspace, &(run(9) + &run(1)));
+    let best = suspects(&workspace, "", "", &report).remove(0);
+    assert_eq!((&*best.symbol.name, best.lines.get(&6)), ("Two", Some(&1.0)));
 }
 
 #[test]
@@ -88,8 +124,9 @@ fn a_trace_tells_where_a_test_hangs() {
     let (workspace, _folder) =
         project(&[("lib.py", library), ("test_lib.py", "import lib\nlib.outer()\n")]);
     let mut report = TestReport::default();
-    let traced = report.traced_command("python3 test_lib.py", Duration::from_secs(2)).unwrap();
-    report.add_trace(&shell(&workspace, &traced));
+    let traced =
+        report.traced_command(&workspace, "python3 test_lib.py", Duration::from_secs(2)).unwrap();
+    report.add_trace(&workspace, &shell(&workspace, &traced));
     assert_eq!(first(&workspace, &report), "spin");
     assert_eq!(
         report.excerpt(&workspace, 200),

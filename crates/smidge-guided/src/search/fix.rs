@@ -10,7 +10,7 @@ use smidge_sandbox::Ending;
 use smidge_verify::{Baseline, TestRun, limit_after};
 use smidge_workspace::{Change, Workspace};
 
-use super::{Candidate, Found};
+use super::{Candidate, Doubt, Found};
 use crate::unit::Unit;
 use crate::{Finding, Guide};
 
@@ -97,10 +97,11 @@ impl Guide<'_> {
                 return Ok(self.hand_over(changes));
             }
         }
-        let doubt = winner
-            .doubt
-            .map(|place| format!(" Check it: with this change, no test reaches {place} any more."));
-        let summary = format!("Fixed {}.{}", winner.target, doubt.unwrap_or_default());
+        let mut summary = format!("Fixed {}.", winner.target);
+        if !winner.doubts.is_empty() {
+            let doubts: Vec<_> = winner.doubts.iter().map(Doubt::to_string).collect();
+            summary += &format!(" Check it: {}.", doubts.join("; "));
+        }
         self.keep("edit", changes, Finding::Done { summary, test: Some(run) }).await
     }
 

@@ -5,13 +5,21 @@
 //! works on beside the original code.
 
 mod doubt;
+mod echo;
+mod findings;
 mod fix;
+mod hunk;
+mod lead;
+mod lines;
+mod paths;
 mod schedule;
+mod sites;
 mod source;
 mod splice;
 mod supply;
 mod trials;
 mod vary;
+mod wider;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -28,14 +36,19 @@ use smidge_workspace::Change;
 use crate::Guide;
 use crate::drafts::{Draft, essence, on_top_of};
 use crate::unit::Unit;
+use doubt::Doubt;
+use lead::Lead;
+use paths::Paths;
 use schedule::Schedule;
-use source::Lead;
 use supply::Supplies;
 use trials::{Confirmation, Trials};
+use wider::WiderSuite;
 
 /// The most candidates in one request. A smaller batch counts for as much, since a narrow backend
 /// tends to serve a better model.
 pub(crate) const BATCH: usize = 16;
+/// The bug in a file of up to this size is mostly a slip, and in a larger one an oversight.
+const SMALL_PROGRAM_BYTES: usize = 2400;
 /// If the first run was stopped for its silence and this many candidates in a row time out too,
 /// the suite is more likely slow than stuck.
 const SLOW_SUITE_SIGN: usize = 12;
@@ -64,8 +77,7 @@ struct Candidate {
     rewritten: Option<Arc<Unit>>,
     /// Its time limit, as a multiple of the usual one.
     patience: u32,
-    /// A line that no test runs any more once it is applied.
-    doubt: Option<String>,
+    doubts: Vec<Doubt>,
 }
 
 /// What the requests in flight send back.
@@ -74,6 +86,7 @@ enum Arrival {
         draft: Draft,
         lead: Arc<Lead>,
         chance: f64,
+        /// The model wrote all of the unit anew.
         is_rewrite: bool,
     },
     /// Imports or definitions for a name that was missing.
@@ -96,6 +109,8 @@ struct Search<'a> {
     trials: Trials<'a>,
     schedule: Schedule<'a>,
     supplies: Supplies,
+    paths: Paths,
+    wider: WiderSuite,
     arrivals: SelectAll<Arrivals>,
     /// Candidates that were asked for and have not ended.
     outstanding: usize,
@@ -120,6 +135,8 @@ impl Guide<'_> {
             schedule: Schedule::new(self, baseline, &trials).await?,
             trials,
             supplies: Supplies::default(),
+            paths: Paths::default(),
+            wider: WiderSuite::of(baseline),
             arrivals: SelectAll::new(),
             outstanding: 0,
             waiting: Vec::new(),
@@ -139,7 +156,7 @@ impl Guide<'_> {
 impl Search<'_> {
     async fn run(mut self, wanted: usize) -> Result<Found, Problem> {
         let mut winners: Vec<(Candidate, TestRun)> = Vec::new();
-        let (mut deadline, mut doubtful) = (self.guide.deadline, None);
+        let (mut deadline, mut doubtful) = (self.guide.deadline, Vec::new());
         while winners.len() < wanted && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let Some((candidate, run)) = self.next_trial().await? else { break };
             let passing = match run.passed() {
@@ -154,13 +171,18 @@ impl Search<'_> {
                     Confirmation::Rejected(verdict) => self.announce(&candidate, verdict),
                     Confirmation::Incomplete(run) => self.follow(candidate, &run, true).await?,
                     Confirmation::Passed(run) => {
-                        if let Some(place) =
-                            self.guide.line_cut_off(self.baseline, &candidate.changes).await?
-                        {
+                        candidate.doubts = self.doubts(&candidate.changes).await?;
+
+                        if let Some(doubt) = candidate.doubts.iter().find(|it| it.is_grave()) {
+                            self.announce(&candidate, TrialResult::Dishonest);
+                            self.schedule.findings.refused(&candidate.changes, doubt.clone());
+                            continue;
+                        }
+                        if !candidate.doubts.is_empty() {
                             self.announce(&candidate, TrialResult::Improved);
-                            self.guide.ticket.note_partial_fix(candidate.changes.clone());
+                            self.schedule.findings.got_furthest(&candidate.changes);
                             deadline = Some(self.at_most(deadline, TIME_AFTER_DOUBT));
-                            doubtful.get_or_insert((candidate, run, place));
+                            doubtful.push((candidate, run));
                             continue;
                         }
                         self.announce(&candidate, TrialResult::Passed);
@@ -174,14 +196,24 @@ impl Search<'_> {
                 }
             }
         }
-        if let Some((mut candidate, run, (path, line))) = doubtful.filter(|_| winners.is_empty()) {
+        let least_doubtful = doubtful.into_iter().min_by_key(|(it, _)| it.doubts.len());
+        if let Some((candidate, run)) = least_doubtful.filter(|_| winners.is_empty()) {
             self.announce(&candidate, TrialResult::Passed);
             self.trials.announce(&run);
-            candidate.doubt = Some(format!("{}:{line}", path.display()));
             winners.push((candidate, run));
         }
         winners.sort_by_cached_key(|(winner, _)| winner.size());
         Ok(Found::Winners(winners))
+    }
+
+    async fn doubts(&mut self, changes: &[Change]) -> Result<Vec<Doubt>, Problem> {
+        let test = self.schedule.original.test.as_deref().unwrap_or_default();
+        let mut doubts: Vec<_> = changes.iter().flat_map(|it| doubt::in_text(it, test)).collect();
+        doubts.extend(self.wider.doubt(self.guide, changes).await?);
+        if !doubts.iter().any(Doubt::is_grave) {
+            doubts.extend(self.paths.doubt(self.guide, self.baseline, changes).await?);
+        }
+        Ok(doubts)
     }
 
     /// The earlier of `deadline` and a time that is as long again as the search so far, or `least`.
@@ -262,7 +294,7 @@ impl Search<'_> {
                         chance,
                         rewritten: is_rewrite.then_some(draft.unit),
                         patience: 1,
-                        doubt: None,
+                        doubts: Vec::new(),
                     }),
                 }
             }
@@ -343,6 +375,18 @@ impl Search<'_> {
         is_whole_suite: bool,
     ) -> Result<(), Problem> {
         let progress = self.trials.progress(run, is_whole_suite);
+        self.schedule.findings.tried(&candidate.changes, progress.is_some());
+        if let [change] = &candidate.changes[..]
+            && let Some(echo) = echo::echo(change)
+        {
+            let chance = if progress.is_some() { 0.5 } else { candidate.chance * 0.1 };
+            self.enqueue(Candidate {
+                changes: vec![echo],
+                chance,
+                rewritten: None,
+                ..candidate.clone()
+            });
+        }
         // Bugs in two files are often found apart, each by a candidate that mends some of the tests.
         if progress.is_some_and(|progress| progress.mended > 0) {
             let best = self.guide.ticket.partial_fix();
@@ -364,7 +408,7 @@ impl Search<'_> {
             if is_best { TrialResult::Improved } else { TrialResult::Failed },
         );
         if is_best {
-            self.guide.ticket.note_partial_fix(candidate.changes.clone());
+            self.schedule.findings.got_furthest(&candidate.changes);
             self.supply_missing_name(candidate.changes, run).await;
         }
         Ok(())

@@ -3,19 +3,25 @@
 //! Every way of asking for every suspect is a [`Source`] with a weight. Its chance falls with each
 //! batch that has failed, and the source with the best chance for its cost goes next.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use smidge_code::{Suspect, is_test_path};
 use smidge_protocol::{Event, Location, Problem};
 use smidge_verify::{Baseline, Progress, TestRun};
+use smidge_workspace::Change;
 
-use super::source::{Lead, Method, Source, body_tokens};
+use super::findings::Findings;
+use super::lead::Lead;
+use super::lines::Edits;
+use super::sites::{stretches, suspicion};
+use super::source::{Method, Source, body_tokens};
 use super::trials::Trials;
 use super::vary::Variations;
-use super::{Arrivals, BATCH, Candidate};
+use super::{Arrivals, BATCH, Candidate, SMALL_PROGRAM_BYTES};
 use crate::unit::Unit;
+use crate::words::words;
 use crate::{Guide, PROMPTS};
 
 const MAX_SUSPECTS: usize = 10;
@@ -25,13 +31,14 @@ const WIDE_UNIT_BYTES: usize = 2400;
 pub(super) struct Schedule<'a> {
     guide: &'a Guide<'a>,
     baseline: &'a Baseline,
-    original: Arc<Lead>,
+    pub original: Arc<Lead>,
+    pub findings: Findings<'a>,
     sources: Vec<Source>,
     best: Option<Progress>,
     /// Rewrites that failed and are worked on, though others got as far or further.
     runners_up: usize,
-    /// Batches of whole units, which are what takes time.
-    requests: usize,
+    /// Batches of whole units, which are what takes time, and their worth in edits.
+    requests: f64,
     /// The chance in a second of the best batch, when one was last looked for.
     pub going_rate: f64,
 }
@@ -47,10 +54,11 @@ impl<'a> Schedule<'a> {
             guide,
             baseline,
             original: Arc::clone(&original),
+            findings: Findings::new(guide.ticket),
             sources: Vec::new(),
             best: None,
             runners_up: 0,
-            requests: 0,
+            requests: 0.0,
             going_rate: 0.0,
         };
         let suspects = plan.add(&original, trials.suspects(None).await?, 1.0);
@@ -88,7 +96,15 @@ impl<'a> Schedule<'a> {
         // The ranking blames recent changes, but the tests that still fail point elsewhere.
         let is_mended = |it: &&mut Suspect| mends_more && it.symbol.name == candidate.target.symbol;
         suspects.iter_mut().filter(is_mended).for_each(|suspect| suspect.score /= 20.0);
-        self.add(&lead, suspects, if mends_more { 0.8 } else { 0.4 });
+        // In a project, few candidates that only fail later are on the way to a fix.
+        let is_small =
+            |it: &Change| it.after.as_ref().is_none_or(|it| it.len() <= SMALL_PROGRAM_BYTES);
+        let weight = match () {
+            () if mends_more => 0.8,
+            () if candidate.changes.iter().all(is_small) => 0.4,
+            () => 0.15,
+        };
+        self.add(&lead, suspects, weight);
         Ok(true)
     }
 
@@ -110,8 +126,8 @@ impl<'a> Schedule<'a> {
         if let Some(unit) = source.and_then(|it| old.within(it)).filter(|it| it.keeps_opening) {
             self.runners_up += 1;
             let lead = Lead::new(guide, candidate.changes.clone(), run);
-            let (method, weight) =
-                (Method::Vary(Variations::default()), promise / (self.runners_up as f64).sqrt());
+            let method = Method::Vary(Variations::new(suspicion(&unit, &BTreeMap::new(), &lead)));
+            let weight = promise / (self.runners_up as f64).sqrt();
             self.sources.push(Source::new(unit.into(), lead, method, &self.baseline.task, weight));
         }
     }
@@ -119,7 +135,7 @@ impl<'a> Schedule<'a> {
     /// How many candidates to have under way. Many at once are cheaper, but the first of them comes
     /// later, and most searches end early.
     pub(super) fn width(&self) -> usize {
-        let wanted = BATCH * (1 + self.requests / 2);
+        let wanted = BATCH * (1 + self.requests as usize / 2);
         wanted.min(self.guide.model.capabilities().width)
     }
 
@@ -127,7 +143,7 @@ impl<'a> Schedule<'a> {
     /// Returns the number of its candidates, too.
     pub(super) fn next(&mut self, test_seconds: f64, to_beat: f64) -> Option<(usize, Arrivals)> {
         let guide = self.guide;
-        let may_go_on = self.requests.max(self.most_for_one_unit()) < guide.max_requests;
+        let may_go_on = (self.requests as usize).max(self.most_for_one_unit()) < guide.max_requests;
         let speed = guide.model.capabilities().speed.get().reading;
         let rate = |source: &Source| source.rate(speed, test_seconds);
         let open = self.sources.iter_mut().filter(|_| may_go_on);
@@ -136,7 +152,11 @@ impl<'a> Schedule<'a> {
         if self.going_rate <= to_beat {
             return None;
         }
-        self.requests += usize::from(!matches!(source.method, Method::Vary(_)));
+        self.requests += match source.method {
+            Method::Vary(_) => 0.0,
+            Method::Edit(_) => 0.25,
+            Method::Rewrite | Method::Repair => 1.0,
+        };
         let started = source.start(guide, &self.original.failure);
         source.batches += 1;
         Some(started)
@@ -144,7 +164,7 @@ impl<'a> Schedule<'a> {
 
     fn most_for_one_unit(&self) -> usize {
         let mut batches = HashMap::<_, usize>::new();
-        for source in self.sources.iter().filter(|source| source.batches > 0) {
+        for source in self.sources.iter().filter(|it| !matches!(it.method, Method::Edit(_))) {
             *batches.entry((&source.unit.path, source.unit.name())).or_default() += source.batches;
         }
         batches.into_values().max().unwrap_or(0)
@@ -153,51 +173,91 @@ impl<'a> Schedule<'a> {
     /// Adds the sources for a lead's suspects, which share `weight`, and returns where they are.
     fn add(&mut self, lead: &Arc<Lead>, suspects: Vec<Suspect>, weight: f64) -> Vec<Location> {
         let guide = self.guide;
+        let can_edit = guide.model.capabilities().prefill;
         let unit = |path: &PathBuf, symbol| {
             let unit = Unit::new(path, guide.source_after(&lead.changes, path)?, symbol);
-            Some(unit).filter(|unit| unit.range().len() <= guide.largest_unit())
+            Some(unit).filter(|unit| can_edit || unit.range().len() <= guide.largest_unit())
         };
-        // The ranking is often sure of a function that only calls the broken one.
-        let ranked = suspects.into_iter().map(|it| (it.path, Some(it.symbol), it.score.sqrt()));
+        // Without a trace, the ranking is often sure of a function that only calls the broken one.
+        let trust = if suspects.iter().all(|it| it.lines.is_empty()) { 0.5 } else { 0.85 };
+        let ranked = suspects
+            .into_iter()
+            .map(|it| (it.path, Some(it.symbol), it.score.powf(trust), it.lines));
         let mut targets: Vec<_> = ranked.collect();
         if targets.is_empty() {
-            targets.extend(self.named_files().into_iter().map(|path| (path, None, 1.0)));
+            targets.extend(
+                self.named_files().into_iter().map(|path| (path, None, 1.0, BTreeMap::new())),
+            );
         }
         let units: Vec<_> = (targets.into_iter())
-            .filter_map(|(path, symbol, score)| Some((unit(&path, symbol)?, score)))
+            .filter_map(|(path, symbol, score, lines)| Some((unit(&path, symbol)?, score, lines)))
             .take(MAX_SUSPECTS)
             .collect();
-        let total: f64 = units.iter().map(|(_, score)| score).sum();
+        let total: f64 = units.iter().map(|(_, score, _)| score).sum();
 
-        let locations = units.iter().map(|(unit, _)| unit.location()).collect();
-        for (unit, score) in &units {
+        let locations = units.iter().map(|(unit, ..)| unit.location()).collect();
+        for (unit, score, executed) in &units {
             let weight = weight * score / total;
-            // Only the code that uses a constant says what it should be.
-            let constants = unit.constants();
-            for constant in &constants {
-                let (language, code) = (unit.fence_tag(), unit.opening() + &unit.body());
-                let slots =
-                    [("task", &*self.baseline.task), ("language", language), ("code", &code)];
-                let task = PROMPTS.fill("beside", &slots);
-                self.add_unit(
-                    lead,
-                    constant.clone(),
-                    &task,
-                    weight * 0.6 / (constants.len() as f64).sqrt(),
-                );
-            }
-            self.add_unit(lead, unit.clone(), &self.baseline.task, weight);
+            self.add_constants(lead, unit, executed, weight);
+            self.add_unit(lead, unit.clone(), executed, &self.baseline.task, weight);
         }
-        let first = units.first().and_then(|(unit, _)| unit.widened());
+        let first = units.first().and_then(|(unit, ..)| unit.widened());
         for unit in std::iter::successors(first, Unit::widened) {
             if unit.range().len() <= WIDE_UNIT_BYTES.min(guide.largest_unit()) {
-                self.add_unit(lead, unit, &self.baseline.task, weight * 0.08);
+                self.add_unit(lead, unit, &BTreeMap::new(), &self.baseline.task, weight * 0.08);
             }
         }
         locations
     }
 
-    fn add_unit(&mut self, lead: &Arc<Lead>, unit: Unit, task: &str, weight: f64) {
+    /// The constants that `user` names, each as suspect as the lines that name it.
+    fn add_constants(
+        &mut self,
+        lead: &Arc<Lead>,
+        user: &Unit,
+        executed: &BTreeMap<usize, f64>,
+        weight: f64,
+    ) {
+        let (lines, suspicion) = (user.lines(), suspicion(user, executed, lead));
+        let total: f64 = suspicion.iter().sum();
+        for constant in user.constants() {
+            let name = constant.name();
+            let uses: Vec<_> =
+                (0..lines.len()).filter(|&at| words(&lines[at]).any(|it| it == name)).collect();
+            let share = match executed.is_empty() {
+                true => 0.4,
+                false => 0.01 + 0.5 * uses.iter().map(|&at| suspicion[at]).sum::<f64>() / total,
+            };
+            // Only the code that uses a constant says what it should be.
+            let is_shown = |at: &usize| {
+                user.range().len() <= SMALL_PROGRAM_BYTES / 2
+                    || *at == 0
+                    || uses.iter().any(|it| it.abs_diff(*at) <= 1)
+            };
+            let code: Vec<_> = (0..lines.len()).filter(is_shown).map(|at| &*lines[at]).collect();
+            let slots = [
+                ("task", &*self.baseline.task),
+                ("language", user.fence_tag()),
+                ("code", &code.join("\n")),
+            ];
+            self.add_unit(
+                lead,
+                constant,
+                &BTreeMap::new(),
+                &PROMPTS.fill("beside", &slots),
+                weight * share,
+            );
+        }
+    }
+
+    fn add_unit(
+        &mut self,
+        lead: &Arc<Lead>,
+        unit: Unit,
+        executed: &BTreeMap<usize, f64>,
+        task: &str,
+        weight: f64,
+    ) {
         let is_same = |source: &&mut Source| {
             Arc::ptr_eq(&source.lead, lead) && source.unit.location() == unit.location()
         };
@@ -206,17 +266,33 @@ impl<'a> Schedule<'a> {
             let total: f64 = known.iter().map(|source| source.weight).sum();
             return known.into_iter().for_each(|source| source.weight *= 1.0 + weight / total);
         }
-        // The longer a body, the less likely that all of it comes out right.
-        let whole = 1.0 / (1.0 + (body_tokens(&unit) as f64 / 150.0).powi(2));
-        let vary = || Method::Vary(Variations::default());
+        // The longer a body, the less likely that all of it comes out right, or that a slip stands out.
+        let length = body_tokens(&unit) as f64;
+        let whole = 1.0 / (1.0 + (length / 150.0).powi(2));
+        let suspicion = suspicion(&unit, executed, lead);
+        if lead.changes.is_empty() {
+            self.findings.suspect(&unit, &suspicion, weight);
+        }
+        let vary = || Method::Vary(Variations::new(suspicion.clone()));
         let mut methods = match () {
             () if !unit.keeps_opening => vec![(Method::Repair, 1.0)],
             () if unit.is_unfinished() => vec![(Method::Rewrite, 1.0)],
             () if self.guide.model.capabilities().reviews => {
-                vec![(vary(), 0.5), (Method::Rewrite, 0.4 * whole), (Method::Repair, 0.1)]
+                vec![
+                    (vary(), 0.5 / (1.0 + (length / 600.0).powi(2))),
+                    (Method::Rewrite, 0.4 * whole),
+                    (Method::Repair, 0.1),
+                ]
             }
             () => vec![(Method::Rewrite, 0.5 * whole), (Method::Repair, 0.5)],
         };
+        methods.retain(|_| unit.range().len() <= self.guide.largest_unit());
+        if self.guide.model.capabilities().prefill && !unit.is_unfinished() {
+            let is_in_project = unit.source.len() > SMALL_PROGRAM_BYTES;
+            methods.iter_mut().filter(|_| is_in_project).for_each(|(_, share)| *share *= 0.3);
+            let edits = stretches(&unit, &suspicion).into_iter().map(|it| Edits::new(&unit, it));
+            methods.extend(edits.map(|edits| (Method::Edit(edits), 1.0)));
+        }
         // A rewrite of what a lead has changed would only start again from the original.
         let is_known =
             |source: &Source| source.unit.path == unit.path && source.unit.name() == unit.name();

@@ -1,22 +1,21 @@
 //! One way of asking for candidates for one unit: its cost, its chance and its prompts.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+
 use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use smidge_code::{Kind, is_unfinished_body};
 use smidge_model::{BYTES_PER_TOKEN, Request};
 use smidge_protocol::{Message, Reply};
-use smidge_verify::TestRun;
-use smidge_workspace::Change;
 
+use super::lead::{FAILURE_BYTES, Lead};
+use super::lines::{self, Edits};
 use super::vary::Variations;
 use super::{Arrival, Arrivals, BATCH};
 use crate::unit::{FENCE, Unit};
 use crate::{Guide, PROMPTS};
 
-const FAILURE_BYTES: usize = 400;
 /// What a body that has yet to be written is taken to need.
 const USUAL_BODY_TOKENS: usize = 60;
 /// The first batch takes the likeliest replies, and each later one ranges further.
@@ -33,20 +32,14 @@ const DIGRESSIONS: [(&str, &str); 6] = [
     ("console", "console"),
 ];
 
-/// Code that the search works on: the original, or a candidate that failed.
-pub(super) struct Lead {
-    pub changes: Vec<Change>,
-    pub failure: String,
-    /// The files and lines that its failures passed through.
-    pub stack: Vec<(PathBuf, usize)>,
-}
-
 pub(super) enum Method {
     /// The old body is hidden, because a small model tends to copy a bug that it is shown.
     Rewrite,
     Repair,
     /// Small changes, where the model doubts the old code.
     Vary(Variations),
+    /// A few lines, at the likeliest sites of one stretch.
+    Edit(Edits),
 }
 
 pub(super) struct Source {
@@ -85,20 +78,6 @@ fn chance(weight: f64, failed: usize) -> f64 {
     weight * 0.4 / (failed + BATCH / 2) as f64
 }
 
-impl Lead {
-    pub(super) fn new(guide: &Guide, changes: Vec<Change>, run: &TestRun) -> Arc<Self> {
-        let failure = match run.finished() {
-            true => {
-                run.report.excerpt(&guide.ticket.workspace().supposing(&changes), FAILURE_BYTES)
-            }
-            false => PROMPTS.fill("hang", &[]),
-        };
-        let stack =
-            run.report.frames.iter().map(|frame| (frame.path.clone(), frame.line)).collect();
-        Arc::new(Self { changes, failure, stack })
-    }
-}
-
 impl Source {
     pub(super) fn new(
         unit: Arc<Unit>,
@@ -124,30 +103,38 @@ impl Source {
     /// The chance of its next batch, for each second that this will take.
     pub(super) fn rate(&self, tokens_per_second: f64, test_seconds: f64) -> f64 {
         let (prompt, body) = self.tokens;
-        let (tokens, tests, first_reading) = match self.method {
+        let (tokens, tests, first_reading) = match &self.method {
+            Method::Edit(edits) => {
+                (lines::USUAL_TOKENS, 1.5, edits.shown_tokens() + USUAL_BODY_TOKENS)
+            }
             Method::Vary(_) => (8, 2.0, prompt + 2 * body),
             _ => (body, 1.0, prompt),
         };
         let tokens = tokens + if self.batches == 0 { first_reading / BATCH } else { 0 };
         let seconds = tokens as f64 / tokens_per_second + tests * test_seconds;
         let chance = match &self.method {
+            Method::Edit(edits) => self.weight * edits.chance(),
             Method::Vary(variations) => variations.chance(self.weight, self.batches).unwrap_or(0.0),
             _ => chance(self.weight, self.batches * BATCH + BATCH / 2),
         };
         chance / seconds
     }
 
-    pub(super) fn start(&self, guide: &Guide, first_failure: &str) -> (usize, Arrivals) {
+    pub(super) fn start(&mut self, guide: &Guide, first_failure: &str) -> (usize, Arrivals) {
         let (unit, lead) = (Arc::clone(&self.unit), Arc::clone(&self.lead));
         let (fresh, shown) = self.requests(guide, first_failure);
         let how = match &self.method {
             Method::Vary(_) => "small changes to",
+            Method::Edit(_) => "edits to",
             Method::Rewrite => "rewrites of",
             Method::Repair => "repairs of",
         };
         let of = if lead.changes.is_empty() { "" } else { ", as an earlier candidate left it" };
         guide.ticket.events().decision(format!("{how} {}{of}", unit.location()));
-        let mut request = match &self.method {
+        let mut request = match &mut self.method {
+            Method::Edit(edits) => {
+                return (BATCH, edits.start(guide, unit, lead, &self.task, self.weight));
+            }
             Method::Vary(variations) => {
                 return (
                     BATCH,

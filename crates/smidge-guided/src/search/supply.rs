@@ -192,8 +192,9 @@ fn supplied(
             changes: on_top_of(changes, change),
             chance: CHANCE,
             rewritten: None,
+
             patience: 2,
-            doubt: None,
+            doubts: Vec::new(),
         }
     };
     snippets.iter().map(candidate).collect()

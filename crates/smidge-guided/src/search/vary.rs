@@ -10,7 +10,7 @@ use smidge_model::{Background, Delta, Doubt, Meter, Model, Request, Samples};
 use smidge_protocol::Problem;
 use tokio::sync::OnceCell;
 
-use super::source::Lead;
+use super::lead::Lead;
 use super::splice::splices;
 use super::{Arrival, Arrivals, BATCH};
 use crate::Guide;
@@ -43,13 +43,19 @@ fn chance_at(rank: usize) -> f64 {
 }
 
 /// A unit's departures, likeliest first. They are found when the first batch needs them.
-#[derive(Default)]
-pub(super) struct Variations(Arc<OnceCell<Vec<Departure>>>);
+pub(super) struct Variations {
+    departures: Arc<OnceCell<Vec<Departure>>>,
+    /// Of each line of the unit.
+    suspicion: Arc<[f64]>,
+}
 
 impl Variations {
+    pub(super) fn new(suspicion: Vec<f64>) -> Self {
+        Self { departures: Arc::default(), suspicion: suspicion.into() }
+    }
     /// The mean chance in a batch, or `None` if no departure is left for it.
     pub(super) fn chance(&self, weight: f64, batch: usize) -> Option<f64> {
-        let Some(departures) = self.0.get() else {
+        let Some(departures) = self.departures.get() else {
             return Some(weight * chance_at(batch * BATCH + BATCH / 3));
         };
         let chosen = departures.chunks(BATCH).nth(batch)?.iter().zip(batch * BATCH..);
@@ -67,7 +73,8 @@ impl Variations {
         batch: usize,
     ) -> Arrivals {
         let (model, meter) = (Arc::clone(&guide.model), guide.meter.clone());
-        let (departures, body) = (Arc::clone(&self.0), guide.ticket.redact(&unit.body()));
+        let (departures, suspicion) = (Arc::clone(&self.departures), Arc::clone(&self.suspicion));
+        let body = guide.ticket.redact(&unit.body());
         let work = Background::start(move |sender| async move {
             let _busy = meter.busy();
             // The closing fence is reviewed too, since something may be missing before it.
@@ -75,7 +82,7 @@ impl Variations {
             let departures = departures.get_or_try_init(|| async {
                 let fresh = review(&model, &meter, &requests[0], &reviewed).await?;
                 let shown = review(&model, &meter, &requests[1], &reviewed).await?;
-                Ok::<_, Problem>(rank(&unit, &lead, &body, &fresh, &shown))
+                Ok::<_, Problem>(rank(&unit, &suspicion, &body, &fresh, &shown))
             });
             let chosen = departures.await?.chunks(BATCH).nth(batch).unwrap_or_default();
             let propose = |index: usize, body: String, share: f64| {
@@ -159,10 +166,16 @@ async fn review(
 
 /// Weighs two reviews of `body`. In the `fresh` one the model doubts whatever is unusual, a name as
 /// much as a bug. In the other it has been `shown` all of the code, and doubts what does not fit.
-fn rank(unit: &Unit, lead: &Lead, body: &str, fresh: &[Doubt], shown: &[Doubt]) -> Vec<Departure> {
+fn rank(
+    unit: &Unit,
+    suspicion: &[f64],
+    body: &str,
+    fresh: &[Doubt],
+    shown: &[Doubt],
+) -> Vec<Departure> {
     let comment = unit.language.map_or("\0", |language| language.line_comment);
     let opening = unit.opening();
-    let first_line = unit.location().line + opening.matches('\n').count();
+    let first_line = opening.matches('\n').count();
     let mut departures = Vec::new();
     for fresh in fresh.iter().filter(|doubt| body.is_char_boundary(doubt.at)) {
         let Some(shown) = shown.iter().find(|shown| shown.at == fresh.at) else { continue };
@@ -186,9 +199,10 @@ fn rank(unit: &Unit, lead: &Lead, body: &str, fresh: &[Doubt], shown: &[Doubt]) 
         let is_introduced =
             kind(old) == Kind::Word && count(&opening) + count(before) == 0 && count(rest) > 1;
 
+        // A token that ends a line may begin the next one.
         let number = first_line + before.matches('\n').count();
-        let is_in_stack =
-            lead.stack.iter().any(|(path, at)| *at == number && path.ends_with(&unit.path));
+        let lines = suspicion.iter().skip(number).take(1 + old.matches('\n').count());
+        let suspect = lines.fold(0.05_f64, |most, it| most.max(*it)).ln() as f32 + 0.5;
 
         let texts: BTreeSet<_> =
             fresh.alternatives.iter().chain(&shown.alternatives).map(|it| &it.text).collect();
@@ -205,10 +219,9 @@ fn rank(unit: &Unit, lead: &Lead, body: &str, fresh: &[Doubt], shown: &[Doubt]) 
                     (Kind::Symbol, Kind::Symbol) | (Kind::Number, Kind::Number) => 1.0,
                     _ => 0.0,
                 };
-                let score =
-                    slip + if is_in_stack { 2.0 } else { 0.0 } + log_probability(fresh, text)
-                        - 0.5 * fresh.probability.ln()
-                        + 0.5 * (log_probability(shown, text) - shown.probability.ln());
+                let score = slip + suspect + log_probability(fresh, text)
+                    - 0.5 * fresh.probability.ln()
+                    + 0.5 * (log_probability(shown, text) - shown.probability.ln());
                 Departure { at: fresh.at, length: fresh.length, text: text.clone(), score }
             })
             .collect();

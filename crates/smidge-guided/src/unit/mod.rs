@@ -151,6 +151,29 @@ impl Unit {
         self.header() + &self.body()
     }
 
+    pub(crate) fn lines(&self) -> Vec<String> {
+        self.text(self.range()).lines().map(String::from).collect()
+    }
+
+    /// Counted from 0. Without a docstring it is empty, and where one would be.
+    pub(crate) fn docstring_lines(&self) -> Range<usize> {
+        self.header().lines().count()..self.opening().lines().count()
+    }
+
+    pub(crate) fn is_function(&self) -> bool {
+        self.symbol.as_ref().is_some_and(|symbol| symbol.kind == Kind::Function)
+    }
+
+    /// The names of the nearest definitions in its file, its own among them.
+    pub(crate) fn neighbours(&self, most: usize) -> Vec<String> {
+        let mut symbols = self.language.map(|it| it.symbols(&self.source)).unwrap_or_default();
+        symbols.retain(|symbol| !symbol.is_test && !symbol.short_name().starts_with("__"));
+        symbols.sort_by_key(|symbol| symbol.range.start.abs_diff(self.range().start));
+        let mut seen = HashSet::new();
+        let names = symbols.iter().map(Symbol::short_name).filter(|name| seen.insert(*name));
+        names.take(most).map(String::from).collect()
+    }
+
     /// How the model's reply begins: a fence, what the unit needs from above it, and its opening.
     pub(crate) fn prefill(&self) -> String {
         let context =
@@ -207,7 +230,8 @@ impl Unit {
     pub(crate) fn change(&self, text: &str) -> Option<Change> {
         let range = self.range();
         let old = &self.source[range.clone()];
-        let mut text = text.trim_end().trim_start_matches('\n').to_owned();
+        let text = text.trim_end().trim_start_matches('\n');
+        let mut text = self.reindented(text).unwrap_or_else(|| text.into());
         if text.is_empty() || text == self.opening() {
             return None;
         }

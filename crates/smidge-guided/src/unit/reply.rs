@@ -105,6 +105,28 @@ impl Unit {
         };
         Some(format!("{header}{}\n{}", self.text(ours.header_end..ours.doc_end), fitted(body)?))
     }
+
+    /// A function's new `text` with its body indented in the old one's steps, if it was not.
+    pub(super) fn reindented(&self, text: &str) -> Option<String> {
+        let (opening, old) = (self.opening(), self.body());
+        let new = text.strip_prefix(&opening).filter(|_| self.is_function())?;
+        let margin = &opening[..indentation(&opening)];
+        let [ours, theirs] = [&*old, new].map(|body| {
+            let first = body.lines().skip(1).find(|line| !line.trim().is_empty())?;
+            first[..indentation(first)].strip_prefix(margin).filter(|step| !step.is_empty())
+        });
+        let (ours, theirs) = ours.zip(theirs).filter(|(ours, theirs)| ours != theirs)?;
+        let fit = |line: &str| {
+            let stepped = line.strip_prefix(margin).filter(|it| it.starts_with(theirs))?;
+            let code = stepped.trim_start_matches(theirs);
+            Some(format!(
+                "{margin}{}{code}",
+                ours.repeat((stepped.len() - code.len()) / theirs.len())
+            ))
+        };
+        let lines = new.split('\n').map(|line| fit(line).unwrap_or_else(|| line.into()));
+        Some(format!("{opening}{}", lines.collect::<Vec<_>>().join("\n")))
+    }
 }
 
 /// A reply from the start of its first code block, if it has one.

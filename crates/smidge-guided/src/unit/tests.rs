@@ -74,3 +74,15 @@ fn a_method_widens_to_its_class_and_then_its_file() {
         .collect();
     assert_eq!(wider, ["f", "A", "a.py"]);
 }
+
+#[test]
+fn a_body_takes_on_the_files_indentation() {
+    let with = |step: &str, value: &str| {
+        format!("def f(a):\n{step}'Doc.'\n{step}if a:\n{step}{step}return {value}\n")
+    };
+    for step in ["\t", "  ", "    "] {
+        let function = unit("a.py", &with(step, "1"), "f");
+        let change = function.change(&function.find_in(&with("    ", "2")).unwrap()).unwrap();
+        assert_eq!(change.after.unwrap(), with(step, "2").as_bytes());
+    }
+}

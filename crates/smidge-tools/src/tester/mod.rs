@@ -18,6 +18,8 @@ use crate::{Ticket, estimate};
 
 /// A test command that keeps meeting new denials is run at most this often.
 const MAX_RERUNS: usize = 8;
+/// In so few lines there is no need to know which of them ran.
+const SHORT_FUNCTION: usize = 30;
 /// Where a project installs programs that are on nobody's `PATH` by default.
 const LOCAL_PROGRAMS: [&str; 4] = [".venv/bin", "venv/bin", "node_modules/.bin", "vendor/bin"];
 
@@ -175,13 +177,17 @@ impl Tester<'_> {
             ranked = rank(report.clone()).await;
         }
         let limit = Duration::from_secs(2) + run.elapsed * 5;
+        let is_long = |it: &Suspect| it.symbol.end_line - it.symbol.line > SHORT_FUNCTION;
+        let is_worth_tracing =
+            (ranked.len() > 1 || ranked.iter().any(is_long)) && run.elapsed < SLOW_SUITE;
         let Some(traced) = report
-            .traced_command(&self.command, limit)
-            .filter(|_| ranked.len() > 1 && run.elapsed < SLOW_SUITE)
+            .traced_command(&self.workspace(), &self.command, limit)
+            .filter(|_| is_worth_tracing)
         else {
             return Ok(ranked);
         };
-        report.add_trace(&self.ran(Command::new(traced, limit * 2)).await?.output);
+        let trace = self.ran(Command::new(traced, limit * 2)).await?.output;
+        report.add_trace(&self.workspace(), &trace);
         Ok(rank(report).await)
     }
 }
