@@ -102,6 +102,11 @@ impl Guide<'_> {
         }
     }
 
+    /// Whether parts of `code` may be shown. A part of a secret is no longer known for one.
+    fn may_cut_up(&self, path: &Path, code: &str) -> bool {
+        !self.ticket.hides(path) && self.ticket.redact(code) == code
+    }
+
     /// In bytes. The prompt holds a unit once or twice, and so does the reply.
     fn largest_unit(&self) -> usize {
         self.model.capabilities().window * BYTES_PER_TOKEN / 4

@@ -15,6 +15,7 @@ use crate::files::Locator;
 
 const FROM_V8: &str = include_str!("coverage.cjs");
 const NEXT_RUN: &str = "smidge-next-run";
+const PASSED: &str = "smidge-run-passed";
 
 type Counts = BTreeMap<(PathBuf, usize), f64>;
 
@@ -36,7 +37,7 @@ impl TestReport {
     ) -> Option<String> {
         let whole = without_launcher(workspace, command).unwrap_or_else(|| command.into());
         let failing = match self.failing.is_empty() {
-            true => String::new(),
+            true => "false".into(),
             false => self.only_failing(workspace, &whole)?,
         };
         counted(&[whole, failing], paths.iter())
@@ -50,7 +51,7 @@ impl TestReport {
 
 /// A shell line that makes each of `runs`, and prints only its counts.
 fn counted<'a>(runs: &[String], mut files: impl Iterator<Item = &'a PathBuf>) -> Option<String> {
-    let (setting, report) = if runs[0].contains("go test") {
+    let (setting, report) = if regex!(r"\bgo test\b").is_match(&runs[0]) {
         let flags = r#"GOFLAGS="$GOFLAGS -covermode=count -coverprofile=$counts/go""#;
         (flags, r#"grep -v ' 0$' "$counts/go""#.into())
     } else if files.any(|path| regex!(r"\.[cm]?js$").is_match(&path.to_string_lossy())) {
@@ -63,7 +64,7 @@ fn counted<'a>(runs: &[String], mut files: impl Iterator<Item = &'a PathBuf>) ->
         let run = shell_words::quote(run);
         format!(
             r#"counts=$(mktemp -d "${{TMPDIR:-/tmp}}/smidge.XXXXXX") || exit
-(export {setting}; eval {run}) >/dev/null 2>&1
+(export {setting}; eval {run}) >/dev/null 2>&1 && echo {PASSED}
 {report} 2>/dev/null
 rm -r "$counts"; echo {NEXT_RUN}
 "#
@@ -74,7 +75,11 @@ rm -r "$counts"; echo {NEXT_RUN}
 
 /// The lines that ran more often in all tests than in the failing ones.
 pub(super) fn covered(workspace: &Workspace, output: &str) -> BTreeSet<(PathBuf, usize)> {
-    let [all, failing, ..] = &runs(workspace, output)[..] else { return BTreeSet::new() };
+    // A guess at how to run the failing tests may have run none of them.
+    let has_failed = output.split(NEXT_RUN).nth(1).is_some_and(|run| !run.contains(PASSED));
+    let ([all, failing, ..], true) = (&runs(workspace, output)[..], has_failed) else {
+        return BTreeSet::new();
+    };
     let is_covered = |place: &&(PathBuf, usize)| Some(&all[place]) > failing.get(place);
     all.keys().filter(is_covered).cloned().collect()
 }

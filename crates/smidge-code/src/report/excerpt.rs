@@ -1,5 +1,7 @@
 //! The few lines that tell a small model what went wrong.
 
+use std::path::Path;
+
 use bstr::ByteSlice;
 use regex::regex;
 use smidge_workspace::Workspace;
@@ -57,8 +59,13 @@ impl TestReport {
     }
 
     /// The test of the first failure, as far as it got. If that is over `max_bytes`, its first line
-    /// and its last ones.
-    pub fn failing_test(&self, workspace: &Workspace, max_bytes: usize) -> Option<String> {
+    /// and its last ones. `may_show` is given its file and its whole text.
+    pub fn failing_test(
+        &self,
+        workspace: &Workspace,
+        max_bytes: usize,
+        may_show: impl Fn(&Path, &str) -> bool,
+    ) -> Option<String> {
         let locator = Locator::new(workspace);
         let failure = self.failures.iter().find(|failure| !failure.frames.is_empty())?;
         let in_test = |frame: &Frame| {
@@ -66,7 +73,8 @@ impl TestReport {
             let source = workspace.read(&path).ok()?;
             let mut symbols = Language::of(&path)?.symbols(&source).into_iter();
             let test = symbols.rfind(|it| it.holds_line(frame.line) && it.is_test)?;
-            Some((source, test.line, frame.line))
+            may_show(&path, &source[test.range].to_str_lossy())
+                .then_some((source, test.line, frame.line))
         };
         let (source, first, failed) = failure.frames.iter().rev().find_map(in_test)?;
         let count = failed - first + statement(&source, failed).len();

@@ -71,7 +71,7 @@ pub fn widened_command(command: &str) -> Option<String> {
     let (after_runner, runner) = runner_in(command)?;
     let (start, rest) = command.split_at(after_runner);
     let argument = regex!(
-        r#" +(?:(?<option>-[ktgr]|-run|--grep|--test-name-pattern|--require|--import|--file|--ignore|--deselect|--exclude)[ =]+)?(?<word>(?:'[^']*'|"[^"]*"|[^\s;&|>)])+)"#
+        r#" +(?:(?<option>-[cgkrt]|-run|--grep|--test-name-pattern|--config|--require|--import|--loader|--file|--ignore(?:-glob)?|--deselect|--exclude)[ =]+)?(?<word>(?:'[^']*'|"[^"]*"|[^\s;&|>)'"])+)"#
     );
     let (mut kept, mut end) = (String::new(), 0);
     while let Some(found) =
@@ -80,9 +80,10 @@ pub fn widened_command(command: &str) -> Option<String> {
         let word = found["word"].trim_matches(['"', '\'']);
         let file = Path::new(word.split("::").next().unwrap_or(word));
         let picks = match found.name("option").map(|it| it.as_str()) {
-            // To unittest, it is the top folder.
-            Some("-t") => !matches!(runner, Runner::Unittest),
-            Some("-k" | "-g" | "-run" | "--grep" | "--test-name-pattern") => true,
+            Some("-t") => matches!(runner, Runner::Titled("-t")),
+            // What the user has ruled out stays out.
+            Some("-k") => !regex!(r"\bnot\b").is_match(word),
+            Some("-g" | "-run" | "--grep" | "--test-name-pattern") => true,
             // It loads a file, or leaves one out.
             Some(_) => false,
             None => Language::of(file).is_some() && is_test_path(file) && !word.starts_with('-'),
@@ -106,7 +107,7 @@ fn runner_in(command: &str) -> Option<(usize, Runner)> {
         (regex!(r"-m unittest\b|\bmanage\.py test\b|-m django test\b"), Runner::Unittest),
         (regex!(r"\bcargo (\+\S+ )?test\b"), Runner::Cargo),
         (regex!(r"\bgo test\b"), Runner::Go),
-        (regex!(r"\bnode\b[^;&|]* --test\b"), Runner::Node),
+        (regex!(r"\bnode\b[^;&|]*? --test\b"), Runner::Node),
         (regex!(r"\b(jest|vitest)\b"), Runner::Titled("-t")),
         (regex!(r"\b_?mocha\b"), Runner::Titled("--grep")),
     ];
@@ -187,6 +188,10 @@ mod tests {
             ("pytest --ignore=tests/test_slow.py -m 'not db' tests", None),
             ("python -m unittest discover -t .", None),
             ("python3 test_a.py", None),
+            ("pytest -k 'not live'", None),
+            ("mocha -t 9000 --config test/rc.js", None),
+            ("sh -c 'pytest tests/test_a.py'", Some("sh -c 'pytest'")),
+            ("node --test --test-name-pattern=x a.test.js", Some("node --test")),
         ] {
             assert_eq!(widened_command(command).as_deref(), widened);
         }

@@ -29,7 +29,7 @@ ROOT = os.environ["SMIDGE_ROOT"] + os.sep
 SECONDS = float(os.environ["SMIDGE_TRACE_SECONDS"])
 WATCHED = os.environ.get("SMIDGE_WATCHED", "").splitlines()
 # Hot code shows nothing new, so a function is followed for only so many lines in each test.
-MAX_LINES = 300
+MAX_LINES = sys.maxsize if WATCHED else 300
 MAX_REPORTED = 2000
 MAX_COVERED = 150_000
 # A test's statements each start that count anew, up to this many.
@@ -121,6 +121,8 @@ def on_call(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     # Module and class bodies only define things.
     is_function = code.co_flags & 1
     is_wanted = is_function and not test.describer and test.followed[code] < MAX_LINES
+    if WATCHED and path not in WATCHED:
+        return None
     return on_line if is_wanted else None
 
 

@@ -10,8 +10,9 @@ use smidge_workspace::{Change, edit};
 use super::SMALL_PROGRAM_BYTES;
 use crate::words::words;
 
-const CONSTANTS: [&str; 8] =
-    ["true", "false", "none", "null", "nil", "undefined", "pass", "return"];
+/// Words that are no names.
+const TRIVIAL: [&str; 9] =
+    ["true", "false", "none", "null", "nil", "undefined", "not", "pass", "return"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Doubt {
@@ -63,7 +64,7 @@ pub(super) fn in_text(change: &Change, failing_test: &str) -> Vec<Doubt> {
     });
     let only_in = |text: &str, other: &str| -> Vec<String> {
         let is_name = |word: &&str| {
-            !word.starts_with(char::is_numeric) && !CONSTANTS.contains(&&*word.to_lowercase())
+            !word.starts_with(char::is_numeric) && !TRIVIAL.contains(&&*word.to_lowercase())
         };
         let [ours, theirs] =
             [text, other].map(|it| words(it).filter(is_name).collect::<BTreeSet<_>>());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use smidge_tools::{Ticket, clip_middle};
+use smidge_tools::Ticket;
 use smidge_workspace::Change;
 
 use super::doubt::Doubt;
@@ -41,7 +41,8 @@ impl<'a> Findings<'a> {
         let (first, total) = (unit.location().line, suspicion.iter().sum::<f64>());
         for (at, code) in unit.lines().iter().enumerate().filter(|(at, _)| suspicion[*at] > 0.0) {
             let line = self.lines.entry((unit.path.clone(), first + at)).or_default();
-            line.code = clip_middle(code.trim(), CODE_BYTES);
+            let (start, rest) = code.trim().split_at(code.trim().floor_char_boundary(CODE_BYTES));
+            line.code = format!("{start}{}", if rest.is_empty() { "" } else { "…" });
             line.weight += weight * room(code) * suspicion[at] / total;
         }
     }

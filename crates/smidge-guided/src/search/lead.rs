@@ -33,7 +33,9 @@ impl Lead {
         Arc::new(Self {
             changes,
             failure,
-            test: run.report.failing_test(&files, TEST_BYTES),
+            test: run
+                .report
+                .failing_test(&files, TEST_BYTES, |path, code| guide.may_cut_up(path, code)),
             stack,
         })
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use similar::TextDiff;
-use smidge_code::{Coverage, TestReport};
+use smidge_code::{Coverage, Language, TestReport};
 use smidge_protocol::Problem;
 use smidge_verify::{Baseline, limit_after};
 use smidge_workspace::Change;
@@ -63,8 +63,12 @@ fn in_paths(changes: &[Change], before: &Coverage, after: &Coverage) -> Option<D
     for change in changes {
         let [old, new] = sides(change);
         let diff = TextDiff::from_lines(&old, &new);
-        let pairs =
-            diff.iter_all_changes().filter_map(|it| Some([it.old_index()?, it.new_index()?]));
+        // Go counts braces and comments with the statements around them.
+        let comment = Language::of(&change.path).map_or("\0", |language| language.line_comment);
+        let is_code =
+            |line: &str| line.contains(char::is_alphanumeric) && !line.trim().starts_with(comment);
+        let code = diff.iter_all_changes().filter(|it| is_code(it.value()));
+        let pairs = code.filter_map(|it| Some([it.old_index()?, it.new_index()?]));
         kept.extend(pairs.map(|pair| pair.map(|at| (change.path.clone(), at + 1))));
     }
     kept.retain(|[old, _]| before.lines.contains(old));

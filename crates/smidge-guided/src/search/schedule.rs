@@ -270,7 +270,8 @@ impl<'a> Schedule<'a> {
         let length = body_tokens(&unit) as f64;
         let whole = 1.0 / (1.0 + (length / 150.0).powi(2));
         let suspicion = suspicion(&unit, executed, lead);
-        if lead.changes.is_empty() {
+        let may_cut_up = self.guide.may_cut_up(&unit.path, &unit.lines().join("\n"));
+        if lead.changes.is_empty() && may_cut_up {
             self.findings.suspect(&unit, &suspicion, weight);
         }
         let vary = || Method::Vary(Variations::new(suspicion.clone()));
@@ -287,7 +288,7 @@ impl<'a> Schedule<'a> {
             () => vec![(Method::Rewrite, 0.5 * whole), (Method::Repair, 0.5)],
         };
         methods.retain(|_| unit.range().len() <= self.guide.largest_unit());
-        if self.guide.model.capabilities().prefill && !unit.is_unfinished() {
+        if self.guide.model.capabilities().prefill && may_cut_up && !unit.is_unfinished() {
             let is_in_project = unit.source.len() > SMALL_PROGRAM_BYTES;
             methods.iter_mut().filter(|_| is_in_project).for_each(|(_, share)| *share *= 0.3);
             let edits = stretches(&unit, &suspicion).into_iter().map(|it| Edits::new(&unit, it));

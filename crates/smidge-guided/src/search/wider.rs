@@ -38,7 +38,7 @@ impl WiderSuite {
         // A fix must still be applied within the time limit.
         let limit = guide.ticket.time_left().map_or(LIMIT, |left| LIMIT.min(left / 4));
         let tester = guide.ticket.tester(&whole);
-        for command in focused_command(&whole, &self.broken).into_iter().chain([whole]) {
+        for command in focused_command(&whole, &self.broken).into_iter().chain([whole.clone()]) {
             let run = tester.with_command(command).with_changes(changes).try_within(limit).await?;
             if !run.finished() {
                 self.command = None;
@@ -47,16 +47,21 @@ impl WiderSuite {
             if self.original.is_none() && !run.report.failing.is_empty() {
                 self.original = Some(tester.try_within(limit).await?);
             }
-            let Some(original) = self.original.as_ref().filter(|it| it.finished()) else {
+            let old = self.original.iter().flat_map(|it| &it.report.failing).collect::<Vec<_>>();
+            let Some(test) = run.report.failing.iter().find(|test| !old.contains(test)) else {
                 continue;
             };
-            let is_new = |test: &&String| !original.report.failing.contains(test);
-            if let Some(test) =
-                run.report.failing.iter().find(is_new).filter(|_| run.has_broken(original))
-            {
+            // The original's run may have stopped before it.
+            if !self.broken.contains(test) {
+                let Some(alone) = focused_command(&whole, std::slice::from_ref(test)) else {
+                    continue;
+                };
+                if !tester.with_command(alone).try_within(limit).await?.passed() {
+                    continue;
+                }
                 self.broken.push(test.clone());
-                return Ok(Some(Doubt::Breaks(test.clone())));
             }
+            return Ok(Some(Doubt::Breaks(test.clone())));
         }
         Ok(None)
     }
