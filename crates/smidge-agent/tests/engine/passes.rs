@@ -132,6 +132,7 @@ async fn a_slip_that_was_made_twice_is_mended_in_both_places() {
     let other = "\n    def test_twice(self):\n        assert __import__('calc').twice(5) == 10\n";
     let scene = Scene::new(&[("calc.py", &old), ("test_calc.py", &format!("{TESTS}{other}"))]);
     let scene = scene.settings(GUIDED);
-    assert!(scene.run(fix_task(), vec![code(FIXED); 4]).await.0.verified);
+    let replies = vec![code(&FIXED.replace("double", "twice")); 4];
+    assert!(scene.run(fix_task(), replies).await.0.verified);
     assert_eq!(scene.read("calc.py"), old.replace('+', "*"));
 }

@@ -166,7 +166,7 @@ fn jest_and_vitest() {
 
 #[test]
 fn mocha_and_tape() {
-    let excerpt = "assert.strictEqual(cart.total([1, 2]), 3);\nAssertionError: Expected values to be strictly equal:\n4 !== 3";
+    let excerpt = "assert.strictEqual(cart.total([1, 2]), 3);\nAssertionError: Expected values to be strictly equal:\n4 !== 3\n+ expected - actual\n-4\n+3";
     check("mocha", Some([1, 2, 1]), &["cart › adds up", "cart › may be empty"], NODE, excerpt);
     let excerpt = "t.deepEqual([cart.total([1, 2])], [3]);\nexpected: [ 3 ]\nactual:   [ 4 ]";
     check("tape", Some([1, 1, 0]), &["should be deeply equivalent"], &NODE[1..], excerpt);

@@ -55,7 +55,7 @@ const PLUGINS: &[(&str, &str)] = &[
         "test_ops.py",
         "import unittest\nfrom ops import apply\n\nclass T(unittest.TestCase):\n    \
         def test_a(self):\n        assert apply('one', 1) == apply('two', 1)\n    \
-        def test_c(self):\n        assert apply('one', 2) == apply('two', 2)\n    \
+        test_c = test_d = test_e = test_f = test_g = test_h = test_i = test_j = test_k = test_a\n    \
         def test_b(self):\n        assert apply('one', 1) == apply('three', 1)\n",
     ),
 ];
