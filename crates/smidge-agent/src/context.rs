@@ -34,6 +34,9 @@ impl Run<'_> {
         self.resume_todo(&held);
         let entries = memory.entries();
         let mut pins = vec![Pin::new(PROFILE, memory.profile(&entries))];
+        if !self.is_slow {
+            pins.push(self.whereabouts().await);
+        }
         pins.extend(self.skill_pins(&held).await);
 
         let recalled = self.recall(&entries).await;

@@ -29,6 +29,8 @@ pub(crate) struct Conversation {
     unfinished: Option<String>,
     /// The user has asked for more than small talk, or may have.
     pub has_task: bool,
+    /// A model's name, and the window that its server has named in a refusal.
+    pub learned_window: Option<(String, usize)>,
 }
 
 impl Conversation {

@@ -50,6 +50,7 @@ mod task;
 mod test_first;
 mod tool_loop;
 mod understand;
+mod whereabouts;
 mod window;
 
 use std::sync::LazyLock;

@@ -1,6 +1,6 @@
 //! Notices a model that goes round in circles, whether or not its calls fail.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use regex::regex;
@@ -18,22 +18,32 @@ pub(crate) enum Repetition {
     Stuck,
 }
 
-/// The latest distinct steps, each with how often it has recurred since anything new happened.
 #[derive(Default)]
-pub(crate) struct Repeats(VecDeque<(u64, usize)>);
+pub(crate) struct Repeats {
+    /// The latest distinct steps, each with how often it has recurred since anything new happened.
+    steps: VecDeque<(u64, usize)>,
+    results: HashSet<u64>,
+}
 
 impl Repeats {
+    /// How many different results there have been.
+    pub(crate) fn results(&self) -> usize {
+        self.results.len()
+    }
+
     pub(crate) fn observe(&mut self, call: &ToolCall, output: &str) -> Repetition {
         // A test run's duration differs each time and means nothing.
         let output = regex!(r"(?-u)\d+\.\d+ ?m?s\b|\d+ ?ms\b").replace_all(output, "");
         let mut hasher = DefaultHasher::new();
-        (&call.tool, call.args.to_string(), output).hash(&mut hasher);
+        output.hash(&mut hasher);
+        self.results.insert(hasher.finish());
+        (&call.tool, call.args.to_string()).hash(&mut hasher);
         let step = hasher.finish();
-        let Some((_, repeats)) = self.0.iter_mut().find(|(known, _)| *known == step) else {
+        let Some((_, repeats)) = self.steps.iter_mut().find(|(known, _)| *known == step) else {
             // Running the tests again after a new edit is not a repeat.
-            self.0.iter_mut().for_each(|(_, repeats)| *repeats = 0);
-            self.0.truncate(MEMORY - 1);
-            self.0.push_front((step, 0));
+            self.steps.iter_mut().for_each(|(_, repeats)| *repeats = 0);
+            self.steps.truncate(MEMORY - 1);
+            self.steps.push_front((step, 0));
             return Repetition::Fine;
         };
         *repeats += 1;

@@ -1,5 +1,7 @@
 //! All that is known of a task while it runs.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
@@ -50,6 +52,8 @@ pub(crate) struct Run<'a> {
     pub guesses: Vec<serde_json::Value>,
     /// The model's last words say that it changed files.
     pub claims_change: bool,
+    /// The folders whose AGENTS.md has been looked for.
+    pub visited: BTreeSet<PathBuf>,
     /// When the time limit ends the work.
     deadline: Option<Instant>,
 }
@@ -143,6 +147,7 @@ impl<'a> Run<'a> {
             is_guessing: false,
             guesses: Vec::new(),
             claims_change: false,
+            visited: BTreeSet::new(),
             deadline: ticket.toolkit().settings().time_limit.map(|limit| began + limit),
             ticket,
             conversation,

@@ -18,6 +18,8 @@ use crate::{PROMPTS, QUESTIONS, mended, search_tool};
 
 /// Replies in a row without a call that are sent back, before the run ends.
 const MAX_PUSHBACKS: usize = 2;
+/// Where the user sets no limit, a fast model goes on this long while it makes progress.
+const MOST_TURNS: usize = 200;
 const MIN_RESULT_BYTES: usize = 400;
 
 /// `learned` is what guided work has found out, if that came first.
@@ -31,8 +33,10 @@ pub(crate) async fn run(
     run.brief(chosen, learned).await?;
     let has_grammar = chosen.model.capabilities().choices;
     let toolkit = run.ticket.toolkit();
-    let (tools, max_turns) =
-        (toolkit.registry().specs(toolkit.settings()), toolkit.settings().max_turns);
+    let (settings, mut last_progress) = (toolkit.settings(), 0);
+    let tools = toolkit.registry().specs(settings);
+    let max_turns =
+        if run.is_slow || settings.is_set("max_turns") { settings.max_turns } else { MOST_TURNS };
     let (mut repeats, mut pushbacks) = (Repeats::default(), 0);
     let (mut reviewed, mut lacked_leave) = (Vec::new(), false);
     let mut request = Request {
@@ -44,6 +48,14 @@ pub(crate) async fn run(
     };
 
     for turn in 1..=max_turns {
+        if turn - last_progress > settings.max_turns {
+            let summary = format!(
+                "Stopped: {} turns brought no change and no new result.",
+                settings.max_turns
+            );
+            return Ok(Ending::failed(Stop::Stalled, summary));
+        }
+        run.pin_folder_instructions()?;
         tell_of_outside_changes(run)?;
         run.hear_steering().await?;
         // A fast model may first say why it cannot go on. For a slow one that costs too much.
@@ -65,12 +77,15 @@ pub(crate) async fn run(
 
         if !reply.calls.is_empty() {
             pushbacks = 0;
-            match dispatch(run, chosen, reply, &mut repeats, &mut reviewed).await? {
-                Some(ending) => return Ok(ending),
-                None if finish == Finish::Length => {
-                    run.conversation.note(&PROMPTS.fill("cut_off", &[]))?
-                }
-                None => {}
+            let before = (repeats.results(), reviewed.clone());
+            if let Some(ending) = dispatch(run, chosen, reply, &mut repeats, &mut reviewed).await? {
+                return Ok(ending);
+            }
+            if repeats.results() > before.0 || reviewed != before.1 {
+                last_progress = turn;
+            }
+            if finish == Finish::Length {
+                run.conversation.note(&PROMPTS.fill("cut_off", &[]))?;
             }
             continue;
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use smidge_model::{BYTES_PER_TOKEN, Capabilities};
+use smidge_model::Capabilities;
 use smidge_protocol::{Event, Mode, Problem, Role};
 use smidge_settings::Settings;
 use smidge_tools::{Access, Intent};
@@ -54,7 +54,7 @@ impl Run<'_> {
             mode,
             window: capabilities.window,
         });
-        ticket.limit_output(capabilities.window * BYTES_PER_TOKEN / 6);
+        self.fit_output_to(capabilities);
         self.is_slow = capabilities.is_slow();
         Ok(Chosen {
             thinking_tokens: thinking_tokens(settings, capabilities),

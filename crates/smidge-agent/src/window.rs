@@ -1,6 +1,6 @@
 //! Keeps each request within the model's window.
 
-use smidge_model::{Request, Response};
+use smidge_model::{BYTES_PER_TOKEN, Capabilities, Request, Response};
 use smidge_protocol::{Event, Fault, Message, Problem, ToolSpec};
 use smidge_tools::clip_end;
 
@@ -10,6 +10,7 @@ use crate::run::{Chosen, Run};
 
 const MAX_REPLY_TOKENS: usize = 8192;
 const MIN_REPLY_TOKENS: usize = 128;
+const SMALLEST_WINDOW: usize = 2048;
 
 /// Samples the next reply, after compacting the conversation if it leaves too little room for one.
 pub(crate) async fn ask(
@@ -17,10 +18,10 @@ pub(crate) async fn ask(
     chosen: &Chosen,
     template: &Request,
 ) -> Result<Response, Problem> {
-    let (window, tools) = (chosen.model.capabilities().window, &template.tools);
-    let wanted = chosen.max_tokens.unwrap_or(MAX_REPLY_TOKENS).min(window / 4);
-    let mut overflowed = false;
+    let (tools, mut overflowed) = (&template.tools, false);
     loop {
+        let window = run.window(chosen.model.capabilities());
+        let wanted = chosen.max_tokens.unwrap_or(MAX_REPLY_TOKENS).min(window / 4);
         // The estimate can be a little low.
         let is_full =
             run.conversation.tokens(tools) * 11 / 10 + wanted + chosen.thinking_tokens > window;
@@ -36,6 +37,14 @@ pub(crate) async fn ask(
         };
         match run.meter.ask(&chosen.model, request).await {
             Err(problem)
+                if let Some(real) = named_window(&problem).filter(|real| *real < window) =>
+            {
+                run.ticket.events().notice(format!("the server's window holds {real} tokens"));
+                run.conversation.learned_window =
+                    Some((chosen.model.capabilities().name.clone(), real));
+                run.fit_output_to(chosen.model.capabilities());
+            }
+            Err(problem)
                 if problem.fault == Fault::Overflow
                     && !compacts
                     && run.conversation.can_compact() =>
@@ -48,6 +57,30 @@ pub(crate) async fn ask(
                 });
             }
         }
+    }
+}
+
+/// The window that a refusal names. Its other numbers are sizes of the prompt, which are seldom round,
+/// or of the reply, which is smaller.
+fn named_window(problem: &Problem) -> Option<usize> {
+    let words = problem.cause.split([' ', '(']).filter(|_| problem.fault == Fault::Overflow);
+    let numbers = words.filter_map(|word| {
+        word.trim_end_matches(['.', ')']).replace(',', "").parse::<usize>().ok()
+    });
+    numbers
+        .filter(|it| *it >= SMALLEST_WINDOW && (it.is_multiple_of(512) || it.is_multiple_of(1000)))
+        .max()
+}
+
+impl Run<'_> {
+    pub(crate) fn window(&self, model: &Capabilities) -> usize {
+        let learned =
+            self.conversation.learned_window.as_ref().filter(|(name, _)| *name == model.name);
+        learned.map_or(model.window, |(_, window)| *window)
+    }
+
+    pub(crate) fn fit_output_to(&self, model: &Capabilities) {
+        self.ticket.limit_output(self.window(model) * BYTES_PER_TOKEN / 6);
     }
 }
 
@@ -65,25 +98,27 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
     let registry = run.ticket.toolkit().registry();
     let pins = pins::to_keep(run.conversation.messages(), registry, window);
     let conversation = &mut *run.conversation;
-    let fits = |messages: &[Message]| conversation.tokens_of(messages, tools) <= window / 3;
-    let compacted = compaction::compact(
-        conversation,
-        &Facts { registry, changed_files, last_test, pins, window },
-        fits,
-    );
-    let (before, after) = (conversation.tokens(tools), conversation.tokens_of(&compacted, tools));
+    let (facts, before) =
+        (Facts { registry, changed_files, last_test, pins, window }, conversation.tokens(tools));
+    let least =
+        conversation.tokens_of(&compaction::compact(conversation, &facts, |_| false), tools);
     // Any fuller, and every step would need another compaction.
-    if after > window / 2 {
+    if least > window / 2 {
         return Err(Problem::task(
             format!(
-                "the instructions and tools alone take {after} of the window's {window} tokens"
+                "the instructions and tools alone take {least} of the window's {window} tokens"
             ),
             format!(
                 "use a window of {} tokens or more, or start a new session with a shorter task or AGENTS.md",
-                after * 3
+                least * 3
             ),
         ));
     }
+    // Long instructions must still leave room for one whole result.
+    let most = (window / 3).max(least + window / 6);
+    let compacted =
+        compaction::compact(conversation, &facts, |it| conversation.tokens_of(it, tools) <= most);
+    let after = conversation.tokens_of(&compacted, tools);
     run.ticket.events().send(Event::Compacted { before, after });
     conversation.replace(compacted)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use regex::bytes::regex;
-use smidge_workspace::Workspace;
+use smidge_workspace::{Workspace, edit};
 
 use crate::Language;
 
@@ -67,15 +67,19 @@ fn is_marked_generated(content: &[u8]) -> bool {
 
 /// The relative paths of the files in a known language, sorted.
 pub fn source_paths(workspace: &Workspace) -> Vec<PathBuf> {
+    paths_where(workspace, |path| Language::of(path).is_some())
+}
+
+pub(crate) fn paths_where(workspace: &Workspace, wanted: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let walk = workspace.walk_where(Path::new(""), |entry| {
         entry.depth() == 0 || !is_installed(entry.file_name().as_ref())
     });
     let mut paths: Vec<_> = (walk.build().flatten())
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
-        .filter(|entry| Language::of(entry.path()).is_some())
+        .filter(|entry| wanted(entry.path()))
         .filter_map(|entry| Some(entry.path().strip_prefix(workspace.root()).ok()?.to_owned()))
         .collect();
-    for change in workspace.supposed().iter().filter(|it| Language::of(&it.path).is_some()) {
+    for change in workspace.supposed().iter().filter(|it| wanted(&it.path)) {
         paths.retain(|path| *path != change.path);
         paths.extend(change.after.as_ref().map(|_| change.path.clone()));
     }
@@ -86,7 +90,10 @@ pub fn source_paths(workspace: &Workspace) -> Vec<PathBuf> {
 /// The content of a file, if it is hand-written.
 pub(crate) fn read_source(workspace: &Workspace, path: &Path) -> Option<Vec<u8>> {
     let size = workspace.file_size(path)?;
-    let content = (size <= MAX_SOURCE_BYTES).then(|| workspace.read(path).ok())??;
+    let mut content = (size <= MAX_SOURCE_BYTES).then(|| workspace.read(path).ok())??;
+    if edit::is_notebook(path) {
+        content = edit::shown(path, &content).into_owned().into_bytes();
+    }
     is_hand_written(path, &content).then_some(content)
 }
 

@@ -5,14 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::types::TypesBuilder;
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use smidge_workspace::secrets::is_secret;
-use smidge_workspace::{MAX_FILE_BYTES, Workspace};
+use smidge_workspace::{MAX_FILE_BYTES, Workspace, edit};
 
 /// The most of one line that a hit shows.
 const LINE_BYTES: usize = 200;
@@ -115,7 +115,15 @@ pub fn search_with(
             }
             let mut file = FileHits { matcher: &matcher, path, max_hits, found: Hits::default() };
             // A file that has gone or cannot be read has no hits, and must not hide the others.
-            drop(searcher.search_path(&matcher, entry.path(), &mut file));
+            if pattern.is_ascii() && !edit::is_notebook(path) {
+                drop(searcher.search_path(&matcher, entry.path(), &mut file));
+            } else if let Ok(bytes) = workspace.read(path) {
+                drop(searcher.search_slice(
+                    &matcher,
+                    edit::shown(path, &bytes).as_bytes(),
+                    &mut file,
+                ));
+            }
             if file.found.total > 0 {
                 let (hits, files) = &mut *first.lock().unwrap_or_else(PoisonError::into_inner);
                 files.insert(path.to_owned(), file.found.total);
@@ -151,9 +159,31 @@ pub fn list(workspace: &Workspace, start: &Path, glob: Option<&str>) -> Result<V
     Ok(paths)
 }
 
-fn at_any_depth(glob: &str) -> Result<GlobMatcher, Error> {
+/// What ignore files keep out of a walk from the resolved `start`, the shallowest first.
+pub fn ignored(workspace: &Workspace, start: &Path) -> Vec<String> {
+    let walked: BTreeMap<_, _> = (workspace.walk(start).build().flatten())
+        .map(|entry| (entry.path().to_owned(), entry.file_type().is_some_and(|it| it.is_dir())))
+        .collect();
+    let folders = walked.iter().filter(|(_, is_folder)| **is_folder);
+    let entries = folders.flat_map(|(folder, _)| folder.read_dir().into_iter().flatten().flatten());
+    let mut paths: Vec<_> = (entries.map(|entry| entry.path()))
+        .filter(|path| !walked.contains_key(path) && !is_secret(path))
+        .filter(|path| !path.ends_with(".git") && !path.ends_with("__pycache__"))
+        .collect();
+    paths.sort_by_cached_key(|path| (path.iter().count(), path.clone()));
+    paths
+        .iter()
+        .flat_map(|path| path.strip_prefix(workspace.root()))
+        .map(|path| path.display().to_string())
+        .collect()
+}
+
+/// Brackets also stand for themselves, as in the route folder `[id]`.
+fn at_any_depth(glob: &str) -> Result<GlobSet, Error> {
     let glob = format!("**/{}", glob.trim_start_matches("./").trim_start_matches('/'));
-    Ok(GlobBuilder::new(&glob).literal_separator(true).build()?.compile_matcher())
+    let build = |glob: &str| GlobBuilder::new(glob).literal_separator(true).build();
+    let literal = build(&glob.replace('[', "[[]"))?;
+    Ok(GlobSet::new(build(&glob).into_iter().chain([literal]))?)
 }
 
 /// Calls one visitor per thread with each regular file and its path in the workspace.

@@ -6,11 +6,20 @@ use bstr::ByteSlice;
 use rayon::prelude::*;
 use smidge_workspace::Workspace;
 
-use crate::files::{is_test_path, read_source, source_paths};
+use crate::files::{is_test_path, paths_where, read_source};
 use crate::language::dotted;
 use crate::{Language, Symbol};
 
-/// Both lists are in the order of their paths, with test files last.
+/// The extensions of code that has no grammar here, and the languages that it can call.
+const UNPARSED: [(&str, &str); 5] = [
+    ("vue svelte astro", "javascript typescript tsx"),
+    ("kt kts scala groovy", "java"),
+    ("swift m mm", "c cpp"),
+    ("ipynb pyx", "python"),
+    ("dart ex exs hs lua ml pl zig", ""),
+];
+
+/// The lists are in the order of their paths, with test files last.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Lookup {
     pub definitions: Vec<Definition>,
@@ -19,6 +28,8 @@ pub struct Lookup {
     pub references: Vec<Mention>,
     /// The lines with a string that stands for it: `"module.name"`, or its entry in Python's `__all__`.
     pub in_strings: Vec<Mention>,
+    /// The lines with that word, in code that is not parsed and could use the definitions.
+    pub unparsed: Vec<Mention>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,23 +59,41 @@ impl Lookup {
 /// Finds `name`, which is `method` or `Class.method`.
 pub fn lookup(workspace: &Workspace, name: &str) -> Lookup {
     let name = dotted(name);
-    let mut paths = source_paths(workspace);
+    let mut paths = paths_where(workspace, |path| {
+        Language::of(path).is_some() || callable_from(path).is_some()
+    });
     paths.sort_by_key(|path| is_test_path(path));
     let found: Vec<_> =
         paths.par_iter().filter_map(|path| in_file(workspace, path, &name)).collect();
-    found.into_iter().fold(Lookup::default(), |mut all, one| {
+    let mut all = found.into_iter().fold(Lookup::default(), |mut all, one| {
         all.definitions.extend(one.definitions);
         all.references.extend(one.references);
         all.in_strings.extend(one.in_strings);
+        all.unparsed.extend(one.unparsed);
         all
-    })
+    });
+    let defined: Vec<_> = all.definitions.iter().filter_map(|it| Language::of(&it.path)).collect();
+    all.unparsed.retain(|mention| {
+        let mut callable = callable_from(&mention.path).unwrap_or_default().split(' ');
+        defined.is_empty() || callable.any(|name| defined.iter().any(|it| it.name == name))
+    });
+    all
+}
+
+fn callable_from(path: &Path) -> Option<&'static str> {
+    let extension = path.extension()?;
+    let row = UNPARSED
+        .iter()
+        .find(|(all, _)| all.split(' ').any(|it| extension.eq_ignore_ascii_case(it)));
+    row.map(|(_, languages)| *languages)
 }
 
 fn in_file(workspace: &Workspace, path: &Path, name: &str) -> Option<Lookup> {
     let short_name = name.rsplit('.').next().filter(|short| !short.is_empty())?;
     let source = read_source(workspace, path)
         .filter(|source| word_positions(source, short_name).next().is_some())?;
-    let (symbols, mut references) = Language::of(path)?.analyse(&source);
+    let language = Language::of(path);
+    let (symbols, mut references) = language.map(|it| it.analyse(&source)).unwrap_or_default();
     references.retain(|reference| reference.name == short_name);
     let lines: Vec<_> = source.lines().collect();
     let mention = |line: usize, is_call| Mention {
@@ -74,6 +103,14 @@ fn in_file(workspace: &Workspace, path: &Path, name: &str) -> Option<Lookup> {
         is_call,
         within: symbols.iter().rfind(|it| it.holds_line(line)).map(|it| it.name.clone()),
     };
+    if language.is_none() {
+        let found = (1..=lines.len())
+            .filter(|line| word_positions(lines[line - 1], short_name).next().is_some());
+        return Some(Lookup {
+            unparsed: found.map(|line| mention(line, false)).collect(),
+            ..Lookup::default()
+        });
+    }
     let mentions = (references.chunk_by(|a, b| a.line == b.line))
         .map(|on_line| mention(on_line[0].line, on_line.iter().any(|it| it.is_call)));
     let in_strings = (1..=lines.len()).filter(|&line| {
@@ -92,7 +129,12 @@ fn in_file(workspace: &Workspace, path: &Path, name: &str) -> Option<Lookup> {
             symbol: symbol.clone(),
             signature: symbol.signature(&source),
         });
-    Some(Lookup { definitions: definitions.collect(), references: mentions.collect(), in_strings })
+    Some(Lookup {
+        definitions: definitions.collect(),
+        references: mentions.collect(),
+        in_strings,
+        unparsed: Vec::new(),
+    })
 }
 
 pub(crate) fn word_positions<'s>(

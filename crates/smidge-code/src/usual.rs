@@ -21,6 +21,7 @@ const BY_MANIFEST: &[(&str, &str, &str)] = &[
     ("Rakefile", "Test", "rake test"),
     ("phpunit.xml", "", "vendor/bin/phpunit"),
     ("phpunit.xml.dist", "", "vendor/bin/phpunit"),
+    ("phpunit.dist.xml", "", "vendor/bin/phpunit"),
     ("Makefile", "\ntest:", "make test"),
     ("Makefile", "\ncheck:", "make check"),
 ];

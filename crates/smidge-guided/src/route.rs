@@ -158,9 +158,15 @@ impl Guide<'_> {
                 add_use(mention, &source, steps);
             }
         }
-        for mention in name.in_strings.iter().filter(|it| is_rename && !self.ticket.hides(&it.path))
-        {
-            if let Ok(source) = self.ticket.workspace().read(&mention.path) {
+        let by_word = name.in_strings.iter().chain(&name.unparsed);
+        for mention in by_word.filter(|it| is_rename && !self.ticket.hides(&it.path)) {
+            if edit::is_notebook(&mention.path) {
+                self.ticket.events().notice(format!(
+                    "the rename leaves out {}: {}",
+                    mention.path.display(),
+                    mention.text
+                ));
+            } else if let Ok(source) = self.ticket.workspace().read(&mention.path) {
                 add_use(mention, &source, steps);
             }
         }

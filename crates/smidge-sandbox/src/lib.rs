@@ -7,7 +7,7 @@ mod sandbox;
 mod stage;
 
 pub use process::{
-    Command, Companion, Console, Ending, Phase, Printed, Ran, Shell, Status, Viewer,
+    Command, Companion, Console, Ending, Phase, Printed, Ran, Shell, Status, Viewer, shell_program,
 };
 pub use sandbox::*;
 pub use stage::{NoStage, Resident, Series};

@@ -11,6 +11,7 @@ use crate::listing::spelt_out;
 /// No more than this is read of one file.
 pub const MAX_INSTRUCTION_BYTES: usize = 32 << 10;
 
+const MAX_IMPORTS: usize = 16;
 const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -28,31 +29,45 @@ pub struct InstructionFile {
 }
 
 impl Instructions {
-    /// `project` runs from the repository's root down.
-    pub(crate) fn read(team: Option<&Path>, user: &Path, project: &[&Path]) -> Self {
-        let repository = project.first().copied();
-        let team = team.map(|team| (team, repository.filter(|root| team.starts_with(root))));
-        let project = project.iter().map(|folder| (*folder, repository));
-
-        let mut instructions = Self::default();
-        let mut seen = Vec::new();
-        for (folder, confined_to) in team.into_iter().chain([(user, None)]).chain(project) {
-            let Some(path) = file_in(folder) else { continue };
-            let added = resolve(&path, confined_to).and_then(|real| {
-                if !seen.contains(&real) {
-                    instructions.add(&path, &real)?;
-                    seen.push(real);
+    /// Each folder comes with the repository that its files may not lead out of. A file is followed by
+    /// those that it imports, if they are open to the model.
+    pub(crate) fn read<'a>(
+        folders: impl Iterator<Item = (&'a Path, Option<&'a Path>)>,
+        is_open: impl Fn(&Path) -> bool,
+    ) -> Self {
+        let (mut instructions, mut seen) = (Self::default(), Vec::new());
+        for (folder, confined_to) in folders {
+            let (mut waiting, start) = (Vec::from_iter(file_in(folder)), seen.len());
+            while let Some(path) = waiting.pop() {
+                let added = resolve(&path, confined_to).and_then(|real| match () {
+                    () if seen.contains(&real) => Ok(()),
+                    () if seen.len() > start + MAX_IMPORTS => {
+                        Err(io::Error::other(format!("at most {MAX_IMPORTS} files are imported")))
+                    }
+                    () if seen.len() > start && !is_open(&real) => {
+                        Err(io::Error::other("a rule keeps it from being read"))
+                    }
+                    () => {
+                        let text = instructions.add(&path, &real)?;
+                        waiting.extend(
+                            imports(&text)
+                                .map(|name| path.with_file_name(name))
+                                .filter(|it| it.is_file())
+                                .rev(),
+                        );
+                        seen.push(real);
+                        Ok(())
+                    }
+                });
+                if let Err(error) = added {
+                    instructions.notice(&path, &format!("was not read: {error}"));
                 }
-                Ok(())
-            });
-            if let Err(error) = added {
-                instructions.notice(&path, &format!("was not read: {error}"));
             }
         }
         instructions
     }
 
-    fn add(&mut self, path: &Path, real: &Path) -> io::Result<()> {
+    fn add(&mut self, path: &Path, real: &Path) -> io::Result<String> {
         let mut bytes = Vec::new();
         File::open(real)?.take(MAX_INSTRUCTION_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
@@ -68,12 +83,21 @@ impl Instructions {
         if !text.is_empty() {
             self.files.push(InstructionFile { path: path.to_owned(), text: text.to_owned() });
         }
-        Ok(())
+        Ok(text.to_owned())
     }
 
     fn notice(&mut self, path: &Path, what: &str) {
         self.notices.push(format!("{} {what}", spelt_out(path.display())));
     }
+}
+
+/// The words that begin with `@`, outside code.
+fn imports(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    // A fence has an odd number of backquotes too.
+    let prose: Vec<_> = text.split('`').step_by(2).collect();
+    let names =
+        prose.into_iter().flat_map(str::split_whitespace).filter_map(|word| word.strip_prefix('@'));
+    names.map(|name| name.trim_end_matches(['.', ',', ';', ':', ')']))
 }
 
 /// The first of the names that `folder` has. Any letter case will do, as it would on macOS.

@@ -162,6 +162,11 @@ impl Settings {
         &self.resolved.definitions.skipped
     }
 
+    /// Whether a flag, a variable or a file gives `key` its value.
+    pub fn is_set(&self, key: &str) -> bool {
+        self.resolved.listed().iter().any(|it| it.key == key && it.origin != crate::Origin::Default)
+    }
+
     pub fn listing(&self) -> Listing {
         let (withheld, skipped) = (self.withheld.clone(), self.skipped().to_vec());
         Listing { settings: self.resolved.listed(), withheld, skipped }
@@ -170,7 +175,31 @@ impl Settings {
     /// Reads AGENTS.md from the team's folder, the user's, and the repository root down.
     pub fn instructions(&self) -> Instructions {
         let project = folders_between(&self.repository, &self.workspace);
-        Instructions::read(self.extends.as_deref(), &self.home.config, &project)
+        let (root, team) = (&*self.repository, self.extends.as_deref());
+        let team = team.map(|team| (team, team.starts_with(root).then_some(root)));
+        let project = project.into_iter().map(|folder| (folder, Some(root)));
+        self.read_instructions(team.into_iter().chain([(&*self.home.config, None)]).chain(project))
+    }
+
+    /// Reads the AGENTS.md of one folder below the workspace.
+    pub fn instructions_in(&self, folder: &Path) -> Instructions {
+        self.read_instructions(
+            [(&*self.workspace.join(folder), Some(&*self.repository))].into_iter(),
+        )
+    }
+
+    fn read_instructions<'a>(
+        &self,
+        folders: impl Iterator<Item = (&'a Path, Option<&'a Path>)>,
+    ) -> Instructions {
+        let is_open = |file: &Path| {
+            let rule = file
+                .strip_prefix(&self.workspace)
+                .ok()
+                .and_then(|path| self.rules().verdict("read", crate::Subject::Path(path)));
+            rule.is_none_or(|action| action == crate::Action::Allow)
+        };
+        Instructions::read(folders, is_open)
     }
 
     /// Where skills are looked for. Of two with one name, the one in the earlier folder counts.

@@ -238,12 +238,16 @@ impl Tool for References {
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         Ok(Action::new(Effect::Read("".into()), async move {
-            let mut mentions =
-                workbench.blocking(move |workspace| lookup(workspace, &args.name)).await.references;
+            let found = workbench.blocking(move |workspace| lookup(workspace, &args.name)).await;
+            let mut mentions = [found.references, found.unparsed].concat();
             mentions.retain(|mention| !workbench.hides(&mention.path));
             mentions.sort_by_key(|mention| !mention.is_call);
             let lines = mentions.iter().map(|mention| {
-                let how = if mention.is_call { "called" } else { "used" };
+                let how = match Language::of(&mention.path) {
+                    None => "named",
+                    Some(_) if mention.is_call => "called",
+                    Some(_) => "used",
+                };
                 let within = mention
                     .within
                     .as_ref()

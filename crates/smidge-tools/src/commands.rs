@@ -28,17 +28,16 @@ impl Ticket<'_> {
 
     /// Runs a line that the gate has allowed, or that the user typed.
     pub async fn run_line(&self, line: &str) -> Result<String, ToolError> {
-        self.run_line_within(line, Duration::MAX).await
+        self.run_line_within(line, self.toolkit.settings().shell_timeout).await
     }
 
-    /// The user's time limit holds, if it is below `limit`.
     pub(crate) async fn run_line_within(
         &self,
         line: &str,
         limit: Duration,
     ) -> Result<String, ToolError> {
         let (line, grants) = self.toolkit.gate.terms(line);
-        let limit = limit.min(self.toolkit.settings().shell_timeout);
+
         let command = Command { grants, keeps_background: true, ..Command::new(line, limit) };
         self.run_permitted(command).await
     }

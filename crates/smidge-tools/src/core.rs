@@ -1,16 +1,30 @@
 //! The six tools that every prompt offers. Arguments that their schemas skip are for harness packs.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smidge_code::grep;
 use smidge_workspace::{Change, edit};
 
 use crate::clip::{listing, take_lines};
-use crate::search::Search;
+use crate::search::{Search, nothing_found};
 use crate::{Action, CORE_TOOLSET, Effect, Registry, Tool, ToolError, Workbench};
 
 pub(crate) const NAMES: [&str; 6] =
     [Read::NAME, Write::NAME, Edit::NAME, Search::NAME, List::NAME, Shell::NAME];
+
+/// Arguments that the prompt's schemas leave out, since a slow model would pay for them in every task.
+pub(crate) const OPTIONS: [(&str, &str); 6] = [
+    (Read::NAME, "numbered"),
+    (Edit::NAME, "all"),
+    (Search::NAME, "glob"),
+    (Search::NAME, "ignore_case"),
+    (Search::NAME, "around"),
+    (Shell::NAME, "timeout"),
+];
+/// A call may ask for this many times the usual limit.
+const LONGEST_COMMAND: u32 = 5;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.add(CORE_TOOLSET, Read);
@@ -28,6 +42,8 @@ struct ReadArgs {
     path: String,
     start: Option<usize>,
     end: Option<usize>,
+    #[serde(default)]
+    numbered: bool,
     #[schemars(skip)]
     count: Option<std::num::NonZeroUsize>,
     #[schemars(skip)]
@@ -73,6 +89,7 @@ impl Tool for Read {
                 {
                     format!("{number:width$}{separator}{line}")
                 }
+                _ if args.numbered => format!("{number}\t{line}"),
                 _ => line.to_owned(),
             };
             let wanted = (1..).zip(text.lines()).take(end).skip(start - 1);
@@ -84,6 +101,9 @@ impl Tool for Read {
                     "[lines {start}-{} of {total}; for more, read with start={next}]",
                     next - 1
                 );
+            }
+            if workbench.workspace().read(&path).is_ok_and(|bytes| edit::is_guessed(&bytes)) {
+                shown += "[not UTF-8, so shown as Windows-1252; a comment with `coding: NAME` in its first two lines names another]";
             }
             Ok(shown)
         }))
@@ -110,7 +130,7 @@ impl Tool for Write {
     ) -> Result<Action<'a>, ToolError> {
         let path = workbench.workspace().resolve(&args.path)?;
         let before = workbench.workspace().read_if_present(&path)?;
-        let after = edit::overwrite(before.as_deref(), &args.content)
+        let after = edit::write_as_shown(&path, before.as_deref(), &args.content)
             .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
         Action::change(workbench, Change { path, before, after: Some(after) })
     }
@@ -124,7 +144,6 @@ struct EditArgs {
     old: String,
     new: String,
     #[serde(default)]
-    #[schemars(skip)]
     all: bool,
 }
 
@@ -141,8 +160,9 @@ impl Tool for Edit {
         let path = workbench.workspace().resolve(&args.path)?;
         let before = workbench.workspace().read(&path)?;
         let replace = if args.all { edit::replace_all } else { edit::replace };
-        let after = replace(&before, &args.old, &args.new)
-            .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
+        let after =
+            edit::change_as_shown(&path, &before, |shown| replace(shown, &args.old, &args.new))
+                .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
         Action::change(workbench, Change { path, before: Some(before), after: Some(after) })
     }
 }
@@ -170,9 +190,13 @@ impl Tool for List {
         let start = workbench.workspace().resolve(args.path.unwrap_or_default())?;
         Ok(Action::new(Effect::Read(start.clone()), async move {
             let glob = args.glob.filter(|glob| !glob.is_empty());
+            let folder = start.clone();
             let paths = workbench
-                .blocking(move |workspace| grep::list(workspace, &start, glob.as_deref()))
+                .blocking(move |workspace| grep::list(workspace, &folder, glob.as_deref()))
                 .await?;
+            if paths.is_empty() {
+                return Ok(nothing_found(start, workbench).await);
+            }
             let total = paths.len();
             let paths = paths.into_iter().take(args.limit.unwrap_or(total));
             Ok(listing(
@@ -190,6 +214,7 @@ struct Shell;
 #[derive(Deserialize, JsonSchema)]
 struct ShellArgs {
     command: String,
+    timeout: Option<u64>,
 }
 
 impl Tool for Shell {
@@ -197,8 +222,19 @@ impl Tool for Shell {
     const DESCRIPTION: &str = "Run a command";
     type Args = ShellArgs;
 
-    fn prepare<'a>(&'a self, args: ShellArgs, _: &'a Workbench) -> Result<Action<'a>, ToolError> {
-        Ok(Action::command(args.command))
+    fn prepare<'a>(
+        &'a self,
+        ShellArgs { command, timeout }: ShellArgs,
+        workbench: &'a Workbench,
+    ) -> Result<Action<'a>, ToolError> {
+        let Some(seconds) = timeout.filter(|it| *it > 0) else {
+            return Ok(Action::command(command));
+        };
+        let limit = Duration::from_secs(seconds)
+            .min(workbench.settings().shell_timeout.saturating_mul(LONGEST_COMMAND));
+        Ok(Action::new(Effect::Command(command.clone()), async move {
+            workbench.ticket.run_line_within(&command, limit).await
+        }))
     }
 }
 

@@ -281,7 +281,14 @@ impl Registry {
     }
 
     fn core(&self) -> Vec<ToolSpec> {
-        let own = self.in_toolset(CORE_TOOLSET).cloned();
+        let own = self.in_toolset(CORE_TOOLSET).cloned().map(|mut spec| {
+            if let Some(properties) = spec.parameters["properties"].as_object_mut() {
+                properties.retain(|key, _| {
+                    !crate::core::OPTIONS.contains(&(spec.name.as_str(), key.as_str()))
+                });
+            }
+            spec
+        });
         let Some(pack) = self.pack() else { return own.collect() };
         let added = own.filter(|spec| !crate::core::NAMES.contains(&spec.name.as_str()));
         pack.specs().into_iter().chain(added).collect()

@@ -1,4 +1,6 @@
-//! The `search` tool. Its own schema has two parameters; the others are for harness packs.
+//! The `search` tool. The parameters that its schema skips are for harness packs.
+
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,6 +11,7 @@ use crate::{Action, Effect, Tool, ToolError, Workbench};
 
 /// More hits than this never fit a tool result.
 const MAX_HITS: usize = 500;
+const MAX_IGNORED: usize = 8;
 const MAX_CONTEXT_LINES: usize = 100;
 
 pub(crate) struct Search;
@@ -17,6 +20,11 @@ pub(crate) struct Search;
 pub(crate) struct SearchArgs {
     pattern: String,
     path: Option<String>,
+    glob: Option<String>,
+    #[serde(default)]
+    ignore_case: bool,
+    #[serde(default)]
+    around: usize,
     #[serde(flatten)]
     #[schemars(skip)]
     extra: Extra,
@@ -25,12 +33,9 @@ pub(crate) struct SearchArgs {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Extra {
-    glob: Option<String>,
     file_type: Option<String>,
-    ignore_case: bool,
     before: Option<usize>,
     after: Option<usize>,
-    around: usize,
     show: Show,
     skip: usize,
     /// 0 for none.
@@ -53,22 +58,25 @@ impl Tool for Search {
 
     fn prepare<'a>(
         &'a self,
-        SearchArgs { pattern, path, extra }: SearchArgs,
+        SearchArgs { pattern, path, glob, ignore_case, around, extra }: SearchArgs,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let start = workbench.workspace().resolve(path.unwrap_or_default())?;
-        let Extra { glob, file_type, ignore_case, before, after, around, show, skip, limit } =
-            extra;
+        let Extra { file_type, before, after, show, skip, limit } = extra;
         let [before, after] = [before, after].map(|lines| match show {
             Show::Content => lines.unwrap_or(around).min(MAX_CONTEXT_LINES),
             _ => 0,
         });
         let options = grep::Options { glob, file_type, ignore_case, before, after };
         Ok(Action::new(Effect::Read(start.clone()), async move {
-            let most = MAX_HITS.saturating_add(skip);
-            let search =
-                move |workspace: &_| grep::search_with(workspace, &pattern, &start, most, &options);
+            let (most, folder) = (MAX_HITS.saturating_add(skip), start.clone());
+            let search = move |workspace: &_| {
+                grep::search_with(workspace, &pattern, &folder, most, &options)
+            };
             let (lines, total) = shown(workbench.blocking(search).await?, show, workbench);
+            if total == 0 {
+                return Ok(nothing_found(start, workbench).await);
+            }
             let lines = lines.into_iter().skip(skip).take(if limit == 0 { total } else { limit });
             Ok(listing(
                 lines.map(|line| workbench.redact(&line)),
@@ -77,6 +85,19 @@ impl Tool for Search {
                 "narrow the pattern or the path",
             ))
         }))
+    }
+}
+
+/// Names what an empty search or listing of `start` has left out.
+pub(crate) async fn nothing_found(start: PathBuf, workbench: &Workbench<'_>) -> String {
+    let ignored = workbench.blocking(move |workspace| grep::ignored(workspace, &start)).await;
+    let more = if ignored.len() > MAX_IGNORED { " and more" } else { "" };
+    match &ignored[..ignored.len().min(MAX_IGNORED)] {
+        [] => "Nothing found.".into(),
+        first => format!(
+            "Nothing found. Ignored paths were skipped; to look in one, give it as the path: {}{more}",
+            first.join(", ")
+        ),
     }
 }
 

@@ -263,7 +263,7 @@ impl<'t> Ticket<'t> {
         let bytes = self
             .read_latest(path)?
             .ok_or_else(|| smidge_workspace::Error::Missing(path.to_owned()))?;
-        let text = edit::decode(&bytes);
+        let text = edit::shown(path, &bytes);
         if text.contains('\0') && Image::media_type_of(&bytes).is_some() {
             return Err(ToolError::new(
                 format!("{} is an image", path.display()),
@@ -283,7 +283,13 @@ impl<'t> Ticket<'t> {
     /// A text file as [`Ticket::read_text`] gives it, without counting as seen.
     pub fn peek_text(&self, path: &Path) -> Option<String> {
         let bytes = self.read_latest(path).ok()??;
-        Some(edit::decode(&bytes)).filter(|text| !text.contains('\0')).map(|it| self.redact(&it))
+        Some(edit::shown(path, &bytes))
+            .filter(|text| !text.contains('\0'))
+            .map(|it| self.redact(&it))
+    }
+
+    pub fn seen_paths(&self) -> Vec<PathBuf> {
+        self.seen.lock().unwrap().paths().cloned().collect()
     }
 
     /// The text files that the model has seen as they are now.
@@ -333,6 +339,9 @@ impl<'t> Ticket<'t> {
             return Err(smidge_workspace::Error::Stale(path.clone()).into());
         }
         let (Some(before), Some(after)) = (before, after) else { return Ok(()) };
+        if edit::breaks_notebook(path, before, after) {
+            return Err(self.refuse_edit(path, &edit::Refusal::NotCells));
+        }
         match check_edit(self.workspace(), path, before, after) {
             Err(broken)
                 if broken.is_confirmed || self.doubted.lock().unwrap().insert(digest(after)) =>

@@ -35,7 +35,9 @@ pub enum Error {
 impl Error {
     pub fn hint(&self) -> &'static str {
         match self {
-            Self::Outside(_) => "use a path inside the workspace, relative to its root",
+            Self::Outside(_) => {
+                "use a path inside the workspace, relative to its root and through no link that leads out; a command can read dependencies and granted folders"
+            }
             Self::Missing(_) => "check the path against a listing of its folder",
             Self::NotAFile(_) => "name a file; a folder can be listed",
             Self::TooLarge(_) => "search it, or work on it with a command",

@@ -2,6 +2,7 @@
 
 mod clock;
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions};
 use sha2::{Digest, Sha256};
+use unicode_normalization::UnicodeNormalization;
 
 use self::clock::Clock;
 use crate::dependencies::BYTECODE;
@@ -286,7 +288,7 @@ fn follow(real: &mut PathBuf, path: &Path, symlinks: &mut usize) -> io::Result<(
         match component {
             Component::CurDir => {}
             Component::ParentDir => drop(real.pop()),
-            _ => real.push(component),
+            _ => real.push(as_spelt_in(real, component.as_os_str())),
         }
         if let Ok(target) = fs::read_link(&real) {
             *symlinks += 1;
@@ -298,4 +300,15 @@ fn follow(real: &mut PathBuf, path: &Path, symlinks: &mut usize) -> io::Result<(
         }
     }
     Ok(())
+}
+
+/// The entry of `folder` that looks like `name`. One from a Mac has its accents as characters of their own.
+fn as_spelt_in(folder: &Path, name: &OsStr) -> OsString {
+    let missing =
+        name.to_str().filter(|it| !it.is_ascii() && folder.join(it).symlink_metadata().is_err());
+    let twin = missing.and_then(|name| {
+        let mut entries = folder.read_dir().ok()?.flatten().map(|entry| entry.file_name());
+        entries.find(|entry| entry.to_str().is_some_and(|it| it.nfc().eq(name.nfc())))
+    });
+    twin.unwrap_or_else(|| name.to_owned())
 }

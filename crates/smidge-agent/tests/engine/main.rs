@@ -18,6 +18,7 @@ mod memory;
 mod packs;
 mod passes;
 mod plans;
+mod projects;
 mod reviews;
 mod routing;
 mod scene;

@@ -69,7 +69,7 @@ static HEADINGS: Patterns = Patterns::new(&[
 
 /// Lines that only name a failing test.
 static SUMMARIES: Patterns =
-    Patterns::new(&[r"^(?:FAILED|ERROR) (?<name>\S+\.py(?:::.+?)?)(?: - .*)?$"]);
+    Patterns::new(&[r"^(?:FAILED|ERROR|SUBFAILED\S.*?) (?<name>\S+\.py(?:::.+?)?)(?: - .*)?$"]);
 
 /// Lines that begin a failure of no particular test, and are part of its account.
 static ERRORS: Patterns = Patterns::new(&[

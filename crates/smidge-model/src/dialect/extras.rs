@@ -11,18 +11,15 @@ use super::names::{lists, squashed};
 const REMARKS: &str = "description explanation reason reasoning rationale justification why \
     thought thoughts thinking purpose intent goal summary title comment note notes instruction \
     instructions message callid toolcallid language lang linecount";
-/// These bound time and output, which every tool does by itself.
-const BOUNDS: &str = "timeout timeoutms timeoutseconds limit headlimit maxresults maxlines \
-    maxbytes maxoutput maxoutputtokens depth maxdepth context contextlines";
+/// These bound output, which every tool does by itself.
+const BOUNDS: &str =
+    "limit headlimit maxresults maxlines maxbytes maxoutput maxoutputtokens depth maxdepth";
 /// Values that ask for nothing, once squashed.
 const OFF: &str = "false no none null";
-/// Keys whose idle values are others. An edit that matches twice is refused, so none is left out.
+/// Keys whose idle values are others.
 const IDLE_VALUES: [(&str, &str); 4] = [
     ("overwrite casesensitive regex isregex wait blocking", "true"),
-    (
-        "linenumbers replaceall recursive createdirs createdirectories requiresapproval",
-        "true false",
-    ),
+    ("recursive createdirs createdirectories requiresapproval", "true false"),
     ("mode", "w write overwrite"),
     ("encoding", "utf8"),
 ];

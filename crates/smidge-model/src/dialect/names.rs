@@ -40,6 +40,11 @@ const KEYS: Vocabulary = Vocabulary {
         "tool name",
         "args arguments parameters params input",
         "url uri link address",
+        "all replaceall",
+        "numbered linenumbers",
+        "ignorecase caseinsensitive",
+        "around context contextlines",
+        "timeout timeoutseconds",
     ],
     filler: "target relative absolute line number str string text name",
 };

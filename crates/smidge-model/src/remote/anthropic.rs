@@ -24,7 +24,10 @@ const SMALLEST_THINKING_BUDGET: usize = 1024;
 /// The form in which a model is asked to think. The wrong one is refused.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Thinking {
-    Adaptive,
+    /// It thinks unless it is told not to, and not every model can be told.
+    Adaptive {
+        can_stop: bool,
+    },
     Budgeted,
     Unable,
 }
@@ -41,7 +44,7 @@ pub(crate) async fn open(endpoint: Endpoint) -> Result<Remote, Problem> {
     let supports =
         |form: &str| card["capabilities"]["thinking"]["types"][form]["supported"].as_bool();
     let thinking = match (supports("adaptive"), supports("enabled")) {
-        (Some(true), _) => Thinking::Adaptive,
+        (Some(true), _) => Thinking::Adaptive { can_stop: supports("disabled") == Some(true) },
         (_, Some(false)) => Thinking::Unable,
         _ => Thinking::Budgeted,
     };
@@ -78,11 +81,13 @@ impl Api for Anthropic {
         });
         // A forced call rules out thinking.
         let budget = if request.must_call() { 0 } else { request.thinking_tokens };
-        if self.thinking == Thinking::Adaptive {
+        if let Thinking::Adaptive { can_stop } = self.thinking {
+            body["output_config"] = json!({ "effort": effort(budget) });
             body["max_tokens"] = (request.max_tokens + budget.max(UNASKED_THINKING)).into();
             if budget > 0 {
                 body["thinking"] = json!({ "type": "adaptive", "display": "summarized" });
-                body["output_config"] = json!({ "effort": effort(budget) });
+            } else if can_stop {
+                body["thinking"] = json!({ "type": "disabled" });
             }
         } else if self.thinking == Thinking::Budgeted && budget > 0 {
             let budget = budget.max(SMALLEST_THINKING_BUDGET);

@@ -38,6 +38,7 @@ const SMALLEST_CAP: usize = 1000;
 #[derive(Debug, Clone, Default)]
 pub(super) struct Concessions {
     pub tools_as_text: bool,
+    pub takes_turns: bool,
     /// The most tokens of reply and thinking together.
     pub output_cap: Option<usize>,
     dropped_fields: Vec<&'static str>,
@@ -51,6 +52,7 @@ impl Concessions {
     /// Keeps what made `request` succeed for later requests, so that each begins like the last.
     pub(super) fn learn(&mut self, made: &Self, request: &Request) {
         self.tools_as_text |= made.tools_as_text && !request.tools.is_empty();
+        self.takes_turns |= made.takes_turns;
         self.output_cap = made.output_cap;
         self.dropped_fields.clone_from(&made.dropped_fields);
         self.budget_renamed = made.budget_renamed;
@@ -59,6 +61,9 @@ impl Concessions {
     pub(super) fn change_request(&self, request: &mut Request) {
         if self.tools_as_text {
             history::without_tools(request);
+        }
+        if self.takes_turns {
+            history::take_turns(&mut request.messages);
         }
         if self.no_native {
             history::forget_native(&mut request.messages);
@@ -94,6 +99,8 @@ impl Concessions {
         let has_native = |message: &Message| matches!(message, Message::Assistant(reply) if reply.native.is_some());
         if failure.kind == Kind::Overthought {
             request.thinking_tokens > 0 && once(&mut self.no_thinking)
+        } else if failure.kind == Kind::Roles {
+            once(&mut self.takes_turns)
         } else if failure.kind == Kind::Reasoning || failure.objects_to("reasoning_content") {
             request.messages.iter().any(has_native) && once(&mut self.no_native)
         } else if let Some(cap) = named_cap(failure, body) {

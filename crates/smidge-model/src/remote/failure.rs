@@ -19,6 +19,8 @@ pub(super) enum Kind {
     Overflow,
     /// The server takes no tools, or could not parse a call.
     Tools,
+    /// The server lets only the assistant speak after a tool, or after the user.
+    Roles,
     /// The server refuses reasoning that it is given back.
     Reasoning,
     /// The model thought until its budget ran out.
@@ -27,7 +29,7 @@ pub(super) enum Kind {
 
 /// The status does not classify an error: some come inside a 200, and some 500s are permanent.
 /// The first row with a phrase that the error contains decides.
-const PHRASES: [(Kind, &[&str]); 4] = [
+const PHRASES: [(Kind, &[&str]); 5] = [
     (
         Kind::Overflow,
         &[
@@ -39,6 +41,11 @@ const PHRASES: [(Kind, &[&str]); 4] = [
             "exceeds the available context",
             "exceed context limit",
             "longer than the context",
+            "longer than the model's context",
+            "maximum prompt length",
+            "input is too long",
+            "exceeded model token limit",
+            "context window exceeds limit",
             "context length of only",
             "context the overflows",
             "greater than the context length",
@@ -70,6 +77,7 @@ const PHRASES: [(Kind, &[&str]); 4] = [
             "roles must alternate",
         ],
     ),
+    (Kind::Roles, &["unexpected role"]),
     (
         Kind::Reasoning,
         &[
@@ -87,6 +95,9 @@ const PHRASES: [(Kind, &[&str]); 4] = [
             "insufficient_quota",
             "perday",
             "spend limit",
+            "invalid_prompt",
+            "bio_policy",
+            "policy_violation",
             "jinja",
             "not supported",
             "not_supported",
@@ -168,7 +179,11 @@ impl Failure {
         };
         let message = error["message"].as_str().or(error.as_str()).unwrap_or(&whole);
         // OpenRouter passes on the words of the service behind it.
-        let message = format!("{message} {}", error["metadata"]["raw"].text()).trim().to_owned();
+        let mut message =
+            format!("{message} {}", error["metadata"]["raw"].text()).trim().to_owned();
+        if !message.contains(error["param"].text()) {
+            message += &format!(" ({})", error["param"].text());
+        }
         let delay = error["details"].items().iter().find_map(|item| item["retryDelay"].as_str());
         let wait = delay.and_then(|delay| seconds(delay.trim_end_matches('s')));
         Self { kind, status: Some(status), message, wait }

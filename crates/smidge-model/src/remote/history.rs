@@ -112,18 +112,28 @@ pub(super) fn forget_native(messages: &mut [Message]) {
     }
 }
 
+/// Has the user speak only after the assistant, and once.
+pub(super) fn take_turns(messages: &mut Vec<Message>) {
+    for message in std::mem::take(messages) {
+        match (messages.last_mut(), message) {
+            (Some(Message::User { text }), Message::User { text: more }) => {
+                text.extend(["\n\n", &more])
+            }
+            (Some(Message::Tool { .. }), words @ Message::User { .. }) => {
+                let reply = Reply { text: "Noted.".into(), ..Reply::default() };
+                messages.extend([Message::Assistant(reply), words]);
+            }
+            (_, message) => messages.push(message),
+        }
+    }
+}
+
 /// The request for a server that cannot handle tools: they are described in the prompt, and the
 /// user and the assistant speak strictly in turn.
 pub(super) fn without_tools(request: &mut Request) {
     let tools = std::mem::take(&mut request.tools);
     request.messages = dialect::tools_as_text(&request.messages, &tools);
-    request.messages.dedup_by(|later, earlier| match (earlier, later) {
-        (Message::User { text }, Message::User { text: more }) => {
-            *text = format!("{text}\n\n{more}");
-            true
-        }
-        _ => false,
-    });
+    take_turns(&mut request.messages);
     forget_native(&mut request.messages);
     if request.constraint == Constraint::Call {
         request.constraint = Constraint::None;

@@ -140,6 +140,11 @@ impl Remote {
         self
     }
 
+    fn taking_turns(mut self) -> Self {
+        self.concessions.get_mut().unwrap().takes_turns = true;
+        self
+    }
+
     fn with_output_cap(mut self, cap: Option<usize>) -> Self {
         self.concessions.get_mut().unwrap().output_cap = cap;
         self

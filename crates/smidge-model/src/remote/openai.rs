@@ -32,7 +32,9 @@ impl Family {
             ("gpt-4-turbo", 128_000, 4096, false),
             ("gpt-4", 8192, 4096, false),
             ("gpt-5-chat", 128_000, 16_384, false),
+            ("gpt-5.6", 922_000, 128_000, true),
             ("gpt-5", 272_000, 128_000, true),
+            ("gpt-6", 922_000, 128_000, true),
             ("o", 200_000, 100_000, true),
         ];
         let model = model.trim_start_matches("ft:");

@@ -118,7 +118,7 @@ fn only_idle_extras_are_dropped() {
         ("workdir", json!("")),
         ("env", json!({})),
         ("dry_run", json!("False")),
-        ("timeout", json!(30)),
+        ("max_output", json!(30)),
         ("explanation", json!("To build.")),
         ("action", json!("run")),
     ] {

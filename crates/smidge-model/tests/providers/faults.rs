@@ -251,3 +251,35 @@ async fn wrong_settings_are_explained() {
         assert_eq!(down.exit_status(), 3);
     }
 }
+
+#[tokio::test]
+async fn a_server_that_is_strict_about_roles_gets_them_in_turn_from_then_on() {
+    let refusal = Answer::error(400, "Unexpected role 'user' after role 'tool'");
+    let (server, model) = Scripted::chat([refusal, Answer::says("A"), Answer::says("B")]).await;
+    let call = smidge_protocol::ToolCall { id: "a".into(), tool: "read".into(), args: json!({}) };
+    let mut request = task();
+    request.messages.extend([
+        Message::Assistant(smidge_protocol::Reply { calls: vec![call], ..Default::default() }),
+        Message::Tool { id: "a".into(), tool: "read".into(), output: "text".into() },
+        Message::user("One"),
+        Message::user("Two"),
+    ]);
+    for text in ["A", "B"] {
+        assert_eq!(Run::of(&model, request.clone()).await.reply().text, text);
+        let body = server.bodies().pop().unwrap();
+        let [.., tool, between, last] = &body["messages"].as_array().unwrap()[..] else { panic!() };
+        assert_eq!(
+            [&tool["role"], &between["role"], &last["content"]],
+            ["tool", "assistant", "One\n\nTwo"]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_field_that_only_the_errors_param_names_is_left_out() {
+    let error = json!({ "error": { "message": "Unsupported value: 0.5", "param": "temperature" } });
+    let (server, model) = Scripted::chat([Answer::json(400, error), Answer::says("A")]).await;
+    let request = Request { temperature: Some(0.5), ..ask("Hi") };
+    assert_eq!(Run::of(&model, request).await.reply().text, "A");
+    assert_eq!(server.bodies()[1].get("temperature"), None);
+}

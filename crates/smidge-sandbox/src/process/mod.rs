@@ -34,6 +34,11 @@ const LAST_WORDS: Duration = Duration::from_millis(300);
 /// How long after it has printed something a command's [`Viewer`] is called.
 const VIEW_AFTER: Duration = Duration::from_millis(200);
 
+/// People and models write their commands for bash.
+pub fn shell_program() -> &'static str {
+    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
+}
+
 /// Gets the latest whole lines of a command that is still running.
 pub type Viewer = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -179,7 +184,7 @@ impl Shell {
         let plan = self.sandbox.as_ref().map(|it| it.plan(command, placement)).transpose()?;
         let mut shell = match &plan {
             Some(plan) => plan.shell(),
-            None => std::process::Command::new("/bin/sh"),
+            None => std::process::Command::new(shell_program()),
         };
         shell.current_dir(placement.map_or(&*self.root, Placement::root));
         shell.envs([("NO_COLOR", "1"), ("PAGER", "cat")]);

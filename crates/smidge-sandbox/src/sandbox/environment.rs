@@ -31,8 +31,12 @@ const CACHES: &[(&str, &str)] = &[
     ("npm_config_cache", "npm"),
 ];
 /// Downloads that commands only read, and would not find if they moved with the cache.
-const KEPT_IN_CACHE: &[(&str, &str)] =
-    &[("HF_HUB_CACHE", "huggingface/hub"), ("PLAYWRIGHT_BROWSERS_PATH", "ms-playwright")];
+const KEPT_IN_CACHE: &[(&str, &str)] = &[
+    ("HF_HUB_CACHE", "huggingface/hub"),
+    ("PLAYWRIGHT_BROWSERS_PATH", "ms-playwright"),
+    ("POETRY_VIRTUALENVS_PATH", "pypoetry/virtualenvs"),
+    ("PRE_COMMIT_HOME", "pre-commit"),
+];
 
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
@@ -78,8 +82,11 @@ impl Environment {
             set(name, &if is_granted { usual } else { places.cache.join(tool) });
         }
         for (name, tool) in KEPT_IN_CACHE {
-            let usual = toolchains::named(name);
-            set(name, &usual.unwrap_or_else(|| toolchains::cache_of(tool, &places.home)));
+            let usual =
+                toolchains::named(name).unwrap_or_else(|| toolchains::cache_of(tool, &places.home));
+            if usual.exists() {
+                set(name, &usual);
+            }
         }
         let target = toolchains::cargo_target(&places.root);
         if target.is_some_and(|it| *view.access(&real(&it)) != Access::Write) {

@@ -12,6 +12,7 @@ mod hints;
 pub(crate) mod linux;
 mod packages;
 mod policy;
+mod project;
 mod repository;
 mod scratch;
 mod seatbelt;
@@ -31,7 +32,8 @@ pub use self::grant::{BadGrant, Denial, Grant};
 pub use self::guarded::runs_outside_later;
 pub use self::packages::package_manager_grants;
 pub use self::policy::{Level, Policy, Tier};
-pub use self::repository::is_obeyed_by_git;
+pub use self::project::project_programs;
+pub use self::repository::{Checkout, is_obeyed_by_git};
 pub use self::scratch::Scratch;
 pub(crate) use self::scratch::remove;
 pub(crate) use self::toolchains::cargo_target;
@@ -120,6 +122,7 @@ impl Sandbox {
         let mut grants = [&self.grants.lock().unwrap()[..], &command.grants].concat();
         grants.retain(|grant| !(is_read_only && matches!(grant, Grant::Write(_))));
         let mut environment = Environment::new(std::env::vars_os(), &grants);
+        project::activate(&self.root, &mut environment.passed);
         let mut confined = None;
         if let Some(Confinement { backend, places, .. }) = &ready.confinement {
             let mut places = places.clone();
@@ -211,7 +214,7 @@ impl Launch<'_> {
     pub(crate) fn shell(&self) -> std::process::Command {
         let mut shell = match &self.confined {
             Some((Backend::Seatbelt, view)) => seatbelt::shell(view),
-            _ => std::process::Command::new("/bin/sh"),
+            _ => std::process::Command::new(crate::shell_program()),
         };
         shell.env_clear().envs(&self.environment.passed);
         shell

@@ -3,6 +3,35 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+/// What lies in git's folder during each operation.
+const OPERATIONS: [(&str, &str); 5] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
+
+/// What a working tree is in the middle of.
+pub struct Checkout {
+    pub branch: Option<String>,
+    /// The merge, rebase or the like that is half done.
+    pub operation: Option<&'static str>,
+}
+
+impl Checkout {
+    pub fn around(root: &Path) -> Option<Self> {
+        let Repository { git, .. } = Repository::around(root)?;
+        let own = git.get(1).unwrap_or(&git[0]);
+        let head = fs::read_to_string(own.join("HEAD")).ok()?;
+        let operation = OPERATIONS.iter().find(|(file, _)| own.join(file).exists());
+        Some(Self {
+            branch: head.trim().strip_prefix("ref: refs/heads/").map(String::from),
+            operation: operation.map(|(_, name)| *name),
+        })
+    }
+}
+
 pub(super) struct Repository {
     /// The top of the working tree.
     pub(super) top: PathBuf,

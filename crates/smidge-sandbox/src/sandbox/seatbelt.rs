@@ -12,7 +12,9 @@ const BASE: &str = r#"(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm pseudo-tty)
 (allow signal process-info* (target same-sandbox))
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.bsd.dirhelper"))
+(allow sysctl-write (sysctl-name "kern.grade_cputype"))
 (allow file-read-metadata)
 (allow system-socket (socket-domain AF_UNIX))"#;
 
@@ -31,7 +33,7 @@ const NETWORK: &str = r#"(allow network-bind network-inbound (local ip))
 
 pub(super) fn shell(view: &View) -> Command {
     let mut command = Command::new("/usr/bin/sandbox-exec");
-    command.args(["-p", &profile(view), "/bin/sh"]);
+    command.args(["-p", &profile(view), crate::shell_program()]);
     command
 }
 

@@ -6,7 +6,7 @@ use std::{env, fs};
 /// Toolchains and package caches, relative to the home folder.
 const KNOWN: &str = ".asdf .bun .cabal .cache/Cypress .cache/bazelisk .cache/huggingface/hub \
     .cache/ms-playwright .cache/node/corepack .cache/pip .cache/puppeteer \
-    .cache/pypoetry/virtualenvs .cache/uv .conda/envs .config/git/attributes .config/git/ignore \
+    .cache/pre-commit .cache/pypoetry/virtualenvs .cache/uv .conda/envs .config/git/attributes .config/git/ignore \
     .deno .dotnet .gem/ruby .ghcup .gradle/caches .gradle/jdks .gradle/wrapper .jdks \
     .local/lib .local/pipx .local/share/fnm .local/share/gem/ruby .local/share/hatch \
     .local/share/mise .local/share/pipx .local/share/pnpm .local/share/uv/python \
@@ -72,6 +72,7 @@ pub(super) fn cache_of(tool: &str, home: &Path) -> PathBuf {
     let usual = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
     match tool {
         "npm" => named("npm_config_cache").unwrap_or_else(|| home.join(".npm")),
+        "pre-commit" => named("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache")).join(tool),
         "uv" => named("UV_CACHE_DIR").unwrap_or_else(|| home.join(".cache/uv")),
         _ => named("XDG_CACHE_HOME").unwrap_or_else(|| home.join(usual)).join(tool),
     }

@@ -1,5 +1,6 @@
 //! The short list of commands that only look.
 
+use smidge_sandbox::project_programs;
 use smidge_workspace::Workspace;
 use smidge_workspace::secrets::is_secret;
 
@@ -35,6 +36,10 @@ pub(super) fn quoted(line: &str, workspace: &Workspace) -> Option<String> {
         [program, rest @ ..] if PROGRAMS.contains(&program.as_str()) => (program.clone(), rest),
         _ => return None,
     };
+    // The project may have a program of that name, which can do anything.
+    if project_programs(workspace.root()).iter().any(|folder| folder.join(&words[0]).exists()) {
+        return None;
+    }
     let is_harmless = |word: &String| match word.strip_prefix('-') {
         _ if word.starts_with("--") => LONG_FLAGS.contains(&word.as_str()),
         // With -L, listings follow symlinks out of the workspace.

@@ -37,6 +37,7 @@ pub(super) fn prepare<'a>(
         return core("shell_start", json!({ "name": name, "command": line }));
     }
     let limit = timeout_ms.filter(|limit| *limit > 0).map_or(Duration::MAX, Duration::from_millis);
+    let limit = limit.min(workbench.settings().shell_timeout);
     let call = ToolCall::new("shell", json!({ "command": line }));
     let effect = Effect::Command(line.clone());
     let work = async move { workbench.ticket.run_line_within(&line, limit).await };

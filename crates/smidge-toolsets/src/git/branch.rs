@@ -57,7 +57,7 @@ async fn start(git: &Git, name: &str, workbench: &Workbench<'_>) -> Result<Strin
             "try one like fix/login",
         ));
     }
-    git.check_writable().await?;
+    git.check_writable()?;
     let before = State::read(git, "no").await?;
     if before.branch.as_deref() == Some(name) {
         return Ok(format!("Already on branch {name}."));
@@ -81,7 +81,7 @@ async fn start(git: &Git, name: &str, workbench: &Workbench<'_>) -> Result<Strin
         .await?;
 
     // The user may have gone on working while the question was open.
-    git.check_writable().await?;
+    git.check_writable()?;
     if let Some(head) = git.commit("HEAD").await {
         git.call("branch --no-track --").args([name, &head]).bytes().await?;
     }

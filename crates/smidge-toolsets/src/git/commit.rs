@@ -55,7 +55,7 @@ async fn commit(
     workbench: &Workbench<'_>,
 ) -> Result<String> {
     let git = Git::open(workbench).await?;
-    git.check_writable().await?;
+    git.check_writable()?;
     git.call("var GIT_COMMITTER_IDENT").bytes().await.map_err(|_| {
         ToolError::new(
             "git does not know who the user is",
@@ -212,7 +212,7 @@ async fn record(
     workbench: &Workbench<'_>,
 ) -> Result<String> {
     let git = Git::open(workbench).await?;
-    git.check_writable().await?;
+    git.check_writable()?;
     let now = State::read(&git, "no").await?;
     if (&now.head, &now.branch) != (&then.head, &then.branch) {
         return Err(ToolError::new(

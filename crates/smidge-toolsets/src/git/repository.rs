@@ -37,14 +37,6 @@ const KEPT_VARIABLES: [&str; 5] = [
 ];
 /// Killing one of these would leave a lock file behind.
 const LOCKING: [&str; 4] = ["branch", "symbolic-ref", "update-index", "update-ref"];
-/// What lies in git's folder during each operation.
-const OPERATIONS: [(&str, &str); 5] = [
-    ("rebase-merge", "rebase"),
-    ("rebase-apply", "rebase"),
-    ("MERGE_HEAD", "merge"),
-    ("CHERRY_PICK_HEAD", "cherry-pick"),
-    ("REVERT_HEAD", "revert"),
-];
 
 /// git runs at the top of the working tree, and its paths are relative to that.
 #[derive(Clone)]
@@ -140,10 +132,8 @@ impl Git {
     }
 
     /// The merge, rebase or the like that is half done.
-    pub(super) async fn operation(&self) -> Result<Option<&'static str>> {
-        let head = self.own_path("HEAD").await?;
-        let found = OPERATIONS.iter().find(|(file, _)| head.with_file_name(file).exists());
-        Ok(found.map(|(_, operation)| *operation))
+    pub(super) fn operation(&self) -> Option<&'static str> {
+        smidge_sandbox::Checkout::around(&self.top)?.operation
     }
 
     /// The id of the commit that `name` stands for.
@@ -179,9 +169,9 @@ impl Git {
     }
 
     /// An error if a commit or a branch cannot be made, or not safely.
-    pub(super) async fn check_writable(&self) -> Result<()> {
+    pub(super) fn check_writable(&self) -> Result<()> {
         let by_hand = "leave this to the user's own git";
-        if let Some(operation) = self.operation().await? {
+        if let Some(operation) = self.operation() {
             return Err(ToolError::new(format!("a {operation} is in progress"), by_hand));
         }
         let root = self.top.join(&self.scope);

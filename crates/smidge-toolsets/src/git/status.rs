@@ -146,7 +146,7 @@ impl Tool for Status {
             let git = Git::open(workbench).await?;
             let mut state = State::read(&git, "normal").await?;
             let mut text = state.headline();
-            text.extend(git.operation().await?.map(|it| format!(" A {it} is in progress.")));
+            text.extend(git.operation().map(|it| format!(" A {it} is in progress.")));
             if state.entries.is_empty() {
                 return Ok(text + "\nNothing has changed.");
             }

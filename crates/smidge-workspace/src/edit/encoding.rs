@@ -9,20 +9,31 @@ use super::Refusal;
 pub(super) struct Encoding<'a> {
     bom: &'a [u8],
     kind: &'static encoding_rs::Encoding,
+    pub is_guessed: bool,
 }
 
 impl<'a> Encoding<'a> {
-    /// What is not valid Unicode is read as Windows-1252, the superset of Latin-1 that gives every
-    /// byte a character of its own.
+    /// What is not valid Unicode and declares no encoding is read as Windows-1252, the superset of
+    /// Latin-1 that gives every byte a character of its own.
     pub(super) fn decode(bytes: &'a [u8]) -> (Self, Cow<'a, str>) {
-        let (kind, bom_length) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+        let (usual, bom_length) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
         let (bom, body) = bytes.split_at(bom_length);
-        match kind.decode_without_bom_handling_and_without_replacement(body) {
-            Some(text) => (Self { bom, kind }, text),
-            None => {
-                (Self { bom, kind: WINDOWS_1252 }, WINDOWS_1252.decode_without_bom_handling(body).0)
-            }
-        }
+        let read = |kind: &'static encoding_rs::Encoding| {
+            let text = kind.decode_without_bom_handling_and_without_replacement(body)?;
+            // Some encodings have two ways to write a character.
+            (kind == usual || *kind.encode(&text).0 == *body)
+                .then_some((Self { bom, kind, is_guessed: false }, text))
+        };
+        // An editor may have saved it as UTF-8, whatever it declares.
+        let unicode = read(usual);
+        let may_be_other = bom.is_empty() && (unicode.is_none() || body.is_ascii());
+        let declared = declared(body).filter(|_| may_be_other).and_then(read);
+        declared.or(unicode).unwrap_or_else(|| {
+            (
+                Self { bom, kind: WINDOWS_1252, is_guessed: true },
+                WINDOWS_1252.decode_without_bom_handling(body).0,
+            )
+        })
     }
 
     /// For a text that keeps none of the bytes which contradicted the BOM.
@@ -49,4 +60,22 @@ impl<'a> Encoding<'a> {
             None => Ok([self.bom, &body].concat()),
         }
     }
+}
+
+/// As Python, Ruby, Emacs, XML, HTML and CSS declare it.
+fn declared(body: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+    let declaration = regex::bytes::regex!(
+        r#"(?i-u)(?:\A(?:.*\n)?[ \t]*(?:#|//|/\*|;|--|%).*?coding[:=]|\A<\?xml.*?encoding=|<meta[^>]*charset=|\A@charset)[ "']*([\w-]+)"#
+    );
+    let found = declaration.captures(&body[..body.len().min(1024)])?;
+    let name = String::from_utf8_lossy(&found[1]).to_lowercase().replace('_', "-");
+    let label = match name.as_str() {
+        "cp932" => "shift-jis",
+        "cp936" => "gbk",
+        "cp949" => "euc-kr",
+        "cp950" => "big5",
+        "latin-1" => "latin1",
+        other => other,
+    };
+    encoding_rs::Encoding::for_label(label.as_bytes()).filter(|it| it.is_ascii_compatible())
 }

@@ -8,10 +8,13 @@ pub mod codex_patch;
 mod encoding;
 mod indent;
 mod locate;
+mod makefile;
 mod nearest;
+mod notebook;
 mod placeholder;
 mod reading;
 mod restyle;
+mod shown;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -21,6 +24,7 @@ use bstr::ByteSlice;
 use encoding::Encoding;
 use locate::Place;
 use reading::Reading;
+pub use shown::{breaks_notebook, change_as_shown, is_notebook, shown, write_as_shown};
 
 /// Why a change was not made. The text is for the model, and says what to try.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -43,8 +47,12 @@ pub enum Refusal {
     AlreadyApplied { line: usize },
     #[error("`{comment}` would replace real code; write that code out, or edit fewer lines")]
     Placeholder { comment: String },
-    #[error("the file is Latin-1, which has no `{character}`; use an escape or another character")]
+    #[error("the file's encoding has no `{character}`; use an escape or another character")]
     Unencodable { character: char },
+    #[error(
+        "the notebook would not open; use edit, and begin each added cell with the line `# %% new [code]`"
+    )]
+    NotCells,
 }
 
 /// A range of the text and what takes its place.
@@ -56,6 +64,11 @@ struct Splice {
 /// A file's text as the model is shown it and as `old` is matched against it, without any BOM.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     Encoding::decode(bytes).1
+}
+
+/// Whether `bytes` are neither Unicode nor in an encoding that they declare.
+pub fn is_guessed(bytes: &[u8]) -> bool {
+    Encoding::decode(bytes).0.is_guessed
 }
 
 /// `content` with the one occurrence of `old` replaced by `new`, in the file's own style.

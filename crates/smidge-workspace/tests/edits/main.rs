@@ -3,6 +3,7 @@
 mod bytes;
 mod codex_patch;
 mod form;
+mod kinds;
 mod properties;
 mod refusals;
 

@@ -1,6 +1,6 @@
 //! Mistral, which refuses any field that it does not know.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use smidge_protocol::Problem;
 
 use super::stream;
@@ -34,6 +34,7 @@ pub(crate) async fn open(endpoint: Endpoint) -> Result<Remote, Problem> {
     let capabilities = server.capabilities(card["max_context_length"].size());
     Ok(Remote::new(server, api, capabilities)
         .with_tools(can["function_calling"] != false)
+        .taking_turns()
         .with_sight(can["vision"].as_bool()))
 }
 
@@ -45,19 +46,7 @@ impl Api for Mistral {
             "prompt_cache_key": openai::cache_key(request),
             "reasoning_effort": (self.reasons && request.thinking_tokens > 0).then_some("high"),
         });
-        let mut exchange = super::exchange(&self.model, request, extra);
-        let mut messages: Vec<Value> = Vec::new();
-        for message in exchange.body["messages"].items() {
-            // Its validator lets only the assistant speak after a tool.
-            if message["role"] == "user"
-                && messages.last().is_some_and(|last| last["role"] == "tool")
-            {
-                messages.push(json!({ "role": "assistant", "content": "Noted." }));
-            }
-            messages.push(message.clone());
-        }
-        exchange.body["messages"] = messages.into();
-        exchange
+        super::exchange(&self.model, request, extra)
     }
 
     fn infill(&self, infill: &Infill) -> Option<Exchange> {

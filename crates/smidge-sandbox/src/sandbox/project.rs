@@ -1,0 +1,31 @@
+//! The project's own programs, which commands find before the system's.
+
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::Variables;
+
+/// The folders that go before `PATH`.
+pub fn project_programs(root: &Path) -> Vec<PathBuf> {
+    let node = Some(root.join("node_modules/.bin")).filter(|folder| folder.is_dir());
+    virtualenv(root).map(|it| it.join("bin")).into_iter().chain(node).collect()
+}
+
+/// One that the user has activated goes first.
+fn virtualenv(root: &Path) -> Option<PathBuf> {
+    let mut own = [".venv", "venv", "env"].into_iter().map(|name| root.join(name));
+    own.find(|folder| folder.join("pyvenv.cfg").is_file())
+        .filter(|_| env::var_os("VIRTUAL_ENV").is_none())
+}
+
+pub(super) fn activate(root: &Path, variables: &mut Variables) {
+    let usual = variables.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths);
+    let folders = project_programs(root);
+    if !folders.is_empty()
+        && let Ok(path) = env::join_paths(folders.into_iter().chain(usual))
+    {
+        variables.insert("PATH".into(), path);
+        variables.extend(virtualenv(root).map(|it| ("VIRTUAL_ENV".into(), it.into())));
+    }
+}
