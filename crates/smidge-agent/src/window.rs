@@ -1,7 +1,7 @@
 //! Keeps each request within the model's window.
 
 use smidge_model::{BYTES_PER_TOKEN, Capabilities, Request, Response};
-use smidge_protocol::{Event, Fault, Message, Problem, ToolSpec};
+use smidge_protocol::{Event, Fault, Problem, ToolSpec};
 use smidge_tools::clip_end;
 
 use crate::compaction::{self, Facts};
