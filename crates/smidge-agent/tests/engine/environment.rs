@@ -47,14 +47,3 @@ async fn a_missing_dependency_stops_the_work_and_a_missing_import_does_not() {
     scene.write("calc.py", "def double(x):\n    return operator.mul(x, 2)\n");
     assert!(scene.run(fix_task(), [write("calc.py", FIXED), json!("Done.")]).await.0.verified);
 }
-
-#[tokio::test]
-async fn a_runner_that_only_the_project_has_is_named() {
-    for folder in [".venv/bin", "node_modules/.bin"] {
-        let local = format!("{folder}/own-runner");
-        let scene = Scene::new(&[(&local, "")]);
-        let task = Task::new("Fix the failing test").with_test("own-runner -q");
-        let error = scene.run(task, []).await.0.error;
-        assert!(format!("{error:?}").contains(&format!("write `{local}`")), "{error:?}");
-    }
-}

@@ -27,7 +27,7 @@ async fn a_call_written_as_text_is_run() {
 
 #[tokio::test]
 async fn the_turn_limit_stops_a_model_that_never_finishes() {
-    let scene = Scene::new(&[]);
+    let scene = Scene::new(&[]).settings("max_turns = 20");
     let (outcome, model) = scene
         .run(
             Task::new("Look around"),

@@ -135,7 +135,12 @@ fn unfolded(output: &str) -> String {
         format!("  ● {}", found[1].lines().map(str::trim).collect::<Vec<_>>().join(" › "))
     });
     let value = regex!(r"(?mR)^(    (?:expected|actual):) \|-\r?\n +");
-    value.replace_all(&format!("{listing}{failures}"), "$1 ").into_owned()
+    let output = format!("{listing}{failures}");
+    // After the values, tape's stack begins with an error that only repeats the title.
+    let repeated = regex!(
+        r"(?mR)^(    actual: .*\r?\n(?:    at: .*\r?\n)?    stack: \|-\r?\n) +Error: .*\r?\n"
+    );
+    repeated.replace_all(&value.replace_all(&output, "$1 "), "$1").into_owned()
 }
 
 fn lines(output: &str) -> Vec<&str> {

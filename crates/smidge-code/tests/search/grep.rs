@@ -78,7 +78,7 @@ fn bad_input_names_the_cause() {
     assert!(missing.to_string().starts_with("gone does not exist"));
     let two_lines = search(workspace, "a\nb", Path::new(""), 1).unwrap_err();
     assert!(two_lines.to_string().ends_with("one line"));
-    let glob = list(workspace, Path::new(""), Some("[a")).unwrap_err();
+    let glob = list(workspace, Path::new(""), Some("{a")).unwrap_err();
     assert!(glob.to_string().contains("unclosed"));
 }
 

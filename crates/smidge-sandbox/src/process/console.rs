@@ -114,7 +114,7 @@ impl Console {
         let (job, hints) = shell.start(command, None, |shell| {
             shell.envs([("TERM", "dumb"), ("GIT_PAGER", "cat")]);
             state.surroundings.enter(shell, &command.line, report.try_clone()?);
-            shell.stdin(theirs.try_clone()?).stdout(theirs);
+            shell.stdin(std::process::Stdio::null()).stdout(theirs);
             Ok(())
         })?;
         let terminal = Arc::new(terminal);

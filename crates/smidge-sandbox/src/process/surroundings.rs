@@ -11,7 +11,9 @@ use bstr::ByteSlice;
 
 /// Runs the line `$3` in the folder `$1`. Its standard error is at first the file to report to,
 /// which gets the environment from before and from after, with an empty entry between them.
-const SCRIPT: &str = r#"exec 7>&2 2>&1
+/// The terminal becomes its input only now. Had bash started with it, bash would control it, and hang
+/// up on background jobs at its end.
+const SCRIPT: &str = r#"exec 7>&2 2>&1 0<&1
 export PWD OLDPWD
 if cd -- "$1" 2>/dev/null; then
     OLDPWD=$2

@@ -8,8 +8,13 @@ use super::Variables;
 
 /// The folders that go before `PATH`.
 pub fn project_programs(root: &Path) -> Vec<PathBuf> {
-    let node = Some(root.join("node_modules/.bin")).filter(|folder| folder.is_dir());
-    virtualenv(root).map(|it| it.join("bin")).into_iter().chain(node).collect()
+    let installed = ["node_modules/.bin", "vendor/bin"].map(|name| root.join(name));
+    virtualenv(root)
+        .map(|it| it.join("bin"))
+        .into_iter()
+        .chain(installed)
+        .filter(|it| it.is_dir())
+        .collect()
 }
 
 /// One that the user has activated goes first.

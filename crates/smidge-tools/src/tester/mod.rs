@@ -20,8 +20,6 @@ use crate::{Ticket, estimate};
 const MAX_RERUNS: usize = 8;
 /// In so few lines there is no need to know which of them ran.
 const SHORT_FUNCTION: usize = 30;
-/// Where a project installs programs that are on nobody's `PATH` by default.
-const LOCAL_PROGRAMS: [&str; 4] = [".venv/bin", "venv/bin", "node_modules/.bin", "vendor/bin"];
 
 /// How interpreters and build tools say that they lack the script or target that they were given.
 const NOT_FOUND: [&str; 7] = [
@@ -125,16 +123,9 @@ impl Tester<'_> {
         if let Some((word, line)) =
             missing(&run, command).filter(|(word, _)| !is_to_be_written(word))
         {
-            let mut local = LOCAL_PROGRAMS.iter().map(|folder| format!("{folder}/{word}"));
-            let hint = match local.find(|it| ticket.workspace().root().join(it).is_file()) {
-                Some(local) => {
-                    format!("the project has its own: write `{local}` in place of `{word}`")
-                }
-                None => "check --test, and that the program is installed and on PATH".into(),
-            };
             return Err(Problem::usage(
                 format!("the test command cannot run `{word}`: {line}"),
-                hint,
+                "check --test, and that the program is installed and on PATH",
             ));
         }
         Ok(run)

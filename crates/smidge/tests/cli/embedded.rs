@@ -178,7 +178,9 @@ fn a_follow_up_reads_only_its_new_tokens_even_on_a_new_worker() {
 
             stop();
             let another = turn("Something else.", &["--no-session"]);
-            assert!(tokens(&another, "cached") > tokens(&another, "prompt") * 3 / 4, "{another}");
+            // All that is read is the request, and the note on where the model is.
+            assert!(tokens(&another, "prompt") - tokens(&another, "cached") < 120, "{another}");
+            assert!(tokens(&another, "cached") > 200, "{another}");
         }
     }
 }
