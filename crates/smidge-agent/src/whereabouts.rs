@@ -50,7 +50,12 @@ impl Run<'_> {
         for folder in folders {
             let instructions = ticket.toolkit().settings().instructions_in(folder);
             instructions.notices.into_iter().for_each(|notice| ticket.events().notice(notice));
-            for file in instructions.files {
+            let known = ticket.toolkit().settings().instructions().files;
+            for file in instructions
+                .files
+                .into_iter()
+                .filter(|it| known.iter().all(|known| known.text != it.text))
+            {
                 let path = file.path.strip_prefix(ticket.workspace().root()).unwrap_or(&file.path);
                 if !ticket.hides(path) {
                     let pin = Pin::new(

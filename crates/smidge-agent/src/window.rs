@@ -1,5 +1,6 @@
 //! Keeps each request within the model's window.
 
+use regex::regex;
 use smidge_model::{BYTES_PER_TOKEN, Capabilities, Request, Response};
 use smidge_protocol::{Event, Fault, Problem, ToolSpec};
 use smidge_tools::clip_end;
@@ -60,16 +61,13 @@ pub(crate) async fn ask(
     }
 }
 
-/// The window that a refusal names. Its other numbers are sizes of the prompt, which are seldom round,
-/// or of the reply, which is smaller.
+/// The window that a refusal names.
 fn named_window(problem: &Problem) -> Option<usize> {
-    let words = problem.cause.split([' ', '(']).filter(|_| problem.fault == Fault::Overflow);
-    let numbers = words.filter_map(|word| {
-        word.trim_end_matches(['.', ')']).replace(',', "").parse::<usize>().ok()
-    });
-    numbers
-        .filter(|it| *it >= SMALLEST_WINDOW && (it.is_multiple_of(512) || it.is_multiple_of(1000)))
-        .max()
+    let named = regex!(
+        r"(?:(?:context|maximum model|maximum prompt) (?:length|size|window)(?: is| of(?: only)?|:)? \(?|tokens > )([0-9][0-9,]*)"
+    );
+    let window = named.captures(&problem.cause)?[1].replace(',', "").parse().ok();
+    window.filter(|it| problem.fault == Fault::Overflow && *it >= SMALLEST_WINDOW)
 }
 
 impl Run<'_> {
@@ -121,4 +119,19 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
     let after = conversation.tokens_of(&compacted, tools);
     run.ticket.events().send(Event::Compacted { before, after });
     conversation.replace(compacted)
+}
+
+#[test]
+fn a_refusal_names_the_window_among_other_sizes() {
+    for (cause, window) in [
+        (
+            "maximum context length is 16385 tokens (12411 in the messages, 9216 in the completion)",
+            Some(16385),
+        ),
+        ("request (9000 tokens) exceeds the available context size (4096 tokens)", Some(4096)),
+        ("prompt is too long: 210000 tokens > 200,000 maximum", Some(200_000)),
+        ("the input of 8192 tokens is too long", None),
+    ] {
+        assert_eq!(named_window(&Problem::new(Fault::Overflow, cause, "")), window);
+    }
 }

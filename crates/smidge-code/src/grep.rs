@@ -115,9 +115,16 @@ pub fn search_with(
             }
             let mut file = FileHits { matcher: &matcher, path, max_hits, found: Hits::default() };
             // A file that has gone or cannot be read has no hits, and must not hide the others.
-            if pattern.is_ascii() && !edit::is_notebook(path) {
+            let is_plain = pattern.is_ascii() && !edit::is_notebook(path);
+            if is_plain {
                 drop(searcher.search_path(&matcher, entry.path(), &mut file));
-            } else if let Ok(bytes) = workspace.read(path) {
+            }
+            let is_garbled =
+                file.found.hits.iter().any(|hit| hit.text.contains(char::REPLACEMENT_CHARACTER));
+            if (is_garbled || !is_plain)
+                && let Ok(bytes) = workspace.read(path)
+            {
+                file.found = Hits::default();
                 drop(searcher.search_slice(
                     &matcher,
                     edit::shown(path, &bytes).as_bytes(),

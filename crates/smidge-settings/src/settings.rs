@@ -193,11 +193,7 @@ impl Settings {
         folders: impl Iterator<Item = (&'a Path, Option<&'a Path>)>,
     ) -> Instructions {
         let is_open = |file: &Path| {
-            let rule = file
-                .strip_prefix(&self.workspace)
-                .ok()
-                .and_then(|path| self.rules().verdict("read", crate::Subject::Path(path)));
-            rule.is_none_or(|action| action == crate::Action::Allow)
+            !file.strip_prefix(&self.workspace).is_ok_and(|path| self.rules().hide(path))
         };
         Instructions::read(folders, is_open)
     }

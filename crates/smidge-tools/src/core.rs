@@ -214,7 +214,7 @@ struct Shell;
 #[derive(Deserialize, JsonSchema)]
 struct ShellArgs {
     command: String,
-    timeout: Option<u64>,
+    timeout: Option<f64>,
 }
 
 impl Tool for Shell {
@@ -227,11 +227,11 @@ impl Tool for Shell {
         ShellArgs { command, timeout }: ShellArgs,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let Some(seconds) = timeout.filter(|it| *it > 0) else {
+        let asked = timeout.and_then(|it| Duration::try_from_secs_f64(it).ok());
+        let Some(asked) = asked.filter(|it| !it.is_zero()) else {
             return Ok(Action::command(command));
         };
-        let limit = Duration::from_secs(seconds)
-            .min(workbench.settings().shell_timeout.saturating_mul(LONGEST_COMMAND));
+        let limit = asked.min(workbench.settings().shell_timeout.saturating_mul(LONGEST_COMMAND));
         Ok(Action::new(Effect::Command(command.clone()), async move {
             workbench.ticket.run_line_within(&command, limit).await
         }))

@@ -1,7 +1,7 @@
 use std::net::TcpListener;
 
 use serde_json::json;
-use smidge_agent::{Event, Task};
+use smidge_agent::Event;
 
 use crate::scene::*;
 

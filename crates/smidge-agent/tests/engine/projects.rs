@@ -98,6 +98,8 @@ async fn files_are_found_as_people_name_them() {
         let text = scene.call(tool, args).await.text;
         assert!(text.ends_with(expected), "{text}");
     }
+    let scene = scene.settings("[[rules]]\naction = 'deny'\npattern = 'M\u{e4}rz.md'");
+    assert!(!scene.call("read", json!({ "path": "M\u{e4}rz.md" })).await.ok);
 }
 
 #[tokio::test]

@@ -11,9 +11,8 @@ use super::names::{lists, squashed};
 const REMARKS: &str = "description explanation reason reasoning rationale justification why \
     thought thoughts thinking purpose intent goal summary title comment note notes instruction \
     instructions message callid toolcallid language lang linecount";
-/// These bound output, which every tool does by itself.
-const BOUNDS: &str =
-    "limit headlimit maxresults maxlines maxbytes maxoutput maxoutputtokens depth maxdepth";
+/// These bound time and output, which every tool does by itself.
+const BOUNDS: &str = "timeoutms limit headlimit maxresults maxlines maxbytes maxoutput maxoutputtokens depth maxdepth";
 /// Values that ask for nothing, once squashed.
 const OFF: &str = "false no none null";
 /// Keys whose idle values are others.

@@ -6,6 +6,7 @@ mod wildcard;
 use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::MCP_PREFIX;
 use crate::definitions::respelt;
@@ -66,6 +67,13 @@ impl Rule {
 }
 
 impl Rules {
+    /// Whether a file's content may not be shown without asking.
+    pub fn hide(&self, path: &Path) -> bool {
+        let restricts =
+            |subject| self.verdict("read", subject).is_some_and(|it| it != Action::Allow);
+        // A rule on every read is about the calls, and says nothing of this file.
+        restricts(Subject::Path(path)) && !restricts(Subject::None)
+    }
     /// What the rules say of a call, if anything. Where a subject can be read in several ways, any
     /// reading is enough to ask or deny, and none but the plainest to allow.
     pub fn verdict(&self, tool: &str, subject: Subject) -> Option<Action> {
@@ -114,13 +122,14 @@ fn allows_path(patterns: &[&str], path: &Path) -> bool {
         && patterns.iter().flat_map(|pattern| path_wildcards(pattern)).any(|w| w.matches(&text))
 }
 
-/// A folder's rule covers what is in it, and letter case is ignored as macOS ignores it.
+/// A folder's rule covers what is in it, and case and the form of accents are ignored, as on macOS.
 fn catches_path(patterns: &[&str], path: &Path) -> bool {
+    let folded = |text: &str| text.to_lowercase().nfc().collect::<String>();
     let wildcards: Vec<_> =
-        patterns.iter().flat_map(|pattern| path_wildcards(&pattern.to_lowercase())).collect();
+        patterns.iter().flat_map(|pattern| path_wildcards(&folded(pattern))).collect();
     let path = path.strip_prefix(".").unwrap_or(path);
-    let enclosing = path.ancestors().map(|part| part.to_string_lossy().to_lowercase());
-    let as_folder = format!("{}/", path.to_string_lossy().to_lowercase());
+    let enclosing = path.ancestors().map(|part| folded(&part.to_string_lossy()));
+    let as_folder = format!("{}/", folded(&path.to_string_lossy()));
     enclosing.chain([as_folder]).any(|text| wildcards.iter().any(|w| w.matches(&text)))
 }
 

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use smidge_protocol::{Answer, Events, Permissions, Problem, Question, ToolCall};
 use smidge_sandbox::{Denial, Grant, Shell, package_manager_grants};
-use smidge_settings::{Action as RuleAction, Settings, Subject};
+use smidge_settings::{Action as RuleAction, Settings};
 use smidge_workspace::{Change, Workspace};
 use tokio::time::timeout;
 
@@ -231,15 +231,7 @@ impl Gate {
 
     /// Whether rules keep a file's content from being shown without asking.
     pub(crate) fn hides(&self, path: &Path) -> bool {
-        let settings = self.settings.lock().unwrap();
-        let restricts = |subject| {
-            settings
-                .rules()
-                .verdict("read", subject)
-                .is_some_and(|verdict| verdict != RuleAction::Allow)
-        };
-        // A rule on every read is about the calls, and says nothing of this file.
-        restricts(Subject::Path(path)) && !restricts(Subject::None)
+        self.settings.lock().unwrap().rules().hide(path)
             || self
                 .own_folders
                 .iter()

@@ -10,6 +10,8 @@ pub(super) struct Encoding<'a> {
     bom: &'a [u8],
     kind: &'static encoding_rs::Encoding,
     pub is_guessed: bool,
+    /// Its new text says how it is written.
+    follows_declaration: bool,
 }
 
 impl<'a> Encoding<'a> {
@@ -19,21 +21,24 @@ impl<'a> Encoding<'a> {
         let (usual, bom_length) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
         let (bom, body) = bytes.split_at(bom_length);
         let read = |kind: &'static encoding_rs::Encoding| {
-            let text = kind.decode_without_bom_handling_and_without_replacement(body)?;
-            // Some encodings have two ways to write a character.
-            (kind == usual || *kind.encode(&text).0 == *body)
-                .then_some((Self { bom, kind, is_guessed: false }, text))
+            kind.decode_without_bom_handling_and_without_replacement(body)
         };
+        let known =
+            |kind, follows_declaration| Self { bom, kind, is_guessed: false, follows_declaration };
         // An editor may have saved it as UTF-8, whatever it declares.
-        let unicode = read(usual);
-        let may_be_other = bom.is_empty() && (unicode.is_none() || body.is_ascii());
-        let declared = declared(body).filter(|_| may_be_other).and_then(read);
-        declared.or(unicode).unwrap_or_else(|| {
-            (
-                Self { bom, kind: WINDOWS_1252, is_guessed: true },
-                WINDOWS_1252.decode_without_bom_handling(body).0,
-            )
-        })
+        if let Some(text) = read(usual) {
+            return (known(usual, bom.is_empty() && body.is_ascii()), text);
+        }
+        // Some encodings have two ways to write a character.
+        if let Some(kind) = declared(body).filter(|_| bom.is_empty())
+            && let Some(text) = read(kind).filter(|text| *kind.encode(text).0 == *body)
+        {
+            return (known(kind, true), text);
+        }
+        (
+            Self { is_guessed: true, ..known(WINDOWS_1252, false) },
+            WINDOWS_1252.decode_without_bom_handling(body).0,
+        )
     }
 
     /// For a text that keeps none of the bytes which contradicted the BOM.
@@ -53,11 +58,15 @@ impl<'a> Encoding<'a> {
                 .chain(text.encode_utf16().flat_map(bytes))
                 .collect());
         }
-        let (body, _, is_lossy) = self.kind.encode(text);
-        let is_foreign = |c: &char| self.kind.encode(c.encode_utf8(&mut [0; 4])).2;
-        match is_lossy.then(|| text.chars().find(is_foreign)).flatten() {
+        let kind =
+            declared(text.as_bytes()).filter(|_| self.follows_declaration).unwrap_or(self.kind);
+        // Shift-JIS writes a yen sign as a backslash.
+        let survives =
+            |text: &str| kind.decode_without_bom_handling(&kind.encode(text).0).0 == text;
+        let is_foreign = |c: &char| !survives(c.encode_utf8(&mut [0; 4]));
+        match (!survives(text)).then(|| text.chars().find(is_foreign)).flatten() {
             Some(character) => Err(Refusal::Unencodable { character }),
-            None => Ok([self.bom, &body].concat()),
+            None => Ok([self.bom, &kind.encode(text).0].concat()),
         }
     }
 }
@@ -65,7 +74,7 @@ impl<'a> Encoding<'a> {
 /// As Python, Ruby, Emacs, XML, HTML and CSS declare it.
 fn declared(body: &[u8]) -> Option<&'static encoding_rs::Encoding> {
     let declaration = regex::bytes::regex!(
-        r#"(?i-u)(?:\A(?:.*\n)?[ \t]*(?:#|//|/\*|;|--|%).*?coding[:=]|\A<\?xml.*?encoding=|<meta[^>]*charset=|\A@charset)[ "']*([\w-]+)"#
+        r#"(?i-u)(?:\A(?:.*\n)?(?:#[ \t]*(?:en)?|#.*fileen|.*-\*-.*)coding[:=]|\A<\?xml.*?encoding=|\A\s*<(?s:.*?)meta[^>]*charset=|\A@charset)[ "']*([\w-]+)"#
     );
     let found = declaration.captures(&body[..body.len().min(1024)])?;
     let name = String::from_utf8_lossy(&found[1]).to_lowercase().replace('_', "-");
@@ -75,6 +84,7 @@ fn declared(body: &[u8]) -> Option<&'static encoding_rs::Encoding> {
         "cp949" => "euc-kr",
         "cp950" => "big5",
         "latin-1" => "latin1",
+        "ascii" | "us-ascii" => return None,
         other => other,
     };
     encoding_rs::Encoding::for_label(label.as_bytes()).filter(|it| it.is_ascii_compatible())

@@ -50,7 +50,7 @@ pub enum Refusal {
     #[error("the file's encoding has no `{character}`; use an escape or another character")]
     Unencodable { character: char },
     #[error(
-        "the notebook would not open; use edit, and begin each added cell with the line `# %% new [code]`"
+        "the notebook would not open; use edit, and begin each added cell with the line `# %% new [code]` or `# %% new [markdown]`"
     )]
     NotCells,
 }
@@ -102,7 +102,7 @@ pub fn replace_all(content: &[u8], old: &str, new: &str) -> Result<Vec<u8>, Refu
 
 /// The bytes of a file that is to hold `content`, in the style of the `existing` one, if any.
 pub fn overwrite(existing: Option<&[u8]>, content: &str) -> Result<Vec<u8>, Refusal> {
-    let Some(existing) = existing else { return Ok(content.into()) };
+    let Some(existing) = existing else { return Encoding::decode(b"").0.encode(content) };
     let (encoding, original) = Encoding::decode(existing);
     let (encoding, content) = (encoding.following_bom(), without_bom(content));
     placeholder::check(&original, content)?;

@@ -34,10 +34,6 @@ fn heading() -> &'static Regex {
 }
 
 impl<'a> Notebook<'a> {
-    pub(super) fn empty() -> Self {
-        Self::parse(EMPTY.as_bytes()).expect("it is a notebook")
-    }
-
     pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct Fields<'a> {
@@ -46,7 +42,8 @@ impl<'a> Notebook<'a> {
             #[serde(default)]
             nbformat_minor: u64,
         }
-        let json = str::from_utf8(bytes).ok()?;
+        let json =
+            if bytes.trim_ascii().is_empty() { EMPTY } else { str::from_utf8(bytes).ok()? };
         let fields: Fields = serde_json::from_str(json.trim_start_matches('\u{feff}')).ok()?;
         let cells: Vec<&RawValue> = serde_json::from_str(fields.cells.get()).ok()?;
         let cells = cells.into_iter().map(|cell| Cell::parse(cell.get())).collect::<Option<_>>()?;
@@ -71,22 +68,47 @@ impl<'a> Notebook<'a> {
         if sources.next().is_some_and(|stray| !stray.trim().is_empty()) {
             return Err(Refusal::NotCells);
         }
+        let wanted: Vec<_> = heading()
+            .captures_iter(text)
+            .zip(sources.map(|it| it.strip_suffix('\n').unwrap_or(it)))
+            .collect();
+        let is_known = |line: &str| self.cells.iter().any(|cell| cell.source.contains(line));
+        if wanted
+            .iter()
+            .flat_map(|(_, source)| source.lines())
+            .any(|line| line.starts_with("# %%") && !is_known(line))
+        {
+            return Err(Refusal::NotCells);
+        }
+        // Cells may have been numbered anew, so outputs go with their source before they go by number.
         let mut unused: Vec<_> = self.cells.iter().map(Some).collect();
+        let mut kept: Vec<Option<&Cell>> = vec![None; wanted.len()];
+        for (by_source, by_number) in [(true, true), (true, false), (false, true)] {
+            for ((found, source), slot) in
+                wanted.iter().zip(&mut kept).filter(|(_, slot)| slot.is_none())
+            {
+                let number = found.get(1).and_then(|it| it.as_str().parse::<usize>().ok());
+                let fits = |at: usize, cell: &Cell| {
+                    cell.kind == found[2]
+                        && (!by_source || cell.source == *source)
+                        && (!by_number || number == Some(at))
+                };
+                *slot = (1..)
+                    .zip(&mut unused)
+                    .find_map(|(at, cell)| cell.take_if(|cell| fits(at, cell)));
+            }
+        }
         let mut cells = Vec::new();
-        for (found, source) in heading().captures_iter(text).zip(sources) {
-            let (kind, source) = (&found[2], source.strip_suffix('\n').unwrap_or(source));
-            let at = found.get(1).and_then(|it| it.as_str().parse::<usize>().ok()?.checked_sub(1));
-            cells.push(
-                match at.and_then(|at| unused.get_mut(at)?.take()).filter(|it| it.kind == kind) {
-                    Some(cell) if cell.source == source => cell.json.to_owned(),
-                    Some(cell) => replaced(
-                        cell.json,
-                        place(cell.json, cell.source_json),
-                        &self.written(&lines(source), 3),
-                    ),
-                    None => self.written(&self.new_cell(kind, source, cells.len()), 2),
-                },
-            );
+        for ((found, source), cell) in wanted.into_iter().zip(kept) {
+            cells.push(match cell {
+                Some(cell) if cell.source == source => cell.json.to_owned(),
+                Some(cell) => replaced(
+                    cell.json,
+                    place(cell.json, cell.source_json),
+                    &self.written(&lines(source), 3),
+                ),
+                None => self.written(&self.new_cell(&found[2], source, cells.len()), 2),
+            });
         }
         let [inner, outer] = [2, 1].map(|depth| self.line_break(depth));
         let list = match cells.is_empty() {
@@ -137,6 +159,7 @@ impl<'a> Cell<'a> {
         let source_json = source.get();
         let lines = serde_json::from_str::<Vec<String>>(source_json).map(|lines| lines.concat());
         let source: String = lines.or_else(|_| serde_json::from_str(source_json)).ok()?;
+        let source = source.replace("\r\n", "\n");
         // Such a cell could not be told from two.
         let is_plain =
             !heading().is_match(&source) && ["code", "markdown", "raw"].contains(&kind.as_str());

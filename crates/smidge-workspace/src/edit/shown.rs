@@ -40,10 +40,11 @@ pub fn write_as_shown(
         return overwrite(before, content)
             .map(|after| makefile::with_tabs(path, before.unwrap_or_default(), after));
     }
-    match before.and_then(Notebook::parse).unwrap_or_else(Notebook::empty) {
-        _ if Notebook::parse(content.as_bytes()).is_some() => overwrite(before, content),
-        cells => cells.with_text(&decode(&overwrite(Some(cells.text().as_bytes()), content)?)),
+    if serde_json::from_str::<serde_json::Map<_, _>>(content).is_ok() {
+        return overwrite(before, content);
     }
+    let cells = Notebook::parse(before.unwrap_or_default()).ok_or(Refusal::NotCells)?;
+    cells.with_text(&decode(&overwrite(Some(cells.text().as_bytes()), &super::with_lf(content))?))
 }
 
 pub fn breaks_notebook(path: &Path, before: &[u8], after: &[u8]) -> bool {

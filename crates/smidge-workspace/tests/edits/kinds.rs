@@ -67,8 +67,10 @@ proptest! {
 
 #[test]
 fn only_a_recipe_gets_a_tab() {
-    let new = "A = 1 \\\n  2\nclean:\n    rm a \\\n      b\n  ifdef X\n  rm c\n  endif\nB := x:y\n  C=1\nbuild:";
-    let expected = "A = 1 \\\n  2\nclean:\n\trm a \\\n      b\n  ifdef X\n\trm c\n  endif\nB := x:y\n  C=1\nbuild:\n";
+    let others =
+        "ifndef X\n  CC=gcc\nendif\ndefine H\nUse:\n  make\nendef\nB ::= x:y\n  C=1\nbuild:";
+    let new = &format!("clean:\n    rm a \\\n      b\n  rm c\n{others}");
+    let expected = format!("clean:\n\trm a \\\n      b\n\trm c\n{others}\n");
     assert_eq!(edited("Makefile", "build:\n", "build:", new).unwrap(), expected);
     assert_eq!(edited("a.yaml", "build:\n", "build:", new).unwrap(), format!("{new}\n"));
 }
@@ -87,4 +89,35 @@ fn a_declared_encoding_is_read_and_written() {
         assert!(!edit::is_guessed(&once) && edit::is_guessed(&encoding.encode(word).0));
     }
     assert_eq!(edit::decode("# coding: gbk\né".as_bytes()), "# coding: gbk\né");
+}
+
+#[test]
+fn outputs_stay_with_their_code_when_cells_are_numbered_anew() {
+    let after = edited(
+        "a.ipynb",
+        NOTEBOOK,
+        "# %% cell 1 [code]",
+        "# %% cell 1 [code]\nz = 0\n# %% cell 2 [code]",
+    );
+    let cells = serde_json::from_str::<Value>(&after.unwrap()).unwrap()["cells"].take();
+    assert_eq!(
+        [&cells[0]["outputs"], &cells[1]["id"], &cells[2]["id"]],
+        [&json!([]), &json!("a1"), &json!("b2")]
+    );
+    assert_eq!(edited("a.ipynb", NOTEBOOK, "Done", "Done\n# %% [code]\nx"), Err(Refusal::NotCells));
+}
+
+#[test]
+fn a_file_is_written_as_its_new_text_declares() {
+    for (old, new) in [
+        ("<meta charset='iso-8859-1'>", "<meta charset='utf-8'>é"),
+        ("x = `<meta charset='gbk'>`", "x = `<meta charset='gbk'>é`"),
+        ("// Output encoding: latin1\n", "// Output encoding: latin1\né"),
+    ] {
+        assert_eq!(edit::overwrite(Some(old.as_bytes()), new).unwrap(), new.as_bytes());
+    }
+    assert_eq!(
+        edit::overwrite(None, "# coding: sjis\n¥"),
+        Err(Refusal::Unencodable { character: '¥' })
+    );
 }
