@@ -26,8 +26,10 @@ fn is_dead_end(node: Node) -> bool {
             || node.kind() == "expression_statement" && node.named_child(0).is_some_and(leaves));
     // After the branch of an `if` comes its other branch, and after a case of a switch the next.
     let is_in_block = || {
-        node.parent()
-            .is_some_and(|it| it.kind().ends_with("block") || it.kind() == "compound_statement")
+        node.parent().is_some_and(|it| {
+            it.kind().ends_with("block")
+                || matches!(it.kind(), "compound_statement" | "statement_list")
+        })
     };
     let later = || std::iter::successors(node.next_named_sibling(), Node::next_named_sibling);
     is_exit
@@ -44,6 +46,8 @@ fn only_code_behind_a_sure_exit_is_dead() {
         ("a.py", "def f():\n    if x:\n        return\n    g()\n", false),
         ("a.js", "function f() { return 1; g() }", true),
         ("a.js", "function f() { if (x) return 1; else g(); return h(); function h() {} }", false),
+        ("a.go", "package a\nfunc f() int {\n\treturn 1\n\treturn 2\n}\n", true),
+        ("a.java", "class A { int f() { return 1; return 2; } }", true),
         ("a.rs", "fn f() -> u8 { return 1; 2 }", true),
         ("a.c", "int f() { return 1; out: return 2; }", false),
     ] {
