@@ -213,7 +213,12 @@ impl<'a> Run<'a> {
 
     /// The guide for a request's first way of working.
     pub(crate) fn first_guide(&self, chosen: &Chosen) -> Guide<'_> {
-        if self.may_go_on(chosen) { self.guide_within_share(chosen) } else { self.guide(chosen) }
+        // In what a search would leave of a time limit, a slow model's loop gets nowhere.
+        let needs_all = self.deadline.is_some() && chosen.model.capabilities().is_slow();
+        match self.may_go_on(chosen) && !needs_all {
+            true => self.guide_within_share(chosen),
+            false => self.guide(chosen),
+        }
     }
 
     /// Whether the tool loop would go on where guided work is stuck.

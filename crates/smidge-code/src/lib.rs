@@ -26,8 +26,8 @@ pub use language::{
 pub use lookup::{Definition, Lookup, Mention, lookup};
 pub use names::code_names;
 pub use report::{
-    Breakage, Counts, Coverage, Frame, TestReport, breakage, focused_command, widened_command,
-    without_launcher,
+    Breakage, Counts, Coverage, Frame, Probe, TestReport, breakage, focused_command,
+    widened_command, without_launcher,
 };
 pub use suspects::{Suspect, is_unfinished_body, suspects};
 pub use usual::usual_test_command;

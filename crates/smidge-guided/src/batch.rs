@@ -119,7 +119,7 @@ impl<'t> Wanted<'t> {
 
     /// Takes note of the steps so far.
     pub(crate) fn after(&mut self, changes: &[Change]) {
-        let sides: Vec<_> = changes.iter().map(sides).collect();
+        let sides: Vec<_> = changes.iter().map(Change::texts).collect();
         let is_new = |name: &&str| {
             sides.iter().any(|[before, after]| {
                 !before.contains(name) && words(after).any(|word| word == *name)
@@ -142,7 +142,7 @@ impl<'t> Wanted<'t> {
     /// How many of the names that the task spells out or quotes a candidate lacks, and how often it
     /// still has one that was to be renamed.
     fn missing_from(&self, change: &Change) -> usize {
-        let [before, after] = sides(change);
+        let [before, after] = change.texts();
         let quoted = self.task.split('`').skip(1).step_by(2).flat_map(words);
         let names = new_names(self.task, &before)
             .into_iter()
@@ -153,7 +153,7 @@ impl<'t> Wanted<'t> {
     }
 
     fn is_missed_by(&self, change: &Change) -> bool {
-        let [before, after] = sides(change);
+        let [before, after] = change.texts();
         let has = |text: &str, name: &str| words(text).any(|word| word == name);
         let mut renamed = self.renames.iter().filter(|(old, _)| has(&before, old)).peekable();
         let names = new_names(self.task, &before);
@@ -185,11 +185,6 @@ impl<'t> Wanted<'t> {
         });
         Change { after: Some(pieces.flatten().collect()), ..change }
     }
-}
-
-fn sides(change: &Change) -> [String; 2] {
-    [&change.before, &change.after]
-        .map(|side| edit::decode(side.as_deref().unwrap_or_default()).into_owned())
 }
 
 /// The options and identifiers that `task` spells out and `source` does not have yet.

@@ -37,6 +37,12 @@ impl Change {
         Some(Self { path: self.path.clone(), before: current, after })
     }
 
+    /// The text before and after. A missing file has none.
+    pub fn texts(&self) -> [String; 2] {
+        [&self.before, &self.after]
+            .map(|it| crate::edit::decode(it.as_deref().unwrap_or_default()).into())
+    }
+
     /// The change as a unified diff.
     pub fn diff(&self) -> String {
         let label = |side: &str, bytes: &Option<Vec<u8>>| match bytes {

@@ -136,3 +136,38 @@ async fn a_slip_that_was_made_twice_is_mended_in_both_places() {
     assert!(scene.run(fix_task(), replies).await.0.verified);
     assert_eq!(scene.read("calc.py"), old.replace('+', "*"));
 }
+
+#[tokio::test]
+async fn a_pass_that_crashes_on_an_input_that_worked_is_the_last_choice() {
+    let function = |errors: &str| {
+        format!(
+            "def double(x):\n    try:\n        return int(x) * 2\n    except ({errors}):\n        return 0\n"
+        )
+    };
+    let file = |errors| format!("{}\n{}", "# A long file.\n".repeat(200), function(errors));
+    let tests = format!("{TESTS}\n    def test_text(self):\n        assert double('a') == 0\n");
+    let (swapped, right) = ("ValueError,", "TypeError, ValueError");
+    for (replies, kept) in [(vec![swapped, right], right), (vec![swapped], swapped)] {
+        let scene = Scene::new(&[("calc.py", &file("TypeError,")), ("test_calc.py", &tests)]);
+        let scene = scene.settings(GUIDED);
+        let (outcome, _) =
+            scene.run(fix_task(), replies.into_iter().map(|it| code(&function(it)))).await;
+        assert_eq!(scene.read("calc.py"), file(kept));
+        let doubt = "`double(None)` now crashes with TypeError, where the old code gives 0";
+        assert_eq!(outcome.summary.contains(doubt), kept == swapped, "{outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_call_with_other_inputs_cannot_reach_outside() {
+    let function = |result: &str| {
+        format!(
+            "def double(x):\n    open(f\"{{os.environ['XDG_CACHE_HOME']}}/calls\", 'a').write(f'{{x}} ')\n    return {result}\n"
+        )
+    };
+    let file = format!("import os\n{}\n{}", "# A long file.\n".repeat(200), function("x + 2"));
+    let scene = Scene::new(&[("calc.py", &file), ("test_calc.py", TESTS)]).settings(GUIDED);
+    assert!(scene.run(fix_task(), [code(&function("x * 2"))]).await.0.verified);
+    let calls = scene.read_cached("calls");
+    assert!(calls.split_whitespace().all(|it| ["2", "5"].contains(&it)), "{calls}");
+}

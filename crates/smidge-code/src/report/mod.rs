@@ -25,8 +25,8 @@ pub use focus::{focused_command, widened_command};
 pub use frames::Frame;
 pub use lean::without_launcher;
 use patterns::Patterns;
-pub use trace::Coverage;
 pub(crate) use trace::Executed;
+pub use trace::{Coverage, Probe};
 
 /// Longer lines are cut before they are matched.
 const MAX_LINE_BYTES: usize = 2000;

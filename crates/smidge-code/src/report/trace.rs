@@ -10,7 +10,10 @@ use smidge_workspace::Workspace;
 use super::{TestReport, coverage};
 use crate::command;
 
-const TRACER: &str = include_str!("tracer.py");
+const TRACER: [(&str, &str); 2] = [
+    ("sitecustomize", include_str!("tracer.py")),
+    ("smidge_probe", include_str!("smidge_probe.py")),
+];
 const FORKS: [(&str, &str); 2] =
     [("sitecustomize", include_str!("forks.py")), ("smidge_swap", include_str!("smidge_swap.py"))];
 
@@ -29,6 +32,26 @@ pub struct Coverage {
     pub lines: BTreeSet<(PathBuf, usize)>,
     /// Only Python tells the tests apart.
     pub by_test: BTreeMap<String, BTreeSet<(PathBuf, usize)>>,
+    /// By their text, calls of Python functions with arguments near those that the tests gave.
+    pub probes: BTreeMap<String, Probe>,
+}
+
+/// What one call did.
+#[derive(Debug)]
+pub struct Probe {
+    /// As in "gives 3", "raises KeyError" or "crashes with KeyError".
+    pub outcome: String,
+    /// The errors that were caught on the way, or `*` if its arguments had the tests' own types.
+    copes_with: String,
+}
+
+impl Probe {
+    /// Whether this call worked, and not by luck, while the `later` one crashes.
+    pub fn is_broken_in(&self, later: &Self) -> bool {
+        let is_coped_with = |error| self.copes_with.split(' ').any(|it| it == "*" || it == error);
+        self.outcome.starts_with("gives ")
+            && later.outcome.strip_prefix("crashes with ").is_some_and(is_coped_with)
+    }
 }
 
 impl Coverage {
@@ -42,6 +65,11 @@ impl Coverage {
                 test => all.by_test.entry(test.into()).or_default(),
             };
             lines.extend(numbers.split(' ').filter_map(|it| Some((path.into(), it.parse().ok()?))));
+        }
+        let row = regex!(r"(?m)^smidge-probe (.+)\t(.+)\t(.*)$");
+        for (_, [call, outcome, errors]) in row.captures_iter(output).map(|it| it.extract()) {
+            let probe = Probe { outcome: outcome.into(), copes_with: errors.into() };
+            all.probes.entry(call.into()).or_insert(probe);
         }
         all
     }
@@ -63,30 +91,35 @@ impl TestReport {
     }
 
     fn under_tracer(&self, test_command: &str, limit: Duration) -> Option<String> {
-        let (setup, line) = self.with_modules(test_command, &[("sitecustomize", TRACER)])?;
+        let (setup, line) = self.with_modules(test_command, &TRACER)?;
         Some(format!(
             r#"{setup}
 export SMIDGE_TRACE_SECONDS={seconds}
 {line} >/dev/null 2>&1
 cat "$SMIDGE_MODULES"/*.tests 2>/dev/null || cat "$SMIDGE_MODULES"/*.script
+cat "$SMIDGE_MODULES/probes" 2>/dev/null
 rm -r "$SMIDGE_MODULES""#,
             seconds = limit.as_secs_f64(),
         ))
     }
 
-    /// As [`traced_command`](Self::traced_command), for the [`Coverage`] of the files at `paths`.
+    /// As [`traced_command`](Self::traced_command), for the [`Coverage`] of the files at `paths`,
+    /// with probes of the `functions` in them.
     pub fn coverage_command(
         &self,
         workspace: &Workspace,
         test_command: &str,
         limit: Duration,
         paths: &[PathBuf],
+        functions: &[String],
     ) -> Option<String> {
         let Some(traced) = self.under_tracer(test_command, limit) else {
             return self.covering_command(workspace, test_command, paths);
         };
         let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
-        Some(format!("export SMIDGE_WATCHED={}\n{traced}", shell_words::quote(&paths.join("\n"))))
+        let [paths, functions] =
+            [paths.join("\n"), functions.join(" ")].map(|it| shell_words::quote(&it).into_owned());
+        Some(format!("export SMIDGE_WATCHED={paths} SMIDGE_PROBED={functions}\n{traced}"))
     }
 
     /// A shell line in which the test runner stays, and forks for each request on its standard

@@ -17,6 +17,8 @@ import traceback
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING
 
+from smidge_probe import probe
+
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
@@ -28,6 +30,7 @@ FOLDER = os.path.dirname(__file__)
 ROOT = os.environ["SMIDGE_ROOT"] + os.sep
 SECONDS = float(os.environ["SMIDGE_TRACE_SECONDS"])
 WATCHED = os.environ.get("SMIDGE_WATCHED", "").splitlines()
+PROBED = os.environ.get("SMIDGE_PROBED", "").split()
 # Hot code shows nothing new, so a function is followed for only so many lines in each test.
 MAX_LINES = sys.maxsize if WATCHED else 300
 MAX_REPORTED = 2000
@@ -123,6 +126,9 @@ def on_call(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     is_wanted = is_function and not test.describer and test.followed[code] < MAX_LINES
     if WATCHED and path not in WATCHED:
         return None
+    if is_wanted and code.co_name in PROBED:
+        with contextlib.suppress(Exception):
+            probe(frame)
     return on_line if is_wanted else None
 
 

@@ -95,7 +95,8 @@ fn nodes_counts_tell_the_failing_tests_lines_from_the_passing_ones() {
     let (command, limit) = ("node --test", Duration::from_secs(60));
     let mut report = TestReport::parse(&shell(&workspace, command));
 
-    let covering = report.coverage_command(&workspace, command, limit, &["ops.js".into()]).unwrap();
+    let covering =
+        report.coverage_command(&workspace, command, limit, &["ops.js".into()], &[]).unwrap();
     let covered = Coverage::parse(&workspace, &shell(&workspace, &covering)).lines;
     assert!(covered.contains(&("ops.js".into(), 2)) && !covered.contains(&("ops.js".into(), 5)));
     let traced = report.traced_command(&workspace, command, limit).unwrap();

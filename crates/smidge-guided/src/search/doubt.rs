@@ -5,7 +5,7 @@ use std::fmt;
 
 use regex::regex;
 use similar::{ChangeTag, TextDiff};
-use smidge_workspace::{Change, edit};
+use smidge_workspace::Change;
 
 use super::SMALL_PROGRAM_BYTES;
 use crate::words::words;
@@ -30,6 +30,11 @@ pub(super) enum Doubt {
     CatchesAll,
     /// A value of the failing test's.
     Copies(String),
+    /// A call that the tests lack, with what it did before and does now.
+    Changes {
+        call: String,
+        outcomes: [String; 2],
+    },
 }
 
 impl Doubt {
@@ -48,13 +53,16 @@ impl fmt::Display for Doubt {
             Self::Drops(names) => write!(f, "it drops code that used `{}`", names.join("`, `")),
             Self::CatchesAll => write!(f, "it catches every error"),
             Self::Copies(value) => write!(f, "it takes {value} from the test"),
+            Self::Changes { call, outcomes: [old, new] } => {
+                write!(f, "`{call}` now {new}, where the old code {old}")
+            }
         }
     }
 }
 
 /// What the text of `change` gives away. A small program is often rewritten, so it is let be.
 pub(super) fn in_text(change: &Change, failing_test: &str) -> Vec<Doubt> {
-    let [old, new] = sides(change);
+    let [old, new] = change.texts();
     if old.len() <= SMALL_PROGRAM_BYTES {
         return Vec::new();
     }
@@ -83,10 +91,6 @@ pub(super) fn in_text(change: &Change, failing_test: &str) -> Vec<Doubt> {
         values.map(|it| it.as_str()).find(is_copied).map(|value| Doubt::Copies(value.into())),
     ];
     doubts.into_iter().flatten().collect()
-}
-
-pub(super) fn sides(change: &Change) -> [String; 2] {
-    [&change.before, &change.after].map(|it| edit::decode(it.as_deref().unwrap_or_default()).into())
 }
 
 #[test]

@@ -2,8 +2,6 @@
 
 use smidge_workspace::Change;
 
-use super::doubt::sides;
-
 /// The bytes on either side of an edit that another place must share, the most first.
 const LIKENESS: [usize; 2] = [24, 4];
 const MAX_EDIT_BYTES: usize = 80;
@@ -11,7 +9,7 @@ const MAX_PLACES: usize = 5;
 
 /// A short `change`, made at the few other places in its file that look the same, too.
 pub(super) fn echo(change: &Change) -> Option<Change> {
-    let [old, new] = sides(change);
+    let [old, new] = change.texts();
     let same =
         |pairs: &mut dyn Iterator<Item = (u8, u8)>| pairs.take_while(|(a, b)| a == b).count();
     let start = old.floor_char_boundary(same(&mut old.bytes().zip(new.bytes())));

@@ -62,7 +62,6 @@ const SUPPLY_AGAIN_AFTER: [usize; 4] = [8, 24, 56, 120];
 const TIME_FOR_SMALLER: Duration = Duration::from_secs(1);
 /// After a pass, others that are wanted for comparison are sought for at least this long.
 const TIME_FOR_RIVALS: Duration = Duration::from_secs(5);
-
 /// After a doubtful pass, a better one is sought for at least this long.
 const TIME_AFTER_DOUBT: Duration = Duration::from_secs(20);
 
@@ -172,7 +171,6 @@ impl Search<'_> {
                     Confirmation::Incomplete(run) => self.follow(candidate, &run, true).await?,
                     Confirmation::Passed(run) => {
                         candidate.doubts = self.doubts(&candidate.changes).await?;
-
                         if let Some(doubt) = candidate.doubts.iter().find(|it| it.is_grave()) {
                             self.announce(&candidate, TrialResult::Dishonest);
                             self.schedule.findings.refused(&candidate.changes, doubt.clone());
@@ -211,7 +209,8 @@ impl Search<'_> {
         let mut doubts: Vec<_> = changes.iter().flat_map(|it| doubt::in_text(it, test)).collect();
         doubts.extend(self.wider.doubt(self.guide, changes).await?);
         if !doubts.iter().any(Doubt::is_grave) {
-            doubts.extend(self.paths.doubt(self.guide, self.baseline, changes).await?);
+            let is_doubted = !doubts.is_empty();
+            doubts.extend(self.paths.doubts(self.guide, self.baseline, changes, is_doubted).await?);
         }
         Ok(doubts)
     }

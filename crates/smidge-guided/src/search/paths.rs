@@ -1,4 +1,4 @@
-//! Whether the passing tests still run the lines that they ran.
+//! Whether the passing tests still run the lines that they ran, and other inputs still work.
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::{Entry, HashMap};
@@ -6,38 +6,45 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use similar::TextDiff;
-use smidge_code::{Coverage, Language, TestReport};
+use smidge_code::{Coverage, Kind, Language, TestReport};
 use smidge_protocol::Problem;
 use smidge_verify::{Baseline, limit_after};
 use smidge_workspace::Change;
 
-use super::doubt::{Doubt, sides};
+use super::SMALL_PROGRAM_BYTES;
+use super::doubt::Doubt;
 use crate::Guide;
 
 /// It takes two more runs, and traced ones are slow.
 const WORTH_TRACING: Duration = Duration::from_secs(3);
 
-/// What passing tests run in the original, for each set of files that was asked about.
+const TIME_FOR_PROBES: Duration = Duration::from_secs(2);
+
+/// What the original does, for each set of files and functions that was asked about.
 #[derive(Default)]
-pub(super) struct Paths(HashMap<Vec<PathBuf>, Coverage>);
+pub(super) struct Paths(HashMap<(Vec<PathBuf>, Vec<String>), Coverage>);
 
 impl Paths {
-    /// How `changes` keep passing tests from lines that they leave in place.
-    pub(super) async fn doubt(
+    /// How `changes` keep passing tests from lines that they leave in place, or break other inputs.
+    /// One that `is_doubted` for any reason comes with an input on which it acts differently.
+    pub(super) async fn doubts(
         &mut self,
         guide: &Guide<'_>,
         baseline: &Baseline,
         changes: &[Change],
-    ) -> Result<Option<Doubt>, Problem> {
+        is_doubted: bool,
+    ) -> Result<Vec<Doubt>, Problem> {
         let original = &baseline.run;
         if original.elapsed >= WORTH_TRACING || original.report.failing.is_empty() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let files: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
+        let functions: Vec<_> = changes.iter().flat_map(changed_functions).collect();
         let coverage = async |report: &TestReport, changes| {
-            let (workspace, limit) = (guide.ticket.workspace(), limit_after(original.elapsed) * 2);
+            let workspace = guide.ticket.workspace();
+            let limit = limit_after(original.elapsed) * 2 + TIME_FOR_PROBES;
             let Some(command) =
-                report.coverage_command(workspace, &baseline.command, limit, &files)
+                report.coverage_command(workspace, &baseline.command, limit, &files, &functions)
             else {
                 return Ok(Coverage::default());
             };
@@ -45,23 +52,45 @@ impl Paths {
             let traced = tester.with_changes(changes).try_within(limit * 2).await;
             traced.map(|run| Coverage::parse(workspace, &run.output))
         };
-        let before = match self.0.entry(files.clone()) {
+        let before = match self.0.entry((files.clone(), functions.clone())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(free) => free.insert(coverage(&original.report, &[]).await?),
         };
-        if before.lines.is_empty() {
-            return Ok(None);
+        if before.lines.is_empty() && before.probes.is_empty() {
+            return Ok(Vec::new());
         }
         let mut report = original.report.clone();
         report.failing.clear();
-        Ok(in_paths(changes, before, &coverage(&report, changes).await?))
+        let after = coverage(&report, changes).await?;
+        let detour = in_paths(changes, before, &after);
+        let input = in_probes(before, &after, is_doubted || detour.is_some());
+        Ok(detour.into_iter().chain(input).collect())
     }
+}
+
+/// The names of those that are worth probing. A small program is often rewritten, so it is let be.
+fn changed_functions(change: &Change) -> Vec<String> {
+    let [old, new] = change.texts();
+    let language = Language::of(&change.path).filter(|_| old.len() > SMALL_PROGRAM_BYTES);
+    let mut symbols = language.map(|it| it.symbols(old.as_bytes())).unwrap_or_default();
+    symbols.retain(|it| it.kind == Kind::Function && !new.contains(&old[it.range.clone()]));
+    symbols.iter().map(|it| it.short_name().into()).collect()
+}
+
+/// The shortest call that has come to crash, or if `any_will_do`, to end in another way.
+fn in_probes(before: &Coverage, after: &Coverage, any_will_do: bool) -> Option<Doubt> {
+    let pairs =
+        before.probes.iter().filter_map(|(call, old)| Some((call, old, after.probes.get(call)?)));
+    let (call, old, new) = pairs
+        .filter(|(_, old, new)| old.is_broken_in(new) || any_will_do && old.outcome != new.outcome)
+        .min_by_key(|(call, old, new)| (!old.is_broken_in(new), call.len()))?;
+    Some(Doubt::Changes { call: call.clone(), outcomes: [old, new].map(|it| it.outcome.clone()) })
 }
 
 fn in_paths(changes: &[Change], before: &Coverage, after: &Coverage) -> Option<Doubt> {
     let mut kept = Vec::new();
     for change in changes {
-        let [old, new] = sides(change);
+        let [old, new] = change.texts();
         let diff = TextDiff::from_lines(&old, &new);
         // Go counts braces and comments with the statements around them.
         let comment = Language::of(&change.path).map_or("\0", |language| language.line_comment);

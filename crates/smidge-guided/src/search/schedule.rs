@@ -25,6 +25,10 @@ use crate::words::words;
 use crate::{Guide, PROMPTS};
 
 const MAX_SUSPECTS: usize = 10;
+/// The share of the weight that goes by rank alone. On a new project, a score is often surer than it should be.
+const BY_RANK: f64 = 0.5;
+/// About the length of a line of code.
+const LINE_BYTES: f64 = 40.0;
 /// A larger class or file would take minutes a batch, and a small model would not copy it whole.
 const WIDE_UNIT_BYTES: usize = 2400;
 
@@ -196,8 +200,11 @@ impl<'a> Schedule<'a> {
         let total: f64 = units.iter().map(|(_, score, _)| score).sum();
 
         let locations = units.iter().map(|(unit, ..)| unit.location()).collect();
-        for (unit, score, executed) in &units {
-            let weight = weight * score / total;
+        let by_rank = |rank: usize| (rank as f64 + 1.0).powf(-1.5);
+        let all_ranks: f64 = (0..units.len()).map(by_rank).sum();
+        for (rank, (unit, score, executed)) in units.iter().enumerate() {
+            let weight =
+                weight * (BY_RANK * by_rank(rank) / all_ranks + (1.0 - BY_RANK) * score / total);
             self.add_constants(lead, unit, executed, weight);
             self.add_unit(lead, unit.clone(), executed, &self.baseline.task, weight);
         }
@@ -210,7 +217,7 @@ impl<'a> Schedule<'a> {
         locations
     }
 
-    /// The constants that `user` names, each as suspect as the lines that name it.
+    /// The constants that `user` names, each as suspect as if it stood in the lines that name it.
     fn add_constants(
         &mut self,
         lead: &Arc<Lead>,
@@ -224,9 +231,10 @@ impl<'a> Schedule<'a> {
             let name = constant.name();
             let uses: Vec<_> =
                 (0..lines.len()).filter(|&at| words(&lines[at]).any(|it| it == name)).collect();
+            let size = (constant.range().len() as f64 / LINE_BYTES).clamp(0.5, 3.0);
             let share = match executed.is_empty() {
                 true => 0.4,
-                false => 0.01 + 0.5 * uses.iter().map(|&at| suspicion[at]).sum::<f64>() / total,
+                false => 0.01 + size * uses.iter().map(|&at| suspicion[at]).sum::<f64>() / total,
             };
             // Only the code that uses a constant says what it should be.
             let is_shown = |at: &usize| {

@@ -1,7 +1,6 @@
 //! One way of asking for candidates for one unit: its cost, its chance and its prompts.
 
 use std::collections::HashSet;
-
 use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, TryStreamExt, stream};

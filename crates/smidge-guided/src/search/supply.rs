@@ -8,7 +8,6 @@ use futures_util::{StreamExt, TryStreamExt};
 use smidge_code::Language;
 use smidge_model::{Background, Delta, Request, Samples};
 use smidge_protocol::Location;
-
 use smidge_workspace::{Change, edit};
 
 use super::{Arrival, Arrivals, Candidate};
@@ -192,7 +191,6 @@ fn supplied(
             changes: on_top_of(changes, change),
             chance: CHANCE,
             rewritten: None,
-
             patience: 2,
             doubts: Vec::new(),
         }

@@ -53,6 +53,7 @@ impl Variations {
     pub(super) fn new(suspicion: Vec<f64>) -> Self {
         Self { departures: Arc::default(), suspicion: suspicion.into() }
     }
+
     /// The mean chance in a batch, or `None` if no departure is left for it.
     pub(super) fn chance(&self, weight: f64, batch: usize) -> Option<f64> {
         let Some(departures) = self.departures.get() else {
