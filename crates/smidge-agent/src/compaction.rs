@@ -24,6 +24,9 @@ const MAX_TEXT_BYTES: usize = 32 << 10;
 const MIN_TEXT_BYTES: usize = 200;
 const PLAN_BYTES: usize = 600;
 const STEP_BYTES: usize = 70;
+/// What the model has said on its way is what it has found out.
+const REMARK_BYTES: usize = 400;
+const HITS_KEPT: usize = 3;
 const MAX_FILES: usize = 30;
 const MAX_STEPS: usize = 40;
 /// These many steps are listed even at the cost of a recent turn.
@@ -161,7 +164,11 @@ fn summary(removed: &[Message], facts: &Facts, max_steps: usize) -> String {
                 plan = Some(&reply.text)
             }
             Message::Assistant(reply) if !reply.text.trim().is_empty() => {
-                steps.push(format!("- you said: {}", opening(&reply.text)))
+                let remark = reply.text.split_whitespace().collect::<Vec<_>>().join(" ");
+                steps.push(format!(
+                    "- you said: {}",
+                    &remark[..remark.floor_char_boundary(REMARK_BYTES)]
+                ))
             }
             _ => {}
         }
@@ -171,8 +178,7 @@ fn summary(removed: &[Message], facts: &Facts, max_steps: usize) -> String {
             if ["write", "edit", "replace"].contains(&core.tool.as_str()) {
                 files.extend(output.lines().map_while(changed_file));
             }
-            let last_line = output.lines().last().filter(|_| core.tool != "read");
-            let outcome = last_line.map(|line| format!(": {}", opening(line))).unwrap_or_default();
+            let outcome = outcome(&core, output);
             // The model knows a tool by the name that it was offered.
             let name = if call.tool == USE { &core.tool } else { &call.tool };
             steps.push(format!("- {name} {}{outcome}", opening(core.subject())));
@@ -193,6 +199,28 @@ fn summary(removed: &[Message], facts: &Facts, max_steps: usize) -> String {
         text.extend([STEPS, &steps[steps.len().saturating_sub(max_steps)..].join("\n")]);
     }
     text
+}
+
+/// What came of a call: the lines that it read, the first hits, what it wrote, or else its last line.
+fn outcome(call: &ToolCall, output: &str) -> String {
+    let (start, end) = (call.args["start"].as_u64(), call.args["end"].as_u64());
+    let told: Vec<_> = match &*call.tool {
+        "read" if start.or(end).is_none() => return String::new(),
+        "read" => {
+            let end = end.map_or("the end".into(), |it| it.to_string());
+            return format!(", lines {} to {end}", start.unwrap_or(1));
+        }
+        "search" => output.lines().take(HITS_KEPT).collect(),
+        "edit" if changed_file(output).is_some() => {
+            output.lines().take(1).chain(call.args["new"].as_str()).collect()
+        }
+        _ => output.lines().last().into_iter().collect(),
+    };
+    told.into_iter()
+        .map(opening)
+        .zip([": "].into_iter().chain(["; "; HITS_KEPT]))
+        .flat_map(|(it, mark)| [mark, it])
+        .collect()
 }
 
 /// One part of an earlier summary.

@@ -73,7 +73,12 @@ impl Run<'_> {
         let (ticket, request) = (self.ticket, self.request());
         let mut errors = syntax_errors(ticket.workspace(), &changes);
         errors.extend(self.new_errors().await?);
-        let mut evidence = Evidence { errors, changes, ..Evidence::default() };
+        let mut evidence = Evidence {
+            errors,
+            changes,
+            has_changed_git: ticket.has_changed_git(),
+            ..Evidence::default()
+        };
         if let Some((after, before)) = self.test_now().await?.zip(self.baseline.clone()) {
             let check = Comparison { command: before.command.clone(), before: Some(before), after };
             *(if self.only_informs() { &mut evidence.guard } else { &mut evidence.goal }) =
@@ -104,6 +109,8 @@ impl Run<'_> {
         let dropped = dropped_definitions(changes, &request);
         if !dropped.is_empty()
             && ticket.intent() != Intent::Command
+// Another branch may simply lack them.
+&& !evidence.has_changed_git
             && !ticket.means(&QUESTIONS["removal"]).await?
         {
             evidence.dropped = dropped;

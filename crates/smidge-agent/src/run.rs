@@ -52,6 +52,7 @@ pub(crate) struct Run<'a> {
     pub guesses: Vec<serde_json::Value>,
     /// The model's last words say that it changed files.
     pub claims_change: bool,
+    pub has_just_compacted: bool,
     /// The folders whose AGENTS.md has been looked for.
     pub visited: BTreeSet<PathBuf>,
     /// When the time limit ends the work.
@@ -147,6 +148,7 @@ impl<'a> Run<'a> {
             is_guessing: false,
             guesses: Vec::new(),
             claims_change: false,
+            has_just_compacted: false,
             visited: BTreeSet::new(),
             deadline: ticket.toolkit().settings().time_limit.map(|limit| began + limit),
             ticket,

@@ -1,7 +1,6 @@
 //! Keeps each request within the model's window.
 
-use regex::regex;
-use smidge_model::{BYTES_PER_TOKEN, Capabilities, Request, Response};
+use smidge_model::{BYTES_PER_TOKEN, Capabilities, Request, Response, named_window};
 use smidge_protocol::{Event, Fault, Problem, ToolSpec};
 use smidge_tools::clip_end;
 
@@ -11,7 +10,6 @@ use crate::run::{Chosen, Run};
 
 const MAX_REPLY_TOKENS: usize = 8192;
 const MIN_REPLY_TOKENS: usize = 128;
-const SMALLEST_WINDOW: usize = 2048;
 
 /// Samples the next reply, after compacting the conversation if it leaves too little room for one.
 pub(crate) async fn ask(
@@ -23,10 +21,13 @@ pub(crate) async fn ask(
     loop {
         let window = run.window(chosen.model.capabilities());
         let wanted = chosen.max_tokens.unwrap_or(MAX_REPLY_TOKENS).min(window / 4);
+        // In a tight window, less room for a reply is better than compacting at every step.
+        let reserved =
+            (wanted + chosen.thinking_tokens) / if run.has_just_compacted { 2 } else { 1 };
         // The estimate can be a little low.
-        let is_full =
-            run.conversation.tokens(tools) * 11 / 10 + wanted + chosen.thinking_tokens > window;
+        let is_full = run.conversation.tokens(tools) * 11 / 10 + reserved > window;
         let compacts = (is_full || overflowed) && run.conversation.can_compact();
+        run.has_just_compacted = compacts;
         if compacts {
             compact(run, tools, window)?;
         }
@@ -59,15 +60,6 @@ pub(crate) async fn ask(
             }
         }
     }
-}
-
-/// The window that a refusal names.
-fn named_window(problem: &Problem) -> Option<usize> {
-    let named = regex!(
-        r"(?:(?:context|maximum model|maximum prompt) (?:length|size|window)(?: is| of(?: only)?|:)? \(?|tokens > )([0-9][0-9,]*)"
-    );
-    let window = named.captures(&problem.cause)?[1].replace(',', "").parse().ok();
-    window.filter(|it| problem.fault == Fault::Overflow && *it >= SMALLEST_WINDOW)
 }
 
 impl Run<'_> {
@@ -119,19 +111,4 @@ fn compact(run: &mut Run<'_>, tools: &[ToolSpec], window: usize) -> Result<(), P
     let after = conversation.tokens_of(&compacted, tools);
     run.ticket.events().send(Event::Compacted { before, after });
     conversation.replace(compacted)
-}
-
-#[test]
-fn a_refusal_names_the_window_among_other_sizes() {
-    for (cause, window) in [
-        (
-            "maximum context length is 16385 tokens (12411 in the messages, 9216 in the completion)",
-            Some(16385),
-        ),
-        ("request (9000 tokens) exceeds the available context size (4096 tokens)", Some(4096)),
-        ("prompt is too long: 210000 tokens > 200,000 maximum", Some(200_000)),
-        ("the input of 8192 tokens is too long", None),
-    ] {
-        assert_eq!(named_window(&Problem::new(Fault::Overflow, cause, "")), window);
-    }
 }

@@ -127,7 +127,7 @@ pub fn search_with(
                 file.found = Hits::default();
                 drop(searcher.search_slice(
                     &matcher,
-                    edit::shown(path, &bytes).as_bytes(),
+                    workspace.shown(path, &bytes).as_bytes(),
                     &mut file,
                 ));
             }

@@ -12,9 +12,9 @@ use crate::{Language, Symbol};
 
 /// The extensions of code that has no grammar here, and the languages that it can call.
 const UNPARSED: [(&str, &str); 5] = [
-    ("vue svelte astro", "javascript typescript tsx"),
-    ("kt kts scala groovy", "java"),
-    ("swift m mm", "c cpp"),
+    ("astro", "javascript typescript tsx vue svelte"),
+    ("scala groovy", "java kotlin"),
+    ("m mm", "c cpp swift"),
     ("ipynb pyx", "python"),
     ("dart ex exs hs lua ml pl zig", ""),
 ];

@@ -204,6 +204,13 @@ pub struct Usage {
     pub prompt_tokens: usize,
     pub cached_tokens: usize,
     pub output_tokens: usize,
+    /// The cost in millionths of a US dollar, where the provider reports one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub microdollars: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Usage {
@@ -217,6 +224,7 @@ impl AddAssign for Usage {
         self.prompt_tokens += other.prompt_tokens;
         self.cached_tokens += other.cached_tokens;
         self.output_tokens += other.output_tokens;
+        self.microdollars += other.microdollars;
     }
 }
 

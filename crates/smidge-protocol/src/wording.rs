@@ -68,6 +68,9 @@ impl fmt::Display for Figures {
         if let Some(speed) = tokens_per_second {
             write!(f, " at {speed:.0} tokens/s")?;
         }
+        if usage.microdollars > 0 {
+            write!(f, "; ${:.4}", usage.microdollars as f64 / 1e6)?;
+        }
         if *context_used > 0 && *window > 0 {
             write!(f, "; context {}%", (context_used * 100).div_ceil(*window))?;
         }

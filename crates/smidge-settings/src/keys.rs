@@ -183,6 +183,8 @@ keys! {
     "test_timeout", SECONDS, harmless => test_timeout: Duration = Duration::from_secs(600);
     "mcp_timeout", SECONDS, harmless => mcp_timeout: Duration = Duration::from_secs(60);
     "approval_timeout", SECONDS, harmless => approval_timeout: Duration = Duration::from_secs(120);
+    /// Of the files that are not UTF-8 and name no encoding of their own.
+    "encoding", TEXT, harmless => encoding: String;
     "root_marker", TEXT, needs_trust => root_marker: String = ".git".to_owned();
     /// The team's folder, as an absolute path.
     "extends", FOLDER, needs_trust => extends: PathBuf;

@@ -15,6 +15,12 @@ pub(crate) const SEARCH_TOOL: &str = "guided";
 /// How much of a running command's output is shown.
 const VIEW_BYTES: usize = 4000;
 
+/// A command's output, with what the sandbox denied it.
+pub(crate) struct Finished {
+    pub output: String,
+    pub ending: Ending,
+}
+
 impl Ticket<'_> {
     /// Asks once for a whole guided search, which runs `command` on the model's candidates.
     pub async fn permit_search(&self, command: &str) -> Result<(), ToolError> {
@@ -24,22 +30,6 @@ impl Ticket<'_> {
             self.checks.lock().unwrap().may_search = true;
         }
         Ok(())
-    }
-
-    /// Runs a line that the gate has allowed, or that the user typed.
-    pub async fn run_line(&self, line: &str) -> Result<String, ToolError> {
-        self.run_line_within(line, self.toolkit.settings().shell_timeout).await
-    }
-
-    pub(crate) async fn run_line_within(
-        &self,
-        line: &str,
-        limit: Duration,
-    ) -> Result<String, ToolError> {
-        let (line, grants) = self.toolkit.gate.terms(line);
-
-        let command = Command { grants, keeps_background: true, ..Command::new(line, limit) };
-        self.run_permitted(command).await
     }
 
     /// Call before a command of the model's starts.
@@ -59,15 +49,25 @@ impl Ticket<'_> {
 
     /// Runs a command that is part of an effect which the gate has allowed.
     pub async fn run_permitted(&self, command: Command) -> Result<String, ToolError> {
+        let limit = command.limit;
+        self.tell(self.run_to_end(command).await?, limit)
+    }
+
+    pub(crate) async fn run_to_end(&self, command: Command) -> Result<Finished, ToolError> {
         let watch = match self.only_looks() {
             true => None,
             false => Some(self.watch_for_model(&command.line).await?),
         };
-        let (limit, command) = (command.limit, Command { viewer: Some(self.viewer()), ..command });
+        let command = Command { viewer: Some(self.viewer()), ..command };
         let mut ran = self.redacted(&command, self.run_watched(&command, watch.as_ref())).await?;
         self.explain_denials_to_model(&mut ran).await;
         watch.map(Watch::finish).transpose()?;
 
+        Ok(Finished { output: ran.output, ending: ran.ending })
+    }
+
+    /// The result for the model, of a command that had `limit`.
+    pub(crate) fn tell(&self, ran: Finished, limit: Duration) -> Result<String, ToolError> {
         let output = clip_middle(ran.output.trim_end(), self.output_bytes());
         let failure = match ran.ending {
             Ending::Exited(0) => {

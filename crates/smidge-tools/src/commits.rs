@@ -16,6 +16,7 @@ pub(crate) struct Commits {
     committed: Option<Vec<Change>>,
     /// Files that earlier requests changed.
     adopted: Vec<PathBuf>,
+    pub has_pushed: bool,
 }
 
 impl Ticket<'_> {
@@ -61,6 +62,10 @@ impl Ticket<'_> {
 
     pub fn has_committed(&self) -> bool {
         self.commits.lock().unwrap().committed.is_some()
+    }
+
+    pub fn has_pushed(&self) -> bool {
+        self.commits.lock().unwrap().has_pushed
     }
 
     pub fn has_changed_since_commit(&self) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smidge_code::grep;
-use smidge_workspace::{Change, edit};
+use smidge_workspace::{At, Change, edit};
 
 use crate::clip::{listing, take_lines};
 use crate::search::{Search, nothing_found};
@@ -15,15 +15,16 @@ pub(crate) const NAMES: [&str; 6] =
     [Read::NAME, Write::NAME, Edit::NAME, Search::NAME, List::NAME, Shell::NAME];
 
 /// Arguments that the prompt's schemas leave out, since a slow model would pay for them in every task.
-pub(crate) const OPTIONS: [(&str, &str); 6] = [
+pub(crate) const OPTIONS: [(&str, &str); 7] = [
     (Read::NAME, "numbered"),
     (Edit::NAME, "all"),
     (Search::NAME, "glob"),
     (Search::NAME, "ignore_case"),
     (Search::NAME, "around"),
     (Shell::NAME, "timeout"),
+    (Shell::NAME, "unsandboxed"),
 ];
-/// A call may ask for this many times the usual limit.
+/// A call may ask for this many times the usual limit, unless the user has set that.
 const LONGEST_COMMAND: u32 = 5;
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -68,9 +69,16 @@ impl Tool for Read {
         args: ReadArgs,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
-        let path = workbench.workspace().resolve(&args.path)?;
+        let (workspace, ticket) = (workbench.workspace(), workbench.ticket);
+        let path = workspace
+            .resolve(&args.path)
+            .or_else(|error| ticket.toolkit.shell.lent_file(args.path.as_ref()).ok_or(error))?;
         Ok(Action::new(Effect::Read(path.clone()), async move {
-            let text = workbench.read_text(&path)?;
+            let bytes = match path.is_relative() {
+                true => ticket.read_bytes(&path)?,
+                false => std::fs::read(&path).at(&path)?,
+            };
+            let text = ticket.as_text(&path, &bytes)?;
             let total = text.lines().count();
             let (start, end) =
                 (args.start.unwrap_or(1).max(1), args.end.unwrap_or(total).min(total));
@@ -102,8 +110,8 @@ impl Tool for Read {
                     next - 1
                 );
             }
-            if workbench.workspace().read(&path).is_ok_and(|bytes| edit::is_guessed(&bytes)) {
-                shown += "[not UTF-8, so shown as Windows-1252; a comment with `coding: NAME` in its first two lines names another]";
+            if workspace.guesses_encoding(&path, &bytes) {
+                shown += "[not UTF-8, so shown as Windows-1252; the user can name another with the setting `encoding`]";
             }
             Ok(shown)
         }))
@@ -130,8 +138,12 @@ impl Tool for Write {
     ) -> Result<Action<'a>, ToolError> {
         let path = workbench.workspace().resolve(&args.path)?;
         let before = workbench.workspace().read_if_present(&path)?;
-        let after = edit::write_as_shown(&path, before.as_deref(), &args.content)
-            .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
+        let write = |old: &[u8]| {
+            edit::write_as_shown(&path, before.is_some().then_some(old), &args.content)
+        };
+        let after =
+            (workbench.workspace().recoding(&path, before.as_deref().unwrap_or_default(), write))
+                .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
         Action::change(workbench, Change { path, before, after: Some(after) })
     }
 }
@@ -160,9 +172,11 @@ impl Tool for Edit {
         let path = workbench.workspace().resolve(&args.path)?;
         let before = workbench.workspace().read(&path)?;
         let replace = if args.all { edit::replace_all } else { edit::replace };
-        let after =
-            edit::change_as_shown(&path, &before, |shown| replace(shown, &args.old, &args.new))
-                .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
+        let change = |old: &[u8]| {
+            edit::change_as_shown(&path, old, |shown| replace(shown, &args.old, &args.new))
+        };
+        let after = (workbench.workspace().recoding(&path, &before, change))
+            .map_err(|refusal| workbench.ticket.refuse_edit(&path, &refusal))?;
         Action::change(workbench, Change { path, before: Some(before), after: Some(after) })
     }
 }
@@ -215,6 +229,8 @@ struct Shell;
 struct ShellArgs {
     command: String,
     timeout: Option<f64>,
+    #[serde(default)]
+    unsandboxed: bool,
 }
 
 impl Tool for Shell {
@@ -224,16 +240,19 @@ impl Tool for Shell {
 
     fn prepare<'a>(
         &'a self,
-        ShellArgs { command, timeout }: ShellArgs,
+        ShellArgs { command, timeout, unsandboxed }: ShellArgs,
         workbench: &'a Workbench,
     ) -> Result<Action<'a>, ToolError> {
         let asked = timeout.and_then(|it| Duration::try_from_secs_f64(it).ok());
-        let Some(asked) = asked.filter(|it| !it.is_zero()) else {
-            return Ok(Action::command(command));
-        };
-        let limit = asked.min(workbench.settings().shell_timeout.saturating_mul(LONGEST_COMMAND));
+        let (settings, ticket) = (workbench.settings(), workbench.ticket);
+        let most = if settings.is_set("shell_timeout") { 1 } else { LONGEST_COMMAND };
+        let limit = asked.filter(|it| !it.is_zero()).unwrap_or(settings.shell_timeout);
+        let limit = limit.min(settings.shell_timeout.saturating_mul(most));
         Ok(Action::new(Effect::Command(command.clone()), async move {
-            workbench.ticket.run_line_within(&command, limit).await
+            match unsandboxed {
+                true => ticket.run_unsandboxed(&command, limit).await,
+                false => ticket.run_line_within(&command, limit).await,
+            }
         }))
     }
 }

@@ -21,6 +21,7 @@ mod formatting;
 mod gate;
 mod host;
 mod lasting;
+mod lines;
 mod memory;
 mod new_test;
 

@@ -260,11 +260,19 @@ impl<'t> Ticket<'t> {
 
     /// A file as the model is shown it. From now on, a change to another version of it is refused.
     pub fn read_text(&self, path: &Path) -> Result<String, ToolError> {
-        let bytes = self
+        self.as_text(path, &self.read_bytes(path)?)
+    }
+
+    pub(crate) fn read_bytes(&self, path: &Path) -> Result<Vec<u8>, ToolError> {
+        Ok(self
             .read_latest(path)?
-            .ok_or_else(|| smidge_workspace::Error::Missing(path.to_owned()))?;
-        let text = edit::shown(path, &bytes);
-        if text.contains('\0') && Image::media_type_of(&bytes).is_some() {
+            .ok_or_else(|| smidge_workspace::Error::Missing(path.to_owned()))?)
+    }
+
+    /// An absolute `path` is of a file outside the workspace, which cannot be changed.
+    pub(crate) fn as_text(&self, path: &Path, bytes: &[u8]) -> Result<String, ToolError> {
+        let text = self.workspace().shown(path, bytes);
+        if text.contains('\0') && Image::media_type_of(bytes).is_some() {
             return Err(ToolError::new(
                 format!("{} is an image", path.display()),
                 format!("to learn what it shows, call {IMAGE_ASK}(path, question) with {USE}"),
@@ -276,14 +284,16 @@ impl<'t> Ticket<'t> {
                 "inspect or convert it with a command",
             ));
         }
-        self.seen.lock().unwrap().note(path, &bytes);
+        if path.is_relative() {
+            self.seen.lock().unwrap().note(path, bytes);
+        }
         Ok(self.redact(&text))
     }
 
     /// A text file as [`Ticket::read_text`] gives it, without counting as seen.
     pub fn peek_text(&self, path: &Path) -> Option<String> {
         let bytes = self.read_latest(path).ok()??;
-        Some(edit::shown(path, &bytes))
+        Some(self.workspace().shown(path, &bytes))
             .filter(|text| !text.contains('\0'))
             .map(|it| self.redact(&it))
     }
@@ -442,6 +452,11 @@ impl<'t> Ticket<'t> {
         self.checkpoint
             .get()
             .map_or(Ok(Vec::new()), |checkpoint| checkpoint.changes().map_err(problem))
+    }
+
+    /// Whether it has moved HEAD or a ref, or changed the index or the stash.
+    pub fn has_changed_git(&self) -> bool {
+        self.checkpoint.get().is_some_and(|checkpoint| checkpoint.has_changed_git())
     }
 
     /// What was refused for want of approval, by a rule or by the sandbox.

@@ -64,7 +64,7 @@ pub enum Effect {
     Outside(String),
 }
 
-/// An addition to the repository, such as a commit, which undo does not take back.
+/// An addition to the repository, such as a commit.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct GitWrite {
     /// The command that it stands for, so that a rule against that holds here too.

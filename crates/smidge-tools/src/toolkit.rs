@@ -17,10 +17,11 @@ use smidge_workspace::{Lock, Trial, Workspace};
 
 use crate::buffers::Buffers;
 use crate::commands::SEARCH_TOOL;
-use crate::gate::{Gate, WIDE_WORKSPACE};
+use crate::gate::{Gate, UNSANDBOXED, WIDE_WORKSPACE};
 use crate::interpreter::{Interpreter, Record};
 use crate::shells::Owner;
 use crate::{Approver, Embedder, Host, Pack, Proposal, Registry, Shells, Ticket, Tool};
+use smidge_workspace::edit::ProjectEncoding;
 
 const LINGERING_LOCK: Duration = Duration::from_millis(250);
 const LOCK_POLL: Duration = Duration::from_millis(50);
@@ -58,7 +59,17 @@ impl Toolkit {
     }
 
     pub fn new(folder: &Path, home: &Home, settings: Settings) -> Result<Self, Problem> {
-        let workspace = Arc::new(open_workspace(folder, home)?);
+        let mut workspace = open_workspace(folder, home)?;
+        if let Some(name) = &settings.encoding {
+            let unknown = || {
+                Problem::usage(
+                    format!("`{name}` is no encoding that smidge knows"),
+                    "set `encoding` to one such as gbk, shift_jis or windows-1251",
+                )
+            };
+            workspace.encoding = Some(ProjectEncoding::named(name).ok_or_else(unknown)?);
+        }
+        let workspace = Arc::new(workspace);
         let own_folders: Vec<PathBuf> = [&home.config, &home.data, &home.cache]
             .into_iter()
             .flat_map(|own| own.canonicalize())
@@ -232,7 +243,8 @@ impl Toolkit {
 
     /// A rule for a misspelt tool would forbid nothing.
     pub(crate) fn check_rules(&self) -> Result<(), Problem> {
-        let known: Vec<_> = self.registry.names().chain([SEARCH_TOOL, WIDE_WORKSPACE]).collect();
+        let known: Vec<_> =
+            self.registry.names().chain([SEARCH_TOOL, UNSANDBOXED, WIDE_WORKSPACE]).collect();
         let restricted = self.settings.rules().0.iter().filter(|rule| rule.action != Action::Allow);
         let mut named = restricted.filter_map(|rule| rule.tool.as_deref());
         // A server's tools are not known yet, and a custom tool may be broken or not trusted.

@@ -45,6 +45,8 @@ pub struct OldForm {
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
     pub changes: Vec<Change>,
+    /// HEAD, a ref, the index or the stash has changed.
+    pub has_changed_git: bool,
     /// The check that must pass.
     pub goal: Option<Comparison>,
     /// A check that must be no worse than it was.
@@ -100,7 +102,7 @@ pub fn verdict(kind: RequestKind, claim: Claim, evidence: &Evidence) -> Verdict 
     let changed_tests = evidence.old_form.as_ref().map(OldForm::failing).unwrap_or_default();
     let goal = evidence.goal.as_ref().and_then(|goal| goal.before.as_ref());
     let was_red = goal.is_some_and(|before| !before.run.passed());
-    let is_unchanged = evidence.changes.is_empty();
+    let is_unchanged = evidence.changes.is_empty() && !evidence.has_changed_git;
     let wants_change = matches!(kind, RequestKind::Change | RequestKind::Repair);
 
     let flaw = evidence.flaw(&changed_tests);

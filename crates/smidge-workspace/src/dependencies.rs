@@ -53,3 +53,6 @@ pub fn holds_packages(folder: &OsStr) -> bool {
 pub fn is_replaceable(folder: &OsStr) -> bool {
     holds_packages(folder) || FETCHED_OR_BUILT.split(' ').any(|known| folder == known)
 }
+
+/// Where a Python project keeps its environment, the likeliest first.
+pub const VIRTUALENVS: [&str; 3] = [".venv", "venv", "env"];

@@ -36,7 +36,7 @@ impl Error {
     pub fn hint(&self) -> &'static str {
         match self {
             Self::Outside(_) => {
-                "use a path inside the workspace, relative to its root and through no link that leads out; a command can read dependencies and granted folders"
+                "use a path inside the workspace, relative to its root and through no link that leads out; outside it, `read` takes dependencies and granted folders"
             }
             Self::Missing(_) => "check the path against a listing of its folder",
             Self::NotAFile(_) => "name a file; a folder can be listed",

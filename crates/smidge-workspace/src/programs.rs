@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 /// `PATH` for a program that smidge runs outside the sandbox. It leaves out folders such as
 /// `.venv/bin`, where a command could have put a program of the same name.
@@ -16,4 +17,17 @@ pub fn search_path_outside(root: &Path) -> OsString {
     // An empty `PATH` would mean the current folder.
     folders.push("/usr/bin".into());
     env::join_paths(folders).expect("they were split at the separator")
+}
+
+/// git in `folder`, for reading and writing its records. It runs no monitor or hook, and fetches
+/// nothing, since each of those is a program that the repository names.
+pub(crate) fn plain_git(root: &Path, folder: &Path) -> Command {
+    let mut git = Command::new("git");
+    git.args(["-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null", "-c", "safe.directory=*"])
+        .env_clear()
+        .env("PATH", search_path_outside(root))
+        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
+        .current_dir(folder)
+        .stdin(Stdio::null());
+    git
 }

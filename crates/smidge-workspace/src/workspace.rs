@@ -15,6 +15,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use self::clock::Clock;
 use crate::dependencies::BYTECODE;
+use crate::edit::ProjectEncoding;
 use crate::error::At;
 use crate::trial::Journal;
 use crate::{Change, Error, Result, Trial};
@@ -35,6 +36,7 @@ pub struct Workspace {
     /// The trial under way, by which the undo history tells a candidate from the user's file.
     pub(crate) trial: Mutex<Option<Arc<Journal>>>,
     clock: Clock,
+    pub encoding: Option<ProjectEncoding>,
 }
 
 /// The right to change a workspace, held by one process at a time.
@@ -62,11 +64,20 @@ impl Workspace {
 
     /// For reading: the workspace as it would be with `changes`.
     pub fn supposing(&self, changes: &[Change]) -> Self {
-        Self::new(self.root.clone(), Arc::clone(&self.dir), self.state.clone(), changes.to_vec())
+        let (root, dir, state) = (self.root.clone(), Arc::clone(&self.dir), self.state.clone());
+        Self { encoding: self.encoding, ..Self::new(root, dir, state, changes.to_vec()) }
     }
 
     fn new(root: PathBuf, dir: Arc<Dir>, state: PathBuf, supposed: Vec<Change>) -> Self {
-        Self { root, dir, state, supposed, trial: Mutex::default(), clock: Clock::default() }
+        Self {
+            root,
+            dir,
+            state,
+            supposed,
+            trial: Mutex::default(),
+            clock: Clock::default(),
+            encoding: None,
+        }
     }
 
     pub fn supposed(&self) -> &[Change] {

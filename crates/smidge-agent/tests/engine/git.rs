@@ -15,19 +15,19 @@ const INIT: &str =
     git config commit.gpgSign false; git config core.hooksPath \"$PWD/.git/hooks\"";
 
 /// What the user does.
-fn sh(folder: &std::path::Path, line: &str) -> String {
+pub(crate) fn sh(folder: &std::path::Path, line: &str) -> String {
     let output = Command::new("sh").args(["-ec", line]).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{line}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn repository(then: &str) -> Scene {
+pub(crate) fn repository(then: &str) -> Scene {
     let scene = Scene::new(&[("calc.py", BUGGY), ("a", "1\n"), ("b", "1\n"), ("sub/c", "1\n")]);
     sh(&scene.root, &format!("{INIT}; git add .; git commit -qm First; {then}"));
     scene
 }
 
-fn toolkit(scene: &Scene) -> Toolkit {
+pub(crate) fn toolkit(scene: &Scene) -> Toolkit {
     scene.toolkit().with_registry(smidge_toolsets::registry())
 }
 
@@ -40,7 +40,11 @@ async fn commit(scene: &Scene, paths: &[&str]) -> ToolOutput {
     git(scene, "git_commit", json!({ "message": "Second", "paths": paths })).await
 }
 
-async fn run(scene: &Scene, request: &str, replies: impl IntoIterator<Item = Value>) -> Outcome {
+pub(crate) async fn run(
+    scene: &Scene,
+    request: &str,
+    replies: impl IntoIterator<Item = Value>,
+) -> Outcome {
     Agent::new(toolkit(scene), mock(replies) as Arc<dyn Model>).run(Task::new(request)).await
 }
 
@@ -49,7 +53,7 @@ fn state(scene: &Scene) -> String {
     sh(&scene.root, "git show --format=%s --name-only; git status --short").replace("\n\n", "\n")
 }
 
-fn hook(scene: &Scene, name: &str, script: &str) {
+pub(crate) fn hook(scene: &Scene, name: &str, script: &str) {
     let path = format!(".git/hooks/{name}");
     scene.write(&path, &format!("#!/bin/sh\n{script}\n"));
     std::fs::set_permissions(scene.root.join(path), PermissionsExt::from_mode(0o755)).unwrap();
@@ -238,11 +242,11 @@ async fn git_runs_none_of_the_programs_that_its_settings_name() {
 }
 
 #[tokio::test]
-async fn hooks_see_the_commit_and_can_stop_it_but_not_alter_it() {
+async fn hooks_see_the_commit_and_can_stop_it_but_not_alter_it_unseen() {
     let scene = repository("echo 2 > a; echo 2 > b; git add b");
     hook(&scene, "pre-commit", "git diff --cached --name-only; exit 1");
     assert!(commit(&scene, &["a"]).await.text.starts_with("a\n[exit status 1]\nnot committed"));
-    hook(&scene, "pre-commit", "echo 3 > a; git add a");
+    hook(&scene, "pre-commit", "echo 3 >> a; git add a");
     assert!(commit(&scene, &["a"]).await.text.contains("changed what the commit would hold"));
 
     hook(&scene, "pre-commit", "touch .git/planted; true");
@@ -303,7 +307,9 @@ async fn guided_mode_answers_from_git_and_commits_with_a_drafted_message() {
     assert!(run(&scene, "create a branch main", []).await.summary.contains("exists"));
 
     scene.write("b", "mine");
-    assert!(run(&scene, "commit my changes to main", []).await.summary.contains("switch first"));
+    assert!(
+        run(&scene, "commit my changes to main", []).await.summary.contains("`git switch` first")
+    );
     let outcome = run(&scene, "Fix calc.py and commit it as \"Multiply\"", [code(FIXED)]).await;
     assert_eq!(state(&scene), "Multiply\ncalc.py\n M b\n?? new\n", "{outcome:?}");
 }

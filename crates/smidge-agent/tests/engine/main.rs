@@ -7,6 +7,7 @@ mod environment;
 mod follow_ups;
 mod gate;
 mod git;
+mod git_in_shell;
 mod guided;
 mod honesty;
 mod images;

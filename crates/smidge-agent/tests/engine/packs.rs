@@ -200,7 +200,11 @@ async fn a_summary_of_earlier_turns_understands_a_packs_calls() {
     assert!(agent.compact().unwrap());
     agent.run(Task::new("Go on")).await;
     let sent = prompt(&model, 6);
-    for kept in [&format!("Changed files: {path}"), "- Write deep/deep/", "- Read a.txt\n"] {
+    for kept in [
+        &format!("Changed files: {path}"),
+        "- Write deep/deep/",
+        "- Read a.txt, lines 2 to the end\n",
+    ] {
         assert!(sent.contains(kept), "{kept} is missing from {sent}");
     }
 }

@@ -124,6 +124,7 @@ fn queries(language: &Language) -> &'static [&'static str] {
         "python" => &[tree_sitter_python::HIGHLIGHTS_QUERY],
         "ruby" => &[tree_sitter_ruby::HIGHLIGHTS_QUERY],
         "rust" => &[tree_sitter_rust::HIGHLIGHTS_QUERY],
+        "swift" => &[tree_sitter_swift::HIGHLIGHTS_QUERY],
         "tsx" | "typescript" => &[JAVASCRIPT, tree_sitter_typescript::HIGHLIGHTS_QUERY],
         _ => &[],
     }

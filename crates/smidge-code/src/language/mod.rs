@@ -1,11 +1,13 @@
 //! One mechanism for every language: a tree-sitter grammar, and a table that names its nodes.
 
 mod comments;
+mod component;
 mod dead;
 mod highlight;
 mod outline;
 mod references;
 mod replace;
+mod shell;
 mod symbols;
 mod syntax;
 mod table;
@@ -25,6 +27,7 @@ pub use dead::adds_dead_code;
 pub use highlight::{Token, highlight};
 pub(crate) use outline::{dotted, signature};
 pub use references::Reference;
+pub use shell::{RunsAfter, ShellStep, shell_steps};
 pub use symbols::{Kind, Symbol};
 pub use syntax::SyntaxError;
 use table::{LANGUAGES, Role};
@@ -63,7 +66,12 @@ impl Language {
     pub fn analyse<'s>(&self, source: &'s [u8]) -> (Vec<Symbol>, Vec<Reference<'s>>) {
         let Some(tree) = self.parse(source) else { return Default::default() };
         let (symbols, defining) = self.symbols_in(&tree, source);
-        (symbols, self.references_in(&tree, source, &defining))
+        let mut references = self.references_in(&tree, source, &defining);
+        if self.is_component() {
+            references.extend(component::names_in_markup(source));
+            references.sort_by_key(|it| it.line);
+        }
+        (symbols, references)
     }
 
     /// Whether code in one can call code in the other, as with C and C++.
@@ -74,6 +82,9 @@ impl Language {
     fn parse(&self, source: &[u8]) -> Option<Tree> {
         let mut parser = Parser::new();
         parser.set_language(&(self.grammar)()).expect("the grammars match tree-sitter's version");
+        if self.is_component() {
+            parser.set_included_ranges(&component::scripts(source)).ok()?;
+        }
         let deadline = Instant::now() + PARSE_LIMIT;
         let mut check = |_: &ParseState| match Instant::now() < deadline {
             true => ControlFlow::Continue(()),

@@ -308,7 +308,9 @@ fn name_of<'t>(definition: Node<'t>, source: &[u8]) -> Option<(String, Node<'t>)
 
 fn header_end(found: &Definition, source: &[u8]) -> usize {
     let code = found.code;
-    let Some(body) = field(code, "body accessors") else {
+    // Kotlin's grammar gives a body no field.
+    let unnamed = || children(code).pop().filter(|it| it.kind().ends_with("_body"));
+    let Some(body) = field(code, "body accessors").or_else(unnamed) else {
         let rest = &source[found.named_by.end_byte().min(code.end_byte())..code.end_byte()];
         let line = rest.lines().next().unwrap_or_default();
         return code.end_byte() - rest.len() + line.trim_ascii_end().len();

@@ -42,7 +42,7 @@ const CLASS: Role = Defines(Kind::Class);
 const CONSTANT: Role = Defines(Kind::Constant);
 const CLOSURE: Role = Anonymous(Kind::Function);
 
-pub(super) static LANGUAGES: [&Language; 13] = [
+pub(super) static LANGUAGES: [&Language; 17] = [
     &PYTHON,
     &JAVASCRIPT,
     &TYPESCRIPT,
@@ -56,6 +56,10 @@ pub(super) static LANGUAGES: [&Language; 13] = [
     &RUBY,
     &PHP,
     &BASH,
+    &VUE,
+    &SVELTE,
+    &KOTLIN,
+    &SWIFT,
 ];
 
 pub(super) static PYTHON: Language = Language {
@@ -137,6 +141,11 @@ static TYPESCRIPT: Language = ecmascript("typescript", &["ts", "mts", "cts"], ||
     tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into()
 });
 static TSX: Language = ecmascript("tsx", &["tsx"], || tree_sitter_typescript::LANGUAGE_TSX.into());
+
+static VUE: Language =
+    ecmascript("vue", &["vue"], || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into());
+static SVELTE: Language =
+    ecmascript("svelte", &["svelte"], || tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into());
 
 static RUST: Language = Language {
     name: "rust",
@@ -311,7 +320,7 @@ static PHP: Language = Language {
     roles_by_id: OnceLock::new(),
 };
 
-static BASH: Language = Language {
+pub(super) static BASH: Language = Language {
     name: "bash",
     line_comment: "#",
     extensions: &["sh", "bash"],
@@ -325,6 +334,50 @@ static BASH: Language = Language {
     ],
     exits: &["exit"],
     test_prefixes: &["test_"],
+    test_calls: &[],
+    roles_by_id: OnceLock::new(),
+};
+
+static KOTLIN: Language = Language {
+    name: "kotlin",
+    line_comment: "//",
+    extensions: &["kt", "kts"],
+    grammar: || tree_sitter_kotlin_ng::LANGUAGE.into(),
+    roles: &[
+        (FUNCTION, "function_declaration"),
+        (CLASS, "class_declaration object_declaration type_alias"),
+        (CONSTANT, "variable_declaration"),
+        (
+            CLOSURE,
+            "lambda_literal anonymous_function anonymous_initializer secondary_constructor getter setter",
+        ),
+        (Wraps, "property_declaration"),
+        (Annotation, "annotation"),
+        (Calls(""), "call_expression"),
+        (Imports, "import"),
+    ],
+    exits: &["exitProcess", "System.exit"],
+    test_prefixes: &[],
+    test_calls: &[],
+    roles_by_id: OnceLock::new(),
+};
+
+static SWIFT: Language = Language {
+    name: "swift",
+    line_comment: "//",
+    extensions: &["swift"],
+    grammar: || tree_sitter_swift::LANGUAGE.into(),
+    roles: &[
+        (FUNCTION, "function_declaration init_declaration protocol_function_declaration"),
+        (CLASS, "class_declaration protocol_declaration typealias_declaration"),
+        (CONSTANT, "property_declaration"),
+        (CLOSURE, "lambda_literal computed_property"),
+        (Annotation, "attribute"),
+        (Calls(""), "call_expression"),
+        (Imports, "import_declaration"),
+    ],
+    exits: &["exit", "abort"],
+    test_prefixes: &["test"],
     test_calls: &[],
     roles_by_id: OnceLock::new(),
 };

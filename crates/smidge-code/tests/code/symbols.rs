@@ -219,3 +219,33 @@ fn calls_that_end_the_process_are_counted() {
         assert_eq!(language(extension).leaves_process(source.as_bytes()), expected, "{source}");
     }
 }
+
+#[test]
+fn components_and_phone_apps_have_symbols_and_references() {
+    let vue = "<template>\n<p :a=\"sum(1)\" title=\"sum\">sum {{ sum(2) }}</p>\n</template>\n<script setup lang=\"ts\" generic=\"T extends A<B>\">\nconst LIMIT = 1\nfunction sum(a: number) { return a }\n</script>\n";
+    let svelte = "<script>\nexport function sum(a) { return a }\n</script>\n<p>sum {sum(2)}</p>\n<style>p { sum: 1 }</style>";
+    let kotlin = "import a.B\nconst val LIMIT = 1\nclass Cart {\n    fun sum(a: Int): Int {\n        val b = a\n        return b\n    }\n}\nfun main() = Cart().sum(1)\n";
+    let swift = "import A\nlet LIMIT = 1\nstruct Cart {\n    init() {}\n    func sum(a: Int) -> Int {\n        let b = a\n        return b\n    }\n}\nextension Cart {\n    func twice() -> Int { sum(a: 2) }\n}\n";
+    for (path, source, names, uses) in [
+        ("a.vue", vue, "LIMIT:5 sum:6", &[2, 2][..]),
+        ("b.vue", "<template><p>{{ sum(1) }}</p></template>", "", &[1]),
+        ("a.svelte", svelte, "sum:2", &[4]),
+        ("a.kt", kotlin, "LIMIT:2 Cart:3 Cart.sum:4 main:9", &[9]),
+        ("a.swift", swift, "LIMIT:2 Cart:3 Cart.init:4 Cart.sum:5 Cart:10 Cart.twice:11", &[11]),
+    ] {
+        let language = smidge_code::Language::of(path.as_ref()).unwrap();
+        let (symbols, references) = language.analyse(source.as_bytes());
+        let found: Vec<_> = symbols.iter().map(|it| format!("{}:{}", it.name, it.line)).collect();
+        let calls: Vec<_> = references
+            .iter()
+            .filter(|it| it.name == "sum" && it.is_call)
+            .map(|it| it.line)
+            .collect();
+        assert_eq!(
+            (&*found.join(" "), &*calls, language.syntax_error(source.as_bytes())),
+            (names, uses, None)
+        );
+        let opens = |it: &smidge_code::Symbol| source[..it.header_end].ends_with('{');
+        assert!(symbols.iter().filter(|it| it.short_name() == "sum").all(opens), "{path}");
+    }
+}

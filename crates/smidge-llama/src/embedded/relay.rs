@@ -82,7 +82,7 @@ impl Embedded {
                         sink.send(Delta::Usage(Usage {
                             prompt_tokens,
                             cached_tokens,
-                            output_tokens: 0,
+                            ..Usage::default()
                         }));
                     }
                     (Some(Report::Reading { done, total }), _) => {

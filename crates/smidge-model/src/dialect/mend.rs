@@ -48,6 +48,12 @@ fn fitted<'t>(call: &ToolCall, tools: &'t [ToolSpec]) -> Option<Fit<'t>> {
                     args.insert(name.clone(), types::convert(value, name, schema));
                 }
             }
+            None if names::squashed(key) == "timeoutms"
+                && spec.properties().any(|(name, _)| name == "timeout")
+                && let Some(milliseconds) = value.as_f64() =>
+            {
+                args.insert("timeout".into(), (milliseconds / 1000.0).into());
+            }
             None if takes_any => drop(args.insert((*key).to_owned(), value.clone())),
             None => dropped.push((*key, value)),
         }

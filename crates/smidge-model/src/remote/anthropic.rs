@@ -222,5 +222,6 @@ fn usage(usage: &Value) -> Usage {
         prompt_tokens: parts.iter().map(|part| usage[part].count()).sum(),
         cached_tokens: usage["cache_read_input_tokens"].count(),
         output_tokens: usage["output_tokens"].count(),
+        ..Usage::default()
     }
 }

@@ -125,6 +125,7 @@ fn read(event: &Value, replies: &mut Replies) -> Result<(), Failure> {
                 prompt_tokens: usage["tokens"]["input_tokens"].count(),
                 cached_tokens: usage["cached_tokens"].count(),
                 output_tokens: usage["tokens"]["output_tokens"].count(),
+                ..Usage::default()
             });
             replies.conclude(match delta["finish_reason"].text() {
                 "MAX_TOKENS" => Finish::Length,

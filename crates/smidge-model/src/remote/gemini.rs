@@ -152,6 +152,7 @@ fn read(chunk: &Value, replies: &mut Replies) -> Result<(), Failure> {
         prompt_tokens: usage["promptTokenCount"].count(),
         cached_tokens: usage["cachedContentTokenCount"].count(),
         output_tokens: usage["candidatesTokenCount"].count() + usage["thoughtsTokenCount"].count(),
+        ..Usage::default()
     });
     if let Some(reason) = chunk["promptFeedback"]["blockReason"].as_str() {
         return Err(Failure::withheld(reason));

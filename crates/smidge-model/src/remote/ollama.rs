@@ -174,8 +174,8 @@ fn read(line: &Value, replies: &mut Replies) -> Result<(), Failure> {
     if line["done"] == true {
         replies.usage(Usage {
             prompt_tokens: line["prompt_eval_count"].count(),
-            cached_tokens: 0,
             output_tokens: line["eval_count"].count(),
+            ..Usage::default()
         });
         replies.conclude(if line["done_reason"] == "length" {
             Finish::Length

@@ -238,6 +238,7 @@ impl<'a> Replies<'a> {
             prompt_tokens: raise(&mut known.prompt_tokens, total.prompt_tokens),
             cached_tokens: raise(&mut known.cached_tokens, total.cached_tokens),
             output_tokens: raise(&mut known.output_tokens, total.output_tokens),
+            microdollars: raise(&mut known.microdollars, total.microdollars),
         };
         raise_all(&mut self.counted);
         let added = raise_all(&mut self.reported);

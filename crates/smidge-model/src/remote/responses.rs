@@ -128,6 +128,7 @@ fn read(event: &Value, replies: &mut Replies) -> Result<(), Failure> {
                 prompt_tokens: usage["input_tokens"].count(),
                 cached_tokens: usage["input_tokens_details"]["cached_tokens"].count(),
                 output_tokens: usage["output_tokens"].count(),
+                ..Usage::default()
             });
             if response["incomplete_details"]["reason"] == "content_filter" {
                 return Err(Failure::withheld("content_filter"));

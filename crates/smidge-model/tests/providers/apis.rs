@@ -125,7 +125,7 @@ async fn a_reply_streams_with_its_thinking_calls_and_usage() {
         let cached_tokens = if provider == "ollama" { 0 } else { 60 };
         assert_eq!(
             run.usage,
-            Usage { prompt_tokens: 100, cached_tokens, output_tokens: 30 },
+            Usage { prompt_tokens: 100, cached_tokens, ..Usage::output(30) },
             "{provider}"
         );
 

@@ -56,7 +56,7 @@ async fn one_request_continues_the_prefill_for_all_candidates() {
         let replies: Vec<_> = run.replies.iter().map(|(reply, end)| (&*reply.text, *end)).collect();
         let (cut, whole) = (Finish::Length, Finish::Stop);
         assert_eq!(replies, [("def f(): c", cut), ("def f(): b", whole), ("def f(): aa", whole)]);
-        assert_eq!(run.usage, Usage { prompt_tokens: 40, cached_tokens: 32, output_tokens: 5 });
+        assert_eq!(run.usage, Usage { prompt_tokens: 40, cached_tokens: 32, ..Usage::output(5) });
 
         let [body] = &server.bodies()[..] else { panic!("{:?}", server.bodies()) };
         for (pointer, value) in [

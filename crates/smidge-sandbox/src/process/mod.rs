@@ -51,6 +51,12 @@ pub struct Command {
     pub patience: Option<Duration>,
     /// What it leaves in the background runs on until the [`Shell`] is dropped.
     pub keeps_background: bool,
+    /// It may add to git's objects, and change HEAD, the refs, the index and the stash.
+    pub changes_git: bool,
+    /// A server that it starts on a fixed port can be reached from this machine.
+    pub serves: bool,
+    /// It has all of the user's rights and environment, whatever the shell's policy.
+    pub is_unsandboxed: bool,
     /// Allowed to this command only.
     pub grants: Vec<Grant>,
     /// Files, relative to the root, that a sandbox keeps from being changed, removed or replaced.
@@ -66,6 +72,9 @@ impl Command {
             limit,
             patience: None,
             keeps_background: false,
+            changes_git: false,
+            serves: false,
+            is_unsandboxed: false,
             grants: Vec::new(),
             protected: Vec::new(),
             witness: None,
@@ -145,6 +154,11 @@ impl Shell {
         self.sandbox.as_ref().map_or_else(Tier::default, Sandbox::tier)
     }
 
+    /// The real path of a file that commands may read as part of a dependency or a granted folder.
+    pub fn lent_file(&self, path: &Path) -> Option<PathBuf> {
+        self.sandbox.as_ref()?.lent_file(path)
+    }
+
     /// Allows something to every command that starts from now on.
     pub fn allow(&self, grant: Grant) {
         if let Some(sandbox) = &self.sandbox {
@@ -181,7 +195,8 @@ impl Shell {
         placement: Option<&Placement>,
         set_up: impl FnOnce(&mut std::process::Command) -> io::Result<()>,
     ) -> io::Result<(Job, Option<Hints>)> {
-        let plan = self.sandbox.as_ref().map(|it| it.plan(command, placement)).transpose()?;
+        let sandbox = self.sandbox.as_ref().filter(|_| !command.is_unsandboxed);
+        let plan = sandbox.map(|it| it.plan(command, placement)).transpose()?;
         let mut shell = match &plan {
             Some(plan) => plan.shell(),
             None => std::process::Command::new(shell_program()),

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use super::view::{Access, View, real};
-use super::{Grant, toolchains};
+use super::{Grant, gradle, toolchains};
 
 /// Always passed.
 const ESSENTIAL: &str = "HOME LANG LOGNAME PATH SHELL TERM TZ USER";
@@ -37,6 +37,10 @@ const KEPT_IN_CACHE: &[(&str, &str)] = &[
     ("POETRY_VIRTUALENVS_PATH", "pypoetry/virtualenvs"),
     ("PRE_COMMIT_HOME", "pre-commit"),
 ];
+
+/// Without a network, these would try again for a minute before they gave up.
+const RETRIES: [&str; 4] =
+    ["CARGO_NET_RETRY", "PIP_RETRIES", "UV_HTTP_RETRIES", "npm_config_fetch_retries"];
 
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
@@ -70,6 +74,7 @@ impl Environment {
         let places = &view.places;
         if !view.allows(&Grant::Network) {
             self.passed.retain(|name, _| !is_listed(PROXIES, &name.to_string_lossy()));
+            self.passed.extend(RETRIES.map(|name| (name.into(), "0".into())));
         }
         let mut set = |name: &str, value: &Path| self.passed.insert(name.into(), value.into());
         for name in ["TMPDIR", "TMP", "TEMP"] {
@@ -88,6 +93,9 @@ impl Environment {
                 set(name, &usual);
             }
         }
+        for (name, folder) in gradle::variables(view) {
+            set(name, &folder);
+        }
         let target = toolchains::cargo_target(&places.root);
         if target.is_some_and(|it| *view.access(&real(&it)) != Access::Write) {
             set("CARGO_TARGET_DIR", &places.cache.join("cargo-target"));
@@ -97,6 +105,20 @@ impl Environment {
         }
         self.passed.insert("GIT_OPTIONAL_LOCKS".into(), "0".into());
         self.passed.insert("npm_config_update_notifier".into(), "false".into());
+        self.tell_git(view.git_settings());
+        if view.changes_git {
+            self.passed.insert("GIT_EDITOR".into(), "true".into());
+        }
+    }
+
+    fn tell_git(&mut self, settings: Vec<(String, String)>) {
+        let count = self.passed.get(OsStr::new("GIT_CONFIG_COUNT"));
+        let count: usize = count.and_then(|it| it.to_str()?.parse().ok()).unwrap_or(0);
+        for (at, (key, value)) in (count..).zip(settings) {
+            self.passed.insert(format!("GIT_CONFIG_KEY_{at}").into(), key.into());
+            self.passed.insert(format!("GIT_CONFIG_VALUE_{at}").into(), value.into());
+            self.passed.insert("GIT_CONFIG_COUNT".into(), (at + 1).to_string().into());
+        }
     }
 }
 

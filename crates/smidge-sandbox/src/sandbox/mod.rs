@@ -5,6 +5,8 @@
 
 mod cache;
 mod environment;
+mod git;
+mod gradle;
 mod grant;
 mod guarded;
 mod hints;
@@ -23,6 +25,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{io, thread};
+
+use smidge_workspace::MAX_FILE_BYTES;
 
 pub(crate) use self::cache::Cache;
 use self::environment::Environment;
@@ -95,6 +99,24 @@ impl Sandbox {
         self.policy.cache.as_deref()
     }
 
+    pub(crate) fn lent_file(&self, path: &Path) -> Option<PathBuf> {
+        let Ready { tier, confinement } = self.ready();
+        let places = &confinement.as_ref()?.places;
+        let view = View::new(places, tier.level, &self.grants.lock().unwrap(), &[]);
+        let path = places.expand(path).canonicalize().ok()?;
+        let granted = view.grants.iter().filter_map(|grant| match grant {
+            Grant::Read(folder) | Grant::Write(folder) => Some(folder.clone()),
+            _ => None,
+        });
+        let mut lent = toolchains::find(&places.home, &[&places.root]);
+        lent.extend(
+            granted.chain([places.temp()]).chain(toolchains::SYSTEM_LIBRARIES.map(PathBuf::from)),
+        );
+        let is_small = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES);
+        let is_lent = lent.iter().any(|folder| path.starts_with(view::real(folder)));
+        (is_small && is_lent && view.is_visible(&path)).then_some(path)
+    }
+
     /// Whether commands have had nothing in common so far but the workspace: no server, no port,
     /// no other folder.
     pub(crate) fn keeps_commands_apart(&self) -> bool {
@@ -132,6 +154,10 @@ impl Sandbox {
                 places.furnish()?;
             }
             let mut view = View::new(&places, ready.tier.level, &grants, &command.protected);
+            view.serves = command.serves && placement.is_none();
+            if command.changes_git && !is_read_only {
+                view.open_git();
+            }
             environment.confine(&view);
             match placement {
                 Some(placement) => view.move_to(placement),

@@ -43,6 +43,24 @@ const MANAGERS: &[Manager] = &[
         settings: ".npmrc .config/pnpm",
     },
     Manager {
+        name: "poetry",
+        downloads: "add,install,lock,remove,sync,update",
+        variables: "POETRY_*",
+        settings: ".config/pypoetry",
+    },
+    Manager {
+        name: "yarn",
+        downloads: "add,install,up,upgrade",
+        variables: "NPM_CONFIG_* YARN_*",
+        settings: ".npmrc .yarnrc .yarnrc.yml",
+    },
+    Manager {
+        name: "mvn",
+        downloads: "dependency:get,dependency:go-offline,dependency:resolve",
+        variables: "MAVEN_*",
+        settings: ".m2/settings.xml",
+    },
+    Manager {
         name: "cargo",
         downloads: "add,fetch,generate-lockfile,update,vendor",
         variables: "CARGO_HTTP_* CARGO_NET_* CARGO_REGISTRIES_*",
@@ -125,6 +143,8 @@ fn caches(manager: &str, home: &Path) -> Vec<PathBuf> {
                 toolchains::go_path(home).join("pkg/sumdb/"),
             ]
         }
+        "mvn" => vec![home.join(".m2/repository/")],
+        "poetry" => vec![toolchains::cache_of("pypoetry", home).join("")],
         "pnpm" if cfg!(target_os = "macos") => vec![home.join("Library/pnpm/store/")],
         "pnpm" => vec![home.join(".local/share/pnpm/store/")],
         _ => vec![toolchains::cache_of(manager, home).join("")],

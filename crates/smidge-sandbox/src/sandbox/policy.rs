@@ -82,7 +82,7 @@ impl Tier {
 
 impl fmt::Display for Tier {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        const FILES: &str = "writes: the workspace and a private temporary folder, never .git\n\
+        const FILES: &str = "writes: the workspace and a private temporary folder; in .git, only what everyday git needs\n\
             reads in the home folder: the repository, toolchains and package caches\n\
             environment: keys are withheld";
         const LIMITS: &str = "limits: memory and processes";

@@ -4,6 +4,8 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use smidge_workspace::dependencies::VIRTUALENVS;
+
 use super::Variables;
 
 /// The folders that go before `PATH`.
@@ -19,7 +21,7 @@ pub fn project_programs(root: &Path) -> Vec<PathBuf> {
 
 /// One that the user has activated goes first.
 fn virtualenv(root: &Path) -> Option<PathBuf> {
-    let mut own = [".venv", "venv", "env"].into_iter().map(|name| root.join(name));
+    let mut own = VIRTUALENVS.into_iter().map(|name| root.join(name));
     own.find(|folder| folder.join("pyvenv.cfg").is_file())
         .filter(|_| env::var_os("VIRTUAL_ENV").is_none())
 }

@@ -4,9 +4,9 @@ use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use super::Grant;
 use super::guarded::RUN_LATER;
 use super::view::{Access, View};
+use super::{Grant, git};
 
 const BASE: &str = r#"(version 1)
 (deny default)
@@ -19,7 +19,13 @@ const BASE: &str = r#"(version 1)
 (allow system-socket (socket-domain AF_UNIX))"#;
 
 const DEVICES: &str = r#"(allow file-write* file-ioctl (literal "/dev/null") (literal "/dev/zero")
-  (literal "/dev/ptmx") (subpath "/dev/fd"))"#;
+  (literal "/dev/ptmx") (subpath "/dev/fd"))
+(allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
+(allow file-write* (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))"#;
+
+/// Apple's `git`, `python3` and `cc` are stubs, which note there where the real programs are.
+const XCRUN: &str =
+    r#"(allow file-read-data file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/xcrun_db"))"#;
 
 const OWN_SERVERS: &str = r#"(allow network-bind network-inbound (local ip "localhost:*"))
 (allow network-outbound (remote ip "localhost:*"))"#;
@@ -75,6 +81,21 @@ fn profile(view: &View) -> String {
     for folder in view.git.iter().chain(own).chain([&root.join(".git")]) {
         add("deny file-write*", folder);
     }
+    for folder in view.git.iter().filter(|_| view.changes_git) {
+        let inside = |name: &str| quote(&folder.join(name).to_string_lossy());
+        rules.extend(
+            git::STATE
+                .split(' ')
+                .map(|start| format!("(allow file-write* (prefix {}))", inside(start))),
+        );
+        for store in git::STORES.map(inside) {
+            rules.push(format!("(allow file-write-create file-write-times (subpath {store}))"));
+            rules.push(format!(
+                r#"(allow file-write* (require-all (subpath {store}) (regex #"/tmp_[^/]*$")))"#
+            ));
+        }
+        rules.push(format!("(deny file-write* (subpath {}))", inside(git::ALTERNATES)));
+    }
     // Moving a folder would take a protected file out from under its rule.
     let above = view.protected.iter().filter(|file| !view.is_granted_in_workspace(file));
     let above =
@@ -82,7 +103,7 @@ fn profile(view: &View) -> String {
     rules.extend(above.map(|folder| {
         format!("(deny file-write-unlink (literal {}))", quote(&folder.to_string_lossy()))
     }));
-    rules.push(DEVICES.to_owned());
+    rules.extend([DEVICES, XCRUN].map(String::from));
     rules.extend(view.grants.iter().filter_map(|grant| match grant {
         Grant::Port(port) => {
             Some(format!(r#"(allow network-outbound (remote ip "localhost:{port}"))"#))
@@ -114,7 +135,8 @@ mod tests {
         let cache = scratch.join("cache");
         let places = Places { root, home, scratch, cache, own: Vec::new() };
         let grants = [Grant::Port(5432), Grant::Write(".envrc".into())];
-        let view = View::new(&places, Level::Seatbelt, &grants, &["data/big".into()]);
+        let mut view = View::new(&places, Level::Seatbelt, &grants, &["data/big".into()]);
+        view.open_git();
 
         let profile = profile(&view).replace(base.to_str().unwrap(), "");
         let root = r#""/home/a\") (allow default"#;
@@ -127,6 +149,8 @@ mod tests {
             format!(r#"(deny file-write* (subpath {root}/data/big"))"#),
             format!(r#"(allow file-write* (subpath {root}/.envrc"))"#),
             format!(r#"(deny file-write* (subpath {root}/.git"))"#),
+            format!(r#"(allow file-write* (prefix {root}/.git/index"))"#),
+            format!(r#"(deny file-write* (subpath {root}/.git/objects/info"))"#),
             format!(r#"(deny file-write-unlink (literal {root}/data"))"#),
             r#"(allow network-outbound (remote ip "localhost:5432"))"#.to_owned(),
         ] {

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use smidge_workspace::dependencies::VIRTUALENVS;
+
 /// Toolchains and package caches, relative to the home folder.
 const KNOWN: &str = ".asdf .bun .cabal .cache/Cypress .cache/bazelisk .cache/huggingface/hub \
     .cache/ms-playwright .cache/node/corepack .cache/pip .cache/puppeteer \
     .cache/pre-commit .cache/pypoetry/virtualenvs .cache/uv .conda/envs .config/git/attributes .config/git/ignore \
-    .deno .dotnet .gem/ruby .ghcup .gradle/caches .gradle/jdks .gradle/wrapper .jdks \
+    .deno .dotnet .gem/ruby .ghcup .jdks \
     .local/lib .local/pipx .local/share/fnm .local/share/gem/ruby .local/share/hatch \
     .local/share/mise .local/share/pipx .local/share/pnpm .local/share/uv/python \
     .local/share/uv/tools .local/share/virtualenvs .m2/repository .m2/wrapper .nix-profile \
@@ -15,6 +17,9 @@ const KNOWN: &str = ".asdf .bun .cabal .cache/Cypress .cache/bazelisk .cache/hug
     .rbenv .rustup .rvm .sdkman .tool-versions .virtualenvs .volta .yarn/berry/cache \
     Library/Caches/ms-playwright Library/Caches/pypoetry/virtualenvs Library/Python Library/pnpm \
     anaconda3 mambaforge micromamba miniconda3 miniforge3 sdk";
+
+pub(super) const SYSTEM_LIBRARIES: [&str; 5] =
+    ["/usr/include", "/usr/lib", "/usr/local/include", "/usr/local/lib", "/nix/store"];
 
 /// Variables that name a toolchain.
 const HOMES: &str = "ANDROID_HOME ASDF_DATA_DIR CONDA_PREFIX DOTNET_ROOT GOROOT JAVA_HOME NVM_DIR \
@@ -59,6 +64,10 @@ pub(crate) fn cargo_target(root: &Path) -> Option<PathBuf> {
         .or_else(|| Some(root.ancestors().find(is_workspace)?.join("target")))
 }
 
+pub(super) fn gradle_home(home: &Path) -> PathBuf {
+    named("GRADLE_USER_HOME").unwrap_or_else(|| home.join(".gradle"))
+}
+
 pub(super) fn go_path(home: &Path) -> PathBuf {
     named("GOPATH").unwrap_or_else(|| home.join("go"))
 }
@@ -88,6 +97,7 @@ pub(super) fn find(home: &Path, projects: &[&Path]) -> Vec<PathBuf> {
     let mut found: Vec<_> = KNOWN.split(' ').map(|name| home.join(name)).collect();
     found.extend(HOMES.split(' ').filter_map(named));
     found.push(go_modules(home));
+    found.extend(["caches", "jdks", "wrapper"].map(|name| gradle_home(home).join(name)));
 
     let cargo = cargo_home(home);
     found.extend(["bin", "git", "registry"].map(|name| cargo.join(name)));
@@ -102,7 +112,7 @@ pub(super) fn find(home: &Path, projects: &[&Path]) -> Vec<PathBuf> {
     let programs = env::split_paths(&path)
         .filter(|entry| entry.is_absolute() && !projects.iter().any(|it| entry.starts_with(it)));
     let virtualenvs = (projects.iter())
-        .flat_map(|project| [".venv", "venv", "env"].map(|name| project.join(name)))
+        .flat_map(|project| VIRTUALENVS.map(|name| project.join(name)))
         .chain(named("VIRTUAL_ENV"));
     for folder in programs.chain(virtualenvs.filter_map(|it| interpreter_folder(&it))) {
         match installation(&folder, home) {

@@ -76,6 +76,9 @@ pub(super) struct View {
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
     pub(super) grants: Vec<Grant>,
     pub(super) git: Vec<PathBuf>,
+    pub(super) changes_git: bool,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub(super) serves: bool,
     /// What runs outside later, though its name does not say so.
     pub(super) hooks: Vec<PathBuf>,
     pub(super) protected: Vec<PathBuf>,
@@ -107,6 +110,8 @@ impl View {
             hooks,
             protected: protected.iter().map(|path| root.join(path)).collect(),
             stage: None,
+            changes_git: false,
+            serves: false,
         };
 
         view.hide_personal_folders();
@@ -179,10 +184,14 @@ impl View {
         if self.is_own(path) || moves && self.places.own.iter().any(|it| it.starts_with(path)) {
             return Some(Denial::of_own_folder());
         }
+        if self.may_change_in_git(path) {
+            return None;
+        }
         let relative = path.strip_prefix(&self.places.root).ok();
         let in_git = relative.is_some_and(|it| it.iter().any(|it| it.eq_ignore_ascii_case(".git")));
         if in_git || self.git.iter().any(hits) {
-            return Some(Denial::new("changing .git, which commands may only read", None));
+            let what = "changing .git, where only everyday git commands such as add, merge and switch may write, and never to hooks, settings or old objects";
+            return Some(Denial::new(what, None));
         }
         let relative = relative?;
         let why = if self.protected.iter().any(hits) {

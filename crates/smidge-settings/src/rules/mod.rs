@@ -102,7 +102,9 @@ fn allows_command(patterns: &[&str], line: &str) -> bool {
     let wildcards = command_wildcards(patterns);
     let allowed = |command: &&str| wildcards.iter().any(|wildcard| wildcard.matches(command));
     wildcards.iter().any(|wildcard| wildcard.is_exactly(line.trim()))
-        || CommandLine::new(line).plain_commands().is_some_and(|all| all.iter().all(allowed))
+        || CommandLine::new(&line.replace(" 2>&1", ""))
+            .plain_commands()
+            .is_some_and(|all| all.iter().all(allowed))
 }
 
 fn catches_command(patterns: &[&str], line: &str) -> bool {

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use smidge_protocol::{Answer, Events, Permissions, Problem, Question, ToolCall};
-use smidge_sandbox::{Denial, Grant, Shell, package_manager_grants};
-use smidge_settings::{Action as RuleAction, Settings};
+use smidge_sandbox::{Denial, Shell, package_manager_grants};
+use smidge_settings::{Action as RuleAction, Settings, Subject};
 use smidge_workspace::{Change, Workspace};
 use tokio::time::timeout;
 
@@ -19,6 +19,9 @@ use policy::{Always, Decision, Policy};
 
 /// The name under which rules speak of working in the home folder or `/`.
 pub(crate) const WIDE_WORKSPACE: &str = "wide-workspace";
+
+/// The name under which rules allow a push, or any line to run outside the sandbox.
+pub(crate) const UNSANDBOXED: &str = "unsandboxed";
 
 pub const BEYOND_UNDO: &str = "undo does not cover a database, or anything else on a server";
 
@@ -149,6 +152,10 @@ impl Gate {
                     Always::Nothing => (String::new(), None),
                     Always::EveryCall => (format!("every {tool} call"), None),
                     Always::Matching(pattern) => (subject.clone(), Some(pattern)),
+                    Always::Beginning(start) => (
+                        format!("{tool} `{start} *`"),
+                        Some(format!("{} *", smidge_settings::Rule::literal(&start))),
+                    ),
                 };
                 let question =
                     Question { title: format!("{subject}: {why}"), detail: detail(effect), kind };
@@ -204,11 +211,32 @@ impl Gate {
         Ok(())
     }
 
-    /// How an allowed command is to be run: the line itself, and what the sandbox grants it.
-    pub(crate) fn terms(&self, line: &str) -> (String, Vec<Grant>) {
-        let quoted = read_only::quoted(line, &self.workspace)
-            .filter(|_| self.permissions() != Permissions::Full);
-        (quoted.unwrap_or(line.to_owned()), package_manager_grants(line).unwrap_or_default())
+    /// How to run `line` if it was allowed because it only looks.
+    pub(crate) fn as_mere_look(&self, line: &str) -> Option<String> {
+        read_only::quoted(line, &self.workspace).filter(|_| self.permissions() != Permissions::Full)
+    }
+
+    /// Asks each time, unless a rule is written for just that.
+    pub(crate) async fn permit_unsandboxed(
+        &self,
+        title: &str,
+        line: &str,
+        refusals: &Refusals,
+    ) -> Result<(), ToolError> {
+        let mut rules = self.settings.lock().unwrap().rules().clone();
+        rules.0.retain(|rule| rule.tool.as_deref() == Some(UNSANDBOXED));
+        let verdict = rules.verdict(UNSANDBOXED, Subject::Command(line));
+        if verdict == Some(RuleAction::Deny) || self.permissions() == Permissions::ReadOnly {
+            return Err(ToolError::new(
+                "not allowed outside the sandbox",
+                "do without it, or tell the user what is needed",
+            ));
+        }
+        if verdict == Some(RuleAction::Allow) {
+            return Ok(());
+        }
+        let title = format!("{title}: `{:.80}`", line.lines().last().unwrap_or_default());
+        self.permit_once(title, line.into(), refusals).await
     }
 
     /// Offers to allow exactly what the sandbox denied. True if it is allowed now.

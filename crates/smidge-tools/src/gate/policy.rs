@@ -27,6 +27,8 @@ pub(super) enum Always {
     EveryCall,
     /// The calls that match this pattern.
     Matching(String),
+    /// The commands that begin so.
+    Beginning(String),
 }
 
 pub(super) struct Policy<'a> {
@@ -40,6 +42,11 @@ pub(super) struct Policy<'a> {
 
 /// The tool whose rules hold for every way of running a command.
 const SHELL: &str = "shell";
+/// Commands whose arguments differ from one run to the next, and matter little.
+const CHECKS: &str = "npm test, npm run test, npm run lint, npm run build, pnpm test, yarn test, node --test, \
+    npx jest, npx vitest, npx tsc, npx eslint, pytest, python -m pytest, python3 -m pytest, uv run pytest, \
+    poetry run pytest, python -m unittest, python3 -m unittest, mypy, ruff check, cargo test, cargo check, \
+    cargo build, cargo clippy, go test, go build, go vet, mvn test, gradle test, ./gradlew test, dotnet test";
 const BY_RULE: &str = "a rule in the settings says so";
 const MARKED: &str = "it has a redaction marker in place of a real value";
 pub(super) const READ_ONLY: &str = "permissions are read-only";
@@ -143,6 +150,9 @@ impl Policy<'_> {
                 return obey(verdict, Decision::Allow).max(network);
             }
             _ if !(self.is_sandboxed)() => exactly("there is no sandbox on this machine"),
+            Permissions::Ask if let Some(start) = check_in(line) => {
+                Decision::Ask { why: ASK_MODE, always: Always::Beginning(start.into()) }
+            }
             Permissions::Ask => exactly(ASK_MODE),
             Permissions::Workspace => Decision::Allow,
         };
@@ -261,6 +271,15 @@ impl Policy<'_> {
             Decision::Ask { why, always: Always::Matching(pattern) }
         }
     }
+}
+
+/// How `line` begins, if it is one command that tests, builds or lints.
+fn check_in(line: &str) -> Option<&'static str> {
+    let line = line.trim().trim_end_matches(" 2>&1");
+    let begins = |start: &&str| {
+        line.strip_prefix(start).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
+    };
+    CHECKS.split(", ").find(begins).filter(|_| !line.contains(|c| "|&;<>()$`#\n".contains(c)))
 }
 
 fn obey(verdict: Option<RuleAction>, usual: Decision) -> Decision {

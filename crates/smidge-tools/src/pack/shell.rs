@@ -1,14 +1,12 @@
 //! `shell`, with the options that other harnesses give it.
 
-use std::time::Duration;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 use smidge_protocol::ToolCall;
 use smidge_workspace::edit::codex_patch::BEGIN;
 
 use crate::registry::Prepared;
-use crate::{Action, Effect, ToolError, Workbench};
+use crate::{Action, ToolError, Workbench};
 
 #[derive(Deserialize)]
 pub(super) struct Args {
@@ -36,12 +34,10 @@ pub(super) fn prepare<'a>(
         let name = workbench.ticket.toolkit.shells().free_name("job");
         return core("shell_start", json!({ "name": name, "command": line }));
     }
-    let limit = timeout_ms.filter(|limit| *limit > 0).map_or(Duration::MAX, Duration::from_millis);
-    let limit = limit.min(workbench.settings().shell_timeout);
     let call = ToolCall::new("shell", json!({ "command": line }));
-    let effect = Effect::Command(line.clone());
-    let work = async move { workbench.ticket.run_line_within(&line, limit).await };
-    Ok(Ok(Action::new(effect, work).standing_for(call)))
+    let timeout = timeout_ms.map(|limit| limit as f64 / 1000.0);
+    let action = core("shell", json!({ "command": line, "timeout": timeout }))?;
+    Ok(action.map(|action| action.standing_for(call)))
 }
 
 fn in_folder(command: String, folder: &str, workbench: &Workbench) -> Result<String, ToolError> {

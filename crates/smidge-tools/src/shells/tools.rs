@@ -66,6 +66,7 @@ impl Tool for Start {
                 grants: package_manager_grants(&command).unwrap_or_default(),
                 protected: watch.unsaved().to_vec(),
                 witness: Some(tab.witness()),
+                serves: workbench.ticket.toolkit.gate.approver.is_some(),
                 ..Command::new(command, Duration::MAX)
             };
             tab.follow(watch, true);

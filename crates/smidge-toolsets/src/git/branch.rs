@@ -65,7 +65,7 @@ async fn start(git: &Git, name: &str, workbench: &Workbench<'_>) -> Result<Strin
     if git.commit(&reference).await.is_some() {
         return Err(ToolError::new(
             format!("the branch {name} exists, and switching to it would change files"),
-            "choose a new name, or leave `git switch` to the user",
+            "choose a new name, or run `git switch` with the shell tool",
         ));
     }
     let is_ordered = workbench.is_direct()
@@ -82,6 +82,7 @@ async fn start(git: &Git, name: &str, workbench: &Workbench<'_>) -> Result<Strin
 
     // The user may have gone on working while the question was open.
     git.check_writable()?;
+    let _watch = workbench.ticket().watch_git().await?;
     if let Some(head) = git.commit("HEAD").await {
         git.call("branch --no-track --").args([name, &head]).bytes().await?;
     }

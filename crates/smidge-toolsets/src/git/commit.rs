@@ -12,7 +12,7 @@ use smidge_workspace::Change;
 use smidge_workspace::secrets::contains_marker;
 
 use super::draft::{Draft, File, index_info};
-use super::hooks::Hooks;
+use super::hooks::{Hooks, Verdict, changed_by_hook};
 use super::order::{BranchOrder, CommitOrder, Condition, Scope};
 use super::repository::Git;
 use super::status::{Entry, Kind, State, Version};
@@ -40,7 +40,16 @@ impl Tool for Commit {
             only_staged: args.staged == Some(true),
         };
         // The gate judges the commit itself once it is known what that holds.
-        Ok(Action::new(Effect::Read(PathBuf::new()), commit(selection, args.message, workbench)))
+        Ok(Action::new(Effect::Read(PathBuf::new()), async move {
+            let mut message = args.message;
+            // What a formatter among the hooks has made of the files is drafted and approved anew.
+            for _ in 0..2 {
+                if let Some(done) = commit(&selection, &mut message, workbench).await? {
+                    return Ok(done);
+                }
+            }
+            Err(changed_by_hook())
+        }))
     }
 }
 
@@ -49,11 +58,12 @@ struct Selection {
     only_staged: bool,
 }
 
+/// `None` if a hook has changed the content.
 async fn commit(
-    selection: Selection,
-    message: Option<String>,
+    selection: &Selection,
+    wording: &mut Option<String>,
     workbench: &Workbench<'_>,
-) -> Result<String> {
+) -> Result<Option<String>> {
     let git = Git::open(workbench).await?;
     git.check_writable()?;
     git.call("var GIT_COMMITTER_IDENT").bytes().await.map_err(|_| {
@@ -76,7 +86,7 @@ async fn commit(
         && git.commit(&format!("refs/heads/{place}")).await.is_some()
     {
         let cause = format!("the request names the branch {place}, but this is {}", state.place());
-        return Err(ToolError::new(cause, "the user has to switch first"));
+        return Err(ToolError::new(cause, "run `git switch` first"));
     }
     let (chosen, untracked) = selection.choose(&git, &state, &own)?;
     let base = git.base(state.head.clone()).await?;
@@ -94,7 +104,7 @@ async fn commit(
         ));
     }
 
-    let message = match message.map(|text| text.replace("\r\n", "\n").trim().to_owned()) {
+    let message = match wording.as_ref().map(|text| text.replace("\r\n", "\n").trim().to_owned()) {
         Some(message) if !message.is_empty() => message,
         _ => message::draft(&draft.files, workbench).await?,
     };
@@ -105,7 +115,7 @@ async fn commit(
     let mut doubt = match order {
         _ if workbench.is_direct() => None,
         None => Some("the request does not ask for a commit"),
-        Some(order) => doubt(&order, &selection, &git, &state, &draft.files, &own),
+        Some(order) => doubt(&order, selection, &git, &state, &draft.files, &own),
     };
     let mut detail = format!("Commit on {}: {message}{left_out}\n", state.place());
     if !hooks.names().is_empty() {
@@ -122,15 +132,24 @@ async fn commit(
     workbench.permit(&call, &Effect::Git(GitWrite { command, paths, detail, doubt })).await?;
 
     draft.store(&git).await?;
-    let message = hooks.run(&git, &draft, message, workbench).await?;
+    let _watch = ticket.watch_git().await?;
+    let message = match hooks.run(&git, &draft, wording.insert(message).clone(), workbench).await? {
+        Verdict::Passed(message) => message,
+        Verdict::Restaged(entries) => {
+            if selection.only_staged {
+                git.call("update-index -z --index-info").input(entries).bytes().await?;
+            }
+            return Ok(None);
+        }
+    };
     let id = record(&draft, &state, &message, workbench).await?;
     workbench.ticket().note_commit()?;
-    Ok(format!(
+    Ok(Some(format!(
         "Committed {id:.8} on {}: {}\nFiles: {}{left_out}",
         state.place(),
         message.lines().next().unwrap_or_default(),
         some_of(names.into_iter())
-    ))
+    )))
 }
 
 impl Selection {
@@ -143,7 +162,7 @@ impl Selection {
     ) -> Result<(Vec<&'s Entry>, Vec<PathBuf>)> {
         if let Some(entry) = state.entries.iter().find(|entry| entry.kind == Kind::Conflict) {
             let cause = format!("{} has a conflict", shown(git.local(&entry.path)));
-            return Err(ToolError::new(cause, "the user has to resolve and stage it first"));
+            return Err(ToolError::new(cause, "resolve it, and stage it with `git add`"));
         }
         let is_under = |entry: &Entry, path: &PathBuf| git.local(&entry.path).starts_with(path);
         if let Some(path) =

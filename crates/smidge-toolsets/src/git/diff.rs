@@ -19,7 +19,7 @@ const MAX_LINES: usize = 100_000;
 
 pub(super) struct Diff;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct DiffArgs {
     path: Option<String>,
     staged: Option<bool>,
@@ -42,8 +42,17 @@ impl Tool for Diff {
             if let Some(commit) = &comparison.commit {
                 parts.push(git.call("log -1").args(ONE_LINE).args([commit, "--"]).line().await?);
             }
-            parts.push(comparison.show(&start, workbench).await?);
-            if comparison.commit.is_none() && !comparison.is_staged {
+            let shows_files = comparison.commit.is_none() && !comparison.is_staged;
+            let mut diffs = Vec::from_iter(comparison.show(&start, workbench).await?);
+            for module in git.submodules(workbench).await?.iter().filter(|_| shows_files) {
+                let whole = module.submodule.starts_with(&start).then_some(Path::new(""));
+                if let Some(inside) = start.strip_prefix(&module.submodule).ok().or(whole) {
+                    let comparison = Comparison::of(module, &DiffArgs::default()).await?;
+                    diffs.extend(comparison.show(inside, workbench).await?);
+                }
+            }
+            parts.push(if diffs.is_empty() { "No changes.".into() } else { diffs.join("\n") });
+            if shows_files {
                 parts.extend(untracked(&git, &start).await?);
             }
             Ok(parts.join("\n"))
@@ -93,23 +102,23 @@ impl<'a> Comparison<'a> {
             let mut parts = record.splitn_str(3, "\t");
             let mut count = || parts.next()?.to_str().ok()?.parse().ok();
             let (added, removed) = (count(), count());
-            let path = self.git.local(path(parts.next()?)).to_owned();
+            let path = self.git.submodule.join(self.git.local(path(parts.next()?)));
             Some(File { path, counts: added.zip(removed) })
         };
         let listing = self.call("--numstat -z").within(start).bytes().await?;
         Ok(fields(&listing).filter_map(file).collect())
     }
 
-    async fn show(&self, start: &Path, workbench: &Workbench<'_>) -> Result<String> {
+    async fn show(&self, start: &Path, workbench: &Workbench<'_>) -> Result<Option<String>> {
         let (files, mut room) = (self.files(start).await?, workbench.output_bytes());
         if files.is_empty() {
-            return Ok("No changes.".into());
+            return Ok(None);
         }
         if files.len() > 1 && room / files.len() < MIN_SHARE_BYTES {
             let (listed, count) = take_lines(files.iter().map(File::headline), room);
             let more = files.len() - count;
             let more = if more > 0 { format!("{more} more files; ") } else { String::new() };
-            return Ok(format!("{listed}[{more}for the lines, use git_diff with a path]"));
+            return Ok(Some(format!("{listed}[{more}for the lines, use git_diff with a path]")));
         }
         // Small files go first, and leave what they do not need to the large ones.
         let mut order: Vec<_> = (0..files.len()).collect();
@@ -128,11 +137,12 @@ impl<'a> Comparison<'a> {
             sections[index] = format!("{}\n{body}", file.headline()).trim_end().to_owned();
             room = room.saturating_sub(sections[index].len());
         }
-        Ok(sections.join("\n"))
+        Ok(Some(sections.join("\n")))
     }
 
     async fn hunks(&self, file: &File, room: usize, workbench: &Workbench<'_>) -> Result<String> {
-        let patch = workbench.redact(&self.call("-p -U2").within(&file.path).text().await?);
+        let path = file.path.strip_prefix(&self.git.submodule).unwrap_or(&file.path);
+        let patch = workbench.redact(&self.call("-p -U2").within(path).text().await?);
         let is_header = |line: &&str| !line.starts_with("@@");
         let remarks = patch.lines().take_while(is_header).filter(|line| line.contains(" mode "));
         let lines: Vec<_> = remarks.chain(patch.lines().skip_while(is_header)).collect();

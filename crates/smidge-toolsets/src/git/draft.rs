@@ -178,7 +178,7 @@ impl Draft {
 }
 
 /// Makes an object folder in `folder` that also reads the repository's.
-pub(super) async fn borrow_objects(git: &Git, folder: &Path) -> Result<PathBuf> {
+async fn borrow_objects(git: &Git, folder: &Path) -> Result<PathBuf> {
     let (real, objects) = (git.own_path("objects").await?, folder.join("objects"));
     fs::create_dir_all(objects.join("info")).map_err(io_error)?;
     fs::write(objects.join("info/alternates"), real.as_os_str().as_bytes()).map_err(io_error)?;

@@ -82,14 +82,15 @@ impl Toolset for Orders {
             () if lacks_commit => {
                 "Files changed again after the commit, and that is not committed."
             }
-            () if (ticket.topic() == Some(super::TOOLSET) || ticket.has_committed())
-                && ticket.toolkit().sandbox().is_sandboxed()
-                && ticket
-                    .choose(&QUESTIONS["push"], &[("other", false), ("push", true)])
+            () if ticket.topic() == Some(super::TOOLSET) || ticket.has_committed() => {
+                match ticket
+                    .choose(&QUESTIONS["push"], &["other", "push", "history"].map(|it| (it, it)))
                     .await?
-                    == Some(true) =>
-            {
-                "smidge does not push or change history, so that is left to you."
+                {
+                    Some("push") if !ticket.has_pushed() => "Nothing was pushed.",
+                    Some("history") if !ticket.has_changed_git() => "The history is as it was.",
+                    _ => return Ok(None),
+                }
             }
             () => return Ok(None),
         }))

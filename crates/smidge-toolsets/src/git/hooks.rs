@@ -1,6 +1,7 @@
 //! The hooks that can veto a commit. They run the project's code, which the model may have written,
 //! so they run in the sandbox.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,8 +10,8 @@ use shell_words::quote;
 use smidge_sandbox::{Command, Grant};
 use smidge_tools::{ToolError, Workbench};
 
-use super::draft::{Draft, borrow_objects};
-use super::repository::Git;
+use super::draft::Draft;
+use super::repository::{Git, fields};
 use super::{Result, io_error};
 
 /// In git's order, each with its arguments.
@@ -19,6 +20,13 @@ const HOOKS: [(&str, &str); 3] = [
     ("prepare-commit-msg", r#" "$message" message"#),
     ("commit-msg", r#" "$message""#),
 ];
+
+pub(super) enum Verdict {
+    /// With the message as they leave it.
+    Passed(String),
+    /// They have staged these entries, as a formatter does.
+    Restaged(Vec<u8>),
+}
 
 pub(super) struct Hooks {
     folder: PathBuf,
@@ -39,21 +47,21 @@ impl Hooks {
         self.present.iter().map(|(name, _)| *name).collect()
     }
 
-    /// Runs them on a stored draft, and returns the message as they leave it.
+    /// Runs them on a stored draft.
     pub(super) async fn run(
         &self,
         git: &Git,
         draft: &Draft,
         message: String,
         workbench: &Workbench<'_>,
-    ) -> Result<String> {
+    ) -> Result<Verdict> {
         if self.present.is_empty() {
-            return Ok(message);
+            return Ok(Verdict::Passed(message));
         }
         let scratch = tempfile::tempdir().map_err(io_error)?;
         let folder = scratch.path().canonicalize().map_err(io_error)?;
         let (index, file) = (folder.join("index"), folder.join("COMMIT_EDITMSG"));
-        let objects = borrow_objects(git, &folder).await?;
+
         fs::copy(draft.index(), &index).map_err(io_error)?;
         fs::write(&file, message + "\n").map_err(io_error)?;
         let in_draft = git.with("GIT_INDEX_FILE", &index);
@@ -61,9 +69,8 @@ impl Hooks {
 
         let word = |path: &Path| quote(&path.to_string_lossy()).into_owned();
         let mut line = format!(
-            "export GIT_EDITOR=: GIT_INDEX_FILE={} GIT_OBJECT_DIRECTORY={}; message={}; cd {}",
+            "export GIT_EDITOR=: GIT_INDEX_FILE={} ; message={}; cd {}",
             word(&index),
-            word(&objects),
             word(&file),
             word(&git.top)
         );
@@ -71,6 +78,8 @@ impl Hooks {
             line += &format!(" && {}{arguments}", word(&self.folder.join(name)));
         }
         let command = Command {
+            // lint-staged keeps a copy of the files in the stash while it works.
+            changes_git: true,
             grants: vec![Grant::Write(folder), Grant::Read(self.folder.clone())],
             ..Command::new(line, workbench.settings().test_timeout)
         };
@@ -83,13 +92,25 @@ impl Hooks {
 
         let are_files =
             [&index, &file].iter().all(|it| it.symlink_metadata().is_ok_and(|it| it.is_file()));
-        if !are_files || in_draft.call("ls-files --stage -z").bytes().await? != before {
-            return Err(ToolError::new(
-                "not committed: a git hook changed what the commit would hold",
-                "commit again, so that its changes are approved too",
+        if !are_files {
+            return Err(changed_by_hook());
+        }
+        let after = in_draft.call("ls-files --stage -z").bytes().await?;
+        if after != before {
+            let known: HashSet<_> = fields(&before).collect();
+            let fresh = fields(&after).filter(|entry| !known.contains(entry));
+            return Ok(Verdict::Restaged(
+                fresh.flat_map(|entry| [entry, b"\0"].concat()).collect(),
             ));
         }
         let message = fs::read(file).map_err(io_error)?;
-        git.call("stripspace").input(message).line().await
+        git.call("stripspace").input(message).line().await.map(Verdict::Passed)
     }
+}
+
+pub(super) fn changed_by_hook() -> ToolError {
+    ToolError::new(
+        "not committed: a git hook changed what the commit would hold",
+        "commit again, so that its changes are approved too",
+    )
 }

@@ -1,6 +1,6 @@
 //! The `git` toolset.
 //!
-//! The sandbox lets no command write to `.git`, and hides the user's git settings. So these tools
+//! The sandbox lets no command begin a commit, and hides the user's git settings. So these tools
 //! run git outside it, with every way turned off in which git would start another program.
 
 mod branch;

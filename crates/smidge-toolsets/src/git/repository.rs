@@ -35,6 +35,14 @@ const KEPT_VARIABLES: [&str; 5] = [
     "GIT_CONFIG_SYSTEM",
     "GIT_CONFIG_NOSYSTEM",
 ];
+const LFS: [&str; 6] = [
+    "git-lfs clean -- %f",
+    "git-lfs smudge -- %f",
+    "git-lfs smudge --skip -- %f",
+    "git-lfs filter-process",
+    "git-lfs filter-process --skip",
+    "true",
+];
 /// Killing one of these would leave a lock file behind.
 const LOCKING: [&str; 4] = ["branch", "symbolic-ref", "update-index", "update-ref"];
 
@@ -44,6 +52,8 @@ pub(super) struct Git {
     pub top: PathBuf,
     /// The workspace, which is empty unless that is a subfolder.
     pub scope: PathBuf,
+    /// Where in the workspace it lies, if it is one.
+    pub submodule: PathBuf,
     settings: Vec<Setting>,
     overrides: Vec<String>,
     variables: Vec<(&'static str, OsString)>,
@@ -70,9 +80,33 @@ impl Git {
             root.ancestors().find(|folder| folder.join(".git").exists()).ok_or_else(|| {
                 ToolError::new("this folder is in no git repository", "the user can run `git init`")
             })?;
+        Self::at(top, workbench).await
+    }
+
+    /// The submodules in the workspace that are checked out. Each is opened by itself, since each has
+    /// settings of its own to turn off.
+    pub(super) async fn submodules(&self, workbench: &Workbench<'_>) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        if self.top.join(".gitmodules").exists() {
+            for entry in
+                fields(&self.call("ls-files --stage -z").within(Path::new("")).bytes().await?)
+            {
+                let name = entry.strip_prefix(b"160000 ").and_then(|it| it.split_once_str("\t"));
+                let Some(top) = name.map(|(_, name)| self.top.join(path(name))) else { continue };
+                if top.join(".git").exists() && top.canonicalize().is_ok_and(|real| real == top) {
+                    found.push(Self::at(&top, workbench).await?);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    async fn at(top: &Path, workbench: &Workbench<'_>) -> Result<Self> {
+        let root = workbench.workspace().root();
         let mut git = Self {
             top: top.to_owned(),
-            scope: root.strip_prefix(top).expect("an ancestor").to_owned(),
+            scope: root.strip_prefix(top).map(Path::to_owned).unwrap_or_default(),
+            submodule: top.strip_prefix(root).map(Path::to_owned).unwrap_or_default(),
             settings: Vec::new(),
             overrides: Vec::new(),
             variables: vec![("PATH", search_path_outside(root)), ("GIT_WORK_TREE", top.into())],
@@ -162,9 +196,14 @@ impl Git {
         }
     }
 
-    /// The names of the filters that are configured, such as `lfs`.
+    /// The names of the filters that are turned off: all but Git LFS as it installs itself, whose
+    /// program is found outside the workspace.
     pub(super) fn filters(&self) -> impl Iterator<Item = &str> {
-        let keys = self.settings.iter().filter_map(|setting| setting.key.strip_prefix("filter."));
+        let others = self
+            .settings
+            .iter()
+            .filter(|it| !(it.key.starts_with("filter.lfs.") && LFS.contains(&&*it.value)));
+        let keys = others.filter_map(|setting| setting.key.strip_prefix("filter."));
         keys.filter_map(|rest| Some(rest.rsplit_once('.')?.0))
     }
 
@@ -172,7 +211,9 @@ impl Git {
     pub(super) fn check_writable(&self) -> Result<()> {
         let by_hand = "leave this to the user's own git";
         if let Some(operation) = self.operation() {
-            return Err(ToolError::new(format!("a {operation} is in progress"), by_hand));
+            let hint =
+                format!("finish it in the shell, with `git add` and `git {operation} --continue`");
+            return Err(ToolError::new(format!("a {operation} is in progress"), hint));
         }
         let root = self.top.join(&self.scope);
         // Commands can write there, and a file that is missing can be made.

@@ -121,7 +121,7 @@ impl Entry {
             (Some(_), false) => " (staged)",
         };
         let kind = format!("{:?}", self.kind).to_lowercase();
-        format!("{kind} {}{stage}", shown(git.local(&self.path)))
+        format!("{kind} {}{stage}", shown(&git.submodule.join(git.local(&self.path))))
     }
 }
 
@@ -147,13 +147,20 @@ impl Tool for Status {
             let mut state = State::read(&git, "normal").await?;
             let mut text = state.headline();
             text.extend(git.operation().map(|it| format!(" A {it} is in progress.")));
-            if state.entries.is_empty() {
+            state.entries.sort_by_key(|entry| entry.kind != Kind::Conflict);
+            let mut lines: Vec<_> =
+                state.entries.iter().map(|entry| entry.describe(&git)).collect();
+            for module in git.submodules(workbench).await? {
+                let entries = State::read(&module, "normal").await?.entries;
+                lines.extend(entries.iter().map(|it| it.describe(&module) + ", in a submodule"));
+            }
+            if lines.is_empty() {
                 return Ok(text + "\nNothing has changed.");
             }
-            state.entries.sort_by_key(|entry| entry.kind != Kind::Conflict);
-            let lines = state.entries.iter().map(|entry| entry.describe(&git));
             let advice = "use git_diff with a path";
-            Ok(text + "\n" + &listing(lines, state.entries.len(), workbench.output_bytes(), advice))
+            Ok(text
+                + "\n"
+                + &listing(lines.iter().cloned(), lines.len(), workbench.output_bytes(), advice))
         }))
     }
 }

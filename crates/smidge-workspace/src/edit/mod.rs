@@ -22,6 +22,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 use encoding::Encoding;
+pub use encoding::ProjectEncoding;
 use locate::Place;
 use reading::Reading;
 pub use shown::{breaks_notebook, change_as_shown, is_notebook, shown, write_as_shown};

@@ -3,8 +3,38 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use super::encoding::Encoding;
 use super::notebook::Notebook;
-use super::{Refusal, decode, makefile, overwrite};
+use super::{Refusal, decode, is_guessed, makefile, overwrite};
+use crate::Workspace;
+
+/// These know the project's encoding.
+impl Workspace {
+    pub fn shown<'a>(&self, path: &Path, bytes: &'a [u8]) -> Cow<'a, str> {
+        self.decode(path, bytes).map_or_else(|| shown(path, bytes), |(_, text)| text)
+    }
+
+    pub fn guesses_encoding(&self, path: &Path, bytes: &[u8]) -> bool {
+        is_guessed(bytes) && self.decode(path, bytes).is_none()
+    }
+
+    /// Makes `change`, which need know only of Unicode and of declared encodings.
+    pub fn recoding(
+        &self,
+        path: &Path,
+        before: &[u8],
+        change: impl FnOnce(&[u8]) -> Result<Vec<u8>, Refusal>,
+    ) -> Result<Vec<u8>, Refusal> {
+        match self.decode(path, before) {
+            Some((encoding, text)) => encoding.encode(&decode(&change(text.as_bytes())?)),
+            None => change(before),
+        }
+    }
+
+    fn decode<'a>(&self, path: &Path, bytes: &'a [u8]) -> Option<(Encoding<'a>, Cow<'a, str>)> {
+        self.encoding?.decode(path, bytes)
+    }
+}
 
 pub fn is_notebook(path: &Path) -> bool {
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case("ipynb"))

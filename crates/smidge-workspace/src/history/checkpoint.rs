@@ -1,6 +1,7 @@
 //! Recording one request: the edits of file tools, and the commands that it runs.
 
 mod aside;
+mod repository;
 mod revisions;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use bstr::BStr;
 
 pub use self::aside::Aside;
+pub use self::repository::GitWatch;
 use super::entry::{Claim, Header, OpenEntry, Record};
 use super::ledger::Ledger;
 use super::look::Looker;

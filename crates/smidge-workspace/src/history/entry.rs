@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 
+use super::git::{GitChange, GitStep};
 use super::log::Log;
 use super::look::{MILLISECOND, Stamp};
 use super::pack::Pack;
@@ -65,6 +66,7 @@ pub(super) enum Record {
     Attempted(Vec<u64>, Vec<BString>),
     /// This entry holds work that a request set aside.
     Aside,
+    Git(Vec<GitStep>),
 }
 
 /// What the records of an entry add up to.
@@ -80,6 +82,7 @@ pub(super) struct Story {
     pub attempted: Vec<u64>,
     pub left: Vec<BString>,
     pub is_aside: bool,
+    pub git: Vec<GitStep>,
 }
 
 impl Story {
@@ -105,6 +108,7 @@ impl Story {
                 Record::Undid(ids) => self.undid = ids,
                 Record::Attempted(ids, left) => (self.attempted, self.left) = (ids, left),
                 Record::Aside => self.is_aside = true,
+                Record::Git(steps) => self.git.extend(steps),
             }
         }
     }
@@ -175,8 +179,11 @@ impl OpenEntry {
 
     /// Completes the entry, or removes it if it changed nothing.
     pub(super) fn close(mut self) -> Result<()> {
-        let Story { steps, undid, .. } = &self.story;
-        if undid.is_empty() && net(steps.iter().map(|step| (step, ()))).is_empty() {
+        let Story { steps, undid, git, .. } = &self.story;
+        if undid.is_empty()
+            && GitChange::of(git).paths().is_empty()
+            && net(steps.iter().map(|step| (step, ()))).is_empty()
+        {
             return fs::remove_dir_all(&self.folder).at(&self.folder);
         }
         self.sync()?;

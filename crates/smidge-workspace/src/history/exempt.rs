@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use bstr::{BStr, BString, ByteSlice};
 
 use super::state::{as_key, as_path, folders_above};
 use crate::Workspace;
 use crate::dependencies::ToolFolder;
-use crate::search_path_outside;
+use crate::programs::plain_git;
 use crate::workspace::DRAFT;
 
 fn name_of(path: &[u8]) -> &[u8] {
@@ -95,17 +94,8 @@ pub(super) fn tracked(workspace: &Workspace, build_folders: &[BString]) -> Track
     tracked
 }
 
-/// The index's paths below `folder`. The options turn off the two ways in which listing them can
-/// run a program that the repository names: the file system monitor, and a fetch of missing trees.
+/// The index's paths below `folder`.
 fn list_index(root: &Path, folder: &Path) -> Option<Vec<u8>> {
-    let output = Command::new("git")
-        .args(["-c", "core.fsmonitor=", "-c", "safe.directory=*", "ls-files", "-z"])
-        .env_clear()
-        .env("PATH", search_path_outside(root))
-        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "")])
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
+    let output = plain_git(root, folder).args(["ls-files", "-z"]).output().ok()?;
     output.status.success().then_some(output.stdout)
 }

@@ -11,6 +11,7 @@
 mod checkpoint;
 mod entry;
 mod exempt;
+mod git;
 mod labels;
 mod ledger;
 mod log;
@@ -33,8 +34,9 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::checkpoint::{Aside, Checkpoint, Watch};
+pub use self::checkpoint::{Aside, Checkpoint, GitWatch, Watch};
 use self::entry::{CLOSED, Header, OpenEntry, Record, Story};
+use self::git::GitChange;
 pub use self::labels::erase_labels;
 use self::ledger::Ledger;
 use self::look::Looker;
@@ -181,11 +183,12 @@ impl History {
         // For each entry, what its latest standing undo left.
         let mut leftovers = HashMap::<u64, HashSet<_>>::new();
         for id in self.store.closed()?.into_iter().rev() {
-            let Story { header, steps, undid, attempted, left, is_aside, .. } =
+            let Story { header, steps, undid, attempted, left, is_aside, git, .. } =
                 Story::read(&self.store.entry(id))?;
             let Some(Header { label, session, time, is_undo }) = header else { continue };
             let nets = net(steps.iter().map(|step| (step, ())));
-            let paths = nets.keys().map(|path| shown(path)).collect();
+            let paths =
+                nets.keys().map(|path| shown(path)).chain(GitChange::of(&git).paths()).collect();
             let own_left = leftovers.remove(&id).unwrap_or_default();
             let unrestored = nets
                 .keys()
@@ -223,8 +226,11 @@ impl History {
         let ids: Vec<u64> = chosen.iter().rev().map(|entry| entry.id).collect();
         let stories = ids.iter().map(|&id| Ok((id, Story::read(&store.entry(id))?)));
         let stories = stories.collect::<Result<Vec<_>>>()?;
+        let git = GitChange::of(stories.iter().flat_map(|(_, story)| &story.git));
+        let (root, mut git_steps) = (store.workspace.root(), Vec::new());
         let Some(first) = chosen.last().filter(|_| !dry_run) else {
-            return Ok(Reversal::new(store, &stories, true)?.report(ids, None));
+            let report = Reversal::new(store, &stories, true)?.report(ids, None);
+            return Ok(report.with(git.undo(root, true, &mut git_steps)));
         };
 
         let (id, label, session) = (store.next_id(), first.label.clone(), first.session.clone());
@@ -232,12 +238,16 @@ impl History {
         let mut entry = OpenEntry::create(store.entry(id), header)?;
         let mut plan = Reversal::new(store, &stories, false)?;
         plan.carry_out(&mut entry)?;
+        let in_git = git.undo(root, false, &mut git_steps);
+        let has_failed =
+            plan.has_failed() || matches!(in_git, Err(Conflict { reason: Reason::Failed(_), .. }));
         let mut records = vec![Record::Attempted(ids.clone(), plan.left())];
+        records.extend((!git_steps.is_empty()).then_some(Record::Git(git_steps)));
         // After a failure, the next undo is to try the same entries again.
-        records.extend((!plan.has_failed()).then(|| Record::Undid(ids.clone())));
+        records.extend((!has_failed).then(|| Record::Undid(ids.clone())));
         entry.write(records)?;
         entry.close()?;
-        let report = plan.report(ids, Some(id));
+        let report = plan.report(ids, Some(id)).with(in_git);
         Ok(Report { id: report.id.filter(|id| store.entry(*id).exists()), ..report })
     }
 }

@@ -48,6 +48,16 @@ pub enum Reason {
     Failed(String),
 }
 
+impl Report {
+    pub(super) fn with(mut self, more: Result<Vec<Restored>, Conflict>) -> Self {
+        match more {
+            Ok(restored) => self.restored.extend(restored),
+            Err(conflict) => self.conflicts.push(conflict),
+        }
+        self
+    }
+}
+
 impl Action {
     pub(super) fn between(from: &State, to: &State) -> Self {
         match (from, to) {

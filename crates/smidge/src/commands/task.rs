@@ -1,8 +1,11 @@
 //! `smidge -p` and `smidge tool`.
 
 use std::io::IsTerminal;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::FileType;
 use serde_json::json;
 use smidge_agent::{Agent, Task, mended};
 use smidge_chat::slash_command;
@@ -65,8 +68,31 @@ fn session(app: &App, toolkit: &Toolkit) -> Result<Option<Session>, Problem> {
     }
 }
 
+/// Whether the program that started smidge keeps its input open and has nothing to say. A command
+/// before it in a pipe is waited for, however silent it is.
+fn is_left_open() -> bool {
+    let (stdin, patience) = (std::io::stdin(), Timespec::try_from(INPUT_NOTICE_AFTER).ok());
+    let Ok(ours) = rustix::fs::fstat(&stdin) else { return false };
+    let writes_to_it = |descriptor: std::fs::DirEntry| {
+        let is_same = descriptor
+            .path()
+            .metadata()
+            .is_ok_and(|it| it.ino() == ours.st_ino && it.file_type().is_fifo());
+        is_same && descriptor.metadata().is_ok_and(|link| link.mode() & 0o200 != 0)
+    };
+    let parents = std::fs::read_dir(format!("/proc/{}/fd", std::os::unix::process::parent_id()));
+    // Node gives its children sockets.
+    let is_parents = FileType::from_raw_mode(ours.st_mode) == FileType::Socket
+        || parents.into_iter().flatten().flatten().any(writes_to_it);
+    is_parents && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], patience.as_ref()) == Ok(0)
+}
+
 async fn piped_input(app: &App) -> Result<Option<String>, Problem> {
     if std::io::stdin().is_terminal() {
+        return Ok(None);
+    }
+    if is_left_open() {
+        app.output.events().notice("nothing came on standard input, so it is not read");
         return Ok(None);
     }
     let mut bytes = Vec::new();

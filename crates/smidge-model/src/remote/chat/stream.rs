@@ -21,6 +21,7 @@ pub(super) fn read(chunk: &Value, replies: &mut Replies) -> Result<(), Failure> 
             .size()
             .unwrap_or(chunk["timings"]["cache_n"].count()),
         output_tokens: usage["completion_tokens"].count(),
+        microdollars: (usage["cost"].as_f64().unwrap_or_default() * 1e6).round() as usize,
     });
     for entry in chunk["choices"].items() {
         let choice = entry["index"].count();
@@ -53,7 +54,7 @@ pub(super) fn read_progress(chunk: &Value, replies: &mut Replies) {
         let (prompt_tokens, cached_tokens) = (progress["total"].count(), progress["cache"].count());
         let fresh = |tokens: usize| tokens.saturating_sub(cached_tokens);
         replies.reading(fresh(progress["processed"].count()), fresh(prompt_tokens));
-        replies.usage(Usage { prompt_tokens, cached_tokens, output_tokens: 0 });
+        replies.usage(Usage { prompt_tokens, cached_tokens, ..Usage::default() });
     }
 }
 

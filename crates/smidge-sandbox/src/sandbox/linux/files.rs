@@ -102,6 +102,13 @@ impl Supervisor {
 
     pub(super) fn remove(&self, target: &Target, found: &Found) -> io::Result<Response> {
         match found.metadata {
+            // After removing a file, git tries the folders above it.
+            Some(_)
+                if self.view.in_open_git(&found.path) == Some(Path::new(""))
+                    && found.is_folder() =>
+            {
+                Err(Errno::NOTEMPTY.into())
+            }
             Some(_) => self.change(target, found, Change::Entry),
             None => Ok(Response::Proceed),
         }
@@ -167,7 +174,8 @@ impl Supervisor {
             Follow::ByFlags(flags) => target.int(flags) & libc::AT_SYMLINK_NOFOLLOW == 0,
         };
         let found = target.find(name, follows)?;
-        if found.metadata.is_some() {
+        // git gives an object that it would write again a new date instead.
+        if found.metadata.is_some() && (is_undone || self.view.in_open_git(&found.path).is_none()) {
             self.check(target, &found, Change::Content)?;
             if is_undone {
                 self.tell_witness(&found.path);
@@ -184,7 +192,7 @@ impl Supervisor {
 
     fn tell_witness(&self, path: &Path) {
         let relative = path.strip_prefix(&self.view.places.root).ok();
-        let relative = relative.filter(|it| !it.as_os_str().is_empty());
+        let relative = relative.filter(|it| !it.as_os_str().is_empty() && !it.starts_with(".git"));
         if let (Some(witness), Some(relative)) = (&self.witness, relative) {
             witness(Touch::Path(relative.to_owned()));
         }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -105,6 +105,11 @@ impl Supervisor {
             }
             Address::Internet(address) => {
                 self.shared.bound.lock().unwrap().insert(address.port());
+                // If the port is taken outside, the server is still of use inside.
+                let serves = self.view.serves && self.has_own_network() && address.port() != 0;
+                if serves && is_tcp(target) && self.listen_outside(target, address.port()).is_ok() {
+                    return Ok(Response::Done);
+                }
                 None
             }
             Address::Other => None,
@@ -169,6 +174,9 @@ impl Supervisor {
         }
         let is_granted = self.view.allows(&Grant::Port(port));
         if self.has_own_network() {
+            let ours = self.shared.listeners.lock().unwrap().clone();
+            let is_served = || listening().any(|it| it.0 == port && ours.contains(&it.1));
+            let is_granted = is_granted || !ours.is_empty() && is_served();
             let is_own = self.shared.bound.lock().unwrap().contains(&port);
             if is_granted && !(is_own && listening_in(&target.proc("net")).any(|it| it.0 == port)) {
                 return self.connect_outside(target, address);
@@ -196,8 +204,7 @@ impl Supervisor {
 
     /// The command's socket belongs to its own network, so it gets one of ours in its place.
     fn connect_outside(&self, target: &Target, address: SocketAddr) -> io::Result<Response> {
-        let flags = target.field(format_args!("fdinfo/{}", target.int(0)), "flags")?;
-        let flags = i32::from_str_radix(&flags, 8).map_err(io::Error::other)?;
+        let flags = socket_flags(target)?;
         let stream = TcpStream::connect_timeout(&address, CONNECT_LIMIT)?;
         stream.set_nonblocking(flags & libc::O_NONBLOCK != 0)?;
         // Options set before connecting are lost, and this is the one that clients set.
@@ -205,6 +212,24 @@ impl Supervisor {
         self.replace_descriptor(target.int(0), &stream, flags)?;
         Ok(Response::Done)
     }
+
+    /// The same for a server. It listens already, so that it cannot be used to connect.
+    fn listen_outside(&self, target: &Target, port: u16) -> io::Result<()> {
+        let family = target.read(target.arguments[1], size_of::<libc::sa_family_t>())?;
+        let loopback: IpAddr = match family == (libc::AF_INET6 as u16).to_ne_bytes() {
+            true => Ipv4Addr::LOCALHOST.to_ipv6_mapped().into(),
+            false => Ipv4Addr::LOCALHOST.into(),
+        };
+        let (listener, flags) = (TcpListener::bind((loopback, port))?, socket_flags(target)?);
+        listener.set_nonblocking(flags & libc::O_NONBLOCK != 0)?;
+        self.shared.listeners.lock().unwrap().insert(rustix::fs::fstat(&listener)?.st_ino);
+        self.replace_descriptor(target.int(0), &listener, flags)
+    }
+}
+
+fn socket_flags(target: &Target) -> io::Result<i32> {
+    let flags = target.field(format_args!("fdinfo/{}", target.int(0)), "flags")?;
+    i32::from_str_radix(&flags, 8).map_err(io::Error::other)
 }
 
 fn own_servers() -> Denial {

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::history::entry::{Header, OpenEntry, Record, Story};
 use crate::history::state::{State, Step, net, shown};
 use crate::history::undo::Reversal;
-use crate::history::{Author, Conflict, History, Report, Which};
+use crate::history::{Author, Conflict, History, Reason, Report, Which};
 use crate::workspace::lock;
 
 /// Work that [`Checkpoint::set_aside`] took out of the files.
@@ -26,6 +26,13 @@ pub struct Aside {
 impl Checkpoint {
     /// The first of the model's changes that could not be taken back whole, if there is one.
     pub fn obstacle(&self) -> Result<Option<Conflict>> {
+        if self.has_changed_git() {
+            return Ok(Some(Conflict {
+                path: ".git".into(),
+                reason: Reason::ChangedSince,
+                earlier: None,
+            }));
+        }
         let stories = self.standing_story()?;
         let by_model = stories[0].1.steps.iter().filter(|step| step.author == Author::Model);
         let by_model: HashSet<_> = by_model.map(|step| shown(&step.path)).collect();
