@@ -103,6 +103,9 @@ impl Agent {
     /// What `task` means after all that came before: an answer to a plan, or "try again", which stands
     /// for the request that failed.
     async fn in_context(&self, task: &Task) -> Result<(Task, Option<Ruling>), Problem> {
+        if task.chore.is_some() {
+            return Ok((task.clone(), None));
+        }
         let interpreter = || {
             self.toolkit.learn_secrets();
             self.toolkit.interpreter()

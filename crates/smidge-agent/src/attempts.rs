@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use smidge_guided::Finding;
-use smidge_protocol::{Mode, Problem, Stop};
+use smidge_protocol::{Mode, Problem, Role, Stop};
 use smidge_tools::{Intent, clip_middle, problem};
 use smidge_verify::{Baseline, Claim, Shortfall, Verdict};
 
@@ -58,9 +58,37 @@ impl Run<'_> {
         {
             ending = self.hand_over(chosen, failing, ending).await?;
         }
+        let is_given_up = matches!(ending.stop, Stop::GaveUp | Stop::Stalled | Stop::MaxTurns);
+        if is_given_up && self.models.has(Role::Fallback) && !self.ticket.ends_refused() {
+            ending = Box::pin(self.fall_back(chosen, task, &ending.summary)).await?;
+        }
         if attempts > 1 {
             ending.summary += &format!("\nThat was attempt {attempt} of {attempts}.");
         }
+        Ok(ending)
+    }
+
+    /// Gives what one model has given up on to the user's fallback, with what was learned.
+    async fn fall_back(
+        &mut self,
+        first: &Chosen,
+        task: &str,
+        why: &str,
+    ) -> Result<Ending, Problem> {
+        let second = &self.choose(Role::Fallback).await?;
+        let [from, to] = [first, second].map(Chosen::name);
+        self.ticket.events().notice(format!("{from} gave up, so the task goes to {to}"));
+        let mut ending = match second.mode {
+            Mode::Guided => self.attempt(second, task).await?,
+            _ => {
+                let learned = format!("{why}\n{}\n{}", self.ticket.findings(), self.learned());
+                self.count_afresh();
+                tool_loop::run(self, second, Some(&learned)).await?
+            }
+        };
+        ending.summary += &format!(
+            "\n{from} gave up, so the task, what it had tried and the files read since went to {to}."
+        );
         Ok(ending)
     }
 
@@ -83,16 +111,21 @@ impl Run<'_> {
         reason: String,
     ) -> Result<Ending, Problem> {
         self.ticket.events().notice("guided work is stuck, so the tool loop goes on");
-        let count = self.iterations.load(Ordering::Relaxed).to_string();
-        let nearest = clip_middle(&self.diff(&self.ticket.partial_fix()), NEAREST_BYTES);
-        let learned = match () {
-            () if self.failing_baseline().is_none() => PROMPTS.fill("step_failed", &[]),
-            () if nearest.is_empty() => PROMPTS.fill("search_failed", &[("count", &count)]),
-            () => PROMPTS.fill("search_got_near", &[("count", &count), ("diff", &nearest)]),
-        };
+        let learned = self.learned();
         self.count_afresh();
         self.earlier.stuck = Some(reason);
         tool_loop::run(self, chosen, Some(&learned)).await
+    }
+
+    /// What guided work has tried, for a model that goes on from there.
+    fn learned(&self) -> String {
+        let count = self.iterations.load(Ordering::Relaxed).to_string();
+        let nearest = clip_middle(&self.diff(&self.ticket.partial_fix()), NEAREST_BYTES);
+        match () {
+            () if self.failing_baseline().is_none() => PROMPTS.fill("step_failed", &[]),
+            () if nearest.is_empty() => PROMPTS.fill("search_failed", &[("count", &count)]),
+            () => PROMPTS.fill("search_got_near", &[("count", &count), ("diff", &nearest)]),
+        }
     }
 
     /// Searches for a fix after the tool loop has stalled: on top of its changes if the tests show

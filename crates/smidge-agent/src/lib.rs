@@ -19,6 +19,7 @@ mod attached;
 mod attempts;
 mod briefing;
 mod calls;
+mod chores;
 mod compaction;
 mod complete;
 mod context;
@@ -73,7 +74,7 @@ pub use smidge_guided::PLACES_HEADING;
 pub use smidge_model::{Endpoint, Model, Providers};
 pub use smidge_protocol::{Event, Events, Outcome, Problem, Role, ToolCall};
 pub use smidge_tools::{Action, CORE_TOOLSET, Effect, Shells, Tool, ToolError, Toolkit, Workbench};
-pub use task::{Steering, Task};
+pub use task::{Chore, Steering, Task};
 
 static PROMPTS: LazyLock<Prompts> = LazyLock::new(|| Prompts::parse(include_str!("prompts.toml")));
 static QUESTIONS: LazyLock<Wordings> =

@@ -54,12 +54,20 @@ impl Run<'_> {
             return Ok(self.users_test().cloned());
         }
         let mut command = ticket.toolkit().blocking(usual_test_command).await;
-        if let Some(checker) = ticket.checkers(SOME_FILES.map(Path::new)).into_iter().next() {
-            let choices = [("tests", false), ("types", true)];
-            if command.is_none()
-                || ticket.choose(&QUESTIONS["check"], &choices).await? == Some(true)
+        let files = SOME_FILES.map(Path::new);
+        let checker = ticket.checkers(files).into_iter().next();
+        if checker.is_some() || files.iter().any(|file| ticket.project().linter(file).is_some()) {
+            match ticket
+                .choose(&QUESTIONS["check"], &["tests", "types", "lint"].map(|it| (it, it)))
+                .await?
             {
-                command = Some(checker.line);
+                // Which warnings are meant is in the words, so the work need only break nothing.
+                Some("lint") => {
+                    ticket.settle(ticket.request(), Intent::Edit, None);
+                    return Ok(None);
+                }
+                Some("types") => command = checker.map(|it| it.line).or(command),
+                _ => command = command.or(checker.map(|it| it.line)),
             }
         }
         // smidge chose it and not the user, so it passes the gate like any command of the model's.

@@ -49,6 +49,9 @@ impl Run<'_> {
     }
 
     fn outcome(&self, Ending { stop, summary, verdict }: Ending, changes: &[Change]) -> Outcome {
+        if self.task.chore.is_some() {
+            return self.chores.outcome(stop, &summary, !changes.is_empty());
+        }
         let mut outcome = Outcome::stopped(stop, String::new());
         outcome.written_test = self.written_test(changes).map(Box::new);
         outcome.unrelated_failures = self.old_failures(verdict.as_ref());
@@ -85,6 +88,13 @@ impl Run<'_> {
             "These tests were changed, and would fail as they were:",
             &outcome.changed_tests,
         ));
+        let in_git = self.ticket.changed_in_git();
+        let in_git: Vec<_> = in_git
+            .iter()
+            .flat_map(|it| it.strip_prefix(".git"))
+            .map(|it| it.display().to_string())
+            .collect();
+        lines.extend(remark("Changed in git:", &in_git));
         lines.extend(match &outcome.written_test {
             Some(test) => Some(format!(
                 "The model wrote the test, {test}, so check that it asks for what you meant."

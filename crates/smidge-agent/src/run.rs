@@ -7,13 +7,14 @@ use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 
 use smidge_guided::{Context, Guide};
-use smidge_model::{Meter, Model};
-use smidge_protocol::{Message, Mode, Plan, Problem, Reply, Stop};
+use smidge_model::{Capabilities, Meter, Model};
+use smidge_protocol::{Message, Mode, Plan, Problem, Reply, Role, Stop};
 use smidge_tools::{FailingTest, Ticket, ToolOutput};
 use smidge_verify::{Baseline, Evidence, TestRun, Verdict};
 use smidge_workspace::Change;
 use smidge_workspace::history::Aside;
 
+use crate::chores::Chores;
 use crate::conversation::{Conversation, last_exchange};
 use crate::follow_up::FollowUp;
 use crate::images::Images;
@@ -53,6 +54,7 @@ pub(crate) struct Run<'a> {
     /// The model's last words say that it changed files.
     pub claims_change: bool,
     pub has_just_compacted: bool,
+    pub chores: Chores,
     /// The folders whose AGENTS.md has been looked for.
     pub visited: BTreeSet<PathBuf>,
     /// When the time limit ends the work.
@@ -60,6 +62,7 @@ pub(crate) struct Run<'a> {
 }
 
 /// The model that works on a request, with the limits that the settings give it.
+#[derive(Clone)]
 pub(crate) struct Chosen {
     pub model: Arc<dyn Model>,
     /// Never `Auto`.
@@ -67,6 +70,14 @@ pub(crate) struct Chosen {
     pub max_tokens: Option<usize>,
     pub thinking_tokens: usize,
     pub temperature: Option<f32>,
+}
+
+impl Chosen {
+    /// With the machine that it is on, if that is another.
+    pub(crate) fn name(&self) -> String {
+        let Capabilities { name, host, .. } = self.model.capabilities();
+        host.as_ref().map_or(name.clone(), |host| format!("{name} at {host}"))
+    }
 }
 
 /// How far the model has come with a test of its own.
@@ -149,6 +160,7 @@ impl<'a> Run<'a> {
             guesses: Vec::new(),
             claims_change: false,
             has_just_compacted: false,
+            chores: Chores::default(),
             visited: BTreeSet::new(),
             deadline: ticket.toolkit().settings().time_limit.map(|limit| began + limit),
             ticket,
@@ -217,7 +229,7 @@ impl<'a> Run<'a> {
     pub(crate) fn first_guide(&self, chosen: &Chosen) -> Guide<'_> {
         // In what a search would leave of a time limit, a slow model's loop gets nowhere.
         let needs_all = self.deadline.is_some() && chosen.model.capabilities().is_slow();
-        match self.may_go_on(chosen) && !needs_all {
+        match self.may_go_on(chosen) && !needs_all || self.models.has(Role::Fallback) {
             true => self.guide_within_share(chosen),
             false => self.guide(chosen),
         }
@@ -227,6 +239,7 @@ impl<'a> Run<'a> {
     pub(crate) fn may_go_on(&self, chosen: &Chosen) -> bool {
         self.ticket.toolkit().settings().mode == Mode::Auto
             && chosen.model.capabilities().drives_tools
+            && !self.models.has(Role::Fallback)
     }
 
     /// A diff that is safe to show and to store.

@@ -22,6 +22,10 @@ impl Run<'_> {
             let summary = "The plan is dropped. Nothing has changed.";
             return self.reply(Ending::failed(Stop::GaveUp, summary));
         }
+        if let Some(chore) = &self.task.chore {
+            self.open_as(&self.request(), None)?;
+            return Box::pin(self.do_chore(chore)).await;
+        }
         let chosen = &self.understand().await?;
         // What another smidge has half done is no ground for a change. A question does not wait.
         if !matches!(self.ticket.intent(), Intent::Question | Intent::Chat) && !self.task.plan {
@@ -112,17 +116,19 @@ impl Run<'_> {
                 return Err(Problem::window_exceeded(tokens, window));
             }
         }
+        self.open_as(&sent, ruling).map(|()| sent)
+    }
+
+    fn open_as(&mut self, sent: &str, ruling: Option<&Ruling>) -> Result<(), Problem> {
         if self.conversation.messages().is_empty() {
             self.conversation.push(Message::system(self.system_prompt()))?;
         }
         match ruling {
-            Some(ruling) => self.open_ruling(ruling)?,
+            Some(ruling) => self.open_ruling(ruling),
             None => {
-                let checkpoint = self.ticket.first_entry();
-                self.conversation.open_request(&self.request(), &sent, checkpoint)?
+                self.conversation.open_request(&self.request(), sent, self.ticket.first_entry())
             }
         }
-        Ok(sent)
     }
 
     fn system_prompt(&self) -> String {

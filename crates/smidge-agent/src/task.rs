@@ -1,6 +1,7 @@
 //! What a caller asks for.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
@@ -23,6 +24,29 @@ pub struct Task {
     /// Leave every file as it was, and send the changes as an [`Event::Patch`](crate::Event::Patch).
     pub as_patch: bool,
     pub cancel: CancellationToken,
+    /// Work that needs no words. `text` then only names it.
+    pub chore: Option<Chore>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Chore {
+    /// Mends what is red in `paths`, or anywhere. `checks` take the place of the project's own.
+    Fix { checks: Vec<String>, paths: Vec<PathBuf> },
+    /// Writes tests for the lines of this file that none runs.
+    Cover(PathBuf),
+}
+
+impl From<Chore> for Task {
+    fn from(chore: Chore) -> Self {
+        let text = match &chore {
+            Chore::Fix { paths, .. } => {
+                paths.iter().fold("fix".into(), |text, path| format!("{text} {}", path.display()))
+            }
+            Chore::Cover(path) => format!("cover {}", path.display()),
+        };
+        Self { chore: Some(chore), ..Self::new(text) }
+    }
 }
 
 impl Task {

@@ -34,8 +34,15 @@ impl Run<'_> {
             _ if intent.wants_change() => Role::Edit,
             _ => Role::Main,
         });
-        let (model, limits) = (self.models.get(role).await?, settings.role(role));
+        let chosen = self.choose(role).await?;
         ticket.consult_editor(!matches!(intent, Intent::Question | Intent::Chat)).await?;
+        Ok(chosen)
+    }
+
+    /// Opens the model for `role`, and tells the user.
+    pub(crate) async fn choose(&mut self, role: Role) -> Result<Chosen, Problem> {
+        let (ticket, settings) = (self.ticket, self.ticket.toolkit().settings());
+        let (model, limits) = (self.models.get(role).await?, settings.role(role));
 
         let capabilities = model.capabilities();
         let mode = match role {
@@ -48,7 +55,7 @@ impl Run<'_> {
             .events()
             .decision(format!("role {role}; mode {mode}, as the setting is {setting}{speed}"));
         ticket.events().send(Event::Started {
-            kind: intent.kind(),
+            kind: ticket.intent().kind(),
             model: capabilities.name.clone(),
             host: capabilities.host.clone(),
             mode,

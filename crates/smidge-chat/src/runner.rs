@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
-use smidge_agent::{Agent, Models, Task};
+use smidge_agent::{Agent, Chore, Models, Task};
 use smidge_protocol::view::Tone;
 use smidge_protocol::{Event, Problem, Stop, ToolCall};
 use smidge_session::Session;
@@ -245,6 +245,15 @@ impl Runner {
 
     /// Has the agent work on `text`, with the files of the present turn.
     pub(crate) async fn request(&mut self, text: &str, plans: bool) -> Result<(), Problem> {
+        self.work(text, plans, None).await
+    }
+
+    pub(crate) async fn chore(&mut self, chore: Chore) -> Result<(), Problem> {
+        let Task { text, chore, .. } = chore.into();
+        self.work(&text, false, chore).await
+    }
+
+    async fn work(&mut self, text: &str, plans: bool, chore: Option<Chore>) -> Result<(), Problem> {
         self.prepare_model().await?;
         if let Some(word) = files::mistyped(&self.shared.workspace, text) {
             let word = self.shared.read().redact(word);
@@ -263,10 +272,13 @@ impl Runner {
             let files =
                 state.turns.last().map(|turn| turn.message.files.clone()).unwrap_or_default();
             state.scribe.begin_request(files.clone());
-            let (text, plan) =
-                (files::with_attached(text, &files), plans || state.shown.plans_first);
+            let (text, plan) = (
+                files::with_attached(text, &files),
+                chore.is_none() && (plans || state.shown.plans_first),
+            );
             let mut task = Task::new(text).with_attachment(attachment);
             (task.files, task.plan, task.steering, task.cancel) = (files, plan, steering, cancel);
+            task.chore = chore;
             task
         });
         if self.agent().run(task).await.stop == Stop::Cancelled {
@@ -309,7 +321,7 @@ impl Runner {
             ticket
                 .events()
                 .send(Event::ToolCall(ToolCall::new("shell", json!({ "command": shown }))));
-            let result = ticket.run_line(line).await;
+            let result = ticket.run_typed(line).await;
             let (ok, output) = (result.is_ok(), result.unwrap_or_else(|error| error.0));
             let shared = format!("I ran `{shown}`:\n{}", clip_middle(&output, SHARED_BYTES));
             ticket.events().send(Event::ToolResult { id: String::new(), ok, output });

@@ -10,6 +10,7 @@ pub mod grep;
 pub mod index;
 mod language;
 mod lookup;
+pub mod merge;
 mod names;
 pub mod new_test;
 mod program;
@@ -28,7 +29,7 @@ pub use lookup::{Definition, Lookup, Mention, lookup};
 pub use names::code_names;
 pub use report::{
     Breakage, Counts, Coverage, Frame, Probe, TestReport, breakage, focused_command,
-    widened_command, without_launcher,
+    widened_command, without_colour, without_launcher,
 };
 pub use suspects::{Suspect, is_unfinished_body, suspects};
 pub use usual::usual_test_command;

@@ -5,11 +5,11 @@
 
 mod across;
 mod batch;
+mod chores;
 mod context;
 mod drafts;
 mod edit;
 mod excerpts;
-
 mod imports;
 mod passage;
 mod piece;
@@ -36,9 +36,9 @@ use smidge_tools::{Ticket, Wording, Wordings};
 use smidge_verify::TestRun;
 use smidge_workspace::Change;
 
+pub use chores::{Covering, Lessons, Proof};
 pub use context::{Context, Exchange};
 pub use excerpts::Excerpt;
-
 pub use shape::Shape;
 pub use shells::question_about_shells;
 pub use steps::PLACES_HEADING;

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use smidge_code::index::Found;
-use smidge_code::{Language, Lookup, Mention, is_test_path, lookup, source_paths};
+use smidge_code::{
+    Definition, Kind, Language, Lookup, Mention, is_test_path, lookup, source_paths,
+};
 use smidge_protocol::{Location, Problem};
 
 use smidge_workspace::edit;
@@ -131,14 +133,22 @@ impl Guide<'_> {
             Shape::WithCallers(name) => vec![name.clone()],
             shape => shape.renames().iter().map(|(old, _)| old.to_string()).collect(),
         };
-        let look = move |workspace: &_| {
-            names
-                .iter()
-                .map(|name| lookup(workspace, name))
-                .filter(|name| name.definitions.len() == 1)
-                .collect()
-        };
-        self.ticket.toolkit().blocking(look).await
+        let look = move |workspace: &_| names.iter().map(|name| lookup(workspace, name)).collect();
+        let mut found: Vec<Lookup> = self.ticket.toolkit().blocking(look).await;
+        found.retain(|Lookup { definitions, references, .. }| {
+            let Some(first) = definitions.first() else { return false };
+            // A Swift type's extensions are parts of it.
+            let is_part = |it: &Definition| it.signature.split(' ').any(|word| word == "extension");
+            let is_one = definitions.iter().filter(|it| !is_part(it)).count() <= 1;
+            if !is_one && !references.is_empty() {
+                let name = first.symbol.short_name();
+                self.ticket.events().notice(format!(
+                    "`{name}` has several definitions, so its uses are left as they are"
+                ));
+            }
+            is_one
+        });
+        found
     }
 
     fn add_users(&self, name: &Lookup, steps: &mut Vec<Step>) {
@@ -147,8 +157,9 @@ impl Guide<'_> {
         for uses in name.references.chunk_by(|a, b| a.path == b.path) {
             let path = &uses[0].path;
             // Elsewhere it may be a local variable of the same name.
-            let is_linked =
-                *path == definition.path || uses.iter().any(|it| it.is_call || it.within.is_none());
+            let is_linked = *path == definition.path
+                || definition.symbol.kind == Kind::Class
+                || uses.iter().any(|it| it.is_call || it.within.is_none());
             let comment = |path| Language::of(path).map(|language| language.line_comment);
             if !is_linked || self.ticket.hides(path) || comment(path) != comment(&definition.path) {
                 continue;

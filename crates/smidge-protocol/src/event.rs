@@ -12,6 +12,10 @@ use crate::{Mode, Problem, ToolCall};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "callers match on the result, and there is one to a task"
+)]
 pub enum Event {
     /// Something the user should know, whatever the outcome.
     Notice {
@@ -155,6 +159,8 @@ pub enum Activity {
     Testing,
     /// Counted in chunks of code.
     Embedding,
+    /// Counted in a chore's items. It goes on through the other activities.
+    Chore,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -299,6 +305,33 @@ pub struct Outcome {
     /// The plan that the next request is taken to answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<Box<Plan>>,
+    /// What a chore found to do, and what came of each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<Item>,
+}
+
+/// One conflict, error, failing test or untested function.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub kind: ItemKind,
+    /// A path and a line, or a test's name.
+    pub place: String,
+    pub what: String,
+    pub done: bool,
+    /// Who did it, or why it is left.
+    pub remark: String,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ItemKind {
+    Conflict,
+    Type,
+    Test,
+    Lint,
+    Coverage,
 }
 
 impl Outcome {

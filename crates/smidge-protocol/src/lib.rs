@@ -18,8 +18,8 @@ mod wording;
 pub use approval::{Answer, Question};
 pub use command::Command;
 pub use event::{
-    Activity, Busy, Event, Events, Location, Occupation, Outcome, Plan, RequestKind, Stop,
-    TrialResult, Usage,
+    Activity, Busy, Event, Events, Item, ItemKind, Location, Occupation, Outcome, Plan,
+    RequestKind, Stop, TrialResult, Usage,
 };
 pub use image::Image;
 pub use message::{Message, Native, Reply, SideQuestion, ToolCall, ToolSpec};

@@ -57,11 +57,20 @@ pub enum Role {
     Vision,
     /// Vectors for search. It never falls to `Main`.
     Embed,
+    /// Takes over what the others give up on. It never falls to `Main`.
+    Fallback,
 }
 
 impl Role {
-    pub const ALL: [Self; 6] =
-        [Self::Main, Self::Fast, Self::Edit, Self::Complete, Self::Vision, Self::Embed];
+    pub const ALL: [Self; 7] = [
+        Self::Main,
+        Self::Fast,
+        Self::Edit,
+        Self::Complete,
+        Self::Vision,
+        Self::Embed,
+        Self::Fallback,
+    ];
 }
 
 /// Reads and prints each choice under the name that serde gives it.

@@ -150,7 +150,7 @@ pub(crate) fn all_keys() -> impl Iterator<Item = &'static Key> + Clone {
 
 role_keys! {
     "roles.fast" => Fast, "roles.edit" => Edit, "roles.complete" => Complete,
-    "roles.vision" => Vision, "roles.embed" => Embed
+    "roles.vision" => Vision, "roles.embed" => Embed, "roles.fallback" => Fallback
 }
 
 // Name in files, kind of value, what an untrusted project may do => field, type and default.

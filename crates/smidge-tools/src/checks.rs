@@ -119,7 +119,7 @@ impl Ticket<'_> {
     }
 
     /// All errors with `changes` on top of the files. `None` if the checker did not finish.
-    async fn errors_with(
+    pub async fn errors_with(
         &self,
         checker: &Checker,
         changes: Vec<Change>,

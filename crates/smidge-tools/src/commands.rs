@@ -1,11 +1,14 @@
 //! Runs the model's commands: in the sandbox, watched for undo, redacted.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde_json::json;
+use smidge_code::without_colour;
 use smidge_protocol::{Event, Occupation, Permissions, Problem, ToolCall};
 use smidge_sandbox::{Command, Ending, Ran, Viewer};
+use smidge_workspace::Change;
 use smidge_workspace::history::{Author, Watch};
 
 use crate::{Access, Effect, Ticket, ToolError, clip_end, clip_middle, problem};
@@ -59,16 +62,25 @@ impl Ticket<'_> {
             false => Some(self.watch_for_model(&command.line).await?),
         };
         let command = Command { viewer: Some(self.viewer()), ..command };
+        let known = self.seen_as_they_are();
         let mut ran = self.redacted(&command, self.run_watched(&command, watch.as_ref())).await?;
         self.explain_denials_to_model(&mut ran).await;
         watch.map(Watch::finish).transpose()?;
+        // What its own command has done to a file is no news to the model.
+        if !self.is_typed.load(Ordering::Relaxed) && known != self.seen_as_they_are() {
+            for Change { path, after, .. } in
+                self.changes()?.iter().filter(|it| known.contains(&it.path))
+            {
+                self.seen.lock().unwrap().note(path, after.as_deref().unwrap_or_default());
+            }
+        }
 
         Ok(Finished { output: ran.output, ending: ran.ending })
     }
 
     /// The result for the model, of a command that had `limit`.
     pub(crate) fn tell(&self, ran: Finished, limit: Duration) -> Result<String, ToolError> {
-        let output = clip_middle(ran.output.trim_end(), self.output_bytes());
+        let output = clip_middle(without_colour(&ran.output).trim_end(), self.output_bytes());
         let failure = match ran.ending {
             Ending::Exited(0) => {
                 return Ok(if output.is_empty() { "(no output)".into() } else { output });

@@ -55,6 +55,22 @@ impl Ticket<'_> {
         Ok(self.changes()?.into_iter().chain(adopted).collect())
     }
 
+    /// The same, and for each file that the conversation's earlier requests have led up to as it is,
+    /// the change from each of its earlier versions.
+    pub fn work_of_conversation(&self) -> Result<Vec<Change>, Problem> {
+        let mut spans = self.changes()?;
+        for earlier in self.toolkit.history.changes_in(&self.session_id).map_err(crate::problem)? {
+            let later = spans.iter().rfind(|it| it.path == earlier.path);
+            let now = || self.workspace().read_if_present(&earlier.path).ok();
+            let after = match later {
+                Some(later) => Some(later.after.clone()).filter(|_| later.before == earlier.after),
+                None => now().filter(|now| *now == earlier.after),
+            };
+            spans.extend(after.map(|after| Change { after, ..earlier }));
+        }
+        Ok(spans)
+    }
+
     pub fn note_commit(&self) -> Result<(), Problem> {
         self.commits.lock().unwrap().committed = Some(self.changes()?);
         Ok(())

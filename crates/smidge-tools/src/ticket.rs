@@ -44,7 +44,9 @@ pub struct Ticket<'t> {
 
     /// The user wrote the calls, with no model in between.
     pub(crate) is_direct: bool,
-    session_id: String,
+    /// The request is one line for the shell, which the user typed.
+    pub(crate) is_typed: AtomicBool,
+    pub(crate) session_id: String,
     /// Begun on first need, so that a request that only reads takes no snapshot.
     checkpoint: OnceLock<Arc<Checkpoint>>,
     secrets_learned: OnceLock<()>,
@@ -100,6 +102,7 @@ impl<'t> Ticket<'t> {
             began: Instant::now(),
 
             is_direct: false,
+            is_typed: false.into(),
             session_id: session_id.to_owned(),
             checkpoint: OnceLock::new(),
             secrets_learned: OnceLock::new(),
@@ -304,10 +307,14 @@ impl<'t> Ticket<'t> {
 
     /// The text files that the model has seen as they are now.
     pub fn seen_texts(&self) -> Vec<(PathBuf, String)> {
+        let text = |path: PathBuf| self.peek_text(&path).map(|text| (path, text));
+        self.seen_as_they_are().into_iter().filter_map(text).collect()
+    }
+
+    pub(crate) fn seen_as_they_are(&self) -> Vec<PathBuf> {
         let seen = self.seen.lock().unwrap().clone();
         let is_current = |path: &&PathBuf| matches!(self.read_latest(path), Ok(Some(bytes)) if !seen.is_stale(path, &bytes));
-        let current = seen.paths().filter(is_current);
-        current.filter_map(|path| Some((path.clone(), self.peek_text(path)?))).collect()
+        seen.paths().filter(is_current).cloned().collect()
     }
 
     /// Whether a file's content is kept out of searches and prompts.
@@ -454,9 +461,13 @@ impl<'t> Ticket<'t> {
             .map_or(Ok(Vec::new()), |checkpoint| checkpoint.changes().map_err(problem))
     }
 
-    /// Whether it has moved HEAD or a ref, or changed the index or the stash.
+    /// Which of HEAD, the refs, the index and the stash it has changed, as paths in `.git`.
+    pub fn changed_in_git(&self) -> Vec<PathBuf> {
+        self.checkpoint.get().map(|checkpoint| checkpoint.changed_in_git()).unwrap_or_default()
+    }
+
     pub fn has_changed_git(&self) -> bool {
-        self.checkpoint.get().is_some_and(|checkpoint| checkpoint.has_changed_git())
+        !self.changed_in_git().is_empty()
     }
 
     /// What was refused for want of approval, by a rule or by the sandbox.

@@ -13,6 +13,7 @@ mod programs;
 pub mod secrets;
 mod touch;
 mod trial;
+mod unmerged;
 mod workspace;
 
 pub use change::{Change, Moves};
@@ -20,4 +21,5 @@ pub use error::{At, Error, Result};
 pub use programs::search_path_outside;
 pub use touch::{Touch, Witness};
 pub use trial::Trial;
+pub use unmerged::Unmerged;
 pub use workspace::{Lock, MAX_FILE_BYTES, Workspace, folder_name, hex_digest, lock};

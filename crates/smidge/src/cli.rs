@@ -91,7 +91,7 @@ pub(crate) struct Options {
     /// Threads for the embedded model
     #[arg(long, global = true, value_name = "N")]
     threads: Option<usize>,
-    /// A model for main, fast, edit, complete, vision or embed
+    /// A model for main, fast, edit, complete, vision, embed or fallback
     #[arg(long, global = true, value_name = "NAME=MODEL", value_parser = role)]
     role: Vec<(Role, String)>,
     /// Send every request to the main model
@@ -127,6 +127,26 @@ pub(crate) enum Format {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Mend what is red: merge conflicts, type errors, failing tests and lint
+    Fix {
+        /// Only in these files and folders
+        paths: Vec<PathBuf>,
+        /// A command that prints `path:line: message`, in place of the project's own checks
+        #[arg(long, value_name = "CMD", value_parser = not_blank)]
+        check: Vec<String>,
+        /// The tests, in place of the project's usual command
+        #[arg(long, value_name = "CMD", value_parser = not_blank)]
+        test: Option<String>,
+    },
+    /// Write tests for the lines of a Python file that no test runs
+    Cover {
+        path: PathBuf,
+        /// The tests, in place of the project's usual command
+        #[arg(long, value_name = "CMD", value_parser = not_blank)]
+        test: Option<String>,
+    },
+    /// Serve fix, cover, find and suspects to another agent, over the Model Context Protocol
+    Mcp,
     /// Work in the browser
     Web(crate::commands::web::Options),
     /// Run one tool, exactly as the agent would

@@ -25,7 +25,8 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn new(cli: &Cli) -> Self {
-        let is_task = cli.command.is_none();
+        let is_task =
+            matches!(cli.command, None | Some(Command::Fix { .. } | Command::Cover { .. }));
         let shows_calls = is_task || matches!(cli.command, Some(Command::Bench { .. }));
         Self {
             format: cli.options.output,

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use console::style;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use smidge_protocol::view::Figures;
 use smidge_protocol::{Activity, Event, TrialResult};
 use smidge_tools::Pack;
@@ -27,6 +27,8 @@ pub(crate) struct Progress {
     mid_line: bool,
     speed: Option<f64>,
     candidates: usize,
+    /// Its bar stays, whatever else goes on.
+    chore: Option<(Instant, u64)>,
 }
 
 impl Progress {
@@ -42,6 +44,7 @@ impl Progress {
             mid_line: false,
             speed: None,
             candidates: 0,
+            chore: None,
         }
     }
 
@@ -49,6 +52,16 @@ impl Progress {
         match event {
             Event::Notice { text } => self.line(&format!("note: {text}")),
             Event::Decision { text } if self.debug => self.line(&format!("debug: {text}")),
+            Event::Progress { activity: activity @ Activity::Chore, subject, done, total } => {
+                let (since, done_then) = *self.chore.get_or_insert((Instant::now(), *done));
+                let each = since.elapsed().checked_div((done - done_then) as u32);
+                let left = each.map(|it| {
+                    format!("; about {} left", HumanDuration(it * (total - done) as u32))
+                });
+                let text = activity.describe(subject, *done, *total) + &left.unwrap_or_default();
+                self.logged = None;
+                self.status(Some(*activity), &text, *done, *total)
+            }
             Event::Progress { activity, subject, done, total } => self.status(
                 Some(*activity),
                 &activity.describe(subject, *done, *total),
@@ -147,6 +160,12 @@ impl Progress {
 
     /// Shows what is happening now, in place of what was.
     fn status(&mut self, activity: Option<Activity>, text: &str, done: u64, total: u64) {
+        let is_chore = activity == Some(Activity::Chore);
+        if self.chore.is_some()
+            && matches!(activity, None | Some(Activity::Reading | Activity::Testing))
+        {
+            return;
+        }
         let text = printable(text).replace('\n', " ");
         if !self.is_terminal {
             if self.logged.is_none_or(|(last, at)| {
@@ -161,8 +180,11 @@ impl Progress {
             self.clear();
         }
         let bar = self.bar.get_or_insert_with(|| {
-            let template =
-                if total > 0 { "{bar:24} {wide_msg} {eta} left" } else { "{spinner} {wide_msg}" };
+            let template = match total {
+                0 => "{spinner} {wide_msg}",
+                _ if is_chore => "{bar:24} {spinner} {wide_msg}",
+                _ => "{bar:24} {wide_msg} {eta} left",
+            };
             let bar = ProgressBar::new(total)
                 .with_style(ProgressStyle::with_template(template).expect("a valid template"));
             bar.enable_steady_tick(Duration::from_millis(200));

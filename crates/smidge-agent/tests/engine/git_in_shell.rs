@@ -150,7 +150,7 @@ async fn a_push_is_asked_about_each_time_whatever_the_permissions() {
             let output = call_once(
                 &toolkit,
                 "shell",
-                json!({ "command": "git status && git push origin main" }),
+                json!({ "command": "git status && timeout 9 git push origin main" }),
             )
             .await;
             assert_eq!(
@@ -176,5 +176,73 @@ async fn a_submodules_changes_are_in_the_status_and_the_diff() {
     ] {
         let output = call_once(&toolkit(&scene), tool, args).await;
         assert!(output.text.contains(told), "{output:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_merge_is_not_finished_with_a_secret() {
+    for (secret, finish) in [
+        ("echo A=abcdef123456 > .env; git add .env", "git commit -m Both"),
+        ("echo 'KEY = \"sk-Zq81xLm4Pw7Tb2Vn9Rc5Yd3Hf6Jk0Sa\"' > key.py", "git merge --continue"),
+    ] {
+        let scene = repository(&format!("{FORKED}; git merge -q other || echo both > a; {secret}"));
+        let output = shell(&scene, &format!("git add -A && {finish}")).await;
+        assert!(output.text.contains("is staged with a secret"), "{output:?}");
+        assert_eq!(sh(&scene.root, "git log -1 --format=%s"), "Main\n");
+    }
+}
+
+#[tokio::test]
+async fn a_switch_that_cannot_be_undone_keeps_its_files() {
+    let scene = repository(FORKED);
+    shell(&scene, "git switch other").await;
+    sh(&scene.root, "git commit -q --allow-empty -m Mine");
+    let undone = toolkit(&scene).undo(Which::Latest, false).await.unwrap();
+    assert_eq!((undone.report.restored, sh(&scene.root, "git status -s")), (vec![], String::new()));
+}
+
+#[tokio::test]
+async fn a_staged_file_is_committed_as_it_is_formatted() {
+    let scene = repository("true").settings("formatter = 'tr x y'");
+    let command = "echo x >> calc.py && git --no-pager commit -am Second";
+    let outcome = run(
+        &scene,
+        "Change calc.py and commit",
+        [call("shell", json!({ "command": command })), "Done.".into()],
+    )
+    .await;
+    assert!(outcome.summary.contains("Changed in git: index, refs/heads/main"), "{outcome:?}");
+    assert_eq!(sh(&scene.root, "git show HEAD:calc.py | tail -1; git status -s"), "y\n");
+}
+
+#[tokio::test]
+async fn a_later_request_commits_the_conversations_work_but_not_the_users() {
+    for (meanwhile, subject) in [("true", "Second\n"), ("echo mine >> a", "First\n")] {
+        let scene = repository("true");
+        let commit = call("shell", json!({ "command": "git commit -am Second" }));
+        let edit = call("edit", json!({ "path": "a", "old": "2", "new": "3" }));
+        let append = call("shell", json!({ "command": "echo 2 >> a" }));
+        let replies = [
+            call("read", json!({ "path": "a" })),
+            append,
+            edit,
+            "Done.".into(),
+            side("commit_scope", "work"),
+            commit,
+            "Done.".into(),
+        ];
+        let session = smidge_session::Store::new(scene.root.with_file_name("sessions"))
+            .create(&scene.root)
+            .unwrap();
+        let mut agent = smidge_agent::Agent::new(
+            toolkit(&scene),
+            mock(replies) as std::sync::Arc<dyn smidge_agent::Model>,
+        )
+        .with_session(session);
+        agent.run(smidge_agent::Task::new("Change a")).await;
+        assert_eq!(scene.read("a"), "1\n3\n");
+        sh(&scene.root, meanwhile);
+        agent.run(smidge_agent::Task::new("commit it")).await;
+        assert_eq!(sh(&scene.root, "git log -1 --format=%s"), subject);
     }
 }

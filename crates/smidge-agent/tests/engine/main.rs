@@ -2,6 +2,7 @@
 
 mod across;
 mod attempts;
+mod chores;
 mod custom_tools;
 mod environment;
 mod follow_ups;

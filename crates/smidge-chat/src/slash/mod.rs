@@ -65,6 +65,8 @@ static COMMANDS: &[SlashCommand] = &[
     row("permissions", "[LEVEL]", "Choose what needs your approval", in_turn!(settings::permissions)).offering(settings::levels),
     row("test", "[COMMAND|off]", "Set the command that must pass, or run it", in_turn!(settings::test)),
     row("plan", "[TASK|on|off]", "Plan first, for this task or for all", in_turn!(work::plan)),
+    row("fix", "[PATH]", "Mend conflicts, type errors, failing tests and lint", in_turn!(work::fix)),
+    row("cover", "PATH", "Write tests for the lines of a Python file that none runs", in_turn!(work::cover)),
     row("diff", "", "Show what has changed", in_turn!(work::diff)),
     row("undo", "[NUMBER]", "Take back the latest request's changes", in_turn!(work::undo)),
     row("commit", "[MESSAGE]", "Commit the changes", in_turn!(work::commit)),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::json;
+use smidge_agent::Chore;
 use smidge_protocol::view::Body;
 use smidge_protocol::{Problem, ToolCall};
 use smidge_tools::Ticket;
@@ -30,6 +31,18 @@ pub(super) async fn plan(runner: &mut Runner, task: &str) -> Done {
         "Requests are now carried out without a plan."
     });
     Ok(())
+}
+
+pub(super) async fn fix(runner: &mut Runner, paths: &str) -> Done {
+    let paths = paths.split_whitespace().map(|path| path.trim_start_matches('@').into()).collect();
+    runner.chore(Chore::Fix { checks: Vec::new(), paths }).await
+}
+
+pub(super) async fn cover(runner: &mut Runner, path: &str) -> Done {
+    if path.is_empty() {
+        return Err(Problem::usage("/cover needs a file", "write it as in: /cover src/cart.py"));
+    }
+    runner.chore(Chore::Cover(path.trim_start_matches('@').into())).await
 }
 
 /// Compares each file that was changed here with how it was at first. With none, git is asked.

@@ -8,6 +8,7 @@ mod outline;
 mod references;
 mod replace;
 mod shell;
+mod spans;
 mod symbols;
 mod syntax;
 mod table;

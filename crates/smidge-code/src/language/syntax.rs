@@ -55,6 +55,8 @@ impl Language {
     fn syntax_errors(&self, source: &[u8]) -> Vec<SyntaxError> {
         let source = &match self.name {
             "c" | "cpp" => without_linkage_guards(source),
+            // Their grammars refuse too much that is right.
+            "kotlin" | "swift" => return Vec::new(),
             _ => Cow::Borrowed(source),
         };
         let Some(tree) = self.parse(source) else { return Vec::new() };

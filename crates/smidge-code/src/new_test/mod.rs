@@ -4,7 +4,7 @@ mod imports;
 mod reason;
 mod site;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
@@ -31,8 +31,18 @@ impl NewTest {
             return Vec::new();
         }
         let before = change.before.as_deref().unwrap_or_default();
-        let old: HashSet<_> = cases(language, before).into_iter().map(|it| it.name).collect();
-        let new = cases(language, after).into_iter().filter(|case| !old.contains(&case.name));
+        // A test with another row of parameters is a new one.
+        let rows = |source: &[u8], case: &Symbol| {
+            let lead = &source[case.lead..case.range.start];
+            lead.iter().skip_while(|&&byte| byte != b'@').filter(|&&byte| byte == b',').count()
+        };
+        let old: HashMap<_, _> = cases(language, before)
+            .into_iter()
+            .map(|it| (it.name.clone(), rows(before, &it)))
+            .collect();
+        let is_new =
+            |case: &Symbol| old.get(&case.name).is_none_or(|known| *known < rows(after, case));
+        let new = cases(language, after).into_iter().filter(is_new);
         new.map(|symbol| Self { path: change.path.clone(), code: text(after, &symbol), symbol })
             .collect()
     }

@@ -55,7 +55,7 @@ impl Project<'_> {
         checkers
     }
 
-    fn checker(&self, folder: PathBuf, command: &str) -> Checker {
+    pub(super) fn checker(&self, folder: PathBuf, command: &str) -> Checker {
         Checker { line: self.line(&folder, command), folder }
     }
 

@@ -28,6 +28,11 @@ impl Diagnostic {
         Self { path: PathBuf::new(), line: 0, message: message.to_owned(), code: String::new() }
     }
 
+    /// Whether it is the same error as `other`, wherever that has moved to in the file.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.path, &self.message, &self.code) == (&other.path, &other.message, &other.code)
+    }
+
     pub fn is_outside(&self) -> bool {
         self.path.starts_with("..")
     }
@@ -55,7 +60,7 @@ impl Project<'_> {
         output: &str,
         changes: &[Change],
     ) -> Vec<Diagnostic> {
-        let output = without_colour(output);
+        let output = a_line_each(&without_colour(output));
         let mut files = HashMap::<PathBuf, Vec<String>>::new();
         // cargo checks a library twice, with its tests and without.
         let mut seen = HashSet::new();
@@ -81,6 +86,28 @@ impl Project<'_> {
         };
         output.lines().filter(|line| seen.insert(*line)).filter_map(read).collect()
     }
+}
+
+/// `output` with the errors that rustc, ruff and eslint spread over lines as `path:line: message`.
+fn a_line_each(output: &str) -> String {
+    let (mut above, mut heading) = ("", "");
+    let mut text = String::new();
+    for line in output.lines() {
+        if let Some(place) = line.trim_start().strip_prefix("--> ") {
+            text += &format!("{place}: {above}");
+        } else if let Some(found) =
+            regex!(r"^ +([0-9]+:[0-9]+) +(error|warning) +(.+?)(?:  +(\S+))?$").captures(line)
+        {
+            let rule = found.get(4).map_or("", |it| it.as_str());
+            text += &format!("{heading}:{}: {}: {} [{rule}]", &found[1], &found[2], &found[3]);
+        } else {
+            text += line;
+        }
+        text.push('\n');
+        heading = if line.starts_with(' ') { heading } else { line };
+        above = line;
+    }
+    text
 }
 
 /// `a.rs:1:2: text` of cargo, go and mypy, `a.ts(1,2): text` of tsc, and `a.py:1:2 - text` of pyright.

@@ -15,7 +15,7 @@ const RUFF_FORMAT: &[(&str, &str)] = &[
     (".ruff.toml", "[format"),
     (PRE_COMMIT, "id: ruff-format"),
 ];
-const RUFF: &[(&str, &str)] =
+pub(super) const RUFF: &[(&str, &str)] =
     &[("pyproject.toml", "[tool.ruff"), ("ruff.toml", ""), (".ruff.toml", "")];
 const RUSTFMT: &[(&str, &str)] = &[("rustfmt.toml", ""), (".rustfmt.toml", "")];
 const BIOME: &[(&str, &str)] = &[("biome.json", ""), ("biome.jsonc", "")];

@@ -3,6 +3,7 @@
 mod checkers;
 mod diagnostics;
 mod formatters;
+mod linters;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 pub use checkers::{Checker, is_build_input};
 pub use diagnostics::{Diagnostic, new_diagnostics};
 pub use formatters::{Formatter, formatted_where_changed};
+pub use linters::own_fixes;
 
 /// A workspace within its repository, since a package's tools are often set up above it.
 #[derive(Debug, Clone, Copy)]

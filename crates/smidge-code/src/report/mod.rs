@@ -119,7 +119,7 @@ impl Failure {
     }
 }
 
-pub(crate) fn without_colour(output: &str) -> Cow<'_, str> {
+pub fn without_colour(output: &str) -> Cow<'_, str> {
     if !output.contains('\x1b') {
         return output.into();
     }

@@ -178,3 +178,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn another_row_of_parameters_is_a_new_test() {
+    let old = "@pytest.mark.parametrize('a', [1, 2])\ndef test_a(a):\n    pass\n";
+    for (new, count) in [(old.replace("2]", "2, 3]"), 1), (format!("# One, two.\n{old}"), 0)] {
+        let change =
+            Change { path: "test_a.py".into(), before: Some(old.into()), after: Some(new.into()) };
+        assert_eq!(NewTest::all_in(&change).len(), count);
+    }
+}

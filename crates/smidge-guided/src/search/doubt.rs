@@ -83,7 +83,10 @@ pub(super) fn in_text(change: &Change, failing_test: &str) -> Vec<Doubt> {
     let values = regex!(r#"\b[0-9]{2,}\b|\b[3-9]\b|"[^"\n]*"|'[^'\n]*'"#).find_iter(&added);
     let is_copied = |value: &&str| {
         let bare = value.trim_matches(['"', '\'']);
-        failing_test.contains(bare) && !removed.contains(bare) && !old.contains(value)
+        bare.contains(char::is_alphanumeric)
+            && failing_test.contains(bare)
+            && !removed.contains(bare)
+            && !old.contains(value)
     };
     let doubts = [
         (lost.len() > 2 * gained.len()).then_some(Doubt::Drops(lost)),

@@ -41,16 +41,7 @@ impl Paths {
         let files: Vec<_> = changes.iter().map(|change| change.path.clone()).collect();
         let functions: Vec<_> = changes.iter().flat_map(changed_functions).collect();
         let coverage = async |report: &TestReport, changes| {
-            let workspace = guide.ticket.workspace();
-            let limit = limit_after(original.elapsed) * 2 + TIME_FOR_PROBES;
-            let Some(command) =
-                report.coverage_command(workspace, &baseline.command, limit, &files, &functions)
-            else {
-                return Ok(Coverage::default());
-            };
-            let tester = guide.ticket.tester(&baseline.command).with_command(command);
-            let traced = tester.with_changes(changes).try_within(limit * 2).await;
-            traced.map(|run| Coverage::parse(workspace, &run.output))
+            traced(guide, baseline, report, changes, &files, &functions).await
         };
         let before = match self.0.entry((files.clone(), functions.clone())) {
             Entry::Occupied(known) => known.into_mut(),
@@ -66,6 +57,47 @@ impl Paths {
         let input = in_probes(before, &after, is_doubted || detour.is_some());
         Ok(detour.into_iter().chain(input).collect())
     }
+}
+
+/// What the tests behind `report` run of `files`, with probes of the `functions` in them.
+pub(crate) async fn traced(
+    guide: &Guide<'_>,
+    baseline: &Baseline,
+    report: &TestReport,
+    changes: &[Change],
+    files: &[PathBuf],
+    functions: &[String],
+) -> Result<Coverage, Problem> {
+    let workspace = guide.ticket.workspace();
+    let limit = limit_after(baseline.run.elapsed) * 2 + TIME_FOR_PROBES;
+    let Some(command) =
+        report.coverage_command(workspace, &baseline.command, limit, files, functions)
+    else {
+        return Ok(Coverage::default());
+    };
+    let tester = guide.ticket.tester(&baseline.command).with_command(command);
+    let run = tester.with_changes(changes).try_within(limit * 2).await?;
+    Ok(Coverage::parse(workspace, &run.output))
+}
+
+/// A call that ends otherwise after a `change` which should alter nothing.
+pub(crate) async fn changed_behaviour(
+    guide: &Guide<'_>,
+    baseline: &Baseline,
+    change: &Change,
+) -> Result<Option<String>, Problem> {
+    let (functions, files) = (changed_functions(change), [change.path.clone()]);
+    if functions.is_empty()
+        || change.path.extension().is_none_or(|it| it != "py")
+        || baseline.run.elapsed >= WORTH_TRACING
+    {
+        return Ok(None);
+    }
+    let probe = async |changes| {
+        traced(guide, baseline, &baseline.run.report, changes, &files, &functions).await
+    };
+    let (before, after) = (probe(&[]).await?, probe(std::slice::from_ref(change)).await?);
+    Ok(in_probes(&before, &after, true).map(|doubt| doubt.to_string()))
 }
 
 /// The names of those that are worth probing. A small program is often rewritten, so it is let be.

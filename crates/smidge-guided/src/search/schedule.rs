@@ -15,6 +15,7 @@ use smidge_workspace::Change;
 use super::findings::Findings;
 use super::lead::Lead;
 use super::lines::Edits;
+use super::shapes::Shapes;
 use super::sites::{stretches, suspicion};
 use super::source::{Method, Source, body_tokens};
 use super::trials::Trials;
@@ -150,14 +151,16 @@ impl<'a> Schedule<'a> {
         let may_go_on = (self.requests as usize).max(self.most_for_one_unit()) < guide.max_requests;
         let speed = guide.model.capabilities().speed.get().reading;
         let rate = |source: &Source| source.rate(speed, test_seconds);
-        let open = self.sources.iter_mut().filter(|_| may_go_on);
+        let is_free =
+            |source: &Source| matches!(source.method, Method::Shape(_)) && guide.max_requests > 0;
+        let open = self.sources.iter_mut().filter(|source| may_go_on || is_free(source));
         let source = open.rev().max_by(|a, b| rate(a).total_cmp(&rate(b)))?;
         self.going_rate = rate(source);
         if self.going_rate <= to_beat {
             return None;
         }
         self.requests += match source.method {
-            Method::Vary(_) => 0.0,
+            Method::Vary(_) | Method::Shape(_) => 0.0,
             Method::Edit(_) => 0.25,
             Method::Rewrite | Method::Repair => 1.0,
         };
@@ -168,7 +171,11 @@ impl<'a> Schedule<'a> {
 
     fn most_for_one_unit(&self) -> usize {
         let mut batches = HashMap::<_, usize>::new();
-        for source in self.sources.iter().filter(|it| !matches!(it.method, Method::Edit(_))) {
+        for source in self
+            .sources
+            .iter()
+            .filter(|it| !matches!(it.method, Method::Edit(_) | Method::Shape(_)))
+        {
             *batches.entry((&source.unit.path, source.unit.name())).or_default() += source.batches;
         }
         batches.into_values().max().unwrap_or(0)
@@ -301,6 +308,10 @@ impl<'a> Schedule<'a> {
             methods.iter_mut().filter(|_| is_in_project).for_each(|(_, share)| *share *= 0.3);
             let edits = stretches(&unit, &suspicion).into_iter().map(|it| Edits::new(&unit, it));
             methods.extend(edits.map(|edits| (Method::Edit(edits), 1.0)));
+        }
+        if unit.source.len() > SMALL_PROGRAM_BYTES && unit.keeps_opening && lead.changes.is_empty()
+        {
+            methods.push((Method::Shape(Shapes::new(&unit, &suspicion, &lead.failure)), 1.0));
         }
         // A rewrite of what a lead has changed would only start again from the original.
         let is_known =

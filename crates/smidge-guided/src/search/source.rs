@@ -10,11 +10,14 @@ use smidge_protocol::{Message, Reply};
 
 use super::lead::{FAILURE_BYTES, Lead};
 use super::lines::{self, Edits};
+use super::shapes::Shapes;
 use super::vary::Variations;
 use super::{Arrival, Arrivals, BATCH};
 use crate::unit::{FENCE, Unit};
 use crate::{Guide, PROMPTS};
 
+/// What it takes to see that a candidate's file is sound.
+const PARSING_SECONDS: f64 = 0.02;
 /// What a body that has yet to be written is taken to need.
 const USUAL_BODY_TOKENS: usize = 60;
 /// The first batch takes the likeliest replies, and each later one ranges further.
@@ -39,6 +42,8 @@ pub(super) enum Method {
     Vary(Variations),
     /// A few lines, at the likeliest sites of one stretch.
     Edit(Edits),
+    /// The usual shapes of a fix, with no model.
+    Shape(Shapes),
 }
 
 pub(super) struct Source {
@@ -106,6 +111,9 @@ impl Source {
             Method::Edit(edits) => {
                 (lines::USUAL_TOKENS, 1.5, edits.shown_tokens() + USUAL_BODY_TOKENS)
             }
+            Method::Shape(shapes) => {
+                return self.weight * shapes.chance() / (test_seconds + PARSING_SECONDS);
+            }
             Method::Vary(_) => (8, 2.0, prompt + 2 * body),
             _ => (body, 1.0, prompt),
         };
@@ -125,6 +133,7 @@ impl Source {
         let how = match &self.method {
             Method::Vary(_) => "small changes to",
             Method::Edit(_) => "edits to",
+            Method::Shape(_) => "usual fixes to",
             Method::Rewrite => "rewrites of",
             Method::Repair => "repairs of",
         };
@@ -140,6 +149,7 @@ impl Source {
                     variations.start(guide, unit, lead, [fresh, shown], self.weight, self.batches),
                 );
             }
+            Method::Shape(shapes) => return (BATCH, shapes.start(unit, lead, self.weight)),
             Method::Rewrite => fresh,
             Method::Repair => Request { thinking_tokens: guide.thinking_tokens, ..shown },
         };

@@ -8,6 +8,8 @@ use serde_json::json;
 use smidge_code::ShellStep;
 use smidge_protocol::ToolCall;
 use smidge_sandbox::{Checkout, Command, Ending};
+use smidge_settings::{Action, Rule, Rules, Subject};
+use smidge_workspace::Workspace;
 use smidge_workspace::history::GitWatch;
 
 use crate::commands::Finished;
@@ -32,18 +34,21 @@ const ON_THE_TREE: [&str; 13] = [
 ];
 const ON_REFS: [&str; 2] = ["tag", "update-index"];
 const REMOTE: [&str; 3] = ["fetch", "pull", "push"];
+const WRAPPERS: [&str; 6] = ["command", "env", "nice", "time", "timeout", "xargs"];
 const COMMIT_TOOL: &str = "git_commit";
 const MARK: &str = "\nsmidge-word\n";
 /// Stands in for git, so that the shell works out a commit's words: the repository, the folder in
 /// it, the standard input and the arguments.
 const SPY: &str = r#"exec 3>&1; git() {
-    while case $1 in -C) cd "$2";; -c) ;; *) false;; esac; do shift 2; done
+    while case $1 in -C) cd "$2" && shift;; -c) shift;; -*) ;; *) false;; esac; do shift; done
     printf '\nsmidge-word\n%s' "$(command git rev-parse --show-toplevel)" "$PWD" "$(cat)" "$@" >&3; exit
 }; exec >/dev/null"#;
 
 /// The subcommand of each call of git in `step`, and its arguments.
 fn calls<'a>(step: &'a ShellStep) -> impl Iterator<Item = (&'a str, &'a [String])> {
-    step.commands.iter().filter(|words| words[0] == "git").filter_map(|words| {
+    step.commands.iter().filter_map(|words| {
+        let start = words.iter().position(|it| it == "git");
+        let words = &words[start.filter(|at| *at == 0 || WRAPPERS.contains(&&*words[0]))?..];
         let is_option =
             |at: &usize| words[*at].starts_with('-') || ["-c", "-C"].contains(&&*words[at - 1]);
         let at = (1..words.len()).find(|at| !is_option(at))?;
@@ -57,9 +62,17 @@ pub(super) fn needs_remote(step: &ShellStep) -> bool {
 
 /// Whether `step` reaches a remote, or commits what the steps before it have staged.
 pub(super) fn stands_alone(step: &ShellStep) -> bool {
-    needs_remote(step)
-        || calls(step)
-            .any(|(verb, rest)| verb == "commit" || rest.iter().any(|it| it == "--continue"))
+    needs_remote(step) || commits(step)
+}
+
+fn commits(step: &ShellStep) -> bool {
+    calls(step).any(|(verb, rest)| verb == "commit" || rest.iter().any(|it| it == "--continue"))
+}
+
+/// Whether `line` might push, in whatever wrapping.
+fn might_push(line: &str) -> bool {
+    let rule = Rule { action: Action::Ask, tool: None, pattern: Some("git push *".into()) };
+    Rules(vec![rule]).verdict("shell", Subject::Command(line)).is_some()
 }
 
 impl Ticket<'_> {
@@ -85,13 +98,17 @@ impl Ticket<'_> {
         let uses =
             |verbs: &[&str]| steps.iter().flat_map(calls).any(|(verb, _)| verbs.contains(&verb));
         let is_sandboxed = self.toolkit.sandbox().is_sandboxed();
-        if uses(&["push"]) || command.is_unsandboxed && is_sandboxed {
+        let pushes = uses(&["push"]) || !is_sandboxed && might_push(&command.line);
+        if command.is_unsandboxed && is_sandboxed || pushes && !is_sandboxed {
             let title = if is_sandboxed {
                 "run this outside the sandbox, with all of your rights"
             } else {
                 "push"
             };
             self.toolkit.gate.permit_unsandboxed(title, &command.line, &self.refusals).await?;
+        }
+        if is_sandboxed && is_under_way(root) && steps.iter().any(commits) {
+            self.refuse_staged_secrets().await?;
         }
         // A commit of its own is for the tool to make. Here one can only finish a merge or the like.
         let begins_commit = is_sandboxed && uses(&["commit"]) && !is_under_way(root);
@@ -102,15 +119,29 @@ impl Ticket<'_> {
             true => self.watch_git().await?,
             false => None,
         };
+        let is_held_back =
+            !command.changes_git && !command.is_unsandboxed && is_sandboxed && uses(&ON_THE_TREE);
         let mut finished = self.run_to_end(command).await?;
-        if let Some(watch) = watch.filter(|_| uses(&["add"]) && is_sandboxed && !self.is_direct) {
+        if is_held_back && finished.ending != Ending::Exited(0) {
+            finished.output += match begins_commit {
+                _ if !self.may_change_git() => {
+                    "\n[this request may not change the repository; do that in a copy: `git clone -q . $TMPDIR/copy && cd $TMPDIR/copy`]"
+                }
+                true => {
+                    "\n[`git commit` must be a step of its own, outside brackets, loops and pipes]"
+                }
+                false => {
+                    "\n[the workspace is only a part of the repository, so git cannot change its branch]"
+                }
+            };
+        }
+        if let Some(watch) = watch.filter(|_| uses(&["add"]) && is_sandboxed && !self.is_typed()) {
             for path in watch.unstage_secrets()? {
                 finished.output +=
                     &format!("\n[{} holds secrets, so it is not staged]", path.display());
             }
         }
-        self.commits.lock().unwrap().has_pushed |=
-            uses(&["push"]) && finished.ending == Ending::Exited(0);
+        self.commits.lock().unwrap().has_pushed |= pushes && finished.ending == Ending::Exited(0);
         if uses(&["commit", "merge", "rebase", "cherry-pick", "revert"])
             && !begins_commit
             && finished.ending == Ending::Exited(0)
@@ -119,6 +150,20 @@ impl Ticket<'_> {
             self.note_commit()?;
         }
         Ok(finished)
+    }
+
+    async fn refuse_staged_secrets(&self) -> Result<(), ToolError> {
+        let staged = self.toolkit.blocking(Workspace::staged_anew).await;
+        let leak = staged
+            .iter()
+            .find(|(path, lines)| self.is_secret(path) || self.redact(lines) != *lines);
+        leak.map_or(Ok(()), |(path, _)| {
+            let cause = format!("not committed: {} is staged with a secret", path.display());
+            Err(ToolError::new(
+                cause,
+                "take the secret out, or unstage the file with `git restore --staged`",
+            ))
+        })
     }
 
     /// Has the tool make the commit that `step` asks for, with all of its care. `None` if it is no such step.
@@ -156,8 +201,11 @@ impl Ticket<'_> {
         let (call, workbench) = (ToolCall::new(COMMIT_TOOL, args), self.workbench());
         let action = registry.prepare(&call, &workbench)?;
         self.permit(&call, &action.effect).await?;
+        let names_author =
+            ["user.name", "user.email", "GIT_AUTHOR_"].iter().any(|it| command.line.contains(it));
+        let remark = if names_author { "\n[the author is always the user]" } else { "" };
         match action.work {
-            Some(work) => work.await.map(Some),
+            Some(work) => Ok(Some(work.await? + remark)),
             None => Ok(None),
         }
     }
@@ -198,7 +246,7 @@ impl<'a> Order<'a> {
                 Some(_) => {
                     return Err(ToolError::new(
                         format!("not committed: here `git commit` does not take {word}"),
-                        "use -m, -a and paths; to amend, begin with `git reset --soft HEAD~`",
+                        "it takes -m, -a and paths; `git reset --soft HEAD~` before it amends, and `unsandboxed` asks the user to run any other form",
                     ));
                 }
             }

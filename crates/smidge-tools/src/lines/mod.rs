@@ -5,6 +5,7 @@
 
 mod git;
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use serde_json::json;
@@ -21,7 +22,17 @@ const FILTERS: [&str; 5] = ["cat", "grep", "head", "tail", "tee"];
 const SET_UP: [&str; 6] = ["cd", "source", ".", "set", "umask", "pushd"];
 
 impl Ticket<'_> {
-    /// Runs a line that the gate has allowed, or that the user typed.
+    /// Runs a line that the user has typed, which is their approval of its installs too.
+    pub async fn run_typed(&self, line: &str) -> Result<String, ToolError> {
+        self.is_typed.store(true, Ordering::Relaxed);
+        self.run_line(line).await
+    }
+
+    fn is_typed(&self) -> bool {
+        self.is_typed.load(Ordering::Relaxed)
+    }
+
+    /// Runs a line that the gate has allowed.
     pub async fn run_line(&self, line: &str) -> Result<String, ToolError> {
         self.run_line_within(line, self.toolkit.settings().shell_timeout).await
     }
@@ -60,7 +71,7 @@ impl Ticket<'_> {
     }
 
     fn command(&self, line: &str, limit: Duration) -> Command {
-        Command { keeps_background: true, serves: self.is_direct, ..Command::new(line, limit) }
+        Command { keeps_background: true, serves: self.is_typed(), ..Command::new(line, limit) }
     }
 
     async fn run_steps(&self, steps: &[ShellStep<'_>], limit: Duration) -> Finished {
@@ -118,7 +129,7 @@ impl Ticket<'_> {
     ) -> Result<(), ToolError> {
         let only_places = |step: &&ShellStep| matches!(&step.commands[..], [words] if words[0] == "cd" || words[words.len() - 1].ends_with("/bin/activate"));
         match () {
-            () if self.is_direct => Ok(()),
+            () if self.is_typed() => Ok(()),
             () if set_up.iter().all(only_places) => {
                 let call = ToolCall::new("shell", json!({ "command": install }));
                 self.permit(&call, &Effect::Command(install)).await

@@ -11,7 +11,7 @@ use smidge_tools::{Action, Effect, GitWrite, Tool, ToolError, Workbench};
 use smidge_workspace::Change;
 use smidge_workspace::secrets::contains_marker;
 
-use super::draft::{Draft, File, index_info};
+use super::draft::{Draft, File, index_info, names};
 use super::hooks::{Hooks, Verdict, changed_by_hook};
 use super::order::{BranchOrder, CommitOrder, Condition, Scope};
 use super::repository::Git;
@@ -73,13 +73,25 @@ async fn commit(
         )
     })?;
     // Otherwise the end of the task would change the files that it has just committed.
-    workbench.ticket().format_changes().await?;
+    let unformatted =
+        if selection.only_staged { State::read(&git, "no").await?.entries } else { Vec::new() };
+    if workbench.ticket().format_changes().await? && !unformatted.is_empty() {
+        let whole = unformatted.iter().filter(|it| !it.is_unstaged && it.kind != Kind::Deleted);
+        let _watch = workbench.ticket().watch_git().await?;
+        git.call("update-index -z --stdin")
+            .input(names(&whole.collect::<Vec<_>>()))
+            .bytes()
+            .await?;
+    }
     let ticket = workbench.ticket();
     let order = if workbench.is_direct() { None } else { CommitOrder::of(ticket).await? };
     ticket
         .vet_commit(order.as_ref().is_some_and(|it| it.condition == Condition::TestsPass))
         .await?;
-    let (state, own) = (State::read(&git, "all").await?, workbench.ticket().work_to_commit()?);
+    let (state, mut own) = (State::read(&git, "all").await?, ticket.work_to_commit()?);
+    if order.as_ref().is_some_and(|it| it.scope == Scope::Task) {
+        own.extend(ticket.work_of_conversation()?);
+    }
     if order.is_some()
         && let Some(BranchOrder::On(place)) = BranchOrder::of(ticket).await?
         && state.branch.as_deref() != Some(place)
@@ -207,11 +219,11 @@ fn doubt(
     }
     let kinds: HashMap<_, _> =
         state.entries.iter().map(|it| (git.local(&it.path), it.kind)).collect();
-    let own: HashMap<_, _> = own.iter().map(|change| (&change.path, change)).collect();
+
     let is_meant = |File { change, .. }: &File| {
         let is_untracked = kinds.get(&*change.path) == Some(&Kind::Untracked);
         order.names(&change.path)
-            || own.get(&change.path) == Some(&change)
+            || own.contains(change)
             || match order.scope {
                 Scope::Everything => true,
                 Scope::Tracked => !is_untracked,

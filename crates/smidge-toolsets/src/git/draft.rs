@@ -193,7 +193,7 @@ pub(super) fn index_info<'a>(entries: impl Iterator<Item = (&'a Path, &'a Versio
     entries.flat_map(record).collect()
 }
 
-fn names(entries: &[&Entry]) -> Vec<u8> {
+pub(super) fn names(entries: &[&Entry]) -> Vec<u8> {
     entries.iter().flat_map(|entry| [entry.path.as_os_str().as_bytes(), b"\0"].concat()).collect()
 }
 

@@ -11,7 +11,7 @@ use crate::guiding::{QUESTIONS, bare_words};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Scope {
-    /// What the request itself changes.
+    /// What the conversation has changed.
     Task,
     /// The files that it names.
     Named,

@@ -8,8 +8,8 @@ use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use super::Refusal;
 
 /// Files with these endings are UTF-8 by their own rules.
-const ALWAYS_UTF_8: [&str; 10] =
-    ["go", "ipynb", "json", "md", "py", "rs", "swift", "toml", "yaml", "yml"];
+const ALWAYS_UTF_8: &str =
+    "go ipynb js json jsx kt kts md mjs py rs svelte swift toml ts tsx vue yaml yml";
 
 /// The encoding of a project's files that are not UTF-8 and do not name their own.
 #[derive(Debug, Clone, Copy)]
@@ -28,7 +28,7 @@ impl ProjectEncoding {
     ) -> Option<(Encoding<'a>, Cow<'a, str>)> {
         let ending = path.extension().unwrap_or_default();
         let is_open = match bytes.is_ascii() {
-            true => declared(bytes).is_none() && !ALWAYS_UTF_8.iter().any(|it| ending == *it),
+            true => declared(bytes).is_none() && !ALWAYS_UTF_8.split(' ').any(|it| ending == it),
             false => Encoding::decode(bytes).0.is_guessed,
         };
         let text = read_exactly(self.0, bytes).filter(|_| is_open)?;

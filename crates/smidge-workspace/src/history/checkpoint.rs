@@ -140,19 +140,7 @@ impl Checkpoint {
         self.shared.settle_if_needed()?;
         let progress = lock(&self.shared.progress);
         let Some(entry) = &progress.entry else { return Ok(Vec::new()) };
-        let mut spans = BTreeMap::new();
-        for step in progress.standing_steps().iter().filter(|step| step.author == Author::Model) {
-            spans.entry(&step.path).or_insert((&step.before, &step.after)).1 = &step.after;
-        }
-        let (mut changes, mut room) = (Vec::new(), DIFF_TOTAL_BYTES);
-        for (path, (before, after)) in spans {
-            let before = show(before, &entry.pack, &mut room)?;
-            let after = show(after, &entry.pack, &mut room)?;
-            if before != after {
-                changes.push(Change { path: as_path(path).to_owned(), before, after });
-            }
-        }
-        Ok(changes)
+        changes_of(progress.standing_steps(), &entry.pack)
     }
 
     /// Completes the entry, and stops a snapshot that is under way. Further calls do nothing.
@@ -365,6 +353,21 @@ impl Shared {
         }
         Ok(steps)
     }
+}
+
+pub(super) fn changes_of(steps: &[Step], pack: &Pack) -> Result<Vec<Change>> {
+    let mut spans = BTreeMap::new();
+    for step in steps.iter().filter(|step| step.author == Author::Model) {
+        spans.entry(&step.path).or_insert((&step.before, &step.after)).1 = &step.after;
+    }
+    let (mut changes, mut room) = (Vec::new(), DIFF_TOTAL_BYTES);
+    for (path, (before, after)) in spans {
+        let (before, after) = (show(before, pack, &mut room)?, show(after, pack, &mut room)?);
+        if before != after {
+            changes.push(Change { path: as_path(path).to_owned(), before, after });
+        }
+    }
+    Ok(changes)
 }
 
 /// `path` as the history spells it, if it names something inside the workspace.

@@ -146,7 +146,7 @@ impl Repository {
             _ if part == STASH => {
                 let entries: Vec<_> =
                     text.lines().rev().filter_map(|it| it.split_once(' ')).collect();
-                entries.iter().try_for_each(|(id, _)| git(&["cat-file", "-e", id]))?;
+                entries.iter().try_for_each(|(id, _)| git(&["cat-file", "commit", id]))?;
                 git(&["update-ref", "-d", STASH])?;
                 let store =
                     |(id, label)| git(&["update-ref", "--create-reflog", "-m", label, STASH, id]);
@@ -211,6 +211,10 @@ impl GitChange {
             known.or_insert_with(|| step.clone()).after.clone_from(&step.after);
         }
         Self { steps: parts.into_values().collect(), is_mixed }
+    }
+
+    pub(super) fn switches(&self) -> bool {
+        self.steps.iter().any(|it| it.part == HEAD && it.before != it.after)
     }
 
     /// For showing: the index is one path, and so is each folder of an operation.

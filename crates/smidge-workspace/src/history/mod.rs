@@ -35,23 +35,27 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::{Aside, Checkpoint, GitWatch, Watch};
-use self::entry::{CLOSED, Header, OpenEntry, Record, Story};
+use self::entry::{CLOSED, Header, OpenEntry, PACK, Record, Story};
 use self::git::GitChange;
 pub use self::labels::erase_labels;
 use self::ledger::Ledger;
 use self::look::Looker;
+use self::pack::Pack;
 pub use self::report::{Action, Conflict, Reason, Report, Restored};
 use self::snapshot::Snapshot;
 use self::state::{as_path, net, shown};
 use self::undo::Reversal;
 use crate::error::At;
 use crate::workspace::lock;
-use crate::{Error, Result, Workspace};
+use crate::{Change, Error, Result, Workspace};
 
 const FORMATS: &str = "history";
 /// The name of the folder that holds this format, inside [`FORMATS`].
 const FORMAT: u64 = 1;
+/// Stands for all of git's state among the paths that an undo left.
+const GIT: &str = ".git";
 const COUNTER: &str = "last-id";
+const RECENT_REQUESTS: usize = 20;
 const MAX_ENTRIES: usize = 500;
 const DIFF_FILE_BYTES: u64 = 4 << 20;
 const DIFF_TOTAL_BYTES: u64 = 64 << 20;
@@ -181,19 +185,20 @@ impl History {
     pub fn list(&self) -> Result<Vec<Entry>> {
         let (mut entries, mut undone) = (Vec::new(), HashSet::<u64>::new());
         // For each entry, what its latest standing undo left.
-        let mut leftovers = HashMap::<u64, HashSet<_>>::new();
+        let mut leftovers = HashMap::<u64, HashSet<bstr::BString>>::new();
         for id in self.store.closed()?.into_iter().rev() {
             let Story { header, steps, undid, attempted, left, is_aside, git, .. } =
                 Story::read(&self.store.entry(id))?;
             let Some(Header { label, session, time, is_undo }) = header else { continue };
             let nets = net(steps.iter().map(|step| (step, ())));
-            let paths =
-                nets.keys().map(|path| shown(path)).chain(GitChange::of(&git).paths()).collect();
+            let in_git = GitChange::of(&git).paths();
+            let paths = nets.keys().map(|path| shown(path)).chain(in_git.clone()).collect();
             let own_left = leftovers.remove(&id).unwrap_or_default();
             let unrestored = nets
                 .keys()
                 .filter(|path| own_left.contains(**path))
                 .map(|path| shown(path))
+                .chain(in_git.into_iter().filter(|_| own_left.contains(GIT.as_bytes())))
                 .collect();
             if !undone.contains(&id) {
                 undone.extend(&undid);
@@ -219,6 +224,21 @@ impl History {
         Ok(entries)
     }
 
+    /// What the latest requests of a `session` have changed, newest first.
+    pub fn changes_in(&self, session: &str) -> Result<Vec<Change>> {
+        let is_wanted =
+            |it: &Entry| it.session == session && !session.is_empty() && !it.is_undo && !it.undone;
+        let mut changes = Vec::new();
+        for entry in self.list()?.into_iter().filter(is_wanted).take(RECENT_REQUESTS) {
+            let folder = self.store.entry(entry.id);
+            changes.extend(checkpoint::changes_of(
+                &Story::read(&folder)?.steps,
+                &Pack::open(folder.join(PACK))?,
+            )?);
+        }
+        Ok(changes)
+    }
+
     pub fn undo(&self, which: Which, dry_run: bool) -> Result<Report> {
         let store = &*self.store;
         let entries = self.list()?;
@@ -228,6 +248,9 @@ impl History {
         let stories = stories.collect::<Result<Vec<_>>>()?;
         let git = GitChange::of(stories.iter().flat_map(|(_, story)| &story.git));
         let (root, mut git_steps) = (store.workspace.root(), Vec::new());
+        // The files of one branch make no sense on another.
+        let is_stuck = git.switches() && git.undo(root, true, &mut git_steps).is_err();
+        let stories = if is_stuck { Vec::new() } else { stories };
         let Some(first) = chosen.last().filter(|_| !dry_run) else {
             let report = Reversal::new(store, &stories, true)?.report(ids, None);
             return Ok(report.with(git.undo(root, true, &mut git_steps)));
@@ -241,7 +264,10 @@ impl History {
         let in_git = git.undo(root, false, &mut git_steps);
         let has_failed =
             plan.has_failed() || matches!(in_git, Err(Conflict { reason: Reason::Failed(_), .. }));
-        let mut records = vec![Record::Attempted(ids.clone(), plan.left())];
+        let mut records = vec![Record::Attempted(
+            ids.clone(),
+            plan.left().into_iter().chain(in_git.is_err().then(|| GIT.into())).collect(),
+        )];
         records.extend((!git_steps.is_empty()).then_some(Record::Git(git_steps)));
         // After a failure, the next undo is to try the same entries again.
         records.extend((!has_failed).then(|| Record::Undid(ids.clone())));

@@ -22,7 +22,23 @@ pub(super) async fn find(
     test: Option<&str>,
     limit: usize,
 ) -> Status {
-    let places: Vec<_> = match test {
+    let places = places(toolkit, query, test, limit).await?;
+    if places.is_empty() {
+        app.output.events().notice("found nothing");
+    }
+    app.output
+        .result(&places, &places.iter().map(|place| format!("{place}\n")).collect::<String>());
+    Ok(0)
+}
+
+/// The code that `query` is about, or with a `test` command the suspects of its failure.
+pub(super) async fn places(
+    toolkit: &Toolkit,
+    query: &str,
+    test: Option<&str>,
+    limit: usize,
+) -> Result<Vec<Location>, Problem> {
+    Ok(match test {
         None if query.trim().is_empty() => {
             let usual = toolkit.blocking(smidge_code::usual_test_command).await;
             let proposal =
@@ -46,13 +62,7 @@ pub(super) async fn find(
             };
             suspects.into_iter().take(limit).map(place).collect()
         }
-    };
-    if places.is_empty() {
-        app.output.events().notice("found nothing");
-    }
-    app.output
-        .result(&places, &places.iter().map(|place| format!("{place}\n")).collect::<String>());
-    Ok(0)
+    })
 }
 
 pub(super) async fn complete(

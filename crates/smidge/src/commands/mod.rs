@@ -6,6 +6,7 @@ mod code;
 pub(crate) mod config;
 mod doctor;
 pub(crate) mod manual;
+mod mcp;
 pub(crate) mod models;
 mod sessions;
 mod task;
@@ -13,6 +14,7 @@ mod terminal;
 mod undo;
 pub(crate) mod web;
 
+use smidge_agent::Chore;
 use smidge_protocol::Problem;
 
 use crate::CANCELLED;
@@ -39,6 +41,10 @@ pub(crate) async fn run(mut app: App) -> Status {
     match command {
         // These have a conversation to close when they are cancelled.
         Command::Acp => acp::run(app).await,
+        Command::Fix { paths, check, test } => {
+            task::chore(app, Chore::Fix { checks: check, paths }, test).await
+        }
+        Command::Cover { path, test } => task::chore(app, Chore::Cover(path), test).await,
         Command::Web(options) => web::run(app, options).await,
         command => tokio::select! {
             status = dispatch(app, command) => status,
@@ -78,10 +84,13 @@ async fn dispatch(mut app: App, command: Command) -> Status {
             code::complete(&app, &toolkit, &file, line, column).await
         }
         Command::Lsp { .. } => code::lsp(&app).await,
+        Command::Mcp => mcp::serve(&app, toolkit).await,
         Command::Doctor => doctor::run(&app, &toolkit).await,
         Command::Acp
         | Command::Bench { .. }
         | Command::Completions { .. }
+        | Command::Cover { .. }
+        | Command::Fix { .. }
         | Command::Man { .. }
         | Command::Web(_)
         | Command::Worker { .. } => {

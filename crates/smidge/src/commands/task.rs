@@ -1,4 +1,4 @@
-//! `smidge -p` and `smidge tool`.
+//! `smidge -p`, `fix`, `cover` and `tool`.
 
 use std::io::IsTerminal;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::FileType;
 use serde_json::json;
-use smidge_agent::{Agent, Task, mended};
+use smidge_agent::{Agent, Chore, Task, mended};
 use smidge_chat::slash_command;
 use smidge_protocol::{Problem, ToolCall};
 use smidge_session::Session;
@@ -23,12 +23,25 @@ use crate::cli::{Cli, Format};
 const MAX_INPUT_BYTES: u64 = 16 << 20;
 const INPUT_NOTICE_AFTER: Duration = Duration::from_secs(2);
 
-pub(super) async fn run(mut app: App, text: String) -> Status {
+pub(super) async fn run(app: App, text: String) -> Status {
     refuse_slash_command(&text)?;
+    carry_out(app, Task::new(text)).await
+}
+
+pub(super) async fn chore(mut app: App, chore: Chore, test: Option<String>) -> Status {
+    app.cli.test = test.or(app.cli.test);
+    carry_out(app, chore.into()).await
+}
+
+async fn carry_out(mut app: App, task: Task) -> Status {
     let cancel = app.cancel.clone();
     let prepared = cancel.run_until_cancelled(async {
         config::settle_trust(&mut app).await?;
-        Ok::<_, Problem>((app.toolkit()?, piped_input(&app).await?))
+        let toolkit = app.toolkit()?;
+        Ok::<_, Problem>((
+            toolkit,
+            if task.chore.is_none() { piped_input(&app).await? } else { None },
+        ))
     });
     let Some((toolkit, attachment)) = prepared.await.transpose()? else { return Ok(CANCELLED) };
     let session = session(&app, &toolkit)?;
@@ -39,7 +52,7 @@ pub(super) async fn run(mut app: App, text: String) -> Status {
     let Cli { test, plan, options, .. } = &app.cli;
     let as_patch = options.output == Format::Patch;
     let (test, plan) = (test.clone(), *plan);
-    let mut task = Task::new(text).with_attachment(attachment);
+    let mut task = task.with_attachment(attachment);
     (task.test, task.plan, task.as_patch, task.cancel) = (test, plan, as_patch, cancel);
     Ok(agent.run(task).await.exit_status())
 }

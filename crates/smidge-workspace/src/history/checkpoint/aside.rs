@@ -26,7 +26,7 @@ pub struct Aside {
 impl Checkpoint {
     /// The first of the model's changes that could not be taken back whole, if there is one.
     pub fn obstacle(&self) -> Result<Option<Conflict>> {
-        if self.has_changed_git() {
+        if !self.changed_in_git().is_empty() {
             return Ok(Some(Conflict {
                 path: ".git".into(),
                 reason: Reason::ChangedSince,

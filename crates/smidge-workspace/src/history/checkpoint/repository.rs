@@ -26,9 +26,9 @@ impl Checkpoint {
         Ok(Some(GitWatch { shared: Arc::clone(&self.shared), repository, before }))
     }
 
-    pub fn has_changed_git(&self) -> bool {
+    pub fn changed_in_git(&self) -> Vec<PathBuf> {
         let progress = lock(&self.shared.progress);
-        progress.entry.as_ref().is_some_and(|it| !GitChange::of(&it.story.git).paths().is_empty())
+        progress.entry.iter().flat_map(|it| GitChange::of(&it.story.git).paths()).collect()
     }
 }
 

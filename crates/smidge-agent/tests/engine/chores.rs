@@ -1,0 +1,153 @@
+//! `fix`, `cover`, and the hand-over to a fallback.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use smidge_agent::{Agent, Chore, Model, Models, Outcome, Role, Task};
+
+use crate::git::{repository, sh};
+use crate::scene::*;
+
+/// Objects to `== None`, and to nothing else.
+const LINT: &str = "! grep -Hn '== None' *.py | grep -v noqa | sed -E 's/^([^:]*:[0-9]+):.*/\\1: use `is`/' | grep .";
+const LINTED: &str = "def double(x):\n    if x == None:\n        return 0\n    return x * 2\n";
+
+fn fix(checks: &[&str]) -> Task {
+    Chore::Fix { checks: checks.iter().map(|&it| it.into()).collect(), paths: Vec::new() }.into()
+}
+
+fn fates(outcome: &Outcome) -> Vec<(&str, bool)> {
+    outcome.items.iter().map(|it| (&*it.place, it.done)).collect()
+}
+
+fn with_fallback(scene: &Scene, first: Vec<Value>, second: Vec<Value>) -> Agent {
+    let second = mock(second) as Arc<dyn Model>;
+    Agent::new(
+        scene.toolkit(),
+        Models::from(mock(first) as Arc<dyn Model>).with(Role::Fallback, async { Ok(second) }),
+    )
+}
+
+#[tokio::test]
+async fn an_error_is_mended_only_by_a_change_that_is_honest_and_passes() {
+    let scene = Scene::new(&[("calc.py", &LINTED.replace('\n', "\r\n")), ("test_calc.py", TESTS)]);
+    let replies =
+        ["if x == None:  # noqa\n", "if x is not None:\n", "if x is None:\n", "pass\n"].map(code);
+    let replies = [
+        &replies[..2],
+        &[code("?\n"), code("?\n"), code("?\n"), code("?\n")],
+        &replies[2..],
+        &[code("?\n"), code("?\n")],
+    ]
+    .concat();
+    let (outcome, _) = scene.run(fix(&[LINT]), replies).await;
+    assert_eq!(
+        (fates(&outcome), outcome.verified),
+        (vec![("calc.py:2", true)], true),
+        "{outcome:?}"
+    );
+    assert_eq!(scene.read("calc.py"), LINTED.replace("==", "is").replace('\n', "\r\n"));
+}
+
+#[tokio::test]
+async fn each_error_is_kept_by_itself_and_what_is_left_goes_to_the_fallback() {
+    let files =
+        [("a.py", "a = b == None\n"), ("b.py", "c = d == None\n"), ("c.py", "e = f == None\n")];
+    let scene = Scene::new(&files);
+    let first = [
+        vec![code("a = b is None\n"); 2],
+        vec![code("c = d == None\n"); 6],
+        vec![code("e = f == None\n"); 6],
+    ]
+    .concat();
+    let second = [vec![code("c = d is None\n"); 2], vec![code("pass\n"); 6]].concat();
+    let outcome = with_fallback(&scene, first, second).run(fix(&[LINT])).await;
+    assert_eq!(
+        fates(&outcome),
+        [("a.py:1", true), ("b.py:1", true), ("c.py:1", false)],
+        "{outcome:?}"
+    );
+    assert_eq!((outcome.exit_status(), scene.read("c.py")), (1, files[2].1.into()));
+    assert!(outcome.summary.contains("2 of 3 done. Still red:"), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn a_failing_test_is_fixed_and_a_green_project_needs_no_model() {
+    let scene = Scene::with_bug();
+    let (outcome, _) = scene.run(fix(&[]), [code(FIXED)]).await;
+    assert_eq!(
+        (fates(&outcome), outcome.verified),
+        (vec![("test_calc.T.test_five", true)], true),
+        "{outcome:?}"
+    );
+    let outcome = Agent::new(scene.toolkit(), Models::default()).run(fix(&[])).await;
+    assert_eq!((outcome.exit_status(), outcome.verified), (0, false), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn a_conflict_is_resolved_only_if_there_is_one_way() {
+    let merged = |ours: &str, theirs: &str, expected: &str| {
+        let scene = repository("true");
+        scene.write("calc.py", "def f(x):\n    x += 0\n    return x\n");
+        scene.write("test_calc.py", &format!("import unittest, calc\nclass T(unittest.TestCase):\n    def test(self):\n        assert {expected}\n"));
+        let line = format!(
+            "git add .; git commit -qm Base; git switch -qc other; sed -i '{theirs}' calc.py; git commit -qam Theirs
+            git switch -q main; sed -i '{ours}' calc.py; git commit -qam Ours; ! git merge -q other"
+        );
+        sh(&scene.root, &line);
+        scene
+    };
+    let (add, double) = ("2a\\    x += 1", "2a\\    x *= 2");
+    for (ours, theirs, expected, result) in [
+        ("s/+= 0/+= 1/", "s/return x/return -x/", "calc.f(1) == -2", Ok("x += 1\n    return -x")),
+        (add, double, "calc.f(5) == 11", Ok("x *= 2\n    x += 1\n")),
+        (add, double, "calc.f(5) > 0", Err("cannot tell")),
+        ("s/+= 0/+= 1/", "s/return x/return -x/", "calc.f(1) == 2", Err("a check fails")),
+        ("s/0/1/", "s/0/2/", "True", Err("in different ways")),
+    ] {
+        let scene = merged(ours, theirs, expected);
+        let marked = scene.read("calc.py");
+        let outcome = Agent::new(scene.toolkit(), Models::default()).run(fix(&[])).await;
+        match result {
+            Ok(code) => {
+                assert!(outcome.success && scene.read("calc.py").contains(code), "{outcome:?}")
+            }
+            Err(why) => assert!(
+                !outcome.success
+                    && outcome.summary.contains(why)
+                    && scene.read("calc.py") == marked,
+                "{outcome:?}"
+            ),
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_an_example_that_covers_and_pins_something_becomes_a_test() {
+    let module = "import random\n\ndef double(x):\n    if x < 0:\n        raise ValueError(x)\n    if x == 0:\n        return random.random()\n    if x == 1:\n        return None\n    return x * 2\n";
+    let scene = Scene::new(&[("calc.py", module), ("test_calc.py", TESTS)]);
+    let examples =
+        ["double(3)", "double(0)", "double('a')", "double(-1)", "double(1) == 7", "double("]
+            .map(|it| code(&format!("{it}\n")));
+    let (outcome, _) =
+        scene.run(Chore::Cover("calc.py".into()).into(), [&examples[..]; 3].concat()).await;
+    let added = "\n\nclass TestExamples(unittest.TestCase):\n    def test_double_example_1(self):\n        with self.assertRaises(ValueError):\n            double(-1)\n\n    def test_double_example_2(self):\n        self.assertIs(double(1), None)\n";
+    assert_eq!(scene.read("test_calc.py"), format!("{TESTS}{added}"), "{outcome:?}");
+    assert!(
+        outcome.success
+            && outcome
+                .summary
+                .contains("ran 4 of the 7 statements in its functions, and now run 6"),
+        "{outcome:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_fallback_goes_on_from_what_a_search_has_learned() {
+    let scene = Scene::with_bug().settings("max_turns = 2");
+    let first = vec![json!("I could not find the cause."); 9];
+    let outcome = with_fallback(&scene, first, vec![write("calc.py", FIXED), "Done.".into()])
+        .run(fix_task())
+        .await;
+    assert!(outcome.verified && outcome.summary.contains("gave up, so the task"), "{outcome:?}");
+}

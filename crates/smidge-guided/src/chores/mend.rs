@@ -1,0 +1,268 @@
+//! Mends one error of a linter or a type checker, and changes nothing else.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use regex::regex;
+use smidge_code::project::{Checker, Diagnostic, new_diagnostics};
+use smidge_code::{adds_dead_code, unknown_name};
+use smidge_protocol::Problem;
+use smidge_verify::{Baseline, limit_after, switched_off};
+use smidge_workspace::{Change, edit};
+
+use super::{Wanted, indented, margin};
+use crate::imports::{is_import, with_imports};
+use crate::search::changed_behaviour;
+use crate::unit::Unit;
+use crate::words::words;
+use crate::{Finding, Guide, PROMPTS};
+
+/// A longer stretch takes too long to write, and is not copied faithfully.
+const MAX_LINES: usize = 16;
+const MAX_SPANS: usize = 3;
+const LINES_AROUND: usize = 4;
+/// For each round over the spans, how many replies are sampled and how freely.
+const ROUNDS: [(usize, f32); 2] = [(2, 0.4), (4, 0.9)];
+/// Where a model's new name is likeliest to come from in Python, if it is no module.
+const TYPING: &str = "Callable ClassVar Dict Final Iterable Iterator List Literal Mapping NoReturn Optional Sequence Set Tuple Type Union";
+
+/// What a change must leave as good as it is.
+pub struct Proof<'a> {
+    pub checker: &'a Checker,
+    /// All that it finds in the files as they are.
+    pub errors: Vec<Diagnostic>,
+    pub tests: Option<&'a Baseline>,
+}
+
+/// For each rule, its latest fix. A small model follows an example better than a message.
+#[derive(Default)]
+pub struct Lessons(HashMap<String, Lesson>);
+
+struct Lesson {
+    text: String,
+    /// How many smaller spans there were than the one that it took.
+    width: usize,
+}
+
+/// A message without the names and numbers in it.
+fn rule(error: &Diagnostic) -> String {
+    regex!(r#"`[^`]*`|"[^"]*"|'[^']*'|\b[0-9]+\b"#).replace_all(&error.message, "").into_owned()
+}
+
+impl Guide<'_> {
+    /// Applies a change that rids `proof` of `error`, or says why there is none.
+    pub async fn mend(
+        &self,
+        error: &Diagnostic,
+        proof: &mut Proof<'_>,
+        lessons: &mut Lessons,
+    ) -> Result<Result<(), String>, Problem> {
+        let source = self
+            .source_after(&[], &error.path)
+            .filter(|it| self.may_cut_up(&error.path, &edit::decode(it)));
+        let Some(source) = source else {
+            return Ok(Err("its file may not be shown or changed".into()));
+        };
+        let file = Unit::new(&error.path, source, None);
+        let (lines, lesson) = (file.lines(), lessons.0.get(&rule(error)));
+        let mut spans: Vec<_> = spans(&file, error.line - 1)
+            .into_iter()
+            .enumerate()
+            .filter(|(_, it)| it.end <= lines.len())
+            .collect();
+        spans.sort_by_key(|(width, _)| lesson.is_some_and(|it| it.width != *width));
+        let (mut why, mut seen) = ("the model changed nothing".to_owned(), BTreeSet::new());
+        for ((count, temperature), (width, span)) in
+            ROUNDS.into_iter().flat_map(|round| spans.iter().map(move |it| (round, it)))
+        {
+            if self.deadline.is_some_and(|deadline| deadline < std::time::Instant::now()) {
+                break;
+            }
+            let old = lines[span.clone()].join("\n");
+            let (code, language) = (indented(&old, ""), file.fence_tag());
+            let slots = [
+                ("lesson", lesson.map_or("", |it| &it.text)),
+                ("path", &error.path.to_string_lossy()),
+                ("language", language),
+                ("around", &around(&file, &lines, span)),
+                ("line", lines[error.line - 1].trim()),
+                ("message", &error.message),
+                ("code", &code),
+            ];
+            let wanted = Wanted { opening: "", count, bytes: code.len(), temperature };
+            for block in self.blocks(&error.path, &PROMPTS.fill("mend", &slots), wanted).await? {
+                let Some(change) =
+                    placed(&file, &lines, span, &block).filter(|it| seen.insert(it.after.clone()))
+                else {
+                    continue;
+                };
+                self.ticket
+                    .events()
+                    .decision(format!("for {error}:\n{}", self.ticket.redact(&change.diff())));
+                match self.prove(error, &change, proof).await? {
+                    Err(objection) => why = objection,
+                    Ok(errors) => {
+                        let done = Finding::Done { summary: String::new(), test: None };
+                        if let Finding::GaveUp(why) = self.keep("edit", vec![change], done).await? {
+                            return Ok(Err(why));
+                        }
+                        let slots = [
+                            ("message", &*error.message),
+                            ("language", language),
+                            ("old", &code),
+                            ("new", &block),
+                        ];
+                        lessons.0.insert(
+                            rule(error),
+                            Lesson { text: PROMPTS.fill("lesson", &slots), width: *width },
+                        );
+                        proof.errors = errors;
+                        return Ok(Ok(()));
+                    }
+                }
+            }
+        }
+        Ok(Err(why))
+    }
+
+    /// The errors that remain after `change`, or what is wrong with it.
+    async fn prove(
+        &self,
+        error: &Diagnostic,
+        change: &Change,
+        proof: &Proof<'_>,
+    ) -> Result<Result<Vec<Diagnostic>, String>, Problem> {
+        let (ticket, changes) = (self.ticket, std::slice::from_ref(change));
+        let refuse = |why: &str| Ok(Err(format!("the last try {why}")));
+        if let Some(why) = evasion(error, change) {
+            return refuse(why);
+        }
+        let Some(errors) = ticket.errors_with(proof.checker, changes.into()).await? else {
+            return refuse("made the check hang");
+        };
+        if let Some(new) = new_diagnostics(&proof.errors, errors.clone()).first() {
+            return refuse(&format!("brought in `{:.60}`", new.message));
+        }
+        if new_diagnostics(&errors, proof.errors.clone())
+            .iter()
+            .all(|gone| gone.message != error.message)
+        {
+            return refuse("left the message");
+        }
+        if let Some(tests) = proof.tests {
+            let tester = ticket.tester(&tests.command).with_changes(changes);
+            let run = tester.try_within(limit_after(tests.run.elapsed) * 2).await?;
+            if !run.is_no_worse_than(&tests.run) || run.ran_fewer_than(&tests.run).is_some() {
+                return refuse("broke a test");
+            }
+            if let Some(difference) = changed_behaviour(self, tests, change).await? {
+                return refuse(&format!("changed what the code does: {difference}"));
+            }
+        }
+        Ok(Ok(errors))
+    }
+}
+
+/// The stretches to rewrite for a `line`, smallest first.
+fn spans(file: &Unit, line: usize) -> Vec<Range<usize>> {
+    let around = file.language.map(|it| it.spans_around(&file.source, line)).unwrap_or_default();
+    let mut spans: Vec<_> =
+        std::iter::once(line..line + 1).chain(around).filter(|it| it.len() <= MAX_LINES).collect();
+    spans.dedup();
+    spans.truncate(MAX_SPANS);
+    spans
+}
+
+/// The lines near `span`, under the headers of the definitions that hold it.
+fn around(file: &Unit, lines: &[String], span: &Range<usize>) -> String {
+    let near = span.start.saturating_sub(LINES_AROUND)..lines.len().min(span.end + LINES_AROUND);
+    let mut symbols = file.language.map(|it| it.symbols(&file.source)).unwrap_or_default();
+    symbols.retain(|it| it.holds_line(span.start + 1) && it.line <= near.start);
+    let headers = symbols.iter().map(|it| {
+        let header = edit::decode(&file.source[it.range.start..it.header_end]);
+        let count = header.lines().count().min(near.start + 1 - it.line);
+        lines[it.line - 1..][..count].join("\n")
+    });
+    indented(&headers.chain(lines[near.clone()].iter().cloned()).collect::<Vec<_>>().join("\n"), "")
+}
+
+/// The file with `block` in place of `span`, and with the imports that this needs.
+fn placed(file: &Unit, lines: &[String], span: &Range<usize>, block: &str) -> Option<Change> {
+    let old = lines[span.clone()].join("\n");
+    let is_new_import = |line: &&str| is_import(line) && !is_import(old.trim_start());
+    let (imports, code): (Vec<_>, Vec<_>) = block.lines().partition(is_new_import);
+    let new = indented(code.join("\n").trim_start_matches('\n'), margin(&old));
+    let ends = |count: usize| -> usize {
+        file.source.split_inclusive(|&byte| byte == b'\n').take(count).map(<[u8]>::len).sum()
+    };
+    let range = ends(span.start)..ends(span.end);
+    let text = if new.is_empty() {
+        Vec::new()
+    } else {
+        edit::overwrite(
+            Some(&file.source[range.clone()]),
+            &edit::in_line_endings_of(&file.source, &format!("{new}\n")),
+        )
+        .ok()?
+    };
+    let after = [&file.source[..range.start], &text, &file.source[range.end..]].concat();
+    if new == old || file.is_broken_by(&after) {
+        return None;
+    }
+    let change =
+        Change { path: file.path.clone(), before: Some(file.source.clone()), after: Some(after) };
+    let change = with_imports(change, &imports.into_iter().map(String::from).collect::<Vec<_>>());
+    let guess = unknown_name(&change).filter(|_| file.fence_tag() == "python").map(|name| {
+        match TYPING.split(' ').any(|it| it == name) {
+            true => format!("from typing import {name}"),
+            false => format!("import {name}"),
+        }
+    });
+    Some(with_imports(change, guess.as_slice()))
+}
+
+/// How `change` gets round `error` without mending it, if it does.
+fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static str> {
+    let [old, new] = change.texts();
+    let silence = regex!(
+        r"(?x) \bnoqa\b | \b(type|pyright|mypy|pylint|ruff):\s*(ignore|disable) | eslint-disable | @ts-(ignore|nocheck|expect-error)
+        | \#!?\[(allow|expect)\( | \bnolint\b | \b(Any|no_type_check)\b | \bcast\( | (:|\bas)\s*(any|unknown)\b"
+    );
+    if silence.find_iter(&new).count() > silence.find_iter(&old).count()
+        || !switched_off("", std::slice::from_ref(change)).is_empty()
+    {
+        return Some("silenced the check");
+    }
+    let diff = similar::TextDiff::from_lines(&old, &new);
+    let [removed, added] =
+        [similar::ChangeTag::Delete, similar::ChangeTag::Insert].map(|tag| -> BTreeSet<_> {
+            diff.iter_all_changes()
+                .filter(|it| it.tag() == tag)
+                .flat_map(|it| words(it.value()))
+                .collect()
+        });
+    let named: BTreeSet<_> = words(&error.message).collect();
+    let lost = removed.difference(&added).filter(|word| !named.contains(*word)).count();
+    // A rewrite may do without a keyword or two, but the rest of the code must still be there.
+    let most = if added.is_empty() { 1 } else { 1 + added.difference(&removed).count().min(2) };
+    (lost > most || adds_dead_code(change)).then_some("took code away")
+}
+
+#[test]
+fn silencing_or_deleting_is_no_mending() {
+    let old = "import os\ntotal = count(items)\n";
+    for (message, from, to, verdict) in [
+        ("`total` is never used", "total = ", "", None),
+        ("`os` imported but unused", "import os\n", "", None),
+        ("`total` is never used", "total = count(items)\n", "", Some("took code away")),
+        ("`total` is never used", "(items)", "(items)  # noqa", Some("silenced the check")),
+        ("wrong type", "total =", "total: Any =", Some("silenced the check")),
+    ] {
+        let change = Change {
+            path: "a.py".into(),
+            before: Some(old.into()),
+            after: Some(old.replace(from, to).into()),
+        };
+        assert_eq!(evasion(&Diagnostic::unplaced(message), &change), verdict, "{to}");
+    }
+}
