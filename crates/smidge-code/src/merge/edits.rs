@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::Clash;
+use super::{Clash, solid};
 
 pub(super) enum Stretch {
     Settled(String),
@@ -30,9 +30,26 @@ impl Edit {
         let repeats = !later.new.trim().is_empty()
             && !self.new.trim().is_empty()
             && (self.new.contains(later.new.trim()) || later.new.contains(self.new.trim()));
+        // One may use a name that the other has just done away with.
+        let outdates = |one: &Self, other: &Self| {
+            let old = base[one.old.clone()].concat();
+            let (old, new) = (solid(&old), solid(&one.new));
+            let is_name = |word: &&str| word.starts_with(|c: char| c.is_alphabetic() || c == '_');
+            let kept = base[other.old.clone()].concat();
+            let is_replaced = |word: &&str| {
+                old.contains(word) && !new.contains(word) && !solid(&kept).contains(word)
+            };
+            !one.new.is_empty()
+                && solid(&other.new).into_iter().filter(is_name).any(|it| is_replaced(&it))
+        };
         later.old.start < self.old.end
             || later.old.start == self.old.end
-                && (is_strict || are_additions || loses_its_block || repeats)
+                && (is_strict
+                    || are_additions
+                    || loses_its_block
+                    || repeats
+                    || outdates(self, later)
+                    || outdates(later, self))
     }
 }
 

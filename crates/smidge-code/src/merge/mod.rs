@@ -212,6 +212,7 @@ mod tests {
                 "def f():\n    a()\n    c()\n    z()\n",
             ),
             ("a.py", "f(a)\n", "f(a, b)\n", "f(a, c)\n"),
+            ("a.py", "x\na = 1\n", "x\nb = 1\n", "x\na = 1\nf(a)\n"),
         ] {
             assert_eq!(merged(path, base, ours, theirs), None, "{ours}");
         }

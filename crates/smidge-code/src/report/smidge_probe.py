@@ -6,6 +6,7 @@ Each call has a process of its own, which ends at its first attempt to reach out
 from __future__ import annotations
 
 import inspect
+import itertools
 import os
 import re
 import signal
@@ -26,7 +27,7 @@ MAX_SHOWN = 80
 SECONDS_FOR_ONE = 0.1
 PLAIN = (str, bytes, int, float, list, tuple, dict, set, type(None))
 OUTSIDE = ("os.", "shutil.", "socket.", "subprocess.", "sqlite3.", "ctypes.", "signal.", "syslog.")
-SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+SUSPENDS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 seen: set[str] = set()
 seconds_left = 1.5
@@ -101,7 +102,10 @@ def outcome(frame: FrameType, arguments: dict[int | str, Any], raised: set[str])
     named = {key: it for key, it in arguments.items() if isinstance(key, str)}
     sys.settrace(note)
     try:
-        return f"gives {shown(function(*positional, **named))}"
+        result = function(*positional, **named)
+        if inspect.isgenerator(result):
+            result = list(itertools.islice(result, MAX_SHOWN))
+        return f"gives {shown(result)}"
     except Exception as error:  # noqa: BLE001
         last = inspect.trace(1)[-1].code_context or [""]
         is_meant = last[0].lstrip().startswith(("raise", "assert"))

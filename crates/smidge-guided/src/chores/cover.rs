@@ -29,7 +29,6 @@ const EXAMPLE_BYTES: usize = 40;
 /// A function is left once so many requests in a row have covered nothing.
 const PATIENCE: usize = 2;
 const MAX_LINES_SHOWN: usize = 60;
-const LINES_AIMED_AT: usize = 3;
 
 /// One file whose tests are being written.
 pub struct Covering<'a> {
@@ -213,26 +212,31 @@ impl Guide<'_> {
         while idle < PATIENCE
             && self.deadline.is_none_or(|deadline| std::time::Instant::now() < deadline)
         {
-            let (mut missing, lines) = (covering.missing_in(function), covering.file.lines());
-            let Some(turn) = (idle * LINES_AIMED_AT).checked_rem(missing.len()) else { break };
-            missing.rotate_left(turn);
-            let aims: Vec<_> =
-                missing.iter().take(LINES_AIMED_AT).map(|line| lines[line - 1].trim()).collect();
+            let (missing, lines) = (covering.missing_in(function), covering.file.lines());
+            let Some(aim) =
+                (idle * missing.len() / PATIENCE).checked_rem(missing.len()).map(|at| missing[at])
+            else {
+                break;
+            };
             let slots = [
                 ("path", &*covering.file.path.to_string_lossy()),
-                ("code", &covering.shown(function, missing[0])),
-                ("lines", &aims.join("\n")),
+                ("code", &covering.shown(function, aim)),
+                ("line", lines[aim - 1].trim()),
                 ("name", &function.name),
             ];
             let opening = match function.name.rsplit_once('.') {
-                Some((class, _)) => format!(
-                    "{} = {class}",
-                    words(class).last().unwrap_or("it").to_lowercase() + "_"
-                ),
-                None => function.name.clone(),
+                Some((class, _)) => format!("subject = {class}("),
+                None => format!("{}(", function.name),
             };
             let bytes = EXAMPLE_BYTES * if function.name.contains('.') { 2 } else { 1 };
-            let wanted = Wanted { opening: &opening, count: EXAMPLES, bytes, temperature: 0.9 };
+            let wanted = Wanted {
+                opening: &opening,
+                count: EXAMPLES,
+                bytes,
+                temperature: 0.9,
+                may_be_cut: true,
+                avoid: Some("#"),
+            };
             let examples =
                 self.blocks(&covering.file.path, &PROMPTS.fill("examples", &slots), wanted).await?;
             self.ticket.events().decision(format!("examples:\n{}", examples.join("\n--\n")));

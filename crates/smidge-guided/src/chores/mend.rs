@@ -5,27 +5,26 @@ use std::ops::Range;
 
 use regex::regex;
 use smidge_code::project::{Checker, Diagnostic, new_diagnostics};
-use smidge_code::{adds_dead_code, unknown_name};
+use smidge_code::{Kind, unknown_name};
 use smidge_protocol::Problem;
-use smidge_verify::{Baseline, limit_after, switched_off};
+use smidge_verify::{Baseline, limit_after};
 use smidge_workspace::{Change, edit};
 
+use super::evasion::{TYPING, evasion};
 use super::{Wanted, indented, margin};
 use crate::imports::{is_import, with_imports};
 use crate::search::changed_behaviour;
 use crate::unit::Unit;
-use crate::words::words;
+
 use crate::{Finding, Guide, PROMPTS};
 
 /// A longer stretch takes too long to write, and is not copied faithfully.
 const MAX_LINES: usize = 16;
-const MAX_SPANS: usize = 3;
+const SHORT_STATEMENT: usize = 6;
+const MAX_SPANS: usize = 2;
 const LINES_AROUND: usize = 4;
-/// For each round over the spans, how many replies are sampled and how freely.
-const ROUNDS: [(usize, f32); 2] = [(2, 0.4), (4, 0.9)];
-/// Where a model's new name is likeliest to come from in Python, if it is no module.
-const TYPING: &str = "Callable ClassVar Dict Final Iterable Iterator List Literal Mapping NoReturn Optional Sequence Set Tuple Type Union";
-
+/// For each round over the spans: how many replies, how freely, and whether the lines around are shown.
+const ROUNDS: [(usize, f32, bool); 2] = [(2, 0.5, false), (4, 0.8, true)];
 /// What a change must leave as good as it is.
 pub struct Proof<'a> {
     pub checker: &'a Checker,
@@ -71,8 +70,8 @@ impl Guide<'_> {
             .filter(|(_, it)| it.end <= lines.len())
             .collect();
         spans.sort_by_key(|(width, _)| lesson.is_some_and(|it| it.width != *width));
-        let (mut why, mut seen) = ("the model changed nothing".to_owned(), BTreeSet::new());
-        for ((count, temperature), (width, span)) in
+        let (mut why, mut seen) = ("no try was valid code".to_owned(), BTreeSet::new());
+        for ((count, temperature, is_wide), (width, span)) in
             ROUNDS.into_iter().flat_map(|round| spans.iter().map(move |it| (round, it)))
         {
             if self.deadline.is_some_and(|deadline| deadline < std::time::Instant::now()) {
@@ -80,16 +79,22 @@ impl Guide<'_> {
             }
             let old = lines[span.clone()].join("\n");
             let (code, language) = (indented(&old, ""), file.fence_tag());
+            let around = is_wide.then(|| {
+                let slots =
+                    [("language", language), ("code", &around(&file, &lines, span)), ("why", &why)];
+                PROMPTS.fill("mend_around", &slots)
+            });
             let slots = [
                 ("lesson", lesson.map_or("", |it| &it.text)),
-                ("path", &error.path.to_string_lossy()),
-                ("language", language),
-                ("around", &around(&file, &lines, span)),
-                ("line", lines[error.line - 1].trim()),
+                ("around", &around.unwrap_or_default()),
                 ("message", &error.message),
+                ("language", language),
                 ("code", &code),
             ];
-            let wanted = Wanted { opening: "", count, bytes: code.len(), temperature };
+            let avoid = file.language.map(|it| it.line_comment).filter(|mark| !code.contains(mark));
+            let may_be_cut = code.ends_with([':', '{']);
+            let wanted =
+                Wanted { opening: "", count, bytes: code.len(), temperature, may_be_cut, avoid };
             for block in self.blocks(&error.path, &PROMPTS.fill("mend", &slots), wanted).await? {
                 let Some(change) =
                     placed(&file, &lines, span, &block).filter(|it| seen.insert(it.after.clone()))
@@ -166,8 +171,18 @@ impl Guide<'_> {
 /// The stretches to rewrite for a `line`, smallest first.
 fn spans(file: &Unit, line: usize) -> Vec<Range<usize>> {
     let around = file.language.map(|it| it.spans_around(&file.source, line)).unwrap_or_default();
+    // A short statement is shown whole. Of a long one, such as a function, its line may be enough.
+    let alone =
+        around.first().is_none_or(|it| it.len() > SHORT_STATEMENT).then_some(line..line + 1);
+    let functions = file.language.map(|it| it.symbols(&file.source)).unwrap_or_default();
+    let headers = functions.iter().filter(|it| it.kind == Kind::Function).map(|it| {
+        it.line - 1
+            ..it.line - 1
+                + edit::decode(&file.source[it.range.start..it.header_end]).lines().count()
+    });
+    let alone = { headers }.find(|header| header.contains(&line)).or(alone);
     let mut spans: Vec<_> =
-        std::iter::once(line..line + 1).chain(around).filter(|it| it.len() <= MAX_LINES).collect();
+        alone.into_iter().chain(around).filter(|it| it.len() <= MAX_LINES).collect();
     spans.dedup();
     spans.truncate(MAX_SPANS);
     spans
@@ -190,7 +205,13 @@ fn around(file: &Unit, lines: &[String], span: &Range<usize>) -> String {
 fn placed(file: &Unit, lines: &[String], span: &Range<usize>, block: &str) -> Option<Change> {
     let old = lines[span.clone()].join("\n");
     let is_new_import = |line: &&str| is_import(line) && !is_import(old.trim_start());
-    let (imports, code): (Vec<_>, Vec<_>) = block.lines().partition(is_new_import);
+    let (imports, mut code): (Vec<_>, Vec<_>) = block.lines().partition(is_new_import);
+    // Given a header, a model goes on to make up a body.
+    if old.ends_with([':', '{']) {
+        code.truncate(
+            code.iter().position(|it| it.ends_with([':', '{'])).map_or(code.len(), |at| at + 1),
+        );
+    }
     let new = indented(code.join("\n").trim_start_matches('\n'), margin(&old));
     let ends = |count: usize| -> usize {
         file.source.split_inclusive(|&byte| byte == b'\n').take(count).map(<[u8]>::len).sum()
@@ -219,50 +240,4 @@ fn placed(file: &Unit, lines: &[String], span: &Range<usize>, block: &str) -> Op
         }
     });
     Some(with_imports(change, guess.as_slice()))
-}
-
-/// How `change` gets round `error` without mending it, if it does.
-fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static str> {
-    let [old, new] = change.texts();
-    let silence = regex!(
-        r"(?x) \bnoqa\b | \b(type|pyright|mypy|pylint|ruff):\s*(ignore|disable) | eslint-disable | @ts-(ignore|nocheck|expect-error)
-        | \#!?\[(allow|expect)\( | \bnolint\b | \b(Any|no_type_check)\b | \bcast\( | (:|\bas)\s*(any|unknown)\b"
-    );
-    if silence.find_iter(&new).count() > silence.find_iter(&old).count()
-        || !switched_off("", std::slice::from_ref(change)).is_empty()
-    {
-        return Some("silenced the check");
-    }
-    let diff = similar::TextDiff::from_lines(&old, &new);
-    let [removed, added] =
-        [similar::ChangeTag::Delete, similar::ChangeTag::Insert].map(|tag| -> BTreeSet<_> {
-            diff.iter_all_changes()
-                .filter(|it| it.tag() == tag)
-                .flat_map(|it| words(it.value()))
-                .collect()
-        });
-    let named: BTreeSet<_> = words(&error.message).collect();
-    let lost = removed.difference(&added).filter(|word| !named.contains(*word)).count();
-    // A rewrite may do without a keyword or two, but the rest of the code must still be there.
-    let most = if added.is_empty() { 1 } else { 1 + added.difference(&removed).count().min(2) };
-    (lost > most || adds_dead_code(change)).then_some("took code away")
-}
-
-#[test]
-fn silencing_or_deleting_is_no_mending() {
-    let old = "import os\ntotal = count(items)\n";
-    for (message, from, to, verdict) in [
-        ("`total` is never used", "total = ", "", None),
-        ("`os` imported but unused", "import os\n", "", None),
-        ("`total` is never used", "total = count(items)\n", "", Some("took code away")),
-        ("`total` is never used", "(items)", "(items)  # noqa", Some("silenced the check")),
-        ("wrong type", "total =", "total: Any =", Some("silenced the check")),
-    ] {
-        let change = Change {
-            path: "a.py".into(),
-            before: Some(old.into()),
-            after: Some(old.replace(from, to).into()),
-        };
-        assert_eq!(evasion(&Diagnostic::unplaced(message), &change), verdict, "{to}");
-    }
 }

@@ -1,6 +1,7 @@
 //! Small jobs with a mechanical check. Each item is tried, proved and kept by itself.
 
 mod cover;
+mod evasion;
 mod mend;
 
 use std::path::Path;
@@ -27,10 +28,14 @@ struct Wanted<'a> {
     count: usize,
     bytes: usize,
     temperature: f32,
+    /// Its beginning is of use by itself.
+    may_be_cut: bool,
+    /// The mark of a comment, where the model's own would only cost time.
+    avoid: Option<&'a str>,
 }
 
 impl Guide<'_> {
-    /// The different blocks of code that the model replies with, in the order in which they end.
+    /// The different blocks of code that the model replies with, shortest first.
     async fn blocks(
         &self,
         path: &Path,
@@ -42,6 +47,7 @@ impl Guide<'_> {
         let request = Request {
             prefill: usual.prefill.clone() + wanted.opening,
             candidates: wanted.count,
+            avoid: wanted.avoid.iter().map(|&it| it.into()).collect(),
             max_tokens: wanted.bytes * 5 / 4 / BYTES_PER_TOKEN
                 + if can_prefill { SPARE_TOKENS } else { usual.max_tokens },
             temperature: self.temperature.or(can_prefill.then_some(wanted.temperature)),
@@ -54,13 +60,14 @@ impl Guide<'_> {
             let Delta::Done { reply, finish, .. } = delta else { continue };
             self.next_iteration();
             let code = until_fence(after_fence(&reply.text));
-            // An example is of use as far as it goes.
-            let is_whole = finish != Finish::Length || !wanted.opening.is_empty();
+
+            let is_whole = finish != Finish::Length || wanted.may_be_cut;
             let code = code.trim_end().trim_start_matches('\n').to_owned();
             if is_whole && !contains_marker(code.as_bytes()) && !blocks.contains(&code) {
                 blocks.push(code);
             }
         }
+        blocks.sort_by_key(String::len);
         Ok(blocks)
     }
 
@@ -78,7 +85,14 @@ impl Guide<'_> {
             ("ours", ours.trim_end()),
             ("theirs", theirs.trim_end()),
         ];
-        let wanted = Wanted { opening: "", count: MERGES, bytes, temperature: 0.6 };
+        let wanted = Wanted {
+            opening: "",
+            count: MERGES,
+            bytes,
+            temperature: 0.6,
+            may_be_cut: false,
+            avoid: None,
+        };
         let blocks = self.blocks(path, &PROMPTS.fill("merge", &slots), wanted).await?;
         let placed = blocks.iter().map(|block| indented(block, margin(ours)) + "\n");
         Ok(placed.filter(|merged| clash.is_kept_by(merged)).collect())

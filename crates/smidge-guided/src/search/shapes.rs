@@ -104,7 +104,7 @@ impl Shapes {
 
 #[test]
 fn shapes_are_filled_from_the_function_and_the_failure() {
-    let source = "class Box:\n  def f(self, size, strict):\n    try:\n      if size:\n        return Box(size)\n    except (KeyError, OSError):\n      pass\n";
+    let source = "class Box:\n  def f(self, size, strict):\n    try:\n      if size:\n        return Box(size)\n    except (KeyError, OSError):\n      assert size is not None\n";
     let symbol =
         smidge_code::Language::of("a.py".as_ref()).unwrap().symbols(source.as_bytes()).pop();
     let unit = Unit::new("a.py".as_ref(), source.into(), symbol);
@@ -118,6 +118,6 @@ fn shapes_are_filled_from_the_function_and_the_failure() {
     ] {
         assert!(lines.contains(&line), "{line} in {lines:?}");
     }
-    assert!(!lines.contains(&"return Box(size, size=size)"));
+    assert!(!lines.iter().any(|it| it.contains("size=size") || it.contains("None is")));
     assert!(SHAPES.values().flatten().all(|it| Regex::new(&it.0.replace("{class}", "A")).is_ok()));
 }

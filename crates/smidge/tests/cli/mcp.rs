@@ -79,3 +79,36 @@ fn the_conformance_suites_client_scenarios_pass() {
         assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
     }
 }
+
+#[test]
+fn the_reference_client_has_a_failing_test_found_and_fixed() {
+    let Ok(programs) = std::env::var("SMIDGE_TEST_MCP") else {
+        return eprintln!("skipped: SMIDGE_TEST_MCP is not set");
+    };
+    let scene = Scene::new();
+    scene.write("calc.py", "def double(x):\n    return x + 3\n");
+    scene.write("check.py", "from calc import double\nassert double(5) == 10\n");
+    scene.script([json!("```python\ndef double(x):\n    return x * 2\n```")]);
+    let client = r#"
+        const sdk = (name) => require(`@modelcontextprotocol/sdk/client/${name}.js`);
+        const [command, ...args] = process.argv.slice(1);
+        const client = new (sdk("index").Client)({ name: "test", version: "1" });
+        (async () => {
+          await client.connect(new (sdk("stdio").StdioClientTransport)({ command, args, env: process.env }));
+          console.log((await client.listTools()).tools.map((tool) => tool.name).join());
+          const test = "python3 check.py";
+          for (const [name, given] of [["suspects", { test }], ["cover", {}], ["fix", { test }]]) {
+            const { isError, content } = await client.callTool({ name, arguments: given });
+            console.log(isError, content[0].text.split("\n").pop());
+          }
+          await client.close();
+        })()"#;
+    let smidge = scene.command(&["mcp"]);
+    let mut node = Command::new("node");
+    node.args(["-e", client, "--"]).arg(smidge.get_program()).args(smidge.get_args());
+    node.envs(smidge.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let output =
+        node.env("NODE_PATH", format!("{programs}/..")).current_dir(&scene.root).output().unwrap();
+    let told = "fix,cover,find,suspects\nfalse calc.py:1 double\ntrue missing field `path`\nfalse Changed: calc.py\n";
+    assert_eq!(String::from_utf8_lossy(&output.stdout), told, "{output:?}");
+}
