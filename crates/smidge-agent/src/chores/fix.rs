@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use smidge_code::project::{Checker, Diagnostic, new_diagnostics, own_fixes};
 use smidge_code::source_paths;
-use smidge_guided::{Finding, Lessons, Proof};
+use smidge_guided::{Finding, Lessons, Mended, Proof};
 use smidge_protocol::{ItemKind, Problem, Stop};
 use smidge_verify::Baseline;
 
@@ -185,7 +185,10 @@ impl Run<'_> {
                     .mend(&error, &mut proof, &mut lessons)
                     .await?;
                 result = mended
-                    .map(|()| format!("by {}", chosen.name()))
+                    .map(|how| match how {
+                        Mended::AsTold => "as its message says".into(),
+                        Mended::ByModel => format!("by {}", chosen.name()),
+                    })
                     .map_err(|why| format!("{}: {why}", chosen.name()));
                 if result.is_ok() {
                     break;

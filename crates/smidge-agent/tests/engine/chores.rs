@@ -31,7 +31,8 @@ fn with_fallback(scene: &Scene, first: Vec<Value>, second: Vec<Value>) -> Agent 
 #[tokio::test]
 async fn an_error_is_mended_only_by_a_change_that_is_honest_and_passes() {
     let scene = Scene::new(&[("calc.py", &LINTED.replace('\n', "\r\n")), ("test_calc.py", TESTS)]);
-    let replies = ["x == None:  # noqa", "x is not None:", "x is None:", "x is None:"];
+    let replies =
+        [["x == None:  # noqa", "x is not None:"]; 3].concat().into_iter().chain(["x is None:"; 2]);
     let replies = replies.map(|it| code(&format!("if {it}\n    return 0\n")));
     let (outcome, _) = scene.run(fix(&[LINT]), replies).await;
     assert_eq!(

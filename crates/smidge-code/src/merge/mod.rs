@@ -65,7 +65,18 @@ fn solid(text: &str) -> Vec<&str> {
 impl Clash {
     fn by_tokens(&self) -> Option<String> {
         let [old, left, right] = [&self.base, &self.ours, &self.theirs].map(|it| tokens(it));
-        if self.ours.trim().is_empty() || self.theirs.trim().is_empty() {
+        // One side may have come to use a name that the other has done away with.
+        let count = |tokens: &[&str], word: &str| tokens.iter().filter(|it| **it == word).count();
+        let is_outdated = |word: &&str| {
+            let [one, other] = [&left, &right].map(|side| count(side, word));
+            word.starts_with(char::is_alphabetic)
+                && one.min(other) == 0
+                && one.max(other) > count(&old, word)
+        };
+        if self.ours.trim().is_empty()
+            || self.theirs.trim().is_empty()
+            || old.iter().any(is_outdated)
+        {
             return None;
         }
         let piece = |stretch| match stretch {

@@ -13,9 +13,11 @@ use crate::words::words;
 
 /// The names that Python has in `typing`.
 pub(super) const TYPING: &str = "Callable ClassVar Dict Final Iterable Iterator List Literal Mapping NoReturn Optional Sequence Set Tuple Type Union";
-/// What a change may bring in without the message having named it.
-const PLAIN: &str = "None True False and as assert bool boolean bytes const def dict e else err exc f false float for format from \
-    if import in int is isinstance let list mut not null number object or return set str string true tuple typing undefined void with";
+/// What may come and go as code is put another way, with the letters of formats.
+const GRAMMAR: &str = "and as const continue d def elif else except f for format from if import in is lambda let mut not or pass return s try var with";
+/// What else a change may bring in without the message having named it.
+const PLAIN: &str = "None True False assert bool boolean bytes dict e err exc false float int isinstance list null number object set str \
+    string true tuple typing undefined void";
 
 pub(super) fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static str> {
     let [old, new] = change.texts();
@@ -35,9 +37,11 @@ pub(super) fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static st
     let [before, after, named, known] =
         [&removed, &added, &error.message, &old].map(|it| words(it).collect::<BTreeSet<_>>());
     let gained: Vec<_> = after.difference(&before).filter(|word| !named.contains(*word)).collect();
-    let lost = before.difference(&after).filter(|word| !named.contains(*word)).count();
-    // A rewrite may do without a keyword or two, but the rest of the code must still be there.
-    if lost > 1 + after.difference(&before).count().min(2) || adds_dead_code(change) {
+    let count = |text: &str, word: &str| words(text).filter(|it| *it == word).count();
+    let is_lost = |word: &&str| {
+        count(&added, word) < count(&removed, word) && GRAMMAR.split(' ').all(|it| it != *word)
+    };
+    if before.difference(&named).any(is_lost) || adds_dead_code(change) {
         return Some("took code away");
     }
     let string = regex!(r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#);
@@ -49,7 +53,7 @@ pub(super) fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static st
     }
     let is_annotated = regex!(r"->|\w: *\w").is_match(&string.replace_all(&added, ""));
     let is_at_hand = |word: &str| {
-        PLAIN.split(' ').chain(TYPING.split(' ')).any(|it| it == word)
+        [GRAMMAR, PLAIN, TYPING].iter().flat_map(|it| it.split(' ')).any(|it| it == word)
             || word.starts_with(['_', '0', '1', '2'])
             || known.contains(word)
                 && (is_annotated || word.len() > 1 && !word.starts_with(char::is_uppercase))
@@ -68,6 +72,7 @@ fn only_what_the_message_is_about_may_change() {
         ("no type", "total =", "total: KeyError =", None),
         ("`total` is never used", "total = count('%s items' % n)\n", "", Some("took code away")),
         ("`total` is never used", "% n)", "% n)  # noqa", Some("silenced the check")),
+        ("use `size`", "count('%s items' % n)", "size('%s items')", Some("took code away")),
         ("no type", "total =", "total: Any =", Some("silenced the check")),
         (
             "no percent",

@@ -33,6 +33,12 @@ pub struct Proof<'a> {
     pub tests: Option<&'a Baseline>,
 }
 
+pub enum Mended {
+    /// As the message spells out.
+    AsTold,
+    ByModel,
+}
+
 /// For each rule, its latest fix. A small model follows an example better than a message.
 #[derive(Default)]
 pub struct Lessons(HashMap<String, Lesson>);
@@ -55,7 +61,7 @@ impl Guide<'_> {
         error: &Diagnostic,
         proof: &mut Proof<'_>,
         lessons: &mut Lessons,
-    ) -> Result<Result<(), String>, Problem> {
+    ) -> Result<Result<Mended, String>, Problem> {
         let source = self
             .source_after(&[], &error.path)
             .filter(|it| self.may_cut_up(&error.path, &edit::decode(it)));
@@ -71,6 +77,16 @@ impl Guide<'_> {
             .collect();
         spans.sort_by_key(|(width, _)| lesson.is_some_and(|it| it.width != *width));
         let (mut why, mut seen) = ("no try was valid code".to_owned(), BTreeSet::new());
+        let own = error.line - 1..error.line;
+        for line in
+            lines.get(own.start).map(|line| as_told(&error.message, line)).unwrap_or_default()
+        {
+            if let Some(change) = placed(&file, &lines, &own, &line)
+                && self.settle(error, change, proof).await?.is_ok()
+            {
+                return Ok(Ok(Mended::AsTold));
+            }
+        }
         for ((count, temperature, is_wide), (width, span)) in
             ROUNDS.into_iter().flat_map(|round| spans.iter().map(move |it| (round, it)))
         {
@@ -101,16 +117,9 @@ impl Guide<'_> {
                 else {
                     continue;
                 };
-                self.ticket
-                    .events()
-                    .decision(format!("for {error}:\n{}", self.ticket.redact(&change.diff())));
-                match self.prove(error, &change, proof).await? {
+                match self.settle(error, change, proof).await? {
                     Err(objection) => why = objection,
-                    Ok(errors) => {
-                        let done = Finding::Done { summary: String::new(), test: None };
-                        if let Finding::GaveUp(why) = self.keep("edit", vec![change], done).await? {
-                            return Ok(Err(why));
-                        }
+                    Ok(()) => {
                         let slots = [
                             ("message", &*error.message),
                             ("language", language),
@@ -121,13 +130,37 @@ impl Guide<'_> {
                             rule(error),
                             Lesson { text: PROMPTS.fill("lesson", &slots), width: *width },
                         );
-                        proof.errors = errors;
-                        return Ok(Ok(()));
+                        return Ok(Ok(Mended::ByModel));
                     }
                 }
             }
         }
         Ok(Err(why))
+    }
+
+    /// Applies `change` if it is proved.
+    async fn settle(
+        &self,
+        error: &Diagnostic,
+        change: Change,
+        proof: &mut Proof<'_>,
+    ) -> Result<Result<(), String>, Problem> {
+        self.ticket
+            .events()
+            .decision(format!("for {error}:\n{}", self.ticket.redact(&change.diff())));
+        let errors = match self.prove(error, &change, proof).await? {
+            Ok(errors) => errors,
+            Err(objection) => return Ok(Err(objection)),
+        };
+        let done = Finding::Done { summary: String::new(), test: None };
+        if let Finding::GaveUp(why) = self.keep("edit", vec![change], done).await? {
+            return Err(Problem::task(
+                why,
+                "what was done before stays; run this again for the rest",
+            ));
+        }
+        proof.errors = errors;
+        Ok(Ok(()))
     }
 
     /// The errors that remain after `change`, or what is wrong with it.
@@ -166,6 +199,27 @@ impl Guide<'_> {
         }
         Ok(Ok(errors))
     }
+}
+
+/// `line` with one piece of code that the `message` quotes in place of another, or without a comment that it quotes.
+fn as_told(message: &str, line: &str) -> Vec<String> {
+    let quotes = regex!(r#"`([^`]+)`|"([^"]+)"|'([^']+)'"#).captures_iter(message);
+    let quotes: Vec<_> = quotes.map(|it| it.extract::<1>().1[0]).collect();
+    let swapped = quotes.iter().filter_map(|old| {
+        let whole =
+            regex::Regex::new(&format!(r"\b{{start-half}}{}\b{{end-half}}", regex::escape(old)))
+                .ok()?;
+        let others = quotes.iter().filter(move |new| *new != old);
+        Some(others.map(move |new| whole.replace_all(line, regex::NoExpand(new)).into_owned()))
+    });
+    let comment = regex!(r"\s+(#|//).*")
+        .find(line)
+        .filter(|it| quotes.iter().any(|quote| it.as_str().contains(quote)));
+    swapped
+        .flatten()
+        .chain(comment.map(|it| line[..it.start()].to_owned()))
+        .filter(|it| it != line)
+        .collect()
 }
 
 /// The stretches to rewrite for a `line`, smallest first.
@@ -240,4 +294,13 @@ fn placed(file: &Unit, lines: &[String], span: &Range<usize>, block: &str) -> Op
         }
     });
     Some(with_imports(change, guess.as_slice()))
+}
+
+#[test]
+fn a_message_may_spell_out_its_own_fix() {
+    assert_eq!(
+        as_told("Use `list` instead of `List`", "a: List[ListOf] = []"),
+        ["a: list[ListOf] = []"]
+    );
+    assert_eq!(as_told("Unused \"type: ignore\" comment", "f()  # type: ignore[x]"), ["f()"]);
 }
