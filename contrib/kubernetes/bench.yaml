@@ -1,4 +1,4 @@
-# One benchmark, in eight shards, against one vLLM server. See docs/bench-cluster.md.
+# One benchmark, in eight shards, against one vLLM server. See docs/dev/benchmarks.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -9,6 +9,8 @@ use etcetera::BaseStrategy;
 use smidge_protocol::Problem;
 use tempfile::NamedTempFile;
 
+use crate::describe_keys;
+
 pub(crate) const SETTINGS_FILE: &str = "settings.toml";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -64,11 +66,29 @@ impl Home {
     /// Gives a new user a settings file to start from.
     pub(crate) fn write_first_settings(&self) -> io::Result<()> {
         if self.settings_file().symlink_metadata().is_err() {
-            let draft = draft(&self.config, include_str!("first_settings.toml"))?;
+            let draft = draft(&self.config, &first_settings())?;
             draft.persist_noclobber(self.settings_file())?;
         }
         Ok(())
     }
+}
+
+/// An example of each key as a comment, under that key's description.
+fn first_settings() -> String {
+    let keys = describe_keys();
+    let (mut text, mut table) = (String::new(), String::new());
+    for line in include_str!("first_settings.toml").lines() {
+        let example = line.strip_prefix("# ").unwrap_or_default();
+        if example.starts_with('[') {
+            table = format!("{}.", example.trim_matches(['[', ']']));
+        }
+        let name = example.split_once(" = ").map(|(name, _)| format!("{table}{name}"));
+        if let Some(key) = keys.iter().find(|key| Some(key.name) == name.as_deref()) {
+            text += &format!("## {}\n", key.meaning);
+        }
+        text += &format!("{line}\n");
+    }
+    text
 }
 
 pub(crate) fn create_private(folder: &Path) -> io::Result<()> {

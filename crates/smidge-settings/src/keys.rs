@@ -1,4 +1,4 @@
-//! The table of keys that hold one value. A new key is one line in it.
+//! The table of keys that hold one value. A new key is one line in it, under its description.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -114,22 +114,46 @@ macro_rules! role_keys {
     };
 }
 
+/// A key as the manual presents it.
+pub struct KeyDescription {
+    pub name: &'static str,
+    pub meaning: &'static str,
+    pub default: Option<Value>,
+    pub untrusted: Leeway,
+}
+
+/// What a project may do with a key before the user trusts it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Leeway {
+    None,
+    Lower,
+    Set,
+}
+
+#[rustfmt::skip]
+macro_rules! leeway {
+    (needs_trust) => { Leeway::None };
+    (may_lower) => { Leeway::Lower };
+    (may_restrict) => { Leeway::Lower };
+    (harmless) => { Leeway::Set };
+}
+
 macro_rules! keys {
     ($(
-        $(#[$doc:meta])*
+        #[doc = $doc:literal]
         $name:literal, $kind:ident, $policy:ident => $field:ident: $type:ty $(= $default:expr)?;
     )*) => {
         /// The value of each key, after all layers. It has no `Debug`, which would print API keys.
         #[derive(Clone)]
         pub struct Values {
-            $($(#[$doc])* pub $field: by_default!(type $type $(, $default)?),)*
+            $(#[doc = $doc] pub $field: by_default!(type $type $(, $default)?),)*
             roles: [RoleValues; Role::ALL.len()],
         }
 
         /// The highest layer: what the command line sets.
         #[derive(Clone, Default)]
         pub struct Flags {
-            $($(#[$doc])* pub $field: Option<$type>,)*
+            $(#[doc = $doc] pub $field: Option<$type>,)*
             /// By `Role as usize`. The entry for `Main` is not read.
             pub roles: [RoleValues; Role::ALL.len()],
         }
@@ -141,6 +165,17 @@ macro_rules! keys {
         }
 
         static GENERAL_KEYS: &[Key] = &[$(key!($name, $kind, $policy, $type, $field),)*];
+
+        /// Each key that holds one value, but for those that every role has.
+        pub fn describe_keys() -> Vec<KeyDescription> {
+            let defaults = Values::default();
+            vec![$(KeyDescription {
+                name: $name,
+                meaning: $doc.trim_start(),
+                default: Option::<&$type>::from(&defaults.$field).map($kind.write),
+                untrusted: leeway!($policy),
+            },)*]
+        }
     };
 }
 
@@ -154,66 +189,114 @@ role_keys! {
 }
 
 // Name in files, kind of value, what an untrusted project may do => field, type and default.
+// The descriptions also go into the manual and the user's first settings file. Paths are absolute.
 keys! {
+    /// The main model, as for `--model`.
     "model", TEXT, needs_trust => model: String;
+    /// The provider's address.
     "base_url", ADDRESS, needs_trust => base_url: String;
+    /// The provider's key.
     "api_key", SECRET, needs_trust => api_key: String;
+    /// Who picks the steps: `auto`, `tools` or `guided`.
     "mode", MODE, harmless => mode: Mode = Mode::Auto;
+    /// Another harness's tools: `claude`, `codex` or `grok`.
     "pack", TEXT, harmless => pack: String;
+    /// What needs no approval: `read-only`, `ask`, `workspace` or `full`.
     "permissions", PERMISSIONS, may_restrict => permissions: Permissions;
+    /// The command that decides whether a task is done.
     "test", TEXT, needs_trust => test: String;
+    /// Whether a bug report or a feature gets a test first.
     "test_first", SWITCH, harmless => test_first: bool = true;
-    /// The files whose tests or checks may be changed for a pass.
+    /// Globs of files whose failing tests may change, or checks be switched off.
     "allow_test_changes", GLOBS, needs_trust => allow_test_changes: Vec<String> = Vec::new();
+    /// A command in place of the project's type checker, or `none`.
     "check", TEXT, needs_trust => check: String;
+    /// A formatter from standard input to output, or `none`; `{file}` is the path.
     "formatter", TEXT, needs_trust => formatter: String;
+    /// Model turns for one request; unless set, a fast model goes on while it makes progress.
     "max_turns", POSITIVE, harmless => max_turns: usize = 20;
+    /// How often a failing task is started.
     "attempts", POSITIVE, harmless => attempts: usize = 1;
+    /// Seconds for one request.
     "time_limit", SECONDS, harmless => time_limit: Duration;
+    /// The model's window, in tokens.
     "context", POSITIVE, harmless => context: usize;
+    /// How varied replies are, from 0 to 2.
     "temperature", TEMPERATURE, harmless => temperature: f32;
+    /// Tokens in one reply, besides thinking; unless set, a quarter of the window, up to 8,192.
     "max_tokens", POSITIVE, harmless => max_tokens: usize;
+    /// Whether requests may go to the roles' models.
     "router", SWITCH, harmless => router: bool = true;
+    /// How often a server is asked again after a fault.
     "retries", COUNT, may_lower => retries: usize = 4;
+    /// Seconds of silence within a reply.
     "stream_timeout", SECONDS, harmless => stream_timeout: Duration = Duration::from_secs(600);
+    /// Threads for an embedded model; unless set, one a physical core, up to 32.
     "threads", POSITIVE, harmless => threads: usize;
+    /// Tokens of thinking in one reply.
     "thinking_tokens", COUNT, harmless => thinking_tokens: usize;
+    /// Seconds of thinking in one reply.
     "thinking_seconds", SECONDS, harmless => thinking_time: Duration;
+    /// Seconds for one command; unless set, the model may ask for five times as long.
     "shell_timeout", SECONDS, harmless => shell_timeout: Duration = Duration::from_secs(120);
+    /// Seconds for one run of the tests.
     "test_timeout", SECONDS, harmless => test_timeout: Duration = Duration::from_secs(600);
+    /// Seconds for an MCP server to start or answer.
     "mcp_timeout", SECONDS, harmless => mcp_timeout: Duration = Duration::from_secs(60);
+    /// Seconds until silence counts as no; unless set, a conversation waits.
     "approval_timeout", SECONDS, harmless => approval_timeout: Duration = Duration::from_secs(120);
-    /// Of the files that are not UTF-8 and name no encoding of their own.
+    /// The encoding of files that are not UTF-8 and declare none, such as `gbk`.
     "encoding", TEXT, harmless => encoding: String;
+    /// The name that marks a repository's root.
     "root_marker", TEXT, needs_trust => root_marker: String = ".git".to_owned();
-    /// The team's folder, as an absolute path.
+    /// A team's folder, with its own settings, `AGENTS.md` and skills.
     "extends", FOLDER, needs_trust => extends: PathBuf;
-    /// As absolute paths.
+    /// More folders of skills.
     "skill_folders", FOLDERS, needs_trust => extra_skill_folders: Vec<PathBuf>;
-    /// The file through which an embedded vision model sees, as an absolute path.
+    /// The file through which an embedded model sees.
     "roles.vision.projector", FILE, needs_trust => projector: PathBuf;
+    /// `auto`, `landlock` or `none`.
     "sandbox.tier", TIER, may_lower => sandbox_tier: SandboxTier = SandboxTier::Auto;
+    /// Memory for one command; unless set, half the machine's.
     "sandbox.memory_mib", AMOUNT, may_lower => sandbox_memory_mib: u64;
+    /// Processes and threads for one command; unless set, 4,096.
     "sandbox.processes", AMOUNT, may_lower => sandbox_processes: u64;
     // Neither direction is harmless: higher fills the disk, and lower discards the user's history.
+    /// The largest file that undo saves; unless set, 128.
     "undo.max_file_mib", AMOUNT, needs_trust => undo_max_file_mib: u64;
+    /// The size of a workspace's undo history; unless set, 1,024.
     "undo.max_total_mib", AMOUNT, needs_trust => undo_max_total_mib: u64;
+    /// As `--web`, for every run.
     "web.enabled", SWITCH, may_lower => web_enabled: bool = false;
+    /// Whether to search before each change.
     "web.research_first", SWITCH, may_lower => web_research_first: bool = false;
+    /// Seconds for a search or a page.
     "web.timeout", SECONDS, may_lower => web_timeout: Duration = Duration::from_secs(20);
-    /// Hosts that may be fetched though their address is private, as `NAME` or `NAME:PORT`.
+    /// Private hosts that may be fetched, as `NAME` or `NAME:PORT`.
     "web.allow_hosts", HOSTS, needs_trust => web_allow_hosts: Vec<String> = Vec::new();
+    /// Whether pages may go through the environment's proxy.
     "web.trust_proxy", SWITCH, may_lower => web_trust_proxy: bool = false;
+    /// Your SearXNG's address.
     "web.searxng.base_url", ADDRESS, needs_trust => searxng_url: String;
+    /// Mojeek's address.
     "web.mojeek.base_url", ADDRESS, needs_trust => mojeek_url: String = "https://api.mojeek.com".to_owned();
+    /// Mojeek's key.
     "web.mojeek.api_key", SECRET, needs_trust => mojeek_key: String;
+    /// Exa's address.
     "web.exa.base_url", ADDRESS, needs_trust => exa_url: String = "https://api.exa.ai".to_owned();
+    /// Exa's key.
     "web.exa.api_key", SECRET, needs_trust => exa_key: String;
+    /// Pollinations' address.
     "web.pollinations.base_url", ADDRESS, needs_trust => pollinations_url: String = "https://gen.pollinations.ai".to_owned();
+    /// Pollinations' secret key.
     "web.pollinations.api_key", SECRET, needs_trust => pollinations_key: String;
+    /// Seconds for one picture.
     "web.pollinations.timeout", SECONDS, may_lower => pollinations_timeout: Duration = Duration::from_secs(120);
+    /// The hosts that commands may run on.
     "ssh.hosts", LOGINS, needs_trust => ssh_hosts: Vec<String> = Vec::new();
+    /// Seconds for one remote command.
     "ssh.timeout", SECONDS, may_lower => ssh_timeout: Duration = Duration::from_secs(120);
+    /// Seconds for one snippet.
     "python.timeout", SECONDS, harmless => python_timeout: Duration = Duration::from_secs(30);
 }
 

@@ -32,7 +32,7 @@ pub use definitions::{
 };
 pub use home::Home;
 pub use instructions::{InstructionFile, Instructions, MAX_INSTRUCTION_BYTES};
-pub use keys::{Flags, RoleValues, SandboxTier, Values};
+pub use keys::{Flags, KeyDescription, Leeway, RoleValues, SandboxTier, Values, describe_keys};
 pub use listing::{Listed, Listing, Origin};
 pub use resolve::Grant;
 pub use rules::{Action, Rule, Rules, Subject};

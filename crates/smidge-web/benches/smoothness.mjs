@@ -1,5 +1,5 @@
 // Times the page with a long conversation and with a command that prints a great deal.
-// usage: node smoothness.mjs [MESSAGES [MEGABYTES]], with the variables in docs/browser.md
+// usage: node smoothness.mjs [MESSAGES [MEGABYTES]], with the variables in docs/dev/front-ends.md
 
 import { once } from "node:events";
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";

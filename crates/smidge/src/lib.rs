@@ -12,6 +12,8 @@ mod local;
 mod output;
 mod progress;
 mod questions;
+#[cfg(test)]
+mod reference;
 
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;

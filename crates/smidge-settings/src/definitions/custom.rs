@@ -60,7 +60,7 @@ pub(super) fn read(name: String, fields: Value, origin: &Origin) -> Result<Custo
             r#"write it as in ["wc", "-l", "{path}"]"#,
         ));
     }
-    let malformed = |error| super::malformed(&error, origin, "custom-tools");
+    let malformed = |error| super::malformed(&error, origin, "your-own-tools");
     let Written { description, command, parameters } = fields.try_into().map_err(malformed)?;
     let parameter = |(name, value): (String, Value)| match value {
         Value::String(description) => Ok((name, Parameter { description, ..Parameter::default() })),

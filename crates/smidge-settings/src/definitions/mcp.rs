@@ -88,7 +88,7 @@ pub(super) fn read(
     origin: &Origin,
 ) -> Result<Option<McpServer>, Problem> {
     let Written { kind, command, args, env, cwd, url, headers, disabled } =
-        fields.try_into().map_err(|error| super::malformed(&error, origin, "mcp"))?;
+        fields.try_into().map_err(|error| super::malformed(&error, origin, "mcp-servers"))?;
     if disabled {
         return Ok(None);
     }

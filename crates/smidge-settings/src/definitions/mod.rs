@@ -172,7 +172,7 @@ fn hide(text: &mut String, secrets: &[String]) {
     }
 }
 
-fn malformed(error: &toml::de::Error, origin: &Origin, page: &str) -> Problem {
+fn malformed(error: &toml::de::Error, origin: &Origin, section: &str) -> Problem {
     let cause = error.to_string().split_whitespace().collect::<Vec<_>>().join(" ");
-    origin.problem(spelt_out(cause), format!("docs/{page}.md lists the fields"))
+    origin.problem(spelt_out(cause), format!("docs/integrations.md#{section} lists the fields"))
 }

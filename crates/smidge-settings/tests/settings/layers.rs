@@ -50,6 +50,9 @@ fn the_first_run_writes_a_private_file_that_shows_every_key() {
     assert_eq!(fs::metadata(scratch.path(USER)).unwrap().permissions().mode() & 0o777, 0o600);
 
     let written = fs::read_to_string(scratch.path(USER)).unwrap();
+    for key in smidge_settings::describe_keys() {
+        assert!(written.contains(&format!("## {}\n# ", key.meaning)), "{}", key.name);
+    }
     scratch.write(USER, &written.replace("\n# ", "\n"));
     scratch.write("team/smidge/AGENTS.md", "");
     let home = scratch.path("");

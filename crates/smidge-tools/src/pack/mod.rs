@@ -85,7 +85,7 @@ impl Pack {
     /// A pack of your own, in the form of those in this crate's `packs` folder.
     pub fn parse(text: &str) -> Result<Self, Problem> {
         toml::from_str(text).map_err(|error| {
-            Problem::usage(format!("cannot read the pack: {error}"), "see docs/packs.md")
+            Problem::usage(format!("cannot read the pack: {error}"), "see docs/dev/packs.md")
         })
     }
 

@@ -9,6 +9,7 @@ mod commands;
 mod embedded;
 mod install;
 mod interruptions;
+mod links;
 mod mcp;
 mod outside;
 mod patches;
