@@ -17,6 +17,8 @@ mod long_tasks;
 mod mcp;
 mod mcp_peers;
 mod memory;
+#[path = "../../../../tests/needs.rs"]
+mod needs;
 mod packs;
 mod passes;
 mod plans;

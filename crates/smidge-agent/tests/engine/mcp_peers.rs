@@ -25,8 +25,7 @@ use crate::mcp::{equipped, text};
 const FULL: &str = "permissions = 'full'";
 
 fn reference(name: &str) -> Option<String> {
-    let folder = std::env::var("SMIDGE_TEST_MCP");
-    let folder = folder.inspect_err(|_| eprintln!("skipped: SMIDGE_TEST_MCP is not set")).ok()?;
+    let folder = crate::needs::variable("SMIDGE_TEST_MCP")?;
     Some(format!("{folder}/mcp-server-{name}"))
 }
 

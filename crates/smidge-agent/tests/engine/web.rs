@@ -243,8 +243,9 @@ async fn a_failing_service_gives_a_short_error_without_the_key() {
 
 /// The variable gives the address of a SearXNG with a local engine that has a page on retries.
 #[tokio::test]
+#[ignore = "needs a SearXNG in SMIDGE_TEST_SEARXNG"]
 async fn a_real_searxng_is_understood() {
-    let Ok(address) = std::env::var("SMIDGE_TEST_SEARXNG") else { return };
+    let address = std::env::var("SMIDGE_TEST_SEARXNG").unwrap();
     let scene = Scene::new(&[])
         .settings(&format!("web.enabled = true\nweb.searxng.base_url = '{address}'"));
     let found = direct(&scene, "web_search", json!({ "query": "retries" })).await;

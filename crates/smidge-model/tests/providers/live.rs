@@ -38,12 +38,8 @@ struct Live {
 
 impl Live {
     async fn new() -> Option<Self> {
-        let [Some(model), Some(programs)] =
-            ["SMIDGE_TEST_MODEL", "SMIDGE_TEST_SERVERS"].map(std::env::var_os)
-        else {
-            eprintln!("skipped: SMIDGE_TEST_MODEL and SMIDGE_TEST_SERVERS are not set");
-            return None;
-        };
+        let model = crate::needs::variable("SMIDGE_TEST_MODEL")?;
+        let programs = crate::needs::variable("SMIDGE_TEST_SERVERS")?;
         Some(Self {
             _turn: TURN.lock().await,
             model: model.into(),

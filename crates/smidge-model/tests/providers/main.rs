@@ -5,6 +5,8 @@ mod batching;
 mod faults;
 mod images;
 mod live;
+#[path = "../../../../tests/needs.rs"]
+mod needs;
 mod quirks;
 mod run;
 mod scripted;

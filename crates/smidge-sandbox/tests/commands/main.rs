@@ -11,6 +11,9 @@ mod files;
 #[cfg(target_os = "linux")]
 mod git;
 #[cfg(target_os = "linux")]
+#[path = "../../../../tests/needs.rs"]
+mod needs;
+#[cfg(target_os = "linux")]
 mod network;
 mod parsing;
 #[cfg(target_os = "linux")]

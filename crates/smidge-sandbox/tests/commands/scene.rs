@@ -53,7 +53,7 @@ pub(crate) fn play(name: &str, level: Level, test: impl AsyncFnOnce(Scene)) {
         return runtime.block_on(test(Scene { level, home, root, shell }));
     }
     if level == Level::Namespaces && !has_user_namespaces() {
-        return eprintln!("skipped: this machine forbids user namespaces");
+        return crate::needs::skip("this machine forbids user namespaces");
     }
     let scratch = tempfile::tempdir_in("/tmp").unwrap();
     if geteuid().is_root() {

@@ -4,8 +4,8 @@ use std::process::Command;
 
 #[test]
 fn an_editor_built_on_the_official_sdk_is_served() {
-    if std::env::var_os("SMIDGE_TEST_ACP_SDK").is_none() {
-        return eprintln!("skipped: SMIDGE_TEST_ACP_SDK is not set; ./dev test sets it");
+    if crate::needs::variable("SMIDGE_TEST_ACP_SDK").is_none() {
+        return;
     }
     let ran = Command::new("node")
         .args(["--test", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/acp/acp.test.mjs")])

@@ -11,6 +11,8 @@ mod install;
 mod interruptions;
 mod links;
 mod mcp;
+#[path = "../../../../tests/needs.rs"]
+mod needs;
 mod outside;
 mod patches;
 mod scene;

@@ -64,10 +64,8 @@ fn no_server_outlives_a_smidge_that_is_stopped() {
 /// Its scenario `sse-retry` is left out here, since that measures time.
 #[test]
 fn the_conformance_suites_client_scenarios_pass() {
-    let [Ok(folder), Ok(node)] = ["SMIDGE_TEST_MCP", "SMIDGE_TEST_NODE_22"].map(std::env::var)
-    else {
-        return eprintln!("skipped: SMIDGE_TEST_MCP or SMIDGE_TEST_NODE_22 is not set");
-    };
+    let Some(folder) = crate::needs::variable("SMIDGE_TEST_MCP") else { return };
+    let Some(node) = crate::needs::variable("SMIDGE_TEST_NODE_22") else { return };
     let scene = Scene::new();
     let client = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/mcp_client.sh");
     let client = format!("{client} {}", env!("CARGO_BIN_EXE_smidge"));
@@ -82,9 +80,7 @@ fn the_conformance_suites_client_scenarios_pass() {
 
 #[test]
 fn the_reference_client_has_a_failing_test_found_and_fixed() {
-    let Ok(programs) = std::env::var("SMIDGE_TEST_MCP") else {
-        return eprintln!("skipped: SMIDGE_TEST_MCP is not set");
-    };
+    let Some(programs) = crate::needs::variable("SMIDGE_TEST_MCP") else { return };
     let scene = Scene::new();
     scene.write("calc.py", "def double(x):\n    return x + 3\n");
     scene.write("check.py", "from calc import double\nassert double(5) == 10\n");

@@ -134,7 +134,7 @@ fn serve_ssh(sshd: PathBuf, folder: &Path) -> u16 {
 
 #[test]
 fn ssh_runs_an_approved_command_on_a_known_host() {
-    let Some(sshd) = std::env::var_os("SMIDGE_TEST_SSHD") else { return };
+    let Some(sshd) = crate::needs::variable("SMIDGE_TEST_SSHD") else { return };
     let scene = Scene::new();
     let (home, port) = (scene.home.display(), serve_ssh(sshd.into(), &scene.home));
     // OpenSSH ignores `HOME`, so a wrapper gives it this configuration, which is as lax as can be.

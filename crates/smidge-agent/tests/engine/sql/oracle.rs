@@ -23,10 +23,11 @@ async fn a_server_that_requires_native_encryption_gives_an_error_and_no_crash() 
     scene.fails("sql", "SELECT 1 FROM dual", "Native Network Encryption; use TLS").await;
 }
 
-/// Runs if `SMIDGE_TEST_ORACLE` is the URL of an account that may create a table and a sequence.
+/// The variable is the URL of an account that may create a table and a sequence.
 #[tokio::test]
+#[ignore = "needs an Oracle server in SMIDGE_TEST_ORACLE"]
 async fn a_real_server() {
-    let Ok(url) = std::env::var("SMIDGE_TEST_ORACLE") else { return };
+    let url = std::env::var("SMIDGE_TEST_ORACLE").unwrap();
     let (scene, name) =
         (at(&url, "write = true\nmax_rows = 2"), format!("SMIDGE_{}", std::process::id()));
     let write = async |query: String| {
