@@ -38,7 +38,7 @@ fn check_session(store: &Store) {
     let (messages, requests) = (session.messages(), session.requests());
     assert!(!session.to_markdown().contains(|c: char| c.is_control() && !"\n\t".contains(c)));
     assert!(session.to_json()["entries"].is_array());
-    session.push_request("more", "more", None).unwrap();
+    session.push_request("more", "more", None, None).unwrap();
     drop(session);
 
     let mut session = store.open("a").unwrap();

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use smidge_protocol::{Event, Outcome, Plan, Problem, Stop, Usage};
-use smidge_session::Session;
+use smidge_protocol::{Event, Fault, Outcome, Plan, Problem, Stop, Usage};
+use smidge_session::SharedSession;
 use smidge_tools::{Access, Toolkit};
 use smidge_verify::TestRun;
 
@@ -26,8 +26,8 @@ impl Agent {
     }
 
     /// Goes on from where `session` ends, and records everything in it.
-    pub fn with_session(self, session: Session) -> Self {
-        Self { conversation: Conversation::resume(session), ..self }
+    pub fn with_session(self, session: impl Into<SharedSession>) -> Self {
+        Self { conversation: Conversation::resume(session.into()), ..self }
     }
 
     pub fn toolkit(&self) -> &Toolkit {
@@ -116,13 +116,18 @@ impl Agent {
         let mut task = task.clone();
         // The answer to a plan means nothing by itself.
         if let Some(failed) =
-            self.conversation.unfinished().filter(|it| !["yes", "no"].contains(it))
+            self.conversation.unfinished().filter(|it| !["yes", "no"].contains(&&*it.task.text))
             && FollowUp::of(&task.text, interpreter()).await? == Some(FollowUp::Retry)
         {
+            let Task { text, attachment, files, test, chore, resumes, .. } = failed.task.clone();
             self.toolkit
                 .events()
-                .notice(format!("trying again: {}", failed.lines().next().unwrap_or_default()));
-            task.text = failed.to_owned();
+                .notice(format!("trying again: {}", text.lines().next().unwrap_or_default()));
+            (task.text, task.chore) = (text, chore);
+            task.files.splice(..0, files);
+            task.attachment = task.attachment.or(attachment);
+            task.test = task.test.or(test.filter(|_| self.toolkit.settings().test.is_none()));
+            task.resumes = resumes.filter(|_| failed.was_cut_short() && !task.as_patch);
         }
         Ok((task, None))
     }
@@ -171,6 +176,14 @@ impl Agent {
             ending = interruption => Ok(ending),
             ending = Box::pin(run.carry_out(ruling)) => ending,
         };
+        let is_cut_short = match &ending {
+            Ok(ending) => matches!(ending.stop, Stop::Cancelled | Stop::TimeLimit),
+            Err(problem) => problem.fault == Fault::Model,
+        };
+        if is_cut_short {
+            // Closing the request reports a session that cannot be written.
+            drop(run.record_interruption(ruling));
+        }
         if task.as_patch {
             ticket.stop_processes().await;
         }

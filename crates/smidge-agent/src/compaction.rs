@@ -10,7 +10,7 @@ use serde_json::Value;
 use smidge_protocol::{Message, ToolCall};
 use smidge_tools::{Registry, USE};
 
-use crate::conversation::{Conversation, NOTE, calls_of};
+use crate::conversation::{Conversation, NOTE, calls_of, tells_of_cancelling};
 use crate::pins;
 
 const HEADING: &str = "Earlier turns were removed to make room.";
@@ -121,6 +121,7 @@ fn lasting_words(conversation: &Conversation, mut room: usize) -> BTreeMap<usize
     for (at, message) in conversation.messages().iter().enumerate().rev() {
         let words = match message {
             Message::System { .. } => message.clone(),
+            Message::User { text } if room > 0 && tells_of_cancelling(text) => message.clone(),
             Message::User { text } if text.starts_with(NOTE) => continue,
             Message::User { .. } if present > 0 => {
                 present -= 1;

@@ -133,7 +133,8 @@ impl Run<'_> {
         }
         // What seldom changes goes first, where the model's cache holds it.
         kept.sort_by_key(|text| !text.starts_with("# Instructions"));
-        let bears_on_task = !picked.is_empty() || !recalled.is_empty();
+        let bears_on_task =
+            !picked.is_empty() || !recalled.is_empty() || !self.task.files.is_empty();
         let earlier = self.follow_up().await?.and_then(|_| follow_up::earlier(self.conversation));
         let shape = match ticket.intent() {
             Intent::Edit | Intent::Feature => Shape::of(ticket).await?,

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use smidge_model::estimate_tokens;
-use smidge_protocol::{Message, Outcome, Plan, Problem, ToolCall, ToolSpec};
-use smidge_session::{INTERRUPTED, Session};
+use smidge_protocol::{Message, Outcome, Plan, Problem, Reply, Stop, ToolCall, ToolSpec};
+use smidge_session::{INTERRUPTED, Session, SharedSession};
+
+use crate::{PROMPTS, Task};
 
 /// Marks what smidge says in the user's place, so that compaction can tell it from their words.
 pub const NOTE: &str = "[smidge] ";
@@ -14,7 +16,8 @@ const MESSAGE_OVERHEAD: usize = 8;
 #[derive(Default)]
 pub(crate) struct Conversation {
     messages: Vec<Message>,
-    session: Option<Session>,
+    session: Option<SharedSession>,
+    id: String,
     /// Tokens that the model counted for each one that we estimated.
     calibration: Option<f64>,
     /// How many messages the last compaction left.
@@ -25,51 +28,64 @@ pub(crate) struct Conversation {
     steerings: usize,
     /// The plan that waits for the user's word.
     plan: Option<Box<Plan>>,
-    /// The words of the latest request, unless it succeeded.
-    unfinished: Option<String>,
+    /// The latest request, unless it succeeded.
+    unfinished: Option<Unfinished>,
     /// The user has asked for more than small talk, or may have.
     pub has_task: bool,
     /// A model's name, and the window that its server has named in a refusal.
     pub learned_window: Option<(String, usize)>,
 }
 
+/// What "try again" stands for.
+pub(crate) struct Unfinished {
+    pub task: Task,
+    /// `None` while it runs, and if smidge was killed.
+    stop: Option<Stop>,
+}
+
+impl Unfinished {
+    /// It came to no end of its own.
+    pub(crate) fn was_cut_short(&self) -> bool {
+        matches!(self.stop, None | Some(Stop::Cancelled | Stop::Error | Stop::TimeLimit))
+    }
+}
+
 impl Conversation {
-    pub(crate) fn resume(session: Session) -> Self {
-        let messages = session.messages();
+    pub(crate) fn resume(shared: SharedSession) -> Self {
+        let session = shared.lock();
+        let (messages, requests) = (session.messages(), session.requests());
         let ids = messages.iter().flat_map(calls_of).filter_map(|call| call.id.parse::<u32>().ok());
-        let requests = session.requests();
-        let unfinished =
-            requests.last().filter(|last| last.outcome.as_ref().is_none_or(|it| !it.success));
+        let failed =
+            requests.iter().rev().take_while(|it| it.outcome.as_ref().is_none_or(|it| !it.success));
+        let unfinished = failed.clone().next().map(|last| {
+            let first_try = failed.take_while(|it| it.text == last.text).last();
+            let resumes = first_try.and_then(|it| it.checkpoint.as_ref()?.parse().ok());
+            let task = Task { test: last.test.clone(), resumes, ..Task::new(&last.text) };
+            Unfinished { task, stop: last.outcome.as_ref().map(|it| it.stop) }
+        });
         Self {
-            unfinished: unfinished.map(|request| request.text.clone()),
+            unfinished,
             has_task: !messages.is_empty(),
             last_call_id: ids.max().unwrap_or(0).into(),
             plan: requests.into_iter().rev().find_map(|it| it.outcome).and_then(|it| it.plan),
             messages,
-            session: Some(session),
+            id: session.id().to_owned(),
+            session: Some(shared.clone()),
             ..Self::default()
         }
     }
 
     /// Empty without a session.
     pub(crate) fn id(&self) -> &str {
-        self.session.as_ref().map_or("", |session| session.id())
+        &self.id
     }
 
     pub(crate) fn file(&self) -> Option<PathBuf> {
-        Some(self.session.as_ref()?.path()?.to_owned())
+        Some(self.session.as_ref()?.lock().path()?.to_owned())
     }
 
-    pub(crate) fn session(&self) -> Option<&Session> {
-        self.session.as_ref()
-    }
-
-    /// Starts a branch from just before request `number`.
-    pub(crate) fn go_back(&mut self, number: usize) -> Result<(), Problem> {
-        let Some(mut session) = self.session.take() else { return Ok(()) };
-        let went = session.go_back(number);
-        *self = Self::resume(session);
-        went.map(drop)
+    pub(crate) fn request_is_open(&self) -> bool {
+        self.request_is_open
     }
 
     pub(crate) fn drop_plan(&mut self) {
@@ -80,8 +96,8 @@ impl Conversation {
         self.plan.as_deref()
     }
 
-    pub(crate) fn unfinished(&self) -> Option<&str> {
-        self.unfinished.as_deref()
+    pub(crate) fn unfinished(&self) -> Option<&Unfinished> {
+        self.unfinished.as_ref()
     }
 
     pub(crate) fn messages(&self) -> &[Message] {
@@ -103,16 +119,33 @@ impl Conversation {
         joined
     }
 
+    /// `task` has the words to store, and the model is `sent` more. `test` is the one that decides it.
     pub(crate) fn open_request(
         &mut self,
-        words: &str,
+        mut task: Task,
         sent: &str,
+        test: Option<&str>,
         checkpoint: u64,
     ) -> Result<(), Problem> {
+        // Otherwise the two requests would read as one.
+        if let Some(last) = self.unfinished.take_if(|it| it.was_cut_short()) {
+            self.answer_open_calls()?;
+            if !matches!(self.messages.last(), Some(Message::Assistant(_))) {
+                let text = PROMPTS.fill("cut_short", &[]);
+                self.push(Message::Assistant(Reply { text, ..Reply::default() }))?;
+            }
+            let prompt =
+                if last.stop == Some(Stop::Cancelled) { "cancelled" } else { "broken_off" };
+            self.note(&PROMPTS.fill(prompt, &[]))?;
+        }
         self.messages.push(Message::user(sent));
         (self.request_is_open, self.steerings) = (true, 0);
-        self.unfinished = Some(words.to_owned());
-        self.record(|session| session.push_request(words, sent, Some(&checkpoint.to_string())))
+        task.resumes.get_or_insert(checkpoint);
+        let words = task.text.clone();
+        self.unfinished = Some(Unfinished { task, stop: None });
+        self.record(|session| {
+            session.push_request(&words, sent, Some(&checkpoint.to_string()), test)
+        })
     }
 
     pub(crate) fn steer(&mut self, words: String) -> Result<(), Problem> {
@@ -131,7 +164,11 @@ impl Conversation {
             return Ok(());
         }
         self.plan.clone_from(&outcome.plan);
-        self.unfinished.take_if(|_| outcome.success);
+        self.unfinished = self
+            .unfinished
+            .take()
+            .filter(|_| !outcome.success)
+            .map(|it| Unfinished { stop: Some(outcome.stop), ..it });
         self.answer_open_calls()?;
         self.record(|session| session.push_outcome(outcome.clone()))
     }
@@ -213,8 +250,13 @@ impl Conversation {
         &mut self,
         write: impl FnOnce(&mut Session) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        self.session.as_mut().map_or(Ok(()), write)
+        self.session.as_ref().map_or(Ok(()), |session| write(&mut session.lock()))
     }
+}
+
+/// Whether `text` is the note that follows a cancelled request.
+pub(crate) fn tells_of_cancelling(text: &str) -> bool {
+    text.strip_prefix(NOTE).is_some_and(|note| note == PROMPTS.fill("cancelled", &[]))
 }
 
 /// The latest request that has a reply, and the last of what was replied.

@@ -3,9 +3,10 @@
 use smidge_code::code_names;
 use smidge_guided::{Finding, Guide};
 use smidge_protocol::{Problem, Stop};
-use smidge_tools::{Intent, clip_middle};
+use smidge_tools::{DO_WITHOUT, Intent, Objection, clip_middle};
 use smidge_verify::{Baseline, Claim, Shortfall, Verdict};
 
+use crate::PROMPTS;
 use crate::run::{Chosen, Ending, Run};
 
 impl Run<'_> {
@@ -21,16 +22,36 @@ impl Run<'_> {
         let guard = baseline
             .as_ref()
             .filter(|it| it.run.passed() || finding.is_some() || self.is_specified_by(it));
-        let finding = match finding {
+        let mut finding = match finding {
             Some(finding) => finding,
             None if self.ticket.intent() == Intent::Repair
                 && guard.is_some_and(|it| it.run.passed()) =>
             {
-                Finding::GaveUp("The tests pass already, so there is no failure to fix.".into())
+                match self.ticket.changes()?.is_empty() {
+                    true => Finding::GaveUp(
+                        "The tests pass already, so there is no failure to fix.".into(),
+                    ),
+                    false => Finding::Done {
+                        summary: "The earlier try had made the fix.".into(),
+                        test: None,
+                    },
+                }
             }
             None => guide.step(task, guard).await?,
         };
+        let mut amendments = Vec::new();
+        while matches!(finding, Finding::GaveUp(_))
+            && let Some(Objection { reason, detail, changes, .. }) = self.ticket.take_objection()
+        {
+            self.ticket.events().notice(self.ticket.redact(&format!("trying again: {reason}")));
+            let refused = clip_middle(&detail, self.ticket.output_bytes());
+            amendments.push(self.ticket.redact(
+                &PROMPTS.fill("objection", &[("refused", refused.trim_end()), ("reason", &reason)]),
+            ));
+            finding = guide.revise(task, &amendments.join("\n\n"), &changes, guard).await?;
+        }
         let finding = guide.polish(finding, task, guard).await?;
+        amendments.iter().try_for_each(|text| self.conversation.note(text))?;
         if !matches!(finding, Finding::Done { .. }) {
             self.note_test(baseline.as_ref().map(|baseline| baseline.run.clone()));
         }
@@ -64,7 +85,7 @@ impl Run<'_> {
         let ending = match finding {
             Finding::GaveUp(reason) | Finding::Stuck(reason) => Ending::failed(
                 if self.ticket.is_unattended() { Stop::Unanswered } else { Stop::GaveUp },
-                reason,
+                reason.replace(&format!("\nhint: {DO_WITHOUT}"), ""),
             ),
             Finding::Done { summary, test } => {
                 if test.is_some() {

@@ -33,7 +33,6 @@ mod looking;
 mod memory_orders;
 mod models;
 mod onlooker;
-
 mod patch;
 mod pins;
 mod plan;

@@ -1,7 +1,7 @@
 //! What a conversation with a person needs beyond one task after another.
 
 use smidge_protocol::{Event, Message, Problem};
-use smidge_session::Session;
+use smidge_session::SharedSession;
 use smidge_tools::Toolkit;
 
 use crate::compaction::{self, Facts};
@@ -25,18 +25,9 @@ impl Agent {
         Self { toolkit: models.equip(self.toolkit), models, ..self }
     }
 
-    pub fn session(&self) -> Option<&Session> {
-        self.conversation.session()
-    }
-
-    /// Leaves the present conversation for the one in `session`.
-    pub fn switch_to(&mut self, session: Session) {
+    /// Leaves the present conversation, and goes on from where `session` ends now.
+    pub fn switch_to(&mut self, session: SharedSession) {
         self.conversation = Conversation::resume(session);
-    }
-
-    /// Goes back to just before the session's request `number`. No file changes.
-    pub fn go_back(&mut self, number: usize) -> Result<(), Problem> {
-        self.conversation.go_back(number)
     }
 
     /// The next task is then no answer to a plan that waits.

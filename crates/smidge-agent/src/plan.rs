@@ -71,7 +71,7 @@ impl Run<'_> {
     /// The conversation has the task and the plan already, so it gets only the user's answer.
     pub(crate) fn open_ruling(&mut self, ruling: &Ruling) -> Result<(), Problem> {
         let words = self.ticket.redact(ruling.words());
-        self.conversation.open_request(&words, &words, self.ticket.first_entry())?;
+        self.open_request(&words, &words)?;
         match ruling {
             Ruling::Accepted => self.conversation.note(&PROMPTS.fill("plan_accepted", &[])),
             _ => Ok(()),

@@ -11,7 +11,7 @@ use crate::follow_up::FollowUp;
 use crate::plan::Ruling;
 use crate::review::{self, Review};
 use crate::run::{Chosen, Ending, Run};
-use crate::{PROMPTS, follow_up};
+use crate::{PROMPTS, Task, follow_up};
 
 const CHAT_TOKENS: usize = 200;
 
@@ -26,6 +26,7 @@ impl Run<'_> {
             self.open_as(&self.request(), None)?;
             return Box::pin(self.do_chore(chore)).await;
         }
+        self.task.resumes.map_or(Ok(()), |first| self.ticket.inherit_changes(first))?;
         let chosen = &self.understand().await?;
         // What another smidge has half done is no ground for a change. A question does not wait.
         if !matches!(self.ticket.intent(), Intent::Question | Intent::Chat) && !self.task.plan {
@@ -125,9 +126,25 @@ impl Run<'_> {
         }
         match ruling {
             Some(ruling) => self.open_ruling(ruling),
-            None => {
-                self.conversation.open_request(&self.request(), sent, self.ticket.first_entry())
-            }
+            None => self.open_request(&self.request(), sent),
+        }
+    }
+
+    pub(crate) fn open_request(&mut self, words: &str, sent: &str) -> Result<(), Problem> {
+        let test = self.users_test().filter(|it| self.ticket.redact(it) == **it).cloned();
+        let task = Task { text: words.to_owned(), ..self.task.clone() };
+        self.conversation.open_request(task, sent, test.as_deref(), self.ticket.first_entry())
+    }
+
+    /// Has the conversation hold what the user saw of work that was cut short: the request, even if
+    /// no model got it, and the reply as far as it came.
+    pub(crate) fn record_interruption(&mut self, ruling: Option<&Ruling>) -> Result<(), Problem> {
+        if !self.conversation.request_is_open() && ruling.is_none() {
+            self.open_as(&clip_middle(&self.request(), self.ticket.output_bytes()), None)?;
+        }
+        match self.meter.unfinished_reply() {
+            text if text.trim().is_empty() => Ok(()),
+            text => self.record_reply(&text),
         }
     }
 

@@ -26,6 +26,8 @@ pub struct Task {
     pub cancel: CancellationToken,
     /// Work that needs no words. `text` then only names it.
     pub chore: Option<Chore>,
+    /// The first entry in undo's history of an interrupted try, whose changes count as this task's.
+    pub(crate) resumes: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,6 +7,8 @@ use std::path::Path;
 use smidge_protocol::{Image, Problem};
 use smidge_tools::problem;
 use smidge_workspace::Workspace;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 /// The folder in the workspace where uploads go.
 pub const UPLOADS: &str = ".smidge/uploads";
@@ -14,24 +16,38 @@ pub const MAX_UPLOAD_BYTES: usize = 32 << 20;
 const MAX_NAME_BYTES: usize = 120;
 /// A pasted text can have any number of `@`, and each costs a look at the disk.
 const MAX_MENTIONS: usize = 200;
+const MAX_MISTYPED: usize = 5;
 
 /// How a message names `path` so that it is attached.
 pub fn mention(path: &str) -> String {
     if path.contains(char::is_whitespace) { format!("@\"{path}\"") } else { format!("@{path}") }
 }
 
-/// The files and folders of the workspace that `text` names with `@`.
-pub(crate) fn mentioned(workspace: &Workspace, text: &str) -> Vec<String> {
-    mentions(workspace, text).flatten().map(str::to_owned).collect()
+/// `files`, and the other files and folders of the workspace that `text` names with `@`.
+pub(crate) fn with_mentioned(
+    workspace: &Workspace,
+    text: &str,
+    mut files: Vec<String>,
+) -> Vec<String> {
+    for path in mentions(workspace, text).flatten() {
+        if !files.iter().any(|it| it == path) {
+            files.push(path.to_owned());
+        }
+    }
+    files
 }
 
-/// The first `@name.ext` that is not in the workspace. Pasted code has other uses for `@`.
-pub(crate) fn mistyped<'t>(workspace: &Workspace, text: &'t str) -> Option<&'t str> {
+/// Each `@name.ext` that is not in the workspace. Pasted code has other uses for `@`.
+pub(crate) fn mistyped<'t>(workspace: &Workspace, text: &'t str) -> Vec<&'t str> {
     let has_extension = |word: &&str| {
         let end = word.rsplit_once('.').map_or("", |(_, end)| end);
         (1..=4).contains(&end.len()) && end.bytes().all(|it| it.is_ascii_alphabetic())
     };
-    mentions(workspace, text.lines().next()?).filter_map(Result::err).find(has_extension)
+    let is_decorator = |line: &str| line.trim().starts_with('@') && !line.trim().contains(' ');
+    let lines = text.split("```").step_by(2).flat_map(str::lines).take(MAX_MENTIONS).enumerate();
+    let lines = lines.filter(|(at, line)| *at == 0 || !is_decorator(line));
+    let words = lines.flat_map(|(_, line)| mentions(workspace, line)).filter_map(Result::err);
+    words.filter(has_extension).take(MAX_MISTYPED).collect()
 }
 
 /// For each `@`, its path, or else the word that is none.
@@ -125,7 +141,8 @@ fn create(path: &Path, bytes: &[u8]) -> io::Result<bool> {
 /// The last part of `name`, with nothing in it that means something to a path or a shell.
 fn safe_name(name: &str) -> String {
     let last = name.rsplit(['/', '\\']).next().unwrap_or_default();
-    let safe = last.replace(|it: char| !it.is_alphanumeric() && !"._-".contains(it), "_");
+    let is_plain = |it: char| it.is_alphanumeric() || is_combining_mark(it) || "._-".contains(it);
+    let safe: String = last.nfc().map(|it| if is_plain(it) { it } else { '_' }).collect();
     // The end has the extension.
     let safe = &safe[safe.ceil_char_boundary(safe.len().saturating_sub(MAX_NAME_BYTES))..];
     match safe.trim_start_matches('-') {

@@ -1,13 +1,15 @@
 //! Takes a front end's commands: some act at once, and the rest become jobs for the runner.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use smidge_agent::Steering;
 use smidge_protocol::view::Body;
 use smidge_protocol::{Command, Event, Events, Problem};
+use smidge_session::Timing;
 use tokio_util::sync::CancellationToken;
 
-use crate::rewind::{Replacement, Turn};
+use crate::rewind::Replacement;
 use crate::slash::{self, Action};
 use crate::state::{Occupation, Shared, State};
 use crate::{files, scribe};
@@ -18,6 +20,8 @@ const MAX_WAITING: usize = 200;
 /// What the user submitted.
 #[derive(Clone)]
 pub(crate) struct Message {
+    /// `None` for one that is not to come back unsent.
+    pub id: Option<u64>,
     pub text: String,
     /// All that it attaches, by `@path` or otherwise.
     pub files: Vec<String>,
@@ -25,6 +29,28 @@ pub(crate) struct Message {
 }
 
 impl Message {
+    pub(crate) fn new(text: String, files: Vec<String>) -> Self {
+        Self { id: None, text, files, material: None }
+    }
+
+    fn check_size(&self) -> Result<(), Problem> {
+        if self.text.len() + self.material.as_ref().map_or(0, String::len) <= MAX_MESSAGE_BYTES {
+            return Ok(());
+        }
+        let cause = format!("the message is larger than {} MiB", MAX_MESSAGE_BYTES >> 20);
+        Err(Problem::usage(cause, "save it in a file, and name that"))
+    }
+
+    /// Whether a model would get its files.
+    fn takes_files(&self) -> bool {
+        match slash::parse(&self.text) {
+            Some(Ok((command, arguments))) => {
+                ["plan", "skill"].contains(&command.name) && !arguments.is_empty()
+            }
+            _ => self.is_request(),
+        }
+    }
+
     /// As opposed to a `/command` or a `!command`.
     pub(crate) fn is_request(&self) -> bool {
         !self.text.starts_with('!') && slash::parse(&self.text).is_none()
@@ -55,6 +81,10 @@ impl Job {
         }
     }
 
+    pub(crate) fn steers(&self) -> bool {
+        matches!(self, Self::Submit { steers: true, .. })
+    }
+
     pub(crate) fn chooses_model(&self) -> bool {
         let command = self.message().and_then(|message| slash::parse(&message.text)?.ok());
         command.is_some_and(|(command, _)| command.name == "model")
@@ -64,23 +94,31 @@ impl Job {
 impl Shared {
     pub(crate) fn receive(self: &Arc<Self>, command: Command) {
         let rewind = |item, restores_files, then| {
-            if self.read().turn_of(item).is_some() {
-                self.interrupt_with(Job::Rewind { item, restores_files, then });
-            } else {
-                self.complain(&crate::rewind::no_request());
-            }
+            self.interrupt_with(Job::Rewind { item, restores_files, then })
         };
         match command {
-            Command::Submit { text, files, queue } => self
-                .submit(self.message(&text, files), queue)
-                .unwrap_or_else(|problem| self.complain(&problem)),
+            Command::Submit { text, mut files, queue } => {
+                if !files.is_empty() && !Message::new(text.trim().into(), Vec::new()).takes_files()
+                {
+                    let kept = self.message("", std::mem::take(&mut files));
+                    self.change(|state| state.give_back(kept));
+                }
+                self.submit(self.message(&text, files), queue);
+            }
             Command::Stop => self.change(|state| self.stop(state)),
+            Command::Unqueue { id } => self.change(|state| {
+                state.jobs.retain(|job| job.message().is_none_or(|it| it.id != Some(id)))
+            }),
             Command::Answer { id, answer } => self.change(|state| state.answer(id, answer)),
             Command::Edit { text, .. } if text.trim().is_empty() => {
-                self.complain(&Problem::usage("the message is empty", "delete it instead"))
+                self.warn(&Problem::usage("the message is empty", "delete it instead"))
             }
             Command::Edit { item, text, restore_files } => {
-                rewind(item, restore_files, Replacement::Text(text))
+                let message = self.message(&text, Vec::new());
+                match message.check_size() {
+                    Ok(()) => rewind(item, restore_files, Replacement::Text(message)),
+                    Err(problem) => self.refuse(message, &problem),
+                }
             }
             Command::Regenerate { item, restore_files } => {
                 rewind(item, restore_files, Replacement::Same)
@@ -95,7 +133,7 @@ impl Shared {
                 self.interrupt_with(Job::Forget(conversation))
             }
             Command::Forget { conversation } => {
-                self.forget(&conversation).unwrap_or_else(|problem| self.complain(&problem))
+                self.forget(&conversation).unwrap_or_else(|problem| self.warn(&problem))
             }
             Command::ClearShell { name } => self.change(|state| {
                 state.shells.as_ref().inspect(|shells| shells.clear(&name));
@@ -105,19 +143,22 @@ impl Shared {
                 let Some(shells) = self.read().shells.clone() else { return };
                 self.aside(async move { shells.stop(&name).await });
             }
+            Command::CloseShell { name } => {
+                let Some(shells) = self.read().shells.clone() else { return };
+                self.aside(async move { shells.close(&name).await });
+            }
         }
     }
 
     pub(crate) fn message(&self, text: &str, mut files: Vec<String>) -> Message {
         let text = text.replace("\r\n", "\n").trim().to_owned();
         if !text.starts_with('!') {
-            for path in files::mentioned(&self.workspace, &text) {
-                if !files.contains(&path) {
-                    files.push(path);
-                }
-            }
+            files = files::with_mentioned(&self.workspace, &text, files);
         }
-        Message { text, files, material: None }
+        Message {
+            id: Some(self.last_message.fetch_add(1, Ordering::Relaxed)),
+            ..Message::new(text, files)
+        }
     }
 
     /// The messages that steer, taken from the queue whenever the tool loop looks.
@@ -125,13 +166,11 @@ impl Shared {
         let shared = Arc::clone(self);
         Steering::new(move || {
             shared.change(|state| {
-                let steers = |job: &Job| {
-                    !stop.is_cancelled() && matches!(job, Job::Submit { steers: true, .. })
-                };
+                let steers = |job: &Job| !stop.is_cancelled() && job.steers();
                 let (taken, left) = state.jobs.drain(..).partition::<Vec<_>, _>(steers);
                 state.jobs = left.into();
                 let messages = taken.iter().filter_map(Job::message);
-                let shown = messages.inspect(|message| state.add_steer(message));
+                let shown = messages.inspect(|&it| state.begin_turn(it.clone(), Timing::Steer));
                 shown.map(|message| message.text.clone()).collect()
             })
         })
@@ -146,12 +185,20 @@ impl Shared {
         })?;
         let reply = self.change(|state| state.board.open(Body::Reply { text: String::new() }));
         let (shared, question) = (Arc::clone(self), question.to_owned());
+        let reply = Arc::new(AtomicU64::new(reply));
         let events = Events::new({
-            let shared = Arc::clone(self);
+            let (shared, reply) = (Arc::clone(self), Arc::clone(&reply));
             move |event| {
-                if let Event::Text { text } = event {
-                    shared.change(|state| state.board.edit(reply, |it| scribe::grow(it, &text)));
-                }
+                shared.change(|State { board, .. }| match event {
+                    Event::Text { text } => {
+                        board.edit(reply.load(Ordering::Relaxed), |it| scribe::grow(it, &text))
+                    }
+                    Event::Retracted => {
+                        let anew = board.open(Body::Reply { text: String::new() });
+                        board.take_back(reply.swap(anew, Ordering::Relaxed));
+                    }
+                    _ => {}
+                })
             }
         });
         self.aside(async move {
@@ -160,74 +207,94 @@ impl Shared {
             {
                 shared.complain(&problem);
             }
-            shared.change(|state| state.board.settle(reply));
+            shared.change(|state| state.board.settle(reply.load(Ordering::Relaxed)));
         });
         Ok(())
     }
 
-    pub(crate) fn submit(self: &Arc<Self>, message: Message, queue: bool) -> Result<(), Problem> {
-        if message.text.len() + message.material.as_ref().map_or(0, String::len) > MAX_MESSAGE_BYTES
-        {
-            let cause = format!("the message is larger than {} MiB", MAX_MESSAGE_BYTES >> 20);
-            return Err(Problem::usage(cause, "save it in a file, and name that"));
-        }
+    pub(crate) fn submit(self: &Arc<Self>, message: Message, queue: bool) {
         if message.text.is_empty() && message.files.is_empty() {
-            return Ok(());
+            return;
         }
-        let command = slash::parse(&message.text);
-        let (is_busy, onlooker) = {
-            let state = self.read();
-            if state.jobs.len() >= MAX_WAITING {
-                let cause = format!("{MAX_WAITING} messages are waiting already");
-                return Err(Problem::usage(cause, "send it when some are done"));
-            }
-            let onlooker = state.onlooker.clone().filter(|it| it.may_answer(&message.text));
-            (state.runner != Occupation::Free || !state.jobs.is_empty(), onlooker)
-        };
-        let steers = is_busy && !queue && message.is_request() && message.files.is_empty();
-        if let Some(Ok((command, arguments))) = command
+        let state = self.read();
+        let (waiting, stop) = (state.jobs.len(), state.stop.clone());
+        let is_busy = state.runner != Occupation::Free || waiting > 0;
+        let onlooker = state.onlooker.clone().filter(|it| it.may_answer(&message.text));
+        drop(state);
+        if let Err(problem) = message.check_size() {
+            return self.refuse(message, &problem);
+        }
+        if let Some(Ok((command, arguments))) = slash::parse(&message.text)
             && let Action::AtOnce(act) = command.action
-            && is_busy
         {
-            self.change(|state| state.echo(&message));
-            return act(self, arguments);
+            if !command.leaves(arguments) {
+                self.change(|state| state.say_aside(message.clone()));
+            }
+            return act(self, arguments).unwrap_or_else(|problem| self.complain(&problem));
         }
+        if waiting >= MAX_WAITING {
+            let cause = format!("{MAX_WAITING} messages are waiting already");
+            return self.refuse(message, &Problem::usage(cause, "send it when some are done"));
+        }
+        let steers = is_busy && !queue && message.is_request() && message.files.is_empty();
         let Some(onlooker) = onlooker.filter(|_| steers) else {
-            self.change(|state| state.jobs.push_back(Job::Submit { message, steers }));
-            return Ok(());
+            return self.change(|state| state.jobs.push_back(Job::Submit { message, steers }));
         };
         let shared = Arc::clone(self);
-        self.runtime.spawn(async move {
-            if onlooker.can_answer(&message.text).await {
-                shared.change(|state| state.echo(&message));
-                shared
-                    .ask_about_shells(&message.text)
-                    .unwrap_or_else(|problem| shared.complain(&problem));
-            } else {
-                shared.change(|state| state.jobs.push_back(Job::Submit { message, steers }));
+        self.aside(async move {
+            match stop.run_until_cancelled(onlooker.can_answer(&message.text)).await {
+                None => shared.change(|state| state.give_back(message)),
+                Some(false) => {
+                    shared.change(|state| state.jobs.push_back(Job::Submit { message, steers }))
+                }
+                Some(true) => {
+                    shared.change(|state| state.say_aside(message.clone()));
+                    shared
+                        .ask_about_shells(&message.text)
+                        .unwrap_or_else(|problem| shared.complain(&problem));
+                }
             }
         });
-        Ok(())
+    }
+
+    fn refuse(&self, message: Message, problem: &Problem) {
+        self.change(|state| state.give_back(message));
+        self.warn(problem);
     }
 
     fn interrupt_with(&self, job: Job) {
         self.change(|state| {
-            self.stop(state);
+            // One that is about to fail is no reason to stop the work.
+            if !matches!(job, Job::Rewind { item, .. } if state.turn_of(item).is_none()) {
+                self.stop(state);
+            }
             state.jobs.push_back(job);
         });
     }
 
     fn stop(&self, state: &mut State) {
         std::mem::replace(&mut state.stop, self.closing.child_token()).cancel();
-        state.jobs.retain(|job| job.message().is_none());
+        state.give_back_waiting(|_| true);
         state.questions.clear();
     }
 }
 
 impl State {
-    /// Shows `message` as the start of a new turn.
-    pub(crate) fn begin_turn(&mut self, message: Message) {
-        let first_item = self.echo(&message);
-        self.turns.push(Turn::new(first_item, message));
+    pub(crate) fn give_back_waiting(&mut self, is_wanted: impl Fn(&Message) -> bool) {
+        for job in std::mem::take(&mut self.jobs) {
+            match job {
+                Job::Submit { message, .. } if is_wanted(&message) => self.give_back(message),
+                job => self.jobs.push_back(job),
+            }
+        }
+    }
+
+    /// Shows a message that is answered beside the runner.
+    fn say_aside(&mut self, message: Message) {
+        if self.runner == Occupation::Working {
+            return self.begin_turn(message, Timing::Aside);
+        }
+        self.begin_turn(message, Timing::Next);
+        self.board.end_turn();
     }
 }

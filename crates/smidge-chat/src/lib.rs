@@ -11,31 +11,35 @@ mod complete;
 pub mod diff;
 mod files;
 mod inbox;
+mod inferred;
 mod model;
 mod person;
 mod prose;
+mod recorder;
+mod replay;
 mod rewind;
 mod runner;
 mod scribe;
 mod setup;
 mod slash;
 mod state;
-mod stored;
+mod unsent;
 
 use std::sync::Arc;
 
-use smidge_protocol::view::{Status, Update};
+use smidge_protocol::view::{Item, Status, Unsent, Update};
 use smidge_protocol::{Command, Problem};
 use smidge_sandbox::Printed;
 use smidge_session::Summary;
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
-use board::Position;
+use board::{Board, Position};
 pub use complete::Completion;
 pub use files::{MAX_UPLOAD_BYTES, UPLOADS, mention};
 use inbox::Message;
 pub use prose::markdown;
+pub use recorder::recording;
 pub use setup::{Download, Measurement, ModelOffer, Setup, Wiring};
 pub use slash::{SlashCommand, slash_command, slash_commands};
 use state::{Shared, State};
@@ -60,9 +64,25 @@ impl Chat {
     }
 
     /// Queues a request with `material` that goes to the model as it is, such as an editor's selection.
+    /// It never comes back unsent.
     pub fn submit_with(&self, text: &str, files: Vec<String>, material: Option<String>) {
-        let message = Message { material, ..self.shared.message(text, files) };
-        self.shared.submit(message, true).unwrap_or_else(|problem| self.shared.complain(&problem));
+        self.shared
+            .submit(Message { id: None, material, ..self.shared.message(text, files) }, true);
+    }
+
+    /// The messages that have come back, also from an earlier smidge in this folder. Each is given
+    /// once, so ask at the start and whenever [`Status::returned`] rises, and keep them in the draft.
+    pub fn take_unsent(&self) -> Vec<Unsent> {
+        self.shared.take_unsent()
+    }
+
+    /// A stored conversation, to read while this one goes on. The ids are its own.
+    pub fn read(&self, conversation: &str) -> Result<Vec<Arc<Item>>, Problem> {
+        let (transcript, mut board) = (self.shared.sessions.read(conversation)?, Board::default());
+        transcript.require_workspace(self.shared.workspace.root())?;
+        let pack = self.shared.read().scribe.pack.clone();
+        replay::replay(&transcript, &mut board, &self.shared.workspace, pack.as_ref());
+        Ok(board.items().cloned().collect())
     }
 
     /// The conversation's id, which it has before it is stored.

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use smidge_agent::Models;
+use smidge_protocol::view::{Body, Tone};
 use smidge_protocol::{Activity, Answer, Problem, Question, Role};
 use smidge_settings::Flags;
 use smidge_tools::Approver;
 
 use crate::Download;
-use crate::inbox::Job;
+use crate::inbox::{Job, Message};
 use crate::person::Person;
 use crate::runner::{Runner, stopped};
-use crate::state::{Occupation, Shared, State};
+use crate::state::{Occupation, Shared};
 
 impl Runner {
     /// Lays more flags over the settings. The conversation and the shells go on.
     pub(crate) fn adjust(&mut self, change: impl FnOnce(&mut Flags)) -> Result<(), Problem> {
-        let mut flags = self.flags.clone();
+        let mut flags =
+            Flags { permissions: self.shared.read().chosen_permissions, ..self.flags.clone() };
         change(&mut flags);
         // From the first settings, so that a provider gets its address back when the user returns to it.
         let settings =
@@ -26,6 +28,7 @@ impl Runner {
         let home = self.home.clone();
         self.agent().toolkit_mut().resettle(&home, settings)?;
         self.flags = flags;
+        self.shared.read().pass_on_permissions();
         Ok(())
     }
 
@@ -63,7 +66,7 @@ impl Runner {
             if let Err(problem) = &load(&shared, &models).await
                 && !shared.read().status().is_working
             {
-                shared.complain(problem);
+                shared.warn(problem);
             }
         });
         self.loading = Some(loading);
@@ -85,44 +88,35 @@ impl Runner {
     async fn agree_to(&mut self, Download { name, gigabytes }: Download) -> Result<(), Problem> {
         let size =
             gigabytes.map_or("of a size that is not known yet".into(), |it| format!("{it} GB"));
-        self.shared.say(format!(
+        let text = format!(
             "smidge runs a model on this machine, and has to download it once: {name}, {size}. \
              It comes from Hugging Face, and an interrupted download goes on where it stopped. \
              To choose another, type /model."
-        ));
+        );
+        self.shared
+            .change(|state| state.board.add_in_passing(Body::Note { tone: Tone::Plain, text }));
         let title = format!("download {name} ({size})");
         let question = Question { title, detail: String::new(), kind: String::new() };
         let person = Person(Arc::downgrade(&self.shared));
         let is_agreed = tokio::select! {
-            biased;
-            () = self.stop.cancelled() => false,
-            () = self.shared.wait_until(|state| state.jobs.iter().any(Job::chooses_model)) => false,
-            answer = person.ask(question) => {
-                let is_agreed = matches!(answer, Answer::Once | Answer::Always);
-                if !is_agreed {
-                    self.shared.change(State::give_up_requests);
-                }
-                is_agreed
-            }
-        };
+                    biased;
+                    () = self.stop.cancelled() => false,
+                    () = self.shared.wait_until(|state| state.jobs.iter().any(Job::chooses_model)) => false,
+                    answer = person.ask(question) => {
+                        let is_agreed = matches!(answer, Answer::Once | Answer::Always);
+                        if !is_agreed {
+                            // Each would bring the same question again.
+        self.shared.change(|state| state.give_back_waiting(Message::is_request));
+                        }
+                        is_agreed
+                    }
+                };
         is_agreed.then_some(()).ok_or_else(|| {
             Problem::model(
                 format!("{name} was not downloaded"),
                 "choose a model with /model, or send a request to be asked again",
             )
         })
-    }
-}
-
-impl State {
-    /// Each waiting request would bring the same question again. Shown, it can be regenerated.
-    fn give_up_requests(&mut self) {
-        for job in std::mem::take(&mut self.jobs) {
-            match job.message().filter(|message| message.is_request()) {
-                Some(message) => self.begin_turn(message.clone()),
-                None => self.jobs.push_back(job),
-            }
-        }
     }
 }
 

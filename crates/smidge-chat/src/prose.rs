@@ -3,8 +3,28 @@
 use smidge_protocol::{Outcome, Stop};
 
 /// The engine's advice names flags and subcommands. Each has its like here.
-const ADVICE: [(&str, &str); 11] = [
+const ADVICE: &[(&str, &str)] = &[
     ("`smidge undo`", "`/undo`"),
+    ("run `/undo`, or /undo in a conversation", "use /undo"),
+    ("`smidge fix`", "`/fix`"),
+    ("with --check or --test", "with /test"),
+    ("out of --test", "out of /test"),
+    ("that --test uses", "that /test uses"),
+    ("give --test the", "give /test the"),
+    ("under --permissions ask", "under /permissions ask"),
+    ("use --permissions full", "use /permissions full"),
+    ("use --mode tools", "use /mode tools"),
+    ("with --model or --role", "with /model"),
+    ("with --model FILE.gguf", "with /model FILE.gguf"),
+    ("; raise --max-turns to search longer", "; say \"try again\" to search on"),
+    ("Add --web to", "Start smidge with --web to"),
+    ("add --allow-test-changes", "start smidge with --allow-test-changes"),
+    (
+        "the task, its piped input or AGENTS.md, raise --context,",
+        "the message, its files or AGENTS.md, try /compact,",
+    ),
+    ("and that --base-url names it", "and that smidge was started with its address"),
+    ("the user can give one", "give one"),
     ("add --test", "use /test"),
     ("check --test", "check /test"),
     ("with --test", "with /test"),

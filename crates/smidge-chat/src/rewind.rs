@@ -1,51 +1,27 @@
 //! Going back to before a message: to edit it, to have it answered again, or to delete it.
 
 use smidge_protocol::Problem;
-use smidge_protocol::view::{Body, Item, Tone};
+use smidge_protocol::view::{Body, Tone};
+use smidge_session::{Said, Timing};
 use smidge_workspace::history::Which;
 
 use crate::inbox::Message;
 use crate::runner::Runner;
 use crate::state::{Shared, State};
 
-/// A message of the user's, and all that came of it.
+/// A message of the user's, and where it stands in the view, the session and undo's history.
 pub(crate) struct Turn {
-    first_item: u64,
+    pub item: u64,
+    pub entry: Option<u64>,
+    pub mark: Option<(u64, usize)>,
     pub message: Message,
-    /// What the user added while it ran, each with its item.
-    pub steers: Vec<(u64, String)>,
-    /// Its number in the session, if it got that far.
-    pub request: Option<usize>,
-    /// Its first entry in undo's history has this id or a higher one.
-    pub checkpoint: Option<u64>,
-    /// What goes with this request, or with the next if this is none: a `!command` and its output.
-    pub to_share: Option<String>,
+    pub timing: Timing,
 }
 
 pub(crate) enum Replacement {
-    Text(String),
+    Text(Message),
     Same,
     Nothing,
-}
-
-impl Turn {
-    pub(crate) fn new(first_item: u64, message: Message) -> Self {
-        Self {
-            first_item,
-            message,
-            steers: Vec::new(),
-            request: None,
-            checkpoint: None,
-            to_share: None,
-        }
-    }
-
-    /// All that the user asked for in the items before `end`.
-    fn text_before(&self, end: u64) -> Vec<&str> {
-        let steers = self.steers.iter().map(|(item, text)| (*item, text));
-        let all = std::iter::once((self.first_item, &self.message.text)).chain(steers);
-        all.filter(|(item, _)| *item < end).map(|(_, text)| text.as_str()).collect()
-    }
 }
 
 pub(crate) fn no_request() -> Problem {
@@ -53,33 +29,43 @@ pub(crate) fn no_request() -> Problem {
 }
 
 impl State {
+    /// Shows and stores a message.
+    pub(crate) fn begin_turn(&mut self, message: Message, timing: Timing) {
+        let running =
+            self.turns.last().and_then(|turn| turn.mark).filter(|_| timing != Timing::Next);
+        let mark = self.history.as_ref().map(|history| match running {
+            Some((first, _)) => history.mark(&self.session_id, first),
+            None => (history.upcoming_id(), 0),
+        });
+        let (text, files) = (self.redact(&message.text), message.files.clone());
+        let (item, entry) = self.board.say(Said { text, files, timing, mark });
+        self.turns.push(Turn { item, entry, mark, message, timing });
+    }
+
+    /// The message that `item` is, or that it came of.
     pub(crate) fn turn_of(&self, item: u64) -> Option<usize> {
-        let begun = self.turns.partition_point(|turn| turn.first_item <= item);
-        begun.checked_sub(1).filter(|_| self.board.has(item))
+        let led_to_it = |it: &Turn| it.item == item || it.item < item && it.timing != Timing::Aside;
+        self.turns.iter().rposition(led_to_it).filter(|_| self.board.has(item))
     }
 
-    /// Shows a message that the present turn's request has taken up.
-    pub(crate) fn add_steer(&mut self, message: &Message) {
-        let item = self.echo(message);
-        if let Some(turn) = self.turns.last_mut() {
-            turn.steers.push((item, message.text.clone()));
-        }
+    /// The latest request, and each message that has steered it.
+    pub(crate) fn present_request(&self) -> impl Iterator<Item = &Message> {
+        let first = self.turns.iter().rposition(|turn| turn.timing == Timing::Next).unwrap_or(0);
+        self.turns[first..].iter().filter(|turn| turn.timing != Timing::Aside).map(|it| &it.message)
     }
 
-    /// All that `turn` and the later ones changed.
-    fn changes_from(&self, turn: usize) -> Option<Which> {
-        let id = self.turns[turn..].iter().find_map(|turn| turn.checkpoint)?;
-        Some(Which::Since { id, session: self.session_id.clone() })
+    fn mark_from(&self, turn: usize) -> Option<(u64, usize)> {
+        self.turns[turn..].iter().find_map(|turn| turn.mark)
     }
 }
 
 impl Shared {
     pub(crate) fn restorable(&self, item: u64) -> Vec<String> {
         let state = self.read();
-        let which = state.turn_of(item).and_then(|turn| state.changes_from(turn));
-        let history = state.history.clone();
+        let mark = state.turn_of(item).and_then(|turn| state.mark_from(turn));
+        let (history, session) = (state.history.clone(), state.session_id.clone());
         drop(state);
-        let paths = history.zip(which).and_then(|(history, which)| history.paths_of(&which).ok());
+        let paths = history.zip(mark).and_then(|(it, mark)| it.paths_since(&session, mark).ok());
         paths.iter().flatten().map(|path| path.display().to_string()).collect()
     }
 }
@@ -91,44 +77,72 @@ impl Runner {
         restores_files: bool,
         then: Replacement,
     ) -> Result<(), Problem> {
-        let restores_files = restores_files && !self.shared.restorable(item).is_empty();
-        let (turn, request, changes) = {
-            let state = self.shared.read();
-            let turn = state.turn_of(item).ok_or_else(no_request)?;
-            (turn, state.turns[turn..].iter().find_map(|it| it.request), state.changes_from(turn))
-        };
-        // The files come first: if that fails, the conversation still tells what was done to them.
-        let undone = match changes.clone().filter(|_| restores_files) {
-            Some(changes) => Some(self.undo(changes).await?),
-            None => None,
-        };
-        request.map_or(Ok(()), |number| self.agent().go_back(number))?;
-        if let Some(Which::Since { id, session }) = changes {
-            self.agent().toolkit().forget_seen_since(id, &session);
+        let gone_back = self.go_back(item, restores_files).await;
+        if let (Err(_), Replacement::Text(message)) = (&gone_back, &then) {
+            self.shared.change(|state| state.give_back(message.clone()));
         }
-        let (turn, last_said) = self.shared.change(|state| {
-            let is_said = |it: &&Item| it.id <= item && matches!(it.body, Body::User { .. });
-            let last_said = state.board.items().rfind(is_said).map_or(item, |it| it.id);
-            let turn = state.turns.split_off(turn).swap_remove(0);
-            state.board.cut_from(turn.first_item);
-            undone.map(|note| state.board.add(note));
-            (turn, last_said)
-        });
-        let mut message = turn.message.clone();
-        match then {
-            Replacement::Same => {
-                message.text = turn.text_before(item + 1).join("\n\n");
-                self.submit(message).await
-            }
+        let (old, timing) = gone_back?;
+        let message = match then {
+            Replacement::Nothing => return Ok(()),
+            Replacement::Same => self.shared.message(&old.text, old.files),
             Replacement::Text(new) => {
                 // What only the old text named goes with it.
-                let named = self.shared.message(&message.text, Vec::new()).files;
-                message.files.retain(|path| !named.contains(path));
-                let text = [turn.text_before(last_said), vec![&new]].concat().join("\n\n");
-                self.submit(self.shared.message(&text, message.files)).await
+                let (named, mut files) =
+                    (self.shared.message(&old.text, Vec::new()).files, old.files);
+                files.retain(|path| !named.contains(path));
+                self.shared.message(&new.text, files)
             }
-            Replacement::Nothing => Ok(()),
+        };
+        let steers = timing == Timing::Steer && message.is_request();
+        self.submit(message, if steers { Timing::Steer } else { Timing::Next }).await
+    }
+
+    /// Takes away the message of `item` and all that follows it, and returns that message.
+    async fn go_back(
+        &mut self,
+        item: u64,
+        restores_files: bool,
+    ) -> Result<(Message, Timing), Problem> {
+        let changed = self.shared.restorable(item);
+        let (said, entry, mark, id) = {
+            let state = self.shared.read();
+            let at = state.turn_of(item).ok_or_else(no_request)?;
+            let Turn { message, timing, entry, .. } = &state.turns[at];
+            ((message.clone(), *timing), *entry, state.mark_from(at), state.session_id.clone())
+        };
+        // The files come first: if that fails, the conversation still tells what was done to them.
+        let notes = match mark.filter(|_| !changed.is_empty()) {
+            None => Vec::new(),
+            Some(mark) if restores_files => self.undo_since(mark, &id).await?,
+            Some(_) => {
+                let text = format!("These files keep their changes: {}.", changed.join(", "));
+                vec![Body::Note { tone: Tone::Plain, text }]
+            }
+        };
+        let session = self.session.clone();
+        let went = entry.map_or(Ok(()), |entry| session.lock().go_back_to(entry));
+        self.switch_to(session)?;
+        mark.inspect(|(first, _)| self.agent().toolkit().forget_seen_since(*first, &id));
+        notes.into_iter().for_each(|note| self.shared.add(note));
+        went.map(|()| said)
+    }
+
+    async fn undo_since(
+        &mut self,
+        (first, steps): (u64, usize),
+        session: &str,
+    ) -> Result<Vec<Body>, Problem> {
+        let (history, id) =
+            (self.agent().toolkit().history().clone(), first + u64::from(steps > 0));
+        let has_any = |mark| history.paths_since(session, mark).is_ok_and(|it| !it.is_empty());
+        let mut notes = Vec::new();
+        if has_any((id, 0)) {
+            notes.push(self.undo(Which::Since { id, session: session.to_owned() }).await?);
         }
+        if steps > 0 && has_any((first, steps)) {
+            notes.push(self.undo(Which::Tail { id: first, steps }).await?);
+        }
+        Ok(notes)
     }
 
     /// Takes changes back, and returns the note that says so.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use smidge_agent::{Agent, Chore, Models, Task};
-use smidge_protocol::view::Tone;
+use smidge_protocol::view::{Body, Tone};
 use smidge_protocol::{Event, Problem, Stop, ToolCall};
-use smidge_session::Session;
+use smidge_session::{Session, SharedSession, Timing};
 use smidge_settings::{Flags, Home, Settings};
 use smidge_tools::{Pack, Shells, Ticket, clip_middle};
 use tokio::runtime::Handle;
@@ -36,6 +36,7 @@ pub(crate) struct Runner {
     /// What slash commands have set.
     pub flags: Flags,
     pub agent: Option<Agent>,
+    pub session: SharedSession,
     /// The opening of the model, once it has begun.
     pub loading: Option<JoinHandle<()>>,
     /// Ends the present job.
@@ -68,10 +69,12 @@ pub(crate) fn start(setup: Setup) -> Arc<Shared> {
     // A wrong name is reported when the toolkit is made.
     state.scribe.pack = settings.pack.as_deref().and_then(|name| Pack::named(name).ok()?);
     state.show_settings(&settings);
+    state.outbox.folder = keeps_sessions.then(|| workspace.state_dir().join("unsent"));
     let shared = Arc::new(Shared {
         state: Mutex::new(state),
         changed: Default::default(),
         file_list: Mutex::default(),
+        last_message: 0.into(),
         runtime: Handle::current(),
         closing,
         workspace,
@@ -79,7 +82,7 @@ pub(crate) fn start(setup: Setup) -> Arc<Shared> {
         offers,
         suites,
     });
-    let session = resumed.unwrap_or_else(|| new_session(&shared, keeps_sessions));
+    let session = resumed.map_or_else(|| new_session(&shared, keeps_sessions), SharedSession::from);
     shared.show(&session);
 
     let closer = Closer(Arc::clone(&shared));
@@ -92,12 +95,13 @@ pub(crate) fn start(setup: Setup) -> Arc<Shared> {
             flags: Flags::default(),
             agent: None,
             loading: None,
+            session,
             wiring,
             home,
             stop,
             keeps_sessions,
         };
-        shared.runtime.block_on(runner.serve(session));
+        shared.runtime.block_on(runner.serve());
     };
     let thread = std::thread::Builder::new().name("chat".into()).stack_size(STACK_BYTES);
     thread.spawn(work).expect("threads can be started");
@@ -109,9 +113,9 @@ impl Runner {
         self.agent.as_mut().expect("no job runs before the toolkit is open")
     }
 
-    async fn serve(mut self, session: Session) {
+    async fn serve(mut self) {
         let closing = self.shared.closing.clone();
-        let Some(opened) = closing.run_until_cancelled(self.open(session)).await else { return };
+        let Some(opened) = closing.run_until_cancelled(self.open()).await else { return };
         self.stop = self.shared.read().stop.clone();
         let mut result = match &opened {
             Ok(()) => self.prepare_model().await,
@@ -126,7 +130,11 @@ impl Runner {
                     closing.run_until_cancelled(self.agent().toolkit().refresh_editor()).await;
                     result
                 }
-                failed => failed.clone(),
+                Err(problem) => {
+                    job.message()
+                        .inspect(|&it| self.shared.change(|state| state.give_back(it.clone())));
+                    Err(problem.clone())
+                }
             };
         }
         self.loading.take().inspect(|loading| loading.abort());
@@ -135,18 +143,21 @@ impl Runner {
         futures_util::future::join_all(open.iter().map(|shell| shells.stop(&shell.name))).await;
     }
 
-    async fn open(&mut self, session: Session) -> Result<(), Problem> {
+    async fn open(&mut self) -> Result<(), Problem> {
         let person = Arc::new(Person(Arc::downgrade(&self.shared)));
         let toolkit = self.wiring.open(self.shared.events(), person).await?;
+        toolkit.learn_secrets();
         self.first_settings = toolkit.settings().clone();
         self.flags.test.clone_from(&self.first_settings.test);
         self.shared.change(|state| {
             state.shells = Some(toolkit.shells().clone());
+            state.level = Some(toolkit.level().clone());
             state.history = Some(toolkit.history().clone());
             state.show_settings(toolkit.settings());
         });
         tokio::spawn(keep_followers_awake(Arc::clone(&self.shared), toolkit.shells().clone()));
-        self.agent = Some(Agent::new(toolkit, Models::default()).with_session(session));
+        self.agent =
+            Some(Agent::new(toolkit, Models::default()).with_session(self.session.clone()));
         self.renew_models();
         Ok(())
     }
@@ -156,6 +167,7 @@ impl Runner {
             self.shared.wait_until(|state| !state.jobs.is_empty()).await;
             let taken = self.shared.change(|state| {
                 let job = state.jobs.pop_front()?;
+                state.outbox.starting = job.message().filter(|it| it.is_request()).cloned();
                 (state.runner, self.stop) = (Occupation::Working, state.stop.clone());
                 Some(job)
             });
@@ -166,7 +178,9 @@ impl Runner {
     }
 
     fn end_job(&mut self, result: Result<(), Problem>) {
+        let is_in_turn = self.session.lock().is_in_turn();
         match result {
+            Err(problem) if !is_in_turn && problem != stopped() => self.shared.warn(&problem),
             // The call is about to say so.
             Err(problem) if problem == stopped() && self.shared.read().scribe.is_in_call() => {}
             Err(problem) if problem == stopped() => self.shared.say(problem.cause),
@@ -181,7 +195,9 @@ impl Runner {
                 .doing
                 .take_if(|_| self.loading.as_ref().is_none_or(JoinHandle::is_finished));
             state.runner = Occupation::Free;
-            self.agent.as_ref().and_then(Agent::session).inspect(|it| state.show_session(it));
+            state.outbox.starting = None;
+            state.board.end_turn();
+            state.note_session();
             // What the request did not take up is a request of its own, and steers no other.
             for job in &mut state.jobs {
                 if let Job::Submit { steers, .. } = job {
@@ -192,8 +208,11 @@ impl Runner {
     }
 
     async fn carry_out(&mut self, job: Job) -> Result<(), Problem> {
+        if self.flags.permissions != self.shared.read().chosen_permissions {
+            self.adjust(|_| {})?;
+        }
         match job {
-            Job::Submit { message, .. } => self.submit(message).await,
+            Job::Submit { message, .. } => self.submit(message, Timing::Next).await,
             Job::Rewind { item, restores_files, then } => {
                 self.rewind(item, restores_files, then).await
             }
@@ -214,33 +233,41 @@ impl Runner {
         if self.shared.read().session_id == id {
             return Ok(());
         }
-        self.switch_to(self.shared.sessions.open(id)?)
+        self.switch_to(self.shared.sessions.open(id)?.into())
     }
 
-    fn switch_to(&mut self, session: Session) -> Result<(), Problem> {
-        session.require_workspace(self.shared.workspace.root())?;
+    pub(crate) fn switch_to(&mut self, session: SharedSession) -> Result<(), Problem> {
+        session.lock().require_workspace(self.shared.workspace.root())?;
         self.shared.show(&session);
-        self.agent().switch_to(session);
+        self.agent().switch_to(session.clone());
+        self.session = session;
         Ok(())
     }
 
-    pub(crate) async fn submit(&mut self, message: Message) -> Result<(), Problem> {
-        let checkpoint = self.agent().toolkit().history().upcoming_id();
-        self.shared.change(|state| state.begin_turn(message.clone()));
-        self.change_turn(|turn| {
-            turn.checkpoint = Some(checkpoint);
-            turn.to_share.clone_from(&message.material);
-        });
+    pub(crate) async fn submit(&mut self, message: Message, timing: Timing) -> Result<(), Problem> {
+        let command = slash::parse(&message.text);
+        if !matches!(&command, Some(Ok((command, arguments))) if command.leaves(arguments)) {
+            self.agent().toolkit().learn_secrets();
+            self.shared.change(|state| state.begin_turn(message.clone(), timing));
+        }
         if let Some(line) = message.text.strip_prefix('!') {
             return self.run_command(line).await;
         }
-        match slash::parse(&message.text).transpose()? {
-            Some((command, arguments)) => match command.action {
+        if let Some((command, arguments)) = command.transpose()? {
+            return match command.action {
                 Action::AtOnce(act) => act(&self.shared, arguments),
                 Action::InTurn(act) => act(self, arguments).await,
-            },
-            None => self.request(&message.text, false).await,
+            };
         }
+        // A steer that is sent anew has no running request to add to.
+        let texts: Vec<_> =
+            self.shared.read().present_request().map(|it| it.text.clone()).collect();
+        let earlier = self.session.lock().request_count();
+        let result = self.request(&texts.join("\n\n"), false).await;
+        if self.session.lock().request_count() == earlier {
+            self.shared.change(|state| state.give_back(message));
+        }
+        result
     }
 
     /// Has the agent work on `text`, with the files of the present turn.
@@ -255,22 +282,18 @@ impl Runner {
 
     async fn work(&mut self, text: &str, plans: bool, chore: Option<Chore>) -> Result<(), Problem> {
         self.prepare_model().await?;
-        if let Some(word) = files::mistyped(&self.shared.workspace, text) {
+        for word in files::mistyped(&self.shared.workspace, text) {
             let word = self.shared.read().redact(word);
             self.shared.say(format!("{word} is not attached: the workspace has no such file"));
         }
         let (steering, cancel) = (self.shared.steering(self.stop.clone()), self.stop.clone());
-        let earlier = self.request_count();
         let task = self.shared.change(|state| {
             // The request is about to store it, and a list of conversations should mark it from then on.
             if self.keeps_sessions {
                 state.shown.conversation.clone_from(&state.session_id);
             }
-            let since_last = state.turns.iter().rev().take_while(|turn| turn.request.is_none());
-            let commands = since_last.filter_map(|turn| turn.to_share.clone());
-            let attachment = commands.reduce(|later, earlier| earlier + "\n\n" + &later);
-            let files =
-                state.turns.last().map(|turn| turn.message.files.clone()).unwrap_or_default();
+            let (attachment, request) = (state.material(), state.present_request());
+            let files: Vec<_> = request.flat_map(|message| message.files.clone()).collect();
             state.scribe.begin_request(files.clone());
             let (text, plan) = (
                 files::with_attached(text, &files),
@@ -284,9 +307,6 @@ impl Runner {
         if self.agent().run(task).await.stop == Stop::Cancelled {
             self.agent().drop_plan();
         }
-        if self.request_count() > earlier {
-            self.change_turn(|turn| turn.request = Some(earlier + 1));
-        }
         self.shared.change(|state| state.shown.calls_for_attention += 1);
         Ok(())
     }
@@ -298,7 +318,7 @@ impl Runner {
     ) -> Result<T, Problem> {
         let (label, session_id) = {
             let state = self.shared.read();
-            (state.turns.last().map(|turn| turn.message.text.clone()), state.session_id.clone())
+            (state.present_request().map(|it| it.text.clone()).last(), state.session_id.clone())
         };
         let stop = self.stop.clone();
         let work = async {
@@ -311,8 +331,7 @@ impl Runner {
 
     /// `line` is what follows the first `!`. The user typed it, so nobody is asked to allow it.
     async fn run_command(&mut self, line: &str) -> Result<(), Problem> {
-        let (is_private, line) =
-            (line.starts_with('!'), line.strip_prefix('!').unwrap_or(line).trim());
+        let line = line.strip_prefix('!').unwrap_or(line).trim();
         if line.is_empty() {
             return Err(Problem::usage("there is no command after the !", "write it as in: !ls"));
         }
@@ -323,25 +342,47 @@ impl Runner {
                 .send(Event::ToolCall(ToolCall::new("shell", json!({ "command": shown }))));
             let result = ticket.run_typed(line).await;
             let (ok, output) = (result.is_ok(), result.unwrap_or_else(|error| error.0));
-            let shared = format!("I ran `{shown}`:\n{}", clip_middle(&output, SHARED_BYTES));
             ticket.events().send(Event::ToolResult { id: String::new(), ok, output });
-            shared
         };
-        let shared = self.directly(run).await?;
+        self.directly(run).await?;
         if line.split_whitespace().next() == Some("cd") && !line.contains(['&', ';', '\n']) {
             self.shared
                 .say("Each command starts in the workspace, so write `!cd FOLDER && COMMAND`.");
         }
-        self.change_turn(|turn| turn.to_share = Some(shared).filter(|_| !is_private));
         Ok(())
     }
+}
 
-    fn change_turn(&self, change: impl FnOnce(&mut crate::rewind::Turn)) {
-        self.shared.read().turns.last_mut().map(change);
-    }
-
-    fn request_count(&mut self) -> usize {
-        self.agent().session().map_or(0, |session| session.request_count())
+impl State {
+    /// What goes with the next request: each `!command` since the last, and what an editor has added.
+    fn material(&self) -> Option<String> {
+        let mut since_last: Vec<_> = self
+            .board
+            .items()
+            .rev()
+            .take_while(|it| !matches!(it.body, Body::Result { .. }))
+            .collect();
+        since_last.reverse();
+        let (mut parts, mut is_shared) = (Vec::new(), false);
+        for item in since_last {
+            match &item.body {
+                Body::User { text, .. }
+                    if self
+                        .turn_of(item.id)
+                        .is_some_and(|at| self.turns[at].timing != Timing::Aside) =>
+                {
+                    is_shared = text.starts_with('!') && !text.starts_with("!!")
+                }
+                Body::Call(call) if is_shared => {
+                    let (line, output) =
+                        (call.args["command"].as_str()?, clip_middle(&call.output, SHARED_BYTES));
+                    parts.push(format!("I ran `{line}`:\n{output}"));
+                }
+                _ => {}
+            }
+        }
+        parts.extend(self.present_request().filter_map(|message| message.material.clone()));
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
     }
 }
 
@@ -350,9 +391,9 @@ pub(crate) fn stopped() -> Problem {
     Problem::task("Stopped.", "")
 }
 
-fn new_session(shared: &Shared, is_kept: bool) -> Session {
+fn new_session(shared: &Shared, is_kept: bool) -> SharedSession {
     let root = shared.workspace.root();
-    if is_kept { shared.sessions.draft(root) } else { Session::unsaved(root) }
+    SharedSession::from(if is_kept { shared.sessions.draft(root) } else { Session::unsaved(root) })
 }
 
 /// The clock and the shells change the status without any event.
@@ -378,7 +419,12 @@ impl Drop for Closer {
                 state.board.note(Tone::Bad, "smidge has failed; the conversation so far is saved");
             }
             state.scribe.finish(&mut state.board);
+            state.board.end_turn();
+            // Another smidge may now have the session.
+            state.board.session = None;
+            state.give_back_waiting(|_| true);
             state.jobs.clear();
+            state.leave_unsent();
             (state.runner, state.is_closed) = (Occupation::Free, true);
             (state.shown.doing, state.onlooker) = (None, None);
         });

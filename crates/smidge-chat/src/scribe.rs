@@ -1,6 +1,6 @@
 //! Turns the engine's events into items and live figures.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use smidge_protocol::view::{Body, Call, Doing, Figures, Item, Search, Status, Step, Tone};
 use smidge_protocol::{
@@ -9,9 +9,11 @@ use smidge_protocol::{
 use smidge_tools::{Pack, TODO_TOOL};
 
 use crate::board::Board;
-use crate::prose;
+use crate::{diff, prose};
 
 const MAX_SUBJECT_LETTERS: usize = 200;
+/// A pace is told once it has been watched for this long.
+const SHORTEST_TIMING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Scribe {
@@ -23,7 +25,12 @@ pub(crate) struct Scribe {
     calls: Vec<(String, u64)>,
     /// A call whose event shows all that it does, so that it gets an item only if it fails.
     quiet_call: Option<ToolCall>,
-    search: Option<u64>,
+    /// All that the model's present request has put on the board, while one runs.
+    attempt: Option<Vec<u64>>,
+    /// Its item, and when it began.
+    search: Option<(u64, Instant)>,
+    /// When a long step was first heard of, and how far it was then and when last heard of.
+    pace: Option<(Activity, Instant, u64, u64)>,
     /// The model's latest reply and the latest call's output, which a summary often repeats.
     last_reply: String,
     last_output: String,
@@ -74,24 +81,32 @@ impl Scribe {
     pub(crate) fn finish(&mut self, board: &mut Board) {
         self.stop_writing(board);
         self.stop_searching(board);
-        while !self.calls.is_empty() {
-            let stopped = |so_far: &str| format!("{so_far}\nStopped.").trim_start().to_owned();
-            self.edit_call(board, |call| {
-                (call.ok, call.output) = (Some(false), stopped(&call.output))
-            });
-            self.calls.pop().inspect(|(_, item)| board.settle(*item));
-        }
+        self.calls.drain(..).for_each(|(_, item)| board.edit(item, cut_short));
+        self.attempt = None;
         self.figures = self.figures();
         self.began = None;
     }
 
     pub(crate) fn record(&mut self, event: Event, board: &mut Board, status: &mut Status) {
         match event {
-            Event::Notice { text } => board.note(Tone::Plain, prose::for_chat(&text)),
-            Event::Decision { text } if self.shows_decisions => board.note(Tone::Plain, text),
+            Event::Notice { text } => {
+                let item = board.note(Tone::Plain, prose::for_chat(&text));
+                self.attempt.iter_mut().for_each(|items| items.push(item));
+            }
+            Event::Retracted => {
+                self.attempt
+                    .replace(Vec::new())
+                    .into_iter()
+                    .flatten()
+                    .for_each(|it| board.take_back(it));
+                self.writing = None;
+                self.last_reply.clear();
+            }
+            Event::Decision { text } if self.shows_decisions => drop(board.note(Tone::Plain, text)),
             Event::Progress { activity, subject, done, total } => {
                 let share = (total > 0).then(|| (done as f64 / total as f64).min(1.0));
-                let text = activity.describe(&subject, done, total);
+                let text = activity.describe(&subject, done, total)
+                    + &self.time_left(activity, done, total).unwrap_or_default();
                 status.doing = Some(Doing { activity: Some(activity), text, share });
             }
             Event::Started { model, host, window, .. } => {
@@ -100,7 +115,7 @@ impl Scribe {
             }
             Event::Busy { with: Occupation::Model, began } => {
                 self.stop_writing(board);
-                self.latest = Usage::default();
+                (self.latest, self.attempt) = (Usage::default(), began.then(Vec::new));
                 status.doing = began.then(|| doing("waiting for the model"));
             }
             Event::Busy { began: false, .. } => status.doing = None,
@@ -124,7 +139,10 @@ impl Scribe {
                 let (id, call) = (call.id.clone(), running(call, self.pack.as_ref()));
                 self.calls.push((id, board.open(Body::Call(call))));
             }
-            Event::Changed { files } => self.edit_call(board, |call| call.files.extend(files)),
+            Event::Changed { files } => self.edit_call(board, |call| {
+                call.patch += &diff::patch(&files);
+                call.files.extend(files)
+            }),
             Event::Printed { latest } => self.edit_call(board, |call| call.output = latest),
             Event::ToolResult { id, ok, output } => {
                 if let Some(call) = self.quiet_call.take_if(|call| call.id == id) {
@@ -152,8 +170,8 @@ impl Scribe {
             }
             Event::Suspects { suspects } if !suspects.is_empty() => {
                 self.stop_searching(board);
-                self.search =
-                    Some(board.open(Body::Search(Search { suspects, ..Search::default() })));
+                let item = board.open(Body::Search(Search { suspects, ..Search::default() }));
+                self.search = Some((item, Instant::now()));
             }
             Event::Candidate { number, target, verdict } => {
                 self.count_candidate(board, number, target, verdict)
@@ -191,6 +209,23 @@ impl Scribe {
         board.add(Body::Result { outcome: Box::new(outcome), says, figures: self.figures });
     }
 
+    fn time_left(&mut self, activity: Activity, done: u64, total: u64) -> Option<String> {
+        let goes_on =
+            self.pace.filter(|&(earlier, _, _, last)| earlier == activity && last <= done);
+        let (since, first) =
+            goes_on.map_or((Instant::now(), done), |(_, since, first, _)| (since, first));
+        self.pace = (done < total).then_some((activity, since, first, done));
+        // These two tell of their own time.
+        let is_timed = !matches!(activity, Activity::Testing | Activity::Chore);
+        (is_timed && first < done && done < total && since.elapsed() >= SHORTEST_TIMING).then(
+            || {
+                let seconds =
+                    since.elapsed().as_secs_f64() * (total - done) as f64 / (done - first) as f64;
+                format!("; about {:.0} s to go", seconds.ceil())
+            },
+        )
+    }
+
     fn count(&mut self, usage: Usage) {
         self.figures.usage += usage;
         self.latest.output_tokens += usage.output_tokens;
@@ -210,7 +245,9 @@ impl Scribe {
                 self.stop_writing(board);
                 let text = more.trim_start_matches('\n').to_owned();
                 let body = if is_thinking { Body::Thinking { text } } else { Body::Reply { text } };
-                self.writing = Some((board.open(body), is_thinking));
+                let item = board.open(body);
+                self.writing = Some((item, is_thinking));
+                self.attempt.iter_mut().for_each(|items| items.push(item));
                 self.last_reply.clear();
             }
         }
@@ -226,7 +263,8 @@ impl Scribe {
         at: Location,
         verdict: TrialResult,
     ) {
-        let item = *self.search.get_or_insert_with(|| board.open(Body::Search(Search::default())));
+        let begin = || (board.open(Body::Search(Search::default())), Instant::now());
+        let (item, began) = *self.search.get_or_insert_with(begin);
         board.edit(item, |item| {
             let Body::Search(search) = &mut item.body else { return };
             match search.tally.iter_mut().find(|(kind, _)| *kind == verdict) {
@@ -234,6 +272,12 @@ impl Scribe {
                 None => search.tally.push((verdict, 1)),
             }
             search.passed = (verdict == TrialResult::Passed).then(|| (number, at.clone()));
+            if verdict == TrialResult::Improved {
+                search.best = Some((number, at.clone()));
+            }
+            let (count, time) =
+                (search.tally.iter().map(|(_, count)| count).sum::<usize>(), began.elapsed());
+            search.rate = (time >= SHORTEST_TIMING).then(|| count as f32 / time.as_secs_f32());
             search.at = Some(at);
         });
         if verdict == TrialResult::Passed {
@@ -256,7 +300,7 @@ impl Scribe {
     }
 
     fn stop_searching(&mut self, board: &mut Board) {
-        self.search.take().inspect(|item| board.settle(*item));
+        self.search.take().inspect(|(item, _)| board.settle(*item));
     }
 }
 
@@ -267,6 +311,15 @@ fn doing(text: &str) -> Doing {
 /// Tests run while candidates are sampled, and say more.
 fn is_about_model(doing: &Doing) -> bool {
     doing.activity != Some(Activity::Testing)
+}
+
+/// Settles an item whose work has not come to its end.
+pub(crate) fn cut_short(item: &mut Item) {
+    item.settled = true;
+    if let Body::Call(call) = &mut item.body {
+        (call.ok, call.output) =
+            (Some(false), format!("{}\nStopped.", call.output).trim_start().into());
+    }
 }
 
 pub(crate) fn grow(item: &mut Item, more: &str) {

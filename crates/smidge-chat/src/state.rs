@@ -1,15 +1,16 @@
 //! All that the runner and the front ends share.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smidge_agent::Onlooker;
-use smidge_protocol::view::{Body, ShellTab, Status, Tone};
-use smidge_protocol::{Events, Problem};
+use smidge_protocol::view::{Body, ShellTab, Status, Tone, Waiting};
+use smidge_protocol::{Event, Events, Permissions, Problem};
 use smidge_sandbox::Phase;
-use smidge_session::{Session, Store, Summary};
+use smidge_session::{Store, Summary};
 use smidge_settings::Settings;
-use smidge_tools::{ShellStatus, Shells, forget_conversation};
+use smidge_tools::{Level, ShellStatus, Shells, forget_conversation};
 use smidge_workspace::Workspace;
 use smidge_workspace::history::History;
 use tokio::runtime::Handle;
@@ -18,10 +19,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::board::Board;
 use crate::complete::FileList;
-use crate::inbox::{Job, Message};
+use crate::inbox::Job;
 use crate::person::Pending;
 use crate::rewind::Turn;
 use crate::scribe::Scribe;
+use crate::unsent::Outbox;
 use crate::{ModelOffer, prose};
 
 pub(crate) struct Shared {
@@ -34,6 +36,7 @@ pub(crate) struct Shared {
     pub suites: Vec<(String, String)>,
     pub offers: Box<dyn Fn() -> Vec<ModelOffer> + Send + Sync>,
     pub file_list: Mutex<FileList>,
+    pub last_message: AtomicU64,
 }
 
 #[derive(Default)]
@@ -44,6 +47,9 @@ pub(crate) struct State {
     /// The parts of the status that are not worked out from other fields.
     pub shown: Status,
     pub jobs: VecDeque<Job>,
+    pub outbox: Outbox,
+    /// What `/permissions` has set. The gate has it at once, and the settings before the next job.
+    pub chosen_permissions: Option<Permissions>,
     pub runner: Occupation,
     /// How many things run beside the runner's job.
     pub asides: usize,
@@ -53,7 +59,8 @@ pub(crate) struct State {
     pub last_question: u64,
     /// The conversation's id, also before it is stored.
     pub session_id: String,
-    /// These three come with the toolkit.
+    /// These four come with the toolkit.
+    pub level: Option<Level>,
     pub shells: Option<Shells>,
     pub history: Option<History>,
     pub onlooker: Option<Onlooker>,
@@ -78,7 +85,10 @@ impl Shared {
     }
 
     pub(crate) fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.read());
+        let mut state = self.read();
+        let result = change(&mut state);
+        state.store_unsent();
+        drop(state);
         self.changed.send_replace(());
         result
     }
@@ -99,8 +109,14 @@ impl Shared {
         self.add(Body::Report { text: markdown });
     }
 
+    /// Tells how a turn has failed.
     pub(crate) fn complain(&self, problem: &Problem) {
-        self.add(Body::Note { tone: Tone::Bad, text: prose::for_chat(&problem.to_string()) });
+        self.add(complaint(problem));
+    }
+
+    /// Tells of a failure that belongs to no turn, until the user's next message.
+    pub(crate) fn warn(&self, problem: &Problem) {
+        self.change(|state| state.board.add_in_passing(complaint(problem)));
     }
 
     /// Where the engine reports.
@@ -108,8 +124,10 @@ impl Shared {
         let shared = Arc::downgrade(self);
         Events::new(move |event| {
             if let Some(shared) = shared.upgrade() {
-                shared
-                    .change(|state| state.scribe.record(event, &mut state.board, &mut state.shown));
+                shared.change(|state| {
+                    state.outbox.starting.take_if(|_| matches!(event, Event::Started { .. }));
+                    state.scribe.record(event, &mut state.board, &mut state.shown)
+                });
             }
         })
     }
@@ -137,16 +155,24 @@ impl Shared {
     }
 }
 
+fn complaint(problem: &Problem) -> Body {
+    Body::Note { tone: Tone::Bad, text: prose::for_chat(&problem.to_string()) }
+}
+
 impl State {
     pub(crate) fn status(&self) -> Status {
         // A free runner is about to take the first job, which therefore does not wait.
         let waiting = self.jobs.iter().skip(usize::from(self.runner == Occupation::Free));
-        let text = |job: &Job| job.message().map(|message| message.text.clone());
+        let waits = |job: &Job| {
+            let (message, steers) = (job.message()?.clone(), job.steers());
+            Some(Waiting { id: message.id?, text: message.text, files: message.files, steers })
+        };
         Status {
             is_working: self.runner == Occupation::Working || !self.jobs.is_empty(),
             figures: self.scribe.figures(),
             asking: self.questions.front().map(|pending| pending.asking.clone()),
-            queue: waiting.filter_map(text).collect(),
+            queue: waiting.filter_map(waits).collect(),
+            permissions: self.chosen_permissions.or(self.shown.permissions),
             shells: self.shells.iter().flat_map(|shells| self.tabs(shells)).collect(),
             ..self.shown.clone()
         }
@@ -161,10 +187,8 @@ impl State {
         self.shells.as_ref().map_or_else(|| text.to_owned(), |shells| shells.redact(text))
     }
 
-    /// Shows what the user said, and returns its item.
-    pub(crate) fn echo(&mut self, message: &Message) -> u64 {
-        let text = self.redact(&message.text);
-        self.board.add(Body::User { text, files: message.files.clone() })
+    pub(crate) fn pass_on_permissions(&self) {
+        self.level.as_ref().zip(self.chosen_permissions).inspect(|(level, it)| level.set(*it));
     }
 
     pub(crate) fn show_settings(&mut self, settings: &Settings) {
@@ -173,7 +197,8 @@ impl State {
         self.shown.test = settings.test.as_deref().map(|command| self.redact(command));
     }
 
-    pub(crate) fn show_session(&mut self, session: &Session) {
+    pub(crate) fn note_session(&mut self) {
+        let Some(session) = self.board.session.as_ref().map(|it| it.lock()) else { return };
         session.id().clone_into(&mut self.session_id);
         self.shown.conversation = session.path().map_or("", |_| session.id()).to_owned();
     }
@@ -181,9 +206,10 @@ impl State {
     fn tabs(&self, shells: &Shells) -> Vec<ShellTab> {
         let tab = |ShellStatus { name, status }| ShellTab {
             command: status.command,
-            is_running: status.phase == Phase::Running,
+            is_running: status.phase == Phase::Running || status.has_background,
             state: match status.phase {
                 Phase::Running => "running".into(),
+                Phase::Exited(_) if status.has_background => "running in the background".into(),
                 Phase::Exited(code) => format!("exit status {code}"),
                 Phase::Stopped => "stopped".into(),
             },

@@ -5,6 +5,7 @@ use std::path::Path;
 use smidge_code::{Definition, lookup};
 use smidge_protocol::Problem;
 use smidge_verify::Baseline;
+use smidge_workspace::Change;
 
 use crate::across::{Solution, Work};
 use crate::words::words;
@@ -22,6 +23,26 @@ impl Guide<'_> {
             Ok(mut solutions) => self.keep_solution(solutions.remove(0)).await,
             Err(finding) => Ok(finding),
         }
+    }
+
+    /// Another try after the user has refused the last. `amendment` tells the model of that.
+    pub async fn revise(
+        &self,
+        task: &str,
+        amendment: &str,
+        refused: &[Change],
+        guard: Option<&Baseline>,
+    ) -> Result<Finding, Problem> {
+        let asked = format!("{task}\n\n{amendment}");
+        let Some(first) = refused.first() else { return self.step(&asked, guard).await };
+        let place = format!("{}\n{asked}", first.path.display());
+        Ok(match self.solutions(&place, &asked, guard, 2).await? {
+            Ok(solutions) => match solutions.into_iter().find(|it| it.changes != refused) {
+                Some(solution) => self.keep_solution(solution).await?,
+                None => Finding::Stuck("The model only came up with the same change again.".into()),
+            },
+            Err(finding) => finding,
+        })
     }
 
     /// Up to `wanted` whole changes for `task`, none of them applied, or why there is none. The

@@ -27,6 +27,8 @@ struct State {
     /// The output that followed other output, and how long it took.
     timed: (usize, Duration),
     reported: Option<Instant>,
+    /// What has been shown of a reply that has not ended.
+    unfinished: String,
 }
 
 impl State {
@@ -59,6 +61,11 @@ impl Meter {
         self.state.lock().unwrap().usage
     }
 
+    /// What was shown of the latest reply, if it was cut short.
+    pub fn unfinished_reply(&self) -> String {
+        self.state.lock().unwrap().unfinished.clone()
+    }
+
     /// To be held for as long as a request runs.
     pub fn busy(&self) -> Busy {
         self.state.lock().unwrap().last_output = None;
@@ -88,13 +95,19 @@ impl Meter {
             match delta {
                 Delta::Thinking(text) => self.events.send(Event::Thinking { text }),
                 Delta::Text { text, .. } if shows_text && !text.is_empty() => {
+                    self.state.lock().unwrap().unfinished += &text;
                     self.events.send(Event::Text { text })
                 }
                 Delta::Done { reply, finish, .. } => {
+                    self.state.lock().unwrap().unfinished.clear();
                     (response.reply, response.finish) = (reply, finish)
                 }
                 Delta::Usage(usage) => response.usage += usage,
-                Delta::Restarted => response.usage = Usage::default(),
+                Delta::Restarted => {
+                    response.usage = Usage::default();
+                    self.state.lock().unwrap().unfinished.clear();
+                    self.events.send(Event::Retracted);
+                }
                 _ => {}
             }
         }

@@ -17,24 +17,28 @@ pub enum Command {
         #[serde(default)]
         queue: bool,
     },
-    /// Ends the running request, and keeps its work so far. What was queued is dropped.
+    /// Ends the running request, and keeps its work so far. What was queued comes back unsent.
     Stop,
+    /// Drops a message that waits.
+    Unqueue {
+        id: u64,
+    },
     Answer {
         id: u64,
         answer: Answer,
     },
-    /// Goes back to just before the request that `item` is part of, and asks `text` in its place.
+    /// Goes back to just before the user's message that `item` is or follows, and sends `text` in its place.
     Edit {
         item: u64,
         text: String,
         restore_files: bool,
     },
-    /// The same, with the request's own text.
+    /// The same, with the message's own text.
     Regenerate {
         item: u64,
         restore_files: bool,
     },
-    /// Removes the request that `item` is part of, and all that came after it.
+    /// Removes that message, and all that came after it.
     Delete {
         item: u64,
         restore_files: bool,
@@ -50,6 +54,10 @@ pub enum Command {
         name: String,
     },
     KillShell {
+        name: String,
+    },
+    /// Kills a shell, and takes its tab away.
+    CloseShell {
         name: String,
     },
 }

@@ -59,6 +59,8 @@ pub enum Event {
     Text {
         text: String,
     },
+    /// The reply broke off and begins again: its thinking and text so far are void.
+    Retracted,
     ToolCall(ToolCall),
     ToolResult {
         id: String,
@@ -371,7 +373,7 @@ impl Events {
     pub fn without_text(&self) -> Self {
         let events = self.clone();
         Self::new(move |event| {
-            if !matches!(event, Event::Text { .. } | Event::Thinking { .. }) {
+            if !matches!(event, Event::Text { .. } | Event::Thinking { .. } | Event::Retracted) {
                 events.send(event);
             }
         })

@@ -1,11 +1,13 @@
 //! What a front end draws: the conversation as items, and the state around it.
 //!
+//! Sessions store each [`Body`] as it is serialised here, so what was stored must still be read.
+//!
 //! All text here is redacted, but otherwise as its author wrote it. Keeping markup and escape
 //! sequences harmless is the front end's job.
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Activity, Location, Mode, Outcome, Permissions, Question, TrialResult, Usage};
 
@@ -22,19 +24,20 @@ pub struct Update {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Item {
     pub id: u64,
-    /// It will not change again.
+    /// It will not change again, unless it is [taken back](Body::Gone).
     pub settled: bool,
     #[serde(flatten)]
     pub body: Body,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Body {
-    /// `files` are the paths that were attached.
+    /// `files` are the paths that were attached. One that `steers` adds to the request before it.
     User {
         text: String,
         files: Vec<String>,
+        steers: bool,
     },
     /// Markdown. Until it is settled, it only grows.
     Reply {
@@ -48,9 +51,10 @@ pub enum Body {
     Plan {
         steps: Vec<Step>,
     },
-    /// A unified diff, and the same file by file.
+    /// A unified diff. Its `files` in whole are not stored, so nothing may depend on them.
     Diff {
         patch: String,
+        #[serde(skip)]
         files: Vec<FileChange>,
     },
     /// A picture in the workspace, by its relative path.
@@ -72,9 +76,13 @@ pub enum Body {
         says: String,
         figures: Figures,
     },
+    /// In place of an item that is no longer true, such as half of a reply that began again. It is
+    /// drawn as nothing, and only ever comes as a change.
+    Gone,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Call {
     pub tool: String,
     /// The argument that says most, in one line.
@@ -84,7 +92,9 @@ pub struct Call {
     pub ok: Option<bool>,
     /// Capped in size. While a command runs, its latest lines.
     pub output: String,
-    /// The text files that it edited.
+    /// What it changed in text files, as a unified diff.
+    pub patch: String,
+    /// The same files in whole. They are not stored, so nothing may depend on them.
     #[serde(skip)]
     pub files: Vec<FileChange>,
 }
@@ -100,32 +110,37 @@ impl Call {
 }
 
 /// Guided search, as far as it has come.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Search {
     pub suspects: Vec<Location>,
     /// How many candidates have ended in each way.
     pub tally: Vec<(TrialResult, usize)>,
     /// Where the latest candidate was.
     pub at: Option<Location>,
-    /// The number and place of the one that passed.
+    /// Candidates a second, once that can be told.
+    pub rate: Option<f32>,
+    /// The number and place of the one that has got furthest.
+    pub best: Option<(usize, Location)>,
+    /// The same for the one that passed.
     pub passed: Option<(usize, Location)>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     pub text: String,
     pub done: bool,
 }
 
 /// A text file's content on both sides; `None` where it does not exist.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileChange {
     pub path: String,
     pub before: Option<String>,
     pub after: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
     Plain,
@@ -153,7 +168,9 @@ pub struct Status {
     pub figures: Figures,
     pub asking: Option<Asking>,
     /// Messages that wait for their turn.
-    pub queue: Vec<String>,
+    pub queue: Vec<Waiting>,
+    /// It rises when a message comes back unsent, which is when to fetch it for the draft.
+    pub returned: u64,
     pub shells: Vec<ShellTab>,
     /// It rises when a turn ends or a question waits, which is when to ring or notify.
     pub calls_for_attention: u64,
@@ -161,17 +178,34 @@ pub struct Status {
     pub forgotten: u64,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Waiting {
+    pub id: u64,
+    pub text: String,
+    pub files: Vec<String>,
+    /// The running request is to take it up.
+    pub steers: bool,
+}
+
+/// A message that was not carried out, for the user to change or send again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unsent {
+    pub text: String,
+    pub files: Vec<String>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Doing {
     /// `None` while the model generates.
     pub activity: Option<Activity>,
-    /// In one line, with the counts.
+    /// In one line, with the counts and the time left.
     pub text: String,
     /// From 0 to 1, if it is known.
     pub share: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Figures {
     pub usage: Usage,
     pub tokens_per_second: Option<f64>,

@@ -88,7 +88,16 @@ impl fmt::Display for Search {
         }
         let others = self.tally.iter().filter(|(verdict, _)| *verdict != TrialResult::Passed);
         let others: Vec<_> = others.map(|(verdict, count)| format!("{count} {verdict}")).collect();
-        if others.is_empty() { Ok(()) } else { write!(f, " ({})", others.join(", ")) }
+        if !others.is_empty() {
+            write!(f, " ({})", others.join(", "))?;
+        }
+        if let Some(rate) = self.rate {
+            write!(f, "; {rate:.1} a second")?;
+        }
+        match self.best.as_ref().filter(|_| self.passed.is_none()) {
+            Some((number, place)) => write!(f, "; best so far: candidate {number} for {place}"),
+            None => Ok(()),
+        }
     }
 }
 

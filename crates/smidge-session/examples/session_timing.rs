@@ -29,6 +29,6 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn fill(store: &Store, messages: usize) -> Result<(), Problem> {
     let mut session = store.create(Path::new("."))?;
-    session.push_request("Fix it", "Fix it", None)?;
+    session.push_request("Fix it", "Fix it", None, None)?;
     (1..messages).try_for_each(|_| session.push(Message::user("some output\n".repeat(170))))
 }

@@ -5,9 +5,10 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use smidge_protocol::{Message, Outcome, Problem};
+use smidge_protocol::{Message, Outcome, Problem, view};
 
-pub(crate) const VERSION: u64 = 1;
+/// Version 2 only adds kinds of entry and optional fields, so one reader serves both.
+pub(crate) const VERSION: u64 = 2;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -25,6 +26,9 @@ pub(crate) struct Entry {
     pub(crate) time: Timestamp,
     /// The requests on the branch up to here, so that a listing need only read the last line.
     pub(crate) requests: usize,
+    /// For a listing too: how the branch's first request begins, if it is not the file's first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) title: Option<String>,
     #[serde(flatten)]
     pub(crate) body: Body,
 }
@@ -38,6 +42,9 @@ pub(crate) enum Body {
         #[serde(skip_serializing_if = "Option::is_none")]
         sent: Option<String>,
         checkpoint: Option<String>,
+        /// The command that was to decide it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        test: Option<String>,
     },
     Message {
         message: Message,
@@ -51,6 +58,42 @@ pub(crate) enum Body {
     },
     /// Makes its parent the end of the current branch.
     Back,
+    /// Unless it is an aside, it opens a turn, of which all that was shown is stored.
+    Said(Said),
+    /// An item of the view, or with `of`, what became of the one in that entry.
+    Shown {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        of: Option<u64>,
+        settled: bool,
+        item: view::Body,
+    },
+    /// Closes the turn.
+    Ended {
+        was_killed: bool,
+    },
+}
+
+/// A message as the user sent it: a request, a command, or a word in between.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Said {
+    pub text: String,
+    pub files: Vec<String>,
+    pub timing: Timing,
+    /// Undo's history from here on: the first entry that can hold a later change, and how many of
+    /// its steps came before.
+    pub mark: Option<(u64, usize)>,
+}
+
+/// How a message stands to the one before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Timing {
+    /// It came after that one's end.
+    Next,
+    /// It adds to that request.
+    Steer,
+    /// It was answered while that one ran.
+    Aside,
 }
 
 impl Header {

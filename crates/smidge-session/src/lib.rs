@@ -2,7 +2,8 @@
 //!
 //! A [`Store`] is a folder of sessions. A [`Session`] is one of them, locked for writing; a
 //! [`Transcript`] is what one holds, and can be read while it is in use. Each entry names its
-//! parent, so going back and compacting only ever append.
+//! parent, so going back and compacting only ever append. What the model was given and what the user
+//! saw are entries of the same tree, so neither can go back without the other.
 //!
 //! ```no_run
 //! use smidge_session::Store;
@@ -12,7 +13,7 @@
 //!     Some(id) => store.open(&id)?,
 //!     None => store.create(".".as_ref())?,
 //! };
-//! session.push_request("Fix the parser", "Fix the parser", None)?;
+//! session.push_request("Fix the parser", "Fix the parser", None, None)?;
 //! let history = session.messages();
 //! # Ok::<(), smidge_protocol::Problem>(())
 //! ```
@@ -26,7 +27,8 @@ mod summary;
 mod transcript;
 mod typed;
 
-pub use session::{INTERRUPTED, Session};
+pub use format::{Said, Timing};
+pub use session::{INTERRUPTED, Session, SharedSession};
 pub use store::Store;
 pub use summary::Summary;
 pub use transcript::{Moment, Request, Transcript};

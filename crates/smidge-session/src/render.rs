@@ -7,9 +7,15 @@ use crate::Transcript;
 use crate::format::Body;
 
 impl Transcript {
-    /// The header and the current branch's entries, without the replies' native forms.
+    /// The header and the current branch's entries, without the view and the replies' native forms.
     pub fn to_json(&self) -> Value {
-        let entries = self.branch().into_iter().cloned().map(|mut entry| {
+        let mut entries = self.branch();
+        entries.retain(|it| {
+            !matches!(it.body, Body::Said(_) | Body::Shown { .. } | Body::Ended { .. })
+        });
+        let mut parent = None;
+        let entries = entries.into_iter().cloned().map(|mut entry| {
+            entry.parent = parent.replace(entry.id);
             let messages = match &mut entry.body {
                 Body::Message { message } => std::slice::from_mut(message),
                 Body::Compaction { messages } => messages,
@@ -43,7 +49,7 @@ impl Transcript {
                 Body::Message { message } => blocks.extend(of_message(message)),
                 Body::Outcome { outcome } => blocks.push(of_outcome(outcome)),
                 Body::Compaction { .. } => blocks.push("*The history was compacted here.*".into()),
-                Body::Back => {}
+                _ => {}
             }
         }
         blocks.join("\n\n") + "\n"

@@ -6,13 +6,15 @@ use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use smidge_protocol::{Message, Outcome, Problem};
+use smidge_protocol::{Message, Outcome, Problem, view};
 
 use crate::Transcript;
 use crate::appender::Appender;
-use crate::format::{Body, Entry, Header};
+use crate::format::{Body, Entry, Header, Said, Timing};
+use crate::summary::preview;
 
 /// The result given to a call that never got one.
 pub const INTERRUPTED: &str = "This call was interrupted. It may or may not have taken effect.";
@@ -27,6 +29,22 @@ pub struct Session {
     appender: Option<Appender<File>>,
     /// `None` if it lives only in memory.
     path: Option<PathBuf>,
+}
+
+/// A session that the agent and the view both write to.
+#[derive(Debug, Clone)]
+pub struct SharedSession(Arc<Mutex<Session>>);
+
+impl SharedSession {
+    pub fn lock(&self) -> MutexGuard<'_, Session> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl From<Session> for SharedSession {
+    fn from(session: Session) -> Self {
+        Self(Arc::new(Mutex::new(session)))
+    }
 }
 
 impl Session {
@@ -44,7 +62,7 @@ impl Session {
         let transcript = Transcript::parse(bytes, &path)?;
         let appender = Some(Appender::new(file, bytes));
         let mut session = Self { transcript, appender, path: Some(path) };
-        session.answer_open_calls()?;
+        session.close_turn(true)?;
         session.flush().map(|()| session)
     }
 
@@ -60,6 +78,7 @@ impl Session {
         text: &str,
         sent: &str,
         checkpoint: Option<&str>,
+        test: Option<&str>,
     ) -> Result<(), Problem> {
         self.answer_open_calls()?;
         let sent = (sent != text).then(|| sent.to_owned());
@@ -67,6 +86,7 @@ impl Session {
             text: text.into(),
             sent,
             checkpoint: checkpoint.map(Into::into),
+            test: test.map(Into::into),
         })
     }
 
@@ -82,6 +102,23 @@ impl Session {
     /// Records how the last request ended.
     pub fn push_outcome(&mut self, outcome: Outcome) -> Result<(), Problem> {
         self.append(Body::Outcome { outcome })
+    }
+
+    /// Adds a message as the user sent it, and returns its entry.
+    pub fn push_said(&mut self, said: Said) -> Option<u64> {
+        self.note(Body::Said(said))
+    }
+
+    /// Adds an item of the view, or a new form `of` the one in that entry. Returns its entry.
+    pub fn push_shown(&mut self, of: Option<u64>, item: view::Body, settled: bool) -> Option<u64> {
+        self.note(Body::Shown { of, settled, item })
+    }
+
+    /// Ends the turn that the user's last message opened, if it is still open.
+    pub fn end_turn(&mut self) {
+        if self.is_in_turn() {
+            self.note(Body::Ended { was_killed: false });
+        }
     }
 
     /// From here on, `messages` stand for the whole history so far.
@@ -105,9 +142,36 @@ impl Session {
             Body::Request { checkpoint, .. } => checkpoint.clone(),
             _ => None,
         });
-        let (checkpoints, parent) = (checkpoints.collect(), branch[first].parent);
+        let before = branch[..first].iter().rev();
+        let mut same_turn =
+            before.take_while(|it| !matches!(it.body, Body::Ended { .. } | Body::Request { .. }));
+        let said = same_turn
+            .find(|it| matches!(&it.body, Body::Said(said) if said.timing != Timing::Aside));
+        let (checkpoints, entry) = (checkpoints.collect(), said.unwrap_or(&branch[first]).id);
+        self.go_back_to(entry).map(|()| checkpoints)
+    }
+
+    /// Starts a branch from just before `entry`, which may be in the middle of a turn.
+    pub fn go_back_to(&mut self, entry: u64) -> Result<(), Problem> {
+        let Some(parent) = self.entries.get(&entry).map(|it| it.parent) else { return Ok(()) };
         self.queue(parent, Body::Back)?;
-        self.flush().map(|()| checkpoints)
+        self.close_turn(false)?;
+        if self.appender.is_some() { self.flush() } else { Ok(()) }
+    }
+
+    fn close_turn(&mut self, was_killed: bool) -> Result<(), Problem> {
+        self.answer_open_calls()?;
+        if self.is_in_turn() {
+            self.queue(self.head_id(), Body::Ended { was_killed })?;
+        }
+        Ok(())
+    }
+
+    /// The view alone is no reason to make a file. A failure to write comes up with the next message.
+    fn note(&mut self, body: Body) -> Option<u64> {
+        self.queue(self.head_id(), body).ok()?;
+        drop(self.appender.as_mut().map(Appender::flush));
+        self.head_id()
     }
 
     fn answer_open_calls(&mut self) -> Result<(), Problem> {
@@ -131,7 +195,13 @@ impl Session {
     fn queue(&mut self, parent: Option<u64>, body: Body) -> Result<(), Problem> {
         let requests = self.requests_through(parent, &body);
         let id = self.head_id().map_or(1, |head| head + 1);
-        let entry = Entry { id, parent, time: Timestamp::now(), requests, body };
+        let title = match &body {
+            Body::Request { text, .. } if requests == 1 => {
+                self.entries.values().any(|it| it.requests > 0).then(|| preview(text))
+            }
+            _ => parent.and_then(|parent| self.entries[&parent].title.clone()),
+        };
+        let entry = Entry { id, parent, time: Timestamp::now(), requests, title, body };
         // A line that could not be read back would orphan every later one.
         let line = serde_json::to_vec(&entry).ok().filter(|line| Entry::parse(line).is_some());
         let line = line.ok_or_else(|| {

@@ -30,15 +30,21 @@ impl Summary {
         let (requests, first_request) = if header.version > VERSION {
             (0, Some("(written by a newer smidge)".to_owned()))
         } else {
-            (last_entry(rest.get_ref()).map_or(0, |last| last.requests), first_request(rest))
+            let (requests, title) =
+                last_entry(rest.get_ref()).map(|it| (it.requests, it.title)).unwrap_or_default();
+            (requests, title.or_else(|| first_request(rest)))
         };
         Self { id, time, workspace: header.workspace.into(), first_request, requests }
     }
 }
 
+pub(crate) fn preview(request: &str) -> String {
+    one_line(request).chars().take(PREVIEW_LETTERS).collect()
+}
+
 fn first_request(lines: BufReader<File>) -> Option<String> {
     lines.split(b'\n').map_while(Result::ok).find_map(|line| match Entry::parse(&line)?.body {
-        Body::Request { text, .. } => Some(one_line(&text).chars().take(PREVIEW_LETTERS).collect()),
+        Body::Request { text, .. } => Some(preview(&text)),
         _ => None,
     })
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use smidge_protocol::{Message, Outcome, Problem, ToolCall};
+use smidge_protocol::{Message, Outcome, Problem, ToolCall, view};
 
-use crate::format::{Body, Entry, Header};
+use crate::format::{Body, Entry, Header, Said, Timing};
 
 /// It leaves room for any number of further entries.
 const HIGHEST_ID: u64 = u64::MAX / 2;
@@ -27,14 +27,29 @@ pub struct Request {
     pub time: Timestamp,
     /// The undo checkpoint taken before it.
     pub checkpoint: Option<String>,
+    /// The command that was to decide it.
+    pub test: Option<String>,
     /// `None` if it has not ended, or smidge was killed first.
     pub outcome: Option<Outcome>,
 }
 
-/// One step of a conversation, as its user saw it happen.
+/// One step of a conversation: what the user saw, or what the model was given.
 #[derive(Debug, Clone, Copy)]
 pub enum Moment<'a> {
-    Request { number: usize, text: &'a str, checkpoint: Option<&'a str> },
+    Said(&'a Said),
+    /// With `of`, it takes the place of the item in that entry.
+    Shown {
+        of: Option<u64>,
+        settled: bool,
+        item: &'a view::Body,
+    },
+    Ended {
+        was_killed: bool,
+    },
+    Request {
+        text: &'a str,
+        checkpoint: Option<&'a str>,
+    },
     Message(&'a Message),
     Outcome(&'a Outcome),
 }
@@ -81,11 +96,12 @@ impl Transcript {
         let mut requests = Vec::<Request>::new();
         for entry in self.branch() {
             match (&entry.body, requests.last_mut()) {
-                (Body::Request { text, checkpoint, .. }, _) => requests.push(Request {
+                (Body::Request { text, checkpoint, test, .. }, _) => requests.push(Request {
                     number: entry.requests,
                     text: text.clone(),
                     time: entry.time,
                     checkpoint: checkpoint.clone(),
+                    test: test.clone(),
                     outcome: None,
                 }),
                 (Body::Outcome { outcome }, Some(last)) => last.outcome = Some(outcome.clone()),
@@ -100,16 +116,21 @@ impl Transcript {
         self.head().map_or(0, |head| head.requests)
     }
 
-    /// The current branch from its start, compacted or not.
-    pub fn moments(&self) -> impl Iterator<Item = Moment<'_>> {
-        self.branch().into_iter().filter_map(|entry| match &entry.body {
-            Body::Request { text, checkpoint, .. } => {
-                let (number, checkpoint) = (entry.requests, checkpoint.as_deref());
-                Some(Moment::Request { number, text, checkpoint })
-            }
-            Body::Message { message } => Some(Moment::Message(message)),
-            Body::Outcome { outcome } => Some(Moment::Outcome(outcome)),
-            Body::Compaction { .. } | Body::Back => None,
+    /// The current branch from its start, compacted or not, with the id of each entry.
+    pub fn moments(&self) -> impl Iterator<Item = (u64, Moment<'_>)> {
+        self.branch().into_iter().filter_map(|entry| {
+            let moment = match &entry.body {
+                Body::Said(said) => Moment::Said(said),
+                &Body::Shown { of, settled, ref item } => Moment::Shown { of, settled, item },
+                &Body::Ended { was_killed } => Moment::Ended { was_killed },
+                Body::Request { text, checkpoint, .. } => {
+                    Moment::Request { text, checkpoint: checkpoint.as_deref() }
+                }
+                Body::Message { message } => Moment::Message(message),
+                Body::Outcome { outcome } => Moment::Outcome(outcome),
+                Body::Compaction { .. } | Body::Back => return None,
+            };
+            Some((entry.id, moment))
         })
     }
 
@@ -140,6 +161,16 @@ impl Transcript {
         let mut branch: Vec<_> = self.branch_backwards().collect();
         branch.reverse();
         branch
+    }
+
+    /// Whether the branch ends within a turn.
+    pub fn is_in_turn(&self) -> bool {
+        let opens = |entry: &Entry| match &entry.body {
+            Body::Said(said) if said.timing != Timing::Aside => Some(true),
+            Body::Ended { .. } => Some(false),
+            _ => None,
+        };
+        self.branch_backwards().find_map(opens) == Some(true)
     }
 
     /// The calls of the last reply that have no result yet.
@@ -175,7 +206,7 @@ impl Transcript {
             Body::Request { text, sent, .. } => vec![Message::user(sent.as_ref().unwrap_or(text))],
             Body::Message { message } => vec![message.clone()],
             Body::Compaction { messages } => messages.iter().rev().cloned().collect(),
-            Body::Outcome { .. } | Body::Back => Vec::new(),
+            _ => Vec::new(),
         })
     }
 }

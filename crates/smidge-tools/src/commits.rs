@@ -1,5 +1,6 @@
 //! Keeps a request's commit in step with its tests and its changes.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use smidge_protocol::Problem;
@@ -58,8 +59,23 @@ impl Ticket<'_> {
     /// The same, and for each file that the conversation's earlier requests have led up to as it is,
     /// the change from each of its earlier versions.
     pub fn work_of_conversation(&self) -> Result<Vec<Change>, Problem> {
+        self.work_since(0)
+    }
+
+    /// Counts as this request's own what the conversation has changed from entry `first` on, where
+    /// the files still hold it.
+    pub fn inherit_changes(&self, first: u64) -> Result<(), Problem> {
+        let widest: BTreeMap<_, _> =
+            self.work_since(first)?.into_iter().map(|it| (it.path.clone(), it)).collect();
+        drop(self.inherited.set(widest.into_values().collect()));
+        Ok(())
+    }
+
+    fn work_since(&self, first: u64) -> Result<Vec<Change>, Problem> {
         let mut spans = self.changes()?;
-        for earlier in self.toolkit.history.changes_in(&self.session_id).map_err(crate::problem)? {
+        for earlier in
+            self.toolkit.history.changes_in(&self.session_id, first).map_err(crate::problem)?
+        {
             let later = spans.iter().rfind(|it| it.path == earlier.path);
             let now = || self.workspace().read_if_present(&earlier.path).ok();
             let after = match later {

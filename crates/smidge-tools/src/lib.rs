@@ -56,7 +56,7 @@ pub use checks::list_errors;
 pub use clip::{clip_end, clip_middle, listing, take_lines};
 pub use code::{CODE_TOOLSET, Embedder, location};
 pub use delegate::{AGENTS_TOOLSET, MAX_QUESTIONS, Reader};
-pub use gate::{Approver, BEYOND_UNDO, Proposal};
+pub use gate::{Approver, BEYOND_UNDO, DO_WITHOUT, Level, Objection, Proposal};
 pub use host::{Host, IMAGE_ASK, IMAGES_TOOLSET, NarrowQuestion};
 pub use interpreter::{Interpreter, Wording, Wordings, find_quote};
 pub use memory::{Entry, Kind, MEMORY_TOOLSET, Memory, MemoryOrder, Scope};

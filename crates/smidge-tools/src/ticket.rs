@@ -64,6 +64,8 @@ pub struct Ticket<'t> {
     pub(crate) reading: Reading,
     /// Contents that only the grammar refused. It can lag behind its language, so a second try stands.
     doubted: Mutex<HashSet<u64>>,
+    /// What an interrupted try of the same request has changed.
+    pub(crate) inherited: OnceLock<Vec<Change>>,
     partial_fix: Mutex<Vec<Change>>,
     findings: Mutex<String>,
     pub(crate) todo: Mutex<Vec<Step>>,
@@ -117,6 +119,7 @@ impl<'t> Ticket<'t> {
             seen: Mutex::new(seen),
             reading: Reading::default(),
             doubted: Mutex::default(),
+            inherited: OnceLock::new(),
             partial_fix: Mutex::default(),
             findings: Mutex::default(),
             todo: Mutex::default(),
@@ -456,9 +459,22 @@ impl<'t> Ticket<'t> {
 
     /// What the model has changed so far, by tool or by command.
     pub fn changes(&self) -> Result<Vec<Change>, Problem> {
-        self.checkpoint
-            .get()
-            .map_or(Ok(Vec::new()), |checkpoint| checkpoint.changes().map_err(problem))
+        let own =
+            self.checkpoint.get().map_or(Ok(Vec::new()), |it| it.changes()).map_err(problem)?;
+        let Some(mut all) = self.inherited.get().cloned() else { return Ok(own) };
+        for change in own {
+            match all.iter_mut().find(|it| it.path == change.path) {
+                Some(earlier) => earlier.after = change.after,
+                None => all.push(change),
+            }
+        }
+        all.retain(|change| change.before != change.after);
+        Ok(all)
+    }
+
+    /// The reason that the user gave for their latest no, for work that then goes on by it.
+    pub fn take_objection(&self) -> Option<crate::Objection> {
+        self.refusals.take_objection()
     }
 
     /// Which of HEAD, the refs, the index and the stash it has changed, as paths in `.git`.

@@ -119,14 +119,21 @@ impl Toolkit {
     /// rights that it began with.
     pub fn resettle(&mut self, home: &Home, settings: Settings) -> Result<(), Problem> {
         let permissions = settings.permissions.unwrap_or(Permissions::Workspace);
-        if (permissions == Permissions::Full) != (self.gate.permissions == Permissions::Full) {
+        if (permissions == Permissions::Full)
+            != (self.settings.permissions == Some(Permissions::Full))
+        {
             let policy =
                 sandbox_policy(&settings, permissions, home, self.gate.own_folders.clone())?;
             self.gate.shell = Arc::new(Shell::sandboxed(self.workspace.root(), policy));
             self.retired.push(std::mem::replace(&mut self.shell, Arc::clone(&self.gate.shell)));
         }
-        (self.gate.permissions, self.settings) = (permissions, settings);
+        self.gate.level.set(permissions);
+        self.settings = settings;
         Ok(())
+    }
+
+    pub fn level(&self) -> &crate::Level {
+        &self.gate.level
     }
 
     pub fn with_events(mut self, events: Events) -> Self {

@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 
 use smidge_tools::Registry;
 
+pub use git::uncommitted;
+
 /// The built-in tools and every toolset of this crate.
 pub fn registry() -> Registry {
     let mut registry = Registry::default();

@@ -18,10 +18,22 @@ pub(crate) enum Action {
     Copy(String),
     /// Puts the text into the composer.
     Recall(String),
-    /// The same, to be sent in place of this item's request.
+    /// The same, beside what is written there.
+    PutBack(String),
+    /// The same, to be sent in place of this item's message.
     Edit(u64, String),
-    /// Asks about the files, if there are any, and then goes back to before this item's request.
+    /// Asks about the files, if there are any, and then goes back to before this item's message.
     GoBack(u64, Then),
+    /// Goes back, unless more files have changed than were `offered`.
+    Decide {
+        item: u64,
+        then: Then,
+        offered: Vec<String>,
+        restores: bool,
+    },
+    /// Opens this conversation, or offers to read it while a request runs.
+    Resume(String),
+    Read(String),
     /// Asks before it deletes this conversation.
     Forget(String),
 }
@@ -74,23 +86,33 @@ pub(crate) fn message_actions(items: &[Arc<Item>], id: u64) -> Option<Picker> {
         choices.extend([
             Choice::new(
                 "Edit",
-                "change the request and ask again",
+                "change your message and ask again",
                 Action::Edit(id, request.into()),
             ),
             Choice::new("Regenerate", "ask the same again", Action::GoBack(id, Then::Regenerate)),
-            Choice::new("Delete", "the request and all after it", Action::GoBack(id, Then::Delete)),
+            Choice::new(
+                "Delete",
+                "your message and all after it",
+                Action::GoBack(id, Then::Delete),
+            ),
         ]);
     }
     Some(Picker::new("With this message:", choices))
 }
 
 pub(crate) fn restoring(files: &[String], item: u64, then: &Then) -> Picker {
-    let send = |restore_files| Action::Send(then.command(item, restore_files));
+    let send =
+        |restores| Action::Decide { item, then: then.clone(), offered: files.to_vec(), restores };
     let choices = vec![
         Choice::new("Keep the files as they are", "", send(false)),
         Choice::new("Restore them too", files.join(", "), send(true)),
     ];
-    Picker::new(format!("{} changed since then:", counted(files.len(), "file")), choices)
+    let title = format!("{} changed since then:", counted(files.len(), "file"));
+    let mut picker = Picker::new(title, choices);
+    if let Then::Ask(text) = then {
+        picker.on_close = Action::PutBack(text.clone());
+    }
+    picker
 }
 
 pub(crate) fn conversations(chat: &Chat) -> Result<Picker, Problem> {
@@ -101,11 +123,23 @@ pub(crate) fn conversations(chat: &Chat) -> Result<Picker, Problem> {
             time.strftime("%Y-%m-%d %H:%M"),
             counted(summary.requests, "request")
         );
-        let open = Action::Send(Command::Open { conversation: summary.id.clone() });
+        let open = Action::Resume(summary.id.clone());
         Choice::new(summary.first_request.as_deref().unwrap_or("(empty)"), remark, open)
             .removed_by(Action::Forget(summary.id))
     });
     Ok(Picker::new("Conversations:", choices.collect()))
+}
+
+pub(crate) fn resuming(conversation: String) -> Picker {
+    let choices = vec![
+        Choice::new("Read it", "the request goes on", Action::Read(conversation.clone())),
+        Choice::new(
+            "Go on there",
+            "the request stops",
+            Action::Send(Command::Open { conversation }),
+        ),
+    ];
+    Picker::new("A request is running:", choices)
 }
 
 pub(crate) fn forgetting(conversation: String) -> Picker {

@@ -70,6 +70,22 @@ impl Composer {
         self.insert(text, text.len() > MAX_EDITED_BYTES);
     }
 
+    /// Puts `text` before what is written.
+    pub(crate) fn put_back(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        if let Some((_, draft)) = &mut self.recalled {
+            *draft = format!("{text}\n{draft}").trim_end().to_owned();
+            return;
+        }
+        let (shown, _) = self.shown();
+        self.set(text);
+        if !shown.is_empty() {
+            self.area.insert_str(format!("\n{shown}"));
+        }
+    }
+
     pub(crate) fn paste(&mut self, text: &str) {
         // Terminals send a pasted line's end as they send Enter.
         let text = text.replace("\r\n", "\n").replace('\r', "\n");

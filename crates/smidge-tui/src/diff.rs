@@ -19,6 +19,18 @@ pub(crate) fn render(patch: &str) -> Vec<Passage> {
     passages
 }
 
+/// A line for each file.
+pub(crate) fn counts(patch: &str) -> Vec<Passage> {
+    let line = |File { path, remark, rows }: &File| {
+        let added = rows.iter().filter(|row| row.is_added()).count();
+        let removed = rows.iter().filter(|row| row.is_removed()).count();
+        let remark = remark.map(|remark| format!(" ({remark})")).unwrap_or_default();
+        let counts = [format!(" +{added}").green(), format!(" -{removed}").red()];
+        Passage::new([(*path).to_owned().into(), remark.dim()].into_iter().chain(counts))
+    };
+    parse(patch).iter().filter(|file| !file.path.is_empty()).map(line).collect()
+}
+
 fn passage(row: &Row) -> Passage {
     let Row { text, changed, .. } = row;
     let (number, sign, style) = match (row.old, row.new) {

@@ -2,7 +2,7 @@
 
 use ratatui::style::Stylize;
 use ratatui::text::Span;
-use smidge_protocol::view::{Body, Call, Figures, FileChange, Item, Search, Step, Tone};
+use smidge_protocol::view::{Body, Call, Figures, Item, Search, Step, Tone};
 use smidge_protocol::{Outcome, Stop};
 
 use crate::text::{Fit, Passage, counted, lines, marked};
@@ -11,8 +11,9 @@ use crate::{diff, markdown};
 /// How much of each kind a folded item shows.
 const REQUEST_LINES: usize = 20;
 const OUTPUT_LINES: usize = 5;
-const EDIT_LINES: usize = 14;
+pub(crate) const EDIT_LINES: usize = 14;
 const DIFF_LINES: usize = 300;
+const COUNTED_FILES: usize = 4;
 const SUSPECTS: usize = 3;
 const LONGEST_LINE_BYTES: usize = 4000;
 const LATEST_THOUGHT_WORDS: usize = 24;
@@ -21,22 +22,27 @@ const LOOKING_TOOLS: [&str; 3] = ["read", "list", "search"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detail {
+    /// For a diff: only its files, and how much of each has changed.
+    Counted,
     Folded,
     Whole,
 }
 
 pub(crate) fn render(item: &Item, width: usize, detail: Detail) -> Vec<Passage> {
     match &item.body {
-        Body::User { text, files } => {
+        Body::User { text, files, steers } => {
             let mut passages = detail.head(lines(text, Stylize::bold), REQUEST_LINES);
             passages.extend(files.iter().map(|file| Passage::new([format!("+ {file}").dim()])));
-            marked("› ".cyan().bold(), passages)
+            marked(if *steers { "↳ " } else { "› " }.cyan().bold(), passages)
         }
         Body::Reply { text } | Body::Report { text } => markdown::render(text, width),
         Body::Thinking { text } => thinking(text.trim(), item.settled, detail),
         Body::Call(it) => call(it, detail),
         Body::Search(it) => search(it, detail),
         Body::Plan { steps } => plan(steps),
+        Body::Diff { patch, .. } if detail == Detail::Counted => {
+            marked("± ".dim(), detail.head(diff::counts(patch), COUNTED_FILES))
+        }
         Body::Diff { patch, .. } => detail.head(diff::render(patch), DIFF_LINES),
         Body::Image { path } => marked("· ".dim(), lines(&format!("image: {path}"), Stylize::dim)),
         Body::Note { tone: Tone::Plain, text } => marked("· ".dim(), lines(text, Stylize::dim)),
@@ -47,6 +53,7 @@ pub(crate) fn render(item: &Item, width: usize, detail: Detail) -> Vec<Passage> 
             passages.push(verdict(outcome, figures));
             passages
         }
+        Body::Gone => Vec::new(),
     }
 }
 
@@ -99,8 +106,8 @@ fn thinking(text: &str, is_settled: bool, detail: Detail) -> Vec<Passage> {
     let thought = |text| lines(text, |span| span.dim().italic());
     let passages = match detail {
         Detail::Whole => thought(text),
-        Detail::Folded if is_settled => vec![folded(format!("thought, {words}"))],
-        Detail::Folded => {
+        _ if is_settled => vec![folded(format!("thought, {words}"))],
+        _ => {
             let recent: Vec<_> = text.split_whitespace().rev().take(LATEST_THOUGHT_WORDS).collect();
             let recent = recent.into_iter().rev().collect::<Vec<_>>().join(" ");
             let heading = folded(format!("thinking, {words}"));
@@ -115,8 +122,8 @@ fn call(call: &Call, detail: Detail) -> Vec<Passage> {
     let mut passages = vec![heading];
     let output = call.output.trim_end();
     match (detail, call.ok) {
-        (_, Some(true)) if !call.files.is_empty() => {
-            passages.extend(detail.head(edits(&call.files), EDIT_LINES));
+        (_, Some(true)) if !call.patch.is_empty() => {
+            passages.extend(detail.head(edits(&call.patch), EDIT_LINES));
         }
         (Detail::Folded, Some(true)) if LOOKING_TOOLS.contains(&&*call.tool) => {
             passages[0].spans.push(format!(" ({})", counted(output.lines().count(), "line")).dim());
@@ -125,7 +132,7 @@ fn call(call: &Call, detail: Detail) -> Vec<Passage> {
         (Detail::Folded, Some(false)) if output.len() < OUTPUT_LINES * 80 => {
             passages.extend(lines(output, Stylize::dim));
         }
-        (Detail::Folded, _) => passages.extend(detail.tail(output, OUTPUT_LINES)),
+        (Detail::Counted | Detail::Folded, _) => passages.extend(detail.tail(output, OUTPUT_LINES)),
         (Detail::Whole, _) => {
             for (name, value) in call.other_arguments() {
                 passages.extend(marked(format!("{name}: ").cyan(), lines(&value, |it| it)));
@@ -141,10 +148,10 @@ fn call(call: &Call, detail: Detail) -> Vec<Passage> {
     marked(marker, passages)
 }
 
-fn edits(files: &[FileChange]) -> Vec<Passage> {
-    let passages = diff::render(&smidge_chat::diff::patch(files)).into_iter();
+fn edits(patch: &str) -> Vec<Passage> {
     // The heading names a single file already.
-    passages.skip(usize::from(files.len() == 1)).collect()
+    let is_one = smidge_chat::diff::parse(patch).len() == 1;
+    diff::render(patch).into_iter().skip(usize::from(is_one)).collect()
 }
 
 fn search(search: &Search, detail: Detail) -> Vec<Passage> {

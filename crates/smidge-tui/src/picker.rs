@@ -37,12 +37,15 @@ pub(crate) struct Picker {
     /// The indices of the choices that have every word of the filter.
     matches: Vec<usize>,
     selected: usize,
+    /// What follows if nothing is chosen.
+    pub on_close: Action,
 }
 
 impl Picker {
     pub(crate) fn new(title: impl Into<String>, choices: Vec<Choice>) -> Self {
         let matches = (0..choices.len()).collect();
-        Self { title: title.into(), choices, filter: String::new(), matches, selected: 0 }
+        let (title, on_close) = (title.into(), Action::Nothing);
+        Self { title, choices, filter: String::new(), matches, selected: 0, on_close }
     }
 
     /// Starts on the last line, for a list that has the newest there.

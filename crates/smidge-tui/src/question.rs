@@ -36,6 +36,8 @@ pub(crate) struct Question {
 pub(crate) enum Pressed {
     Answered(Answer),
     Used,
+    /// The user has backed out of giving this reason.
+    Withheld(String),
     /// Nor were these earlier letters meant for the question.
     Unused(String),
 }
@@ -74,6 +76,10 @@ impl Question {
         self.reason.as_mut().filter(|_| self.has_keys)
     }
 
+    pub(crate) fn take_reason(&mut self) -> String {
+        self.reason.take().map(|reason| reason.text()).unwrap_or_default()
+    }
+
     /// A `y` or an `n` that no other key follows is an answer. An `a` lasts, so it needs Enter.
     pub(crate) fn settle(&mut self) -> Option<Answer> {
         if self.word.len() != 1 || !self.is_quiet() {
@@ -100,10 +106,10 @@ impl Question {
         }
         match (&mut self.reason, key.code) {
             (Some(reason), KeyCode::Enter) => {
-                let reason = reason.text().trim().to_owned();
+                let reason = reason.take().trim().to_owned();
                 return Pressed::Answered(Answer::No { reason });
             }
-            (Some(_), KeyCode::Esc) => self.reason = None,
+            (Some(_), KeyCode::Esc) => return Pressed::Withheld(self.take_reason()),
             (Some(reason), _) => reason.edit(key),
             (None, _) => return self.spell(key),
         }

@@ -73,8 +73,9 @@ impl ShellView {
         rows.reverse();
         rows.resize(self.page + 1, Row::clipped(["│".dim()], width));
         let paused = if self.back > 0 { "paused · " } else { "" };
+        let ends = if tab.is_running { "kills" } else { "closes" };
         let keys =
-            format!("└ {paused}PgUp PgDn scroll · Ctrl+L clears · Ctrl+X kills · Esc closes");
+            format!("└ {paused}PgUp PgDn scroll · Ctrl+L clears · Ctrl+X {ends} · Esc goes back");
         rows.push(Row::clipped([keys.dim()], width));
         rows
     }

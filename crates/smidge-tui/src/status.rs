@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use ratatui::style::Stylize;
 use ratatui::text::Span;
 use smidge_protocol::Permissions;
-use smidge_protocol::view::{Figures, Status};
+use smidge_protocol::view::{Figures, Status, Waiting};
 
 use crate::text::{Passage, Row};
 
@@ -45,11 +45,15 @@ pub(crate) fn activity(status: &Status, width: usize) -> Vec<Row> {
         let figures = format!("  {}", Figures { window: 0, ..status.figures });
         rows.extend(status.is_working.then(|| Row::clipped([figures.dim()], width)));
     }
-    for text in status.queue.iter().take(QUEUED_ROWS) {
-        rows.push(Row::clipped(["  queued: ".dim(), text.clone().into()], width));
-    }
-    if let more @ 1.. = status.queue.len().saturating_sub(QUEUED_ROWS) {
-        rows.push(Row::clipped([format!("  and {more} more").dim()], width));
+    let earlier = status.queue.len().saturating_sub(QUEUED_ROWS);
+    rows.extend(
+        (earlier > 0).then(|| Row::clipped([format!("  {earlier} more wait").dim()], width)),
+    );
+    for Waiting { text, files, steers, .. } in &status.queue[earlier..] {
+        let label = if *steers { "  steering: ".cyan() } else { "  queued: ".dim() };
+        let text = text[..text.floor_char_boundary(width * 4)].to_owned();
+        let files = files.iter().map(|file| format!(" + {file}").dim());
+        rows.push(Row::clipped([label, text.into()].into_iter().chain(files), width));
     }
     rows
 }

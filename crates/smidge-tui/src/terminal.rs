@@ -33,6 +33,8 @@ pub(crate) struct Terminal {
     canvas: Canvas,
     size: Size,
     is_on_page: bool,
+    /// How many finished rows are known to stand on the screen, above the live area.
+    in_reach: usize,
     /// A panic's message would be torn apart by the drawing, so it waits until the end.
     panics: mpsc::Receiver<String>,
 }
@@ -50,8 +52,16 @@ impl Terminal {
             }
         }));
         let (canvas, size) = (Canvas::default(), size());
-        let mut terminal =
-            Self { events, sender, reader: None, canvas, size, is_on_page: false, panics };
+        let mut terminal = Self {
+            events,
+            sender,
+            reader: None,
+            canvas,
+            size,
+            is_on_page: false,
+            in_reach: 0,
+            panics,
+        };
         terminal.take()?;
         Ok(terminal)
     }
@@ -68,6 +78,7 @@ impl Terminal {
     pub(crate) fn lend(&mut self) -> io::Result<()> {
         if let Some(reader) = self.reader.take() {
             reader.stop();
+            self.in_reach = 0;
             self.restore()?;
         }
         Ok(())
@@ -86,6 +97,7 @@ impl Terminal {
         if std::mem::replace(&mut self.size, size) == size {
             return Ok((size, false));
         }
+        self.in_reach = 0;
         if self.is_on_page {
             self.clear_page()?;
             return Ok((size, false));
@@ -98,13 +110,30 @@ impl Terminal {
     /// Scrolls all finished output off the screen, so that none of it is lost.
     pub(crate) fn start_afresh(&mut self) -> io::Result<()> {
         self.turn_to(false)?;
+        self.in_reach = 0;
         let rows = self.size.height - 1;
         write(&format!("{}{}{}", self.canvas.erase(), "\n".repeat(rows), up(rows)))
     }
 
     pub(crate) fn draw(&mut self, finished: &[Row], frame: Frame) -> io::Result<()> {
         self.turn_to(false)?;
+        let room = self.size.height.saturating_sub(frame.rows.len());
+        self.in_reach = room.min(self.in_reach + finished.len());
         write(&self.canvas.draw(finished, frame))
+    }
+
+    pub(crate) fn in_reach(&self) -> usize {
+        self.in_reach
+    }
+
+    /// Erases the last finished rows, which must be [in reach](Self::in_reach).
+    pub(crate) fn erase(&mut self, rows: usize) -> io::Result<()> {
+        if rows == 0 {
+            return Ok(());
+        }
+        self.turn_to(false)?;
+        self.in_reach -= rows;
+        write(&[self.canvas.erase(), up(rows), self.canvas.erase()].concat())
     }
 
     /// Fills the alternate screen, which has no scrollback.

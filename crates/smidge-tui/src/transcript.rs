@@ -2,6 +2,7 @@
 //!
 //! Scrollback cannot be changed, so an item goes there when it is settled. A reply goes block by
 //! block while it streams, and holds back what follows it. Other open items stay in the live area.
+//! An item that is taken back is erased, as far as it is still on the screen.
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use crate::text::{Passage, Row, rows};
 
 /// The end of a streaming block stays live, since the next lines can change how it reads.
 const OPEN_LINES: usize = 6;
+const VOID: &str = "The reply above broke off. Disregard it.";
 
 #[derive(Default)]
 pub(crate) struct Transcript {
@@ -21,11 +23,22 @@ pub(crate) struct Transcript {
     /// The indices of the items that are not wholly printed.
     waiting: Vec<usize>,
     flow: Flow,
+    /// In the order of printing, which is not always that of the items.
+    printed: Vec<Printed>,
+    /// The reply that was printed last is void, and out of reach.
+    owes_notice: bool,
     /// What was printed last is a step.
     follows_step: bool,
     live: Vec<Row>,
     /// The width that `live` is for, unless it is out of date.
     live_width: Option<usize>,
+}
+
+/// Some of an item's rows.
+struct Printed {
+    id: u64,
+    rows: usize,
+    follows_step: bool,
 }
 
 /// How far the first waiting reply is printed.
@@ -46,10 +59,16 @@ impl Transcript {
         &self.live
     }
 
-    pub(crate) fn apply(&mut self, changed: Vec<Arc<Item>>) {
+    /// Returns how many of the last printed rows are to be erased. Those `in_reach` can be.
+    pub(crate) fn apply(&mut self, changed: Vec<Arc<Item>>, in_reach: usize) -> usize {
+        let mut erased = 0;
         for item in changed {
             self.live_width = None;
-            let Ok(index) = self.items.binary_search_by_key(&item.id, |known| known.id) else {
+            if item.body == Body::Gone {
+                erased += self.take_back(item.id, in_reach - erased);
+                continue;
+            }
+            let Some(index) = self.index(item.id) else {
                 self.waiting.push(self.items.len());
                 self.items.push(item);
                 continue;
@@ -60,6 +79,36 @@ impl Transcript {
             }
             self.items[index] = item;
         }
+        erased
+    }
+
+    fn index(&self, id: u64) -> Option<usize> {
+        self.items.binary_search_by_key(&id, |known| known.id).ok()
+    }
+
+    /// Removes an item, and returns how many rows go with it. What stood below it waits again.
+    fn take_back(&mut self, id: u64, in_reach: usize) -> usize {
+        let Some(index) = self.index(id) else { return 0 };
+        let first = self.printed.iter().position(|it| it.id == id).unwrap_or(self.printed.len());
+        let mut rows = self.printed[first..].iter().map(|it| it.rows).sum();
+        if rows > in_reach && reply(&self.items[index]).is_none() {
+            // A notice that has scrolled away misleads nobody.
+            rows = 0;
+        } else if rows > 0 {
+            (self.flow, self.follows_step) = (Flow::default(), self.printed[first].follows_step);
+            self.owes_notice |= rows > in_reach;
+            let erased = self.printed.split_off(first);
+            let again: Vec<_> = erased.iter().filter_map(|it| self.index(it.id)).collect();
+            self.waiting.extend(again);
+            self.waiting.sort_unstable();
+            self.waiting.dedup();
+            self.printed.retain(|_| !self.owes_notice);
+        }
+        self.items.remove(index);
+        self.waiting.retain(|&other| other != index);
+        let later = self.waiting.iter_mut().chain(&mut self.flow.item);
+        later.filter(|other| **other > index).for_each(|other| *other -= 1);
+        rows.min(in_reach)
     }
 
     /// The rows that are newly finished. Also brings the live rows up to date.
@@ -68,23 +117,31 @@ impl Transcript {
             return Vec::new();
         }
         let (mut finished, mut open, mut is_held) = (Vec::new(), Vec::new(), false);
+        if std::mem::take(&mut self.owes_notice) {
+            finished.extend(Passage::new([VOID.yellow()]).marked("✗ ".yellow()).rows(width));
+        }
         for index in std::mem::take(&mut self.waiting) {
             let item = Arc::clone(&self.items[index]);
-            let detail = self.detail(index);
+            let (detail, follows_step) = (self.detail(index), self.follows_step);
+            let before = finished.len();
             let whole = || items::render(&item, width, detail);
             let may_print = !is_held && self.flow.item.is_none_or(|flowing| flowing == index);
             match reply(&item) {
                 Some(text) if may_print => {
                     let (done, rest) = self.stream(index, text, item.settled, width);
                     self.follows_step &= done.is_empty();
-                    finished.extend(done);
+                    finished.extend(rows(&done, width));
                     open.push((rest, None));
                     is_held = !item.settled;
                 }
                 _ if may_print && item.settled => {
-                    finished.extend(spaced(whole(), items::is_step(&item), &mut self.follows_step));
+                    let passages = spaced(whole(), items::is_step(&item), &mut self.follows_step);
+                    finished.extend(rows(&passages, width));
                 }
                 _ => open.push((whole(), Some(items::is_step(&item)))),
+            }
+            if let rows @ 1.. = finished.len() - before {
+                self.printed.push(Printed { id: item.id, rows, follows_step });
             }
             if !(may_print && item.settled) {
                 self.waiting.push(index);
@@ -99,7 +156,7 @@ impl Transcript {
             }
         });
         self.live = rows(&open.collect::<Vec<_>>(), width);
-        rows(&finished, width)
+        finished
     }
 
     /// Starts again, and gives at most `limit` rows from the end.
@@ -112,6 +169,7 @@ impl Transcript {
         let is_wanted = |&index: &usize| index >= first || !self.items[index].settled;
         self.waiting = (0..self.items.len()).filter(is_wanted).collect();
         (self.flow, self.follows_step, self.live_width) = (Flow::default(), false, None);
+        self.printed.clear();
         let mut finished = self.advance(width);
         if first > 0 || finished.len() > limit {
             let notice = Row::clipped(["… Ctrl+O shows what came before".dim()], width);
@@ -120,10 +178,24 @@ impl Transcript {
         finished
     }
 
-    /// The user's own `!command` is run for its output.
     fn detail(&self, index: usize) -> Detail {
-        match self.items[..index].last().map(|item| &item.body) {
-            Some(Body::User { text, .. }) if text.starts_with('!') => Detail::Whole,
+        let earlier = self.items[..index].iter().rev().map(|item| &item.body);
+        match (earlier.clone().next(), &self.items[index].body) {
+            // The user's own `!command` or `/diff` is run for its output.
+            (Some(Body::User { text, .. }), _) if text.starts_with('!') => Detail::Whole,
+            (Some(Body::User { text, .. }), Body::Diff { .. }) if text.starts_with('/') => {
+                Detail::Whole
+            }
+            // A request's diff repeats no edit, and does not push the reply off the screen.
+            (_, Body::Diff { patch, .. }) => {
+                let mut request = earlier.take_while(|it| !matches!(it, Body::Result { .. }));
+                let is_enough = request.any(|body| match body {
+                    Body::Call(call) => !call.patch.is_empty(),
+                    Body::Reply { .. } => patch.lines().nth(items::EDIT_LINES).is_some(),
+                    _ => false,
+                });
+                if is_enough { Detail::Counted } else { Detail::Folded }
+            }
             _ => Detail::Folded,
         }
     }
@@ -209,7 +281,7 @@ mod tests {
     }
 
     fn print(transcript: &mut Transcript, items: Vec<Arc<Item>>) -> String {
-        transcript.apply(items);
+        transcript.apply(items, 0);
         plain(&transcript.advance(40))
     }
 
@@ -245,9 +317,24 @@ mod tests {
     }
 
     #[test]
+    fn what_is_taken_back_is_erased_or_else_called_void() {
+        for (in_reach, erased, again) in [
+            (9, 4, "· note 3\n\nnew\n".to_owned()),
+            (3, 3, format!("✗ {}\n· note 3\n\nnew\n", VOID.replace(" it.", "\n  it."))),
+        ] {
+            let mut transcript = Transcript::default();
+            print(&mut transcript, vec![note(1), reply(2, true, "old"), note(3)]);
+            let gone = vec![item(2, true, Body::Gone), item(4, true, Body::Gone)];
+            assert_eq!(transcript.apply(gone, in_reach), erased);
+            assert_eq!(print(&mut transcript, vec![reply(5, true, "new")]), again);
+            assert_eq!(transcript.items().len(), 3);
+        }
+    }
+
+    #[test]
     fn a_replay_gives_only_the_end() {
         let mut transcript = Transcript::default();
-        transcript.apply((1..=5000).map(note).collect());
+        transcript.apply((1..=5000).map(note).collect(), 0);
         let expected = "… Ctrl+O shows what came before\n· note 4999\n· note 5000\n";
         assert_eq!(plain(&transcript.replay(40, 3)), expected);
     }

@@ -1,29 +1,25 @@
-// The draft. The browser keeps it until the server has it, and all tabs share it.
+// Sending, steering, queueing and stopping, by button and by key.
 
 import * as attachments from "./attachments.js";
 import * as completion from "./completion.js";
-import { byId, find, storageKey, targetOf } from "./dom.js";
+import { byId, find, targetOf } from "./dom.js";
+import { changes, draft, putBack, save } from "./draft.js";
 import { send } from "./server.js";
 import { showConversation } from "./shells.js";
 import { followTheEnd, requests } from "./transcript.js";
 
 /** @import { Status } from "./server.js" */
 
-const DRAFT = storageKey("draft");
-const draft = find("draft", HTMLTextAreaElement);
 const sendButton = find("send", HTMLButtonElement);
 /** A phone's keyboard has no Shift+Enter, so there Enter is for new lines. */
 const hasTouchKeyboard = matchMedia("(pointer: coarse)");
 let isWorking = false;
-/** @type {string[]} */
-let queued = [];
 /** How far back the arrow keys have gone among the requests. */
 let recalled = 0;
 
 /** @param {Status} status */
 export function update(status) {
   isWorking = status.is_working;
-  queued = status.queue;
   drawControls();
 }
 
@@ -36,27 +32,6 @@ function drawControls() {
   byId("enqueue").hidden = !isWorking || sendButton.disabled;
   byId("stop").hidden = !isWorking;
   draft.placeholder = isWorking ? "Steer it, or queue the next request" : "Ask, or describe a change";
-}
-
-function save() {
-  drawControls();
-  try {
-    localStorage.setItem(DRAFT, draft.value);
-  } catch {
-    // It is more than the browser keeps, and an older draft should not come back in its place.
-    localStorage.removeItem(DRAFT);
-  }
-}
-
-function load() {
-  draft.value = localStorage.getItem(DRAFT) ?? "";
-  drawControls();
-}
-
-/** @param {string[]} texts */
-export function putBack(texts) {
-  draft.value = [...texts, draft.value].filter(Boolean).join("\n");
-  save();
 }
 
 /** @param {boolean} queue */
@@ -72,17 +47,13 @@ async function submit(queue) {
     await send({ type: "submit", text, files, queue });
     save();
   } catch (error) {
-    putBack([text]);
-    attachments.setPaths([...files, ...attachments.paths()]);
+    putBack({ text, files });
     throw error;
   }
 }
 
 async function stop() {
-  const dropped = queued;
-  queued = [];
   await send({ type: "stop" });
-  putBack(dropped);
   draft.focus();
 }
 
@@ -116,7 +87,6 @@ function takesKey({ key, shiftKey, altKey, ctrlKey, metaKey }) {
 draft.addEventListener("keydown", (event) => {
   if (!event.isComposing && (completion.takesKey(event) || takesKey(event))) event.preventDefault();
 });
-draft.addEventListener("input", save);
 byId("composer").addEventListener("submit", (event) => {
   event.preventDefault();
   submit(false);
@@ -127,6 +97,4 @@ addEventListener("keydown", (event) => {
   const isTaken = event.defaultPrevented || event.isComposing || targetOf(event, "dialog");
   if (event.key === "Escape" && isWorking && !isTaken) stop();
 });
-addEventListener("storage", ({ key }) => key === DRAFT && load());
-attachments.changes.addEventListener("change", drawControls);
-load();
+for (const source of [changes, attachments.changes]) source.addEventListener("change", drawControls);

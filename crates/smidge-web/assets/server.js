@@ -6,6 +6,7 @@ import { byId, find, pause, storageKey } from "./dom.js";
  * @typedef {{id: number, html: string, source: string | null}} Drawn
  * @typedef {{name: string, command: string, is_running: boolean, state: string,
  *   clearings: number, printed: number}} Shell
+ * @typedef {{id: number, text: string, files: string[], steers: boolean}} Waiting
  * @typedef {object} Status
  * @property {string} conversation
  * @property {string} folder
@@ -18,7 +19,8 @@ import { byId, find, pause, storageKey } from "./dom.js";
  * @property {boolean} is_working
  * @property {{text: string, share: number | null} | null} doing
  * @property {{context_used: number, window: number}} figures
- * @property {string[]} queue
+ * @property {Waiting[]} queue
+ * @property {number} returned
  * @property {Shell[]} shells
  * @property {number} calls_for_attention
  * @property {number} forgotten
@@ -45,7 +47,10 @@ let lastCommand = Promise.resolve();
 /** Its message is for the user: what went wrong, and what to do about it. */
 export class Problem extends Error {}
 
-class Unauthorized extends Problem {}
+/** It holds only until the page is connected again. */
+export class Disconnected extends Problem {}
+
+class Unauthorized extends Disconnected {}
 
 /**
  * @param {string} path
@@ -56,13 +61,13 @@ export async function request(path, query = {}, options = {}) {
   const search = new URLSearchParams(Object.entries(query).map(([name, value]) => [name, `${value}`]));
   const headers = { ...options.headers, authorization: `Bearer ${localStorage.getItem(TOKEN)}` };
   const response = await fetch(`api/${path}?${search}`, { ...options, headers }).catch(() => {
-    throw new Problem("smidge cannot be reached. Try again when the connection is back.");
+    throw new Disconnected("smidge cannot be reached. Try again when the connection is back.");
   });
   if (response.ok) return response;
   if (response.status === 413) throw new Problem("That is too large to send. Put it in a file in the workspace.");
   const isOurs = response.headers.get("content-type")?.startsWith("text/plain");
   const text = isOurs ? await response.text() : `The proxy answered with status ${response.status}. See its log.`;
-  throw response.status === 401 ? new Unauthorized(text) : new Problem(text);
+  throw new (response.status === 401 ? Unauthorized : isOurs ? Problem : Disconnected)(text);
 }
 
 /**

@@ -1,6 +1,6 @@
 // A tab for each shell. Only the one in sight is read, and no faster than it can be drawn.
 
-import { Tail, byId, find, make, pause, setText, targetOf } from "./dom.js";
+import { Tail, byId, make, pause, setText, targetOf } from "./dom.js";
 import { get, send } from "./server.js";
 
 /**
@@ -53,7 +53,8 @@ function draw() {
   if (!shell) return;
   setText(byId("shell-command"), shell.command);
   setText(byId("shell-state"), shell.state);
-  find("shell-kill", HTMLButtonElement).disabled = !shell.is_running;
+  byId("shell-kill").hidden = !shell.is_running;
+  byId("shell-close").hidden = shell.is_running;
   if (!isReading) read(shell);
 }
 
@@ -136,6 +137,12 @@ tabs.addEventListener("keydown", (event) => {
 });
 byId("shell-clear").addEventListener("click", () => send({ type: "clear_shell", name: chosen }));
 byId("shell-kill").addEventListener("click", () => send({ type: "kill_shell", name: chosen }));
+byId("shell-close").addEventListener("click", (event) => {
+  // It takes the place of Kill, so the second click of a double one may land on it.
+  if (event.detail > 1) return;
+  send({ type: "close_shell", name: chosen });
+  byId("draft").focus();
+});
 
 export function showConversation() {
   chosen = undefined;

@@ -1,7 +1,8 @@
 // This folder's stored conversations.
 
-import { confirm } from "./actions.js";
+import { confirm } from "./confirm.js";
 import { byId, iconButton, make } from "./dom.js";
+import { read } from "./reader.js";
 import { get, send } from "./server.js";
 
 /**
@@ -12,6 +13,7 @@ import { get, send } from "./server.js";
 const DATES = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 const list = byId("conversations");
 let current = "";
+let isWorking = false;
 let seen = "";
 let drawn = "";
 let latestAsking = 0;
@@ -19,7 +21,7 @@ let latestAsking = 0;
 /** @param {Status} status */
 export function update({ conversation, is_working, calls_for_attention, forgotten }) {
   const state = `${conversation} ${is_working} ${calls_for_attention} ${forgotten}`;
-  current = conversation;
+  [current, isWorking] = [conversation, is_working];
   // A conversation is stored a moment after its first request has begun.
   const isMissing = is_working && conversation && !list.querySelector("[aria-current]");
   if (state !== seen || isMissing) refresh();
@@ -45,14 +47,14 @@ function row({ id, time, first_request, requests }) {
       className: "open",
       title,
       ariaCurrent: id === current ? "true" : null,
-      onclick: () => leaveFor({ type: "open", conversation: id }),
+      onclick: () => (isWorking && id !== current ? read(id, title) : leaveFor({ type: "open", conversation: id })),
     },
-    make("span", {}, title),
+    make("span", { dir: "auto" }, title),
     make("small", {}, `${DATES.format(new Date(time))} · ${requests} ${requests === 1 ? "request" : "requests"}`),
   );
   const forget = async () => {
     const question = { title: "Delete this conversation for good?", text: title, yes: "Delete" };
-    if (await confirm(question)) await send({ type: "forget", conversation: id });
+    if ((await confirm(question)).isAgreed) await send({ type: "forget", conversation: id });
   };
   return make("li", {}, open, iconButton("delete", `Delete “${title}”`, forget));
 }

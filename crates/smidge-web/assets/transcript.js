@@ -15,13 +15,15 @@ const earlier = byId("earlier");
 const tail = new Tail(scroller, list);
 /** @type {Map<number, Drawn & {element: HTMLElement}>} */
 const shown = new Map();
+/** @type {WeakMap<Element, string | null>} */
+const sources = new WeakMap();
 let newest = 0;
 
 /** @param {Element | null} element */
 export const idOf = (element) => Number(element?.getAttribute("data-id") ?? NaN);
 
 /** @param {Element} element */
-export const sourceOf = (element) => shown.get(idOf(element))?.source ?? "";
+export const sourceOf = (element) => sources.get(element) ?? "";
 
 /** What the user has sent, oldest first. */
 export const requests = () => [...list.querySelectorAll(".user")].map(sourceOf);
@@ -32,6 +34,17 @@ export const isInLastRequest = (element) => !(idOf([...list.querySelectorAll(".u
 export const followTheEnd = () => tail.follow();
 
 /**
+ * Gives an item's element what its markup lacks: the pictures, and the text to copy.
+ * @param {HTMLElement} element
+ * @param {Drawn} item
+ */
+export function fill(element, { source }) {
+  for (const image of element.querySelectorAll("img")) showImage(image, image.dataset.path ?? "");
+  sources.set(element, source);
+  return element;
+}
+
+/**
  * Returns the item's element, which is in the list already if the item was.
  * @param {Drawn} item
  */
@@ -40,7 +53,7 @@ function draw(item) {
   const element = known?.element ?? parse(item.html);
   if (known?.html !== item.html) {
     if (known) morph(element, parse(item.html));
-    for (const image of element.querySelectorAll("img")) showImage(image, image.dataset.path ?? "");
+    fill(element, item);
   }
   shown.set(item.id, { ...item, element });
   return element;
@@ -66,8 +79,11 @@ function drawWelcome() {
  * @param {boolean} hasEarlier
  */
 export function showLatest(items, hasEarlier) {
-  const ids = new Set(items.map(({ id }) => id));
-  for (const [id, { element }] of shown) if (!ids.has(id)) drop(element);
+  // A new server may use an id again, for another item.
+  const wanted = new Map(items.map(({ id, html }) => [id, html]));
+  for (const [id, { element, html }] of shown) {
+    if (!wanted.has(id) || (wanted.get(id) !== html && !element.matches(".live"))) drop(element);
+  }
   const isAnother = shown.size === 0;
   /** @type {HTMLElement | null} */
   let next = null;
@@ -84,8 +100,10 @@ export function showLatest(items, hasEarlier) {
 /** @param {Drawn[]} items */
 export function showChanged(items) {
   for (const item of items) {
-    if (shown.has(item.id)) draw(item);
-    else if (item.id > newest) list.append(draw(item));
+    const known = shown.get(item.id);
+    if (known && !item.html) drop(known.element);
+    else if (known) draw(item);
+    else if (item.html && item.id > newest) list.append(draw(item));
     newest = Math.max(newest, item.id);
   }
   for (let oldest; tail.isFollowing && shown.size > MOST_KEPT && (oldest = first()); ) {

@@ -10,9 +10,11 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use smidge_chat::{Chat, MAX_UPLOAD_BYTES, UPLOADS};
+use smidge_protocol::view::Unsent;
 use smidge_protocol::{Command, Problem};
 
 use crate::feed;
+use crate::render::Drawn;
 
 /// Of a shell that prints more than this between two looks, the page gets only the end.
 const SHELL_BYTES: usize = 128 << 10;
@@ -24,6 +26,8 @@ pub(crate) fn routes(chat: Chat) -> Router {
         .route("/api/command", post(command))
         .route("/api/complete", post(complete))
         .route("/api/conversations", get(conversations))
+        .route("/api/conversation", get(conversation))
+        .route("/api/unsent", post(unsent))
         .route("/api/restorable", get(restorable))
         .route("/api/shell", get(shell))
         .route("/api/image", get(image))
@@ -88,6 +92,18 @@ async fn complete(State(chat): State<Chat>, Json(draft): Json<Draft>) -> Json<Ve
 
 async fn conversations(State(chat): State<Chat>) -> impl IntoResponse {
     blocking(move || chat.conversations()).await.map(Json).map_err(Refusal)
+}
+
+async fn conversation(
+    State(chat): State<Chat>,
+    Query(Named { name }): Query<Named>,
+) -> Result<Json<Vec<Drawn>>, Refusal> {
+    let items = blocking(move || chat.read(&name)).await.map_err(Refusal)?;
+    Ok(Json(feed::draw(items).await))
+}
+
+async fn unsent(State(chat): State<Chat>) -> Json<Vec<Unsent>> {
+    Json(blocking(move || chat.take_unsent()).await)
 }
 
 async fn restorable(State(chat): State<Chat>, Query(at): Query<AtItem>) -> Json<Vec<String>> {

@@ -15,8 +15,10 @@ const ASSETS: &[(&str, &str, &str)] = embedded! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "page.css", "items.css";
     "text/javascript; charset=utf-8":
-        "actions.js", "attachments.js", "attention.js", "completion.js", "composer.js", "dom.js",
-        "main.js", "server.js", "shells.js", "sidebar.js", "status.js", "theme.js", "transcript.js";
+        "actions.js", "attachments.js", "attention.js", "choices.js", "completion.js",
+        "composer.js", "confirm.js", "copy.js", "dom.js", "draft.js", "main.js", "question.js",
+        "queue.js", "reader.js", "server.js", "shells.js", "sidebar.js", "status.js", "storage.js",
+        "theme.js", "transcript.js";
 };
 
 pub(crate) fn routes() -> Router {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::extract::ws::{Message, WebSocket};
 use serde::{Deserialize, Serialize};
 use smidge_chat::Chat;
-use smidge_protocol::view::{Item, Status, Update};
+use smidge_protocol::view::{Body, Item, Status, Update};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::api::blocking;
@@ -103,6 +103,8 @@ impl Feed {
         }
         for item in &items {
             match self.items.binary_search_by_key(&item.id, |known| known.id) {
+                Ok(at) if item.body == Body::Gone => drop(self.items.remove(at)),
+                Err(_) if item.body == Body::Gone => {}
                 Ok(at) => self.items[at] = Arc::clone(item),
                 Err(at) => self.items.insert(at, Arc::clone(item)),
             }
@@ -132,6 +134,6 @@ impl Feed {
     }
 }
 
-async fn draw(items: Vec<Arc<Item>>) -> Vec<Drawn> {
+pub(crate) async fn draw(items: Vec<Arc<Item>>) -> Vec<Drawn> {
     blocking(move || items.iter().map(|item| render::item(item)).collect()).await
 }

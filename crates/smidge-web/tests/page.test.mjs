@@ -3,63 +3,19 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer, get } from "node:http";
+import { get } from "node:http";
 import { join } from "node:path";
 import { text as textOf } from "node:stream/consumers";
-import { after, before, test } from "node:test";
+import { test } from "node:test";
 
-import { BUGGY, FIXED, Scene, call, launchBrowser, say, scrollToTheStart } from "./scene.mjs";
+import { puppet } from "./puppet.mjs";
+import { BUGGY, FIX, FIXED, NEVER, call, say, scrollToTheStart } from "./scene.mjs";
+import { clipboard, draftIs, lacks, open, press, shows, turnsEnded } from "./user.mjs";
 
 const PIXEL = Buffer.from(
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg==",
   "base64",
 );
-const FIX = call("edit", { path: "calc.py", old: "x + 2", new: "x * 2" });
-
-let browser;
-before(async () => (browser = await launchBrowser()));
-after(() => browser.close());
-
-/** The test fails if a script throws, or the page breaks its own policy. */
-async function open(t, { replies, args = () => [], device } = {}) {
-  const scene = new Scene(replies);
-  const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"], ...device });
-  const faults = [];
-  context.on("weberror", (error) => faults.push(error.error().stack));
-  context.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
-  t.after(async () => {
-    await context.close();
-    await scene.remove();
-    assert.deepEqual(faults, []);
-  });
-  await scene.serve(args(scene));
-  const page = await context.newPage();
-  await page.goto(scene.link.href);
-  return { scene, page, context };
-}
-
-const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-const lacks = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor({ state: "hidden" });
-const press = (within, name) => within.getByRole("button", { name, exact: true }).last().click();
-const turnsEnded = (page, count) => page.locator(".result").nth(count - 1).waitFor();
-const draftIs = (page, text) => page.waitForFunction((text) => document.getElementById("draft").value === text, text);
-
-/** A model behind the Chat Completions protocol that says what the test tells it, when it tells it. */
-async function slowModel(t) {
-  const model = createServer(async (request, response) => {
-    if (!request.url.endsWith("/chat/completions")) return response.writeHead(404).end();
-    response.writeHead(200, { "content-type": "text/event-stream" });
-    const chunk = (content) => JSON.stringify({ choices: [{ index: 0, delta: { content } }] });
-    // A side question comes without tools, and gets an empty answer.
-    const end = JSON.stringify({ choices: [{ index: 0, delta: {}, finish_reason: "stop" }] });
-    if (!JSON.parse(await textOf(request)).tools) return response.end(`data: ${end}\n\ndata: [DONE]\n\n`);
-    model.emit("asked", (content) => response.write(`data: ${chunk(content)}\n\n`));
-  });
-  await once(model.listen(0, "127.0.0.1"), "listening");
-  t.after(() => model.close().closeAllConnections());
-  const url = `http://127.0.0.1:${model.address().port}/v1`;
-  return { asked: once(model, "asked"), args: () => ["-m", "openai:slow", "--base-url", url, "--context", "8192"] };
-}
 
 test("a reply is Markdown with coloured code, and brings no markup and fetches nothing", async (t) => {
   const text = [
@@ -83,11 +39,10 @@ test("a reply is Markdown with coloured code, and brings no markup and fetches n
   assert.ok(await page.getByText("Let me see.").last().isHidden());
   await page.getByText("Thought").click();
   await shows(page, ".thought", "Let me see.");
-  const clipboard = () => page.evaluate(() => navigator.clipboard.readText());
   await press(page, "Copy the code");
-  assert.equal(await clipboard(), "def f(): pass\n");
+  assert.equal(await clipboard(page), "def f(): pass\n");
   await press(page.locator(".reply"), "Copy");
-  assert.equal(await clipboard(), text);
+  assert.equal(await clipboard(page), text);
 });
 
 test("an edit waits with its diff, and going back offers to restore the file", async (t) => {
@@ -142,11 +97,26 @@ test("guided search shows its suspects and what passed", async (t) => {
   assert.equal(scene.read("calc.py"), FIXED);
 });
 
+test("a search shows where it works, how fast, and its best so far", async (t) => {
+  const code = (first, second) => `def both(x):\n    a = x ${first}\n    b = x ${second}\n    return a, b\n`;
+  const further = { text: `\`\`\`python\n${code("** 3 // 7 + 1000", "")}\`\`\``, delay_ms: 1100 };
+  const args = () => ["--permissions", "workspace", "--mode", "guided", "--test", "python3 -m unittest"];
+  const { page, scene } = await open(t, { replies: [further, NEVER], args });
+  scene.write("calc.py", code("", ""));
+  const check = (at, wanted) => `    def test_${at}(self):\n        self.assertEqual(both(5)[${at}], ${wanted})\n`;
+  const head = "import unittest\nfrom calc import both\nclass T(unittest.TestCase):\n";
+  scene.write("test_calc.py", head + check(0, 1017) + check(1, 7919));
+  await say(page, "Fix the failing tests");
+  await shows(page, ".search .best", /Best so far: candidate \d+ for calc.py:\d/);
+  await shows(page, ".search .tally", /\d a second/);
+  await shows(page, ".search.live [aria-current]", /calc.py:\d.*working here/);
+});
+
 test("a reload, a lost connection and a second tab lose nothing in mid-answer", async (t) => {
-  const { asked, args } = await slowModel(t);
-  const { page, context, scene } = await open(t, { args });
+  const model = await puppet(t);
+  const { page, context, scene } = await open(t, { args: model.args });
   await say(page, "What is there to say?");
-  const [speak] = await asked;
+  const { speak } = await model.asked();
   speak("The first part.\n\n");
   await shows(page, ".reply.live", "The first part.");
   await shows(page, "#figures", /\d s/);
@@ -214,7 +184,7 @@ test("the sidebar opens and deletes conversations, and a long one loads as it is
   await shows(page, ".reply", "One.");
 });
 
-test("a shell has a tab with its output, Clear and Kill", async (t) => {
+test("a shell has a tab with its output, Clear, Kill and Close", async (t) => {
   const args = { name: "server", command: "printf '<b>ready</b>\\nName:'; sleep 600" };
   const replies = [call("use", { tool: "shell_start", args }), "It runs."];
   const { page } = await open(t, { replies, args: () => ["--permissions", "full"] });
@@ -228,6 +198,23 @@ test("a shell has a tab with its output, Clear and Kill", async (t) => {
   await lacks(page, "#tabs .running");
   await page.getByRole("tab", { name: "server" }).press("ArrowLeft");
   await shows(page, ".reply", "It runs.");
+  await page.getByRole("tab", { name: "server" }).click();
+  await press(page, "Close");
+  await lacks(page, "#tabs");
+});
+
+test("a server that was started with & is running, and can be killed", async (t) => {
+  const command = "python3 -c 'import fcntl, time; f = open(\"lock\", \"w\"); fcntl.flock(f, 2); print(\"up\", flush=True); time.sleep(600)' &";
+  const replies = [call("use", { tool: "shell_start", args: { name: "server", command } }), "It runs."];
+  const { page } = await open(t, { replies, args: () => ["--permissions", "full"] });
+  await say(page, "Start the server");
+  await page.getByRole("tab", { name: "server" }).click();
+  await shows(page, "#shell-state", "running in the background");
+  await shows(page, "#shell-lines", "up");
+  await press(page, "Kill");
+  await lacks(page, "#tabs .running");
+  await say(page, `!python3 -c 'import fcntl; fcntl.flock(open("lock"), 2); print(6 * 7)'`);
+  await shows(page, ".call .output", "42");
 });
 
 test("commands and files are completed, and uploads are attached", async (t) => {
@@ -288,7 +275,7 @@ test("the token is needed and can be kept, and other sites and a busy port are r
     return response.resume().statusCode;
   };
   const authorization = `Bearer ${token}`;
-  for (const name of "limits feed command complete conversations restorable shell image upload".split(" ")) {
+  for (const name of "limits feed command complete conversations conversation unsent restorable shell image upload".split(" ")) {
     assert.equal(await status(`api/${name}`, { authorization: authorization.slice(0, -1) }), 401, name);
   }
   assert.equal(await status("api/limits", { authorization }), 200);
@@ -309,6 +296,7 @@ test("the token is needed and can be kept, and other sites and a busy port are r
   await draftIs(page, "/help");
   await scene.serve([...args(scene), "--port", scene.link.port]);
   await lacks(page, "#offline");
+  await lacks(page, "#problem");
   await page.keyboard.press("Enter");
   await shows(page, ".report", "/undo");
   await say(page, "/quit");

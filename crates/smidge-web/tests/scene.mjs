@@ -1,8 +1,8 @@
 // The real binary in a scratch folder, and Chromium. `./dev test` sets the variables.
 
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -15,6 +15,10 @@ export const BUGGY = "def double(x):\n    return x + 2\n";
 export const FIXED = "def double(x):\n    return x * 2\n";
 
 export const call = (tool, args) => ({ calls: [{ tool, args }] });
+export const write = (path, content) => call("write", { path, content });
+export const FIX = call("edit", { path: "calc.py", old: "x + 2", new: "x * 2" });
+/** A reply that keeps the request running. */
+export const NEVER = { text: "late", delay_ms: 600_000 };
 
 export const launchBrowser = () =>
   chromium.launch({
@@ -38,14 +42,28 @@ export class Scene {
 
   constructor(replies = []) {
     for (const folder of [this.root, this.home]) mkdirSync(folder);
-    writeFileSync(join(this.home, "script.json"), JSON.stringify(replies));
+    this.script(replies);
     writeFileSync(join(this.home, "settings.toml"), 'check = "none"\nformatter = "none"\ntest_first = false\n');
     this.write("calc.py", BUGGY);
     this.write("test_calc.py", "from calc import double\nassert double(5) == 10\n");
   }
 
-  write(path, content) {
-    writeFileSync(join(this.root, path), content);
+  /** Returns the model's name. */
+  script(replies, name = "script.json") {
+    writeFileSync(join(this.home, name), JSON.stringify(replies));
+    return `mock:${join(this.home, name)}`;
+  }
+
+  has(path) {
+    return existsSync(join(this.root, path));
+  }
+
+  git(...args) {
+    return execFileSync("git", args, { cwd: this.root, encoding: "utf8" });
+  }
+
+  write(path, content, options) {
+    writeFileSync(join(this.root, path), content, options);
   }
 
   read(path) {
@@ -67,8 +85,8 @@ export class Scene {
     throw new Error("smidge ended without printing a link");
   }
 
-  async stop() {
-    this.#server?.kill();
+  async stop(signal) {
+    this.#server?.kill(signal);
     await this.exited;
   }
 

@@ -45,11 +45,7 @@ impl Change {
 
     /// The change as a unified diff.
     pub fn diff(&self) -> String {
-        let label = |side: &str, bytes: &Option<Vec<u8>>| match bytes {
-            Some(_) => format!("{side}/{}", self.path.display()),
-            None => "/dev/null".to_owned(),
-        };
-        let labels = (label("a", &self.before), label("b", &self.after));
+        let labels = self.labels();
         let [before, after] =
             [&self.before, &self.after].map(|side| side.as_deref().unwrap_or_default());
         if before.contains(&0) || after.contains(&0) {
@@ -60,5 +56,29 @@ impl Change {
             .timeout(std::time::Duration::from_secs(1))
             .diff_lines(&*before, &*after);
         diff.unified_diff().header(&labels.0, &labels.1).to_string()
+    }
+
+    /// For a person: it has a header also where there are no lines, and tells of the file's `modes`,
+    /// which are git's, with 0 for none.
+    pub fn whole_diff(&self, [old, new]: [u32; 2]) -> String {
+        let ((from, to), diff) = (self.labels(), self.diff());
+        let header = format!("--- {from}\n+++ {to}\n");
+        let is_plain = |mode| [0, crate::patch::PLAIN].contains(&mode);
+        let remark = match () {
+            () if old != new && !(is_plain(old) && is_plain(new)) => {
+                format!("mode {old:06o} to {new:06o}\n")
+            }
+            () if diff.is_empty() => "an empty file\n".into(),
+            () => String::new(),
+        };
+        [&header, &remark, diff.strip_prefix(&header).unwrap_or(&diff)].concat()
+    }
+
+    fn labels(&self) -> (String, String) {
+        let label = |side: &str, bytes: &Option<Vec<u8>>| match bytes {
+            Some(_) => format!("{side}/{}", self.path.display()),
+            None => "/dev/null".to_owned(),
+        };
+        (label("a", &self.before), label("b", &self.after))
     }
 }

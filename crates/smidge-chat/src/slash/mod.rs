@@ -1,6 +1,7 @@
 //! The slash commands. A new one is a row in the table, and a function.
 
 mod bench;
+mod changes;
 mod memory;
 mod reports;
 mod settings;
@@ -52,6 +53,11 @@ const fn row(
 }
 
 impl SlashCommand {
+    /// Whether it leaves the conversation, and so is no part of it.
+    pub(crate) fn leaves(&self, arguments: &str) -> bool {
+        matches!(self.name, "new" | "quit") || self.name == "resume" && !arguments.is_empty()
+    }
+
     const fn offering(self, choices: fn(&Shared) -> Choices) -> Self {
         Self { choices, ..self }
     }
@@ -62,14 +68,14 @@ static COMMANDS: &[SlashCommand] = &[
     row("help", "", "List the commands", Action::AtOnce(reports::help)),
     row("model", "[NAME]", "List the models, or switch to one", in_turn!(settings::model)).offering(settings::models),
     row("mode", "[MODE]", "Choose who picks the steps", in_turn!(settings::mode)).offering(settings::modes),
-    row("permissions", "[LEVEL]", "Choose what needs your approval", in_turn!(settings::permissions)).offering(settings::levels),
+    row("permissions", "[LEVEL]", "Choose what needs your approval", Action::AtOnce(settings::permissions)).offering(settings::levels),
     row("test", "[COMMAND|off]", "Set the command that must pass, or run it", in_turn!(settings::test)),
     row("plan", "[TASK|on|off]", "Plan first, for this task or for all", in_turn!(work::plan)),
     row("fix", "[PATH]", "Mend conflicts, type errors, failing tests and lint", in_turn!(work::fix)),
     row("cover", "PATH", "Write tests for the lines of a Python file that none runs", in_turn!(work::cover)),
-    row("diff", "", "Show what has changed", in_turn!(work::diff)),
-    row("undo", "[NUMBER]", "Take back the latest request's changes", in_turn!(work::undo)),
-    row("commit", "[MESSAGE]", "Commit the changes", in_turn!(work::commit)),
+    row("diff", "", "Show what has changed", in_turn!(changes::diff)),
+    row("undo", "[NUMBER]", "Take back the latest request's changes", in_turn!(changes::undo)),
+    row("commit", "[MESSAGE]", "Commit the changes", in_turn!(changes::commit)),
     row("skill", "[NAME [TASK]|on NAME|off NAME]", "List the skills, use one, or switch one", in_turn!(memory::skill)).offering(memory::skills),
     row("memory", "[forget WORDS|done WORDS]", "Show what is remembered, forget it, or tick off a goal", in_turn!(memory::memory)),
     row("goals", "", "Make a plan of the saved goals, and research the open ones", in_turn!(memory::goals)),

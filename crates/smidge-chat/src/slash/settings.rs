@@ -1,6 +1,7 @@
 //! The commands that change a setting, until smidge ends.
 
 use std::str::FromStr;
+use std::sync::Arc;
 
 use smidge_protocol::{Mode, Permissions, Problem};
 use smidge_tools::{Ticket, clip_end};
@@ -60,20 +61,27 @@ pub(super) async fn model(runner: &mut Runner, name: &str) -> Done {
 
 pub(super) async fn mode(runner: &mut Runner, name: &str) -> Done {
     let now = runner.shared.read().shown.mode;
-    let Some(mode) = choose(runner, "mode", name, now, modes)? else { return Ok(()) };
+    let Some(mode) = choose(&runner.shared, "mode", name, now, modes)? else { return Ok(()) };
     runner.adjust(|flags| flags.mode = Some(mode))?;
     runner.shared.say(format!("The mode is now {mode}."));
     Ok(())
 }
 
-pub(super) async fn permissions(runner: &mut Runner, name: &str) -> Done {
-    let status = runner.shared.read().status();
+pub(super) fn permissions(shared: &Arc<Shared>, name: &str) -> Done {
+    let status = shared.read().status();
     let now = status.permissions.unwrap_or(Permissions::Workspace);
-    let Some(level) = choose(runner, "permissions", name, now, levels)? else { return Ok(()) };
-    runner.adjust(|flags| flags.permissions = Some(level))?;
-    runner.shared.say(format!("Permissions are now {level}: {}.", level.meaning()));
+    let Some(level) = choose(shared, "permissions", name, now, levels)? else { return Ok(()) };
+    shared.change(|state| {
+        state.chosen_permissions = Some(level);
+        state.pass_on_permissions();
+        if level == Permissions::ReadOnly && state.scribe.is_in_request() {
+            // Without an answer, each counts as refused.
+            state.questions.clear();
+        }
+    });
+    shared.say(format!("Permissions are now {level}: {}.", level.meaning()));
     if level < now && status.shells.iter().any(|shell| shell.is_running) {
-        runner.shared.say("What runs in a shell already keeps the rights that it began with.");
+        shared.say("What runs in a shell already keeps the rights that it began with.");
     }
     Ok(())
 }
@@ -113,15 +121,15 @@ fn unquoted(command: &str) -> &str {
 
 /// The value called `name`. Without a name, it lists the choices and gives none.
 fn choose<T: FromStr + ToString>(
-    runner: &Runner,
+    shared: &Shared,
     command: &str,
     name: &str,
     now: T,
     choices: fn(&Shared) -> Choices,
 ) -> Result<Option<T>, Problem> {
-    let choices = choices(&runner.shared);
+    let choices = choices(shared);
     if name.is_empty() {
-        runner.shared.report(format!("Now: {}.\n\n{}", now.to_string(), listing(command, choices)));
+        shared.report(format!("Now: {}.\n\n{}", now.to_string(), listing(command, choices)));
         return Ok(None);
     }
     name.parse().map(Some).map_err(|_| {

@@ -1,15 +1,7 @@
-//! The commands that act on the files or on the conversation.
+//! The commands that start work, or act on the conversation.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
-use serde_json::json;
 use smidge_agent::Chore;
-use smidge_protocol::view::Body;
-use smidge_protocol::{Problem, ToolCall};
-use smidge_tools::Ticket;
-use smidge_workspace::history::Which;
-use smidge_workspace::{Change, edit};
+use smidge_protocol::Problem;
 
 use super::{Choices, Done, listing};
 use crate::runner::Runner;
@@ -43,64 +35,6 @@ pub(super) async fn cover(runner: &mut Runner, path: &str) -> Done {
         return Err(Problem::usage("/cover needs a file", "write it as in: /cover src/cart.py"));
     }
     runner.chore(Chore::Cover(path.trim_start_matches('@').into())).await
-}
-
-/// Compares each file that was changed here with how it was at first. With none, git is asked.
-pub(super) async fn diff(runner: &mut Runner, _: &str) -> Done {
-    let mut at_first = BTreeMap::new();
-    for item in runner.shared.read().board.items().rev() {
-        if let Body::Diff { files, .. } = &item.body {
-            at_first.extend(files.iter().map(|it| (PathBuf::from(&it.path), it.before.clone())));
-        }
-    }
-    let compare = async |ticket: &Ticket<'_>| {
-        if at_first.is_empty() {
-            ticket.call(ToolCall::new("git_diff", json!({}))).await;
-            return None;
-        }
-        let changes = at_first.into_iter().filter_map(|(path, before)| {
-            let now = ticket.workspace().read_if_present(&path).ok()?;
-            let after = now.map(|bytes| ticket.redact(&edit::decode(&bytes)).into_bytes());
-            Some(Change { path, before: before.map(String::into_bytes), after })
-        });
-        let changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
-        Some((changes.iter().map(Change::diff).collect::<String>(), ticket.file_changes(&changes)))
-    };
-    match runner.directly(compare).await? {
-        Some((patch, _)) if patch.is_empty() => runner.shared.say("The files are as they were."),
-        Some((patch, files)) => runner.shared.add(Body::Diff { patch, files }),
-        None => {}
-    }
-    Ok(())
-}
-
-pub(super) async fn undo(runner: &mut Runner, number: &str) -> Done {
-    let which = match number {
-        "" => Which::Latest,
-        number => Which::Id(number.parse().map_err(|_| {
-            Problem::usage(format!("`{number}` is no number"), "`smidge undo --list` has them")
-        })?),
-    };
-    let note = runner.undo(which).await?;
-    runner.shared.add(note);
-    Ok(())
-}
-
-pub(super) async fn commit(runner: &mut Runner, message: &str) -> Done {
-    let mut changed = Vec::new();
-    for item in runner.shared.read().board.items() {
-        if let Body::Result { outcome, .. } = &item.body {
-            changed.extend(outcome.changed_files.iter().map(PathBuf::from));
-        }
-    }
-    if message.is_empty() {
-        runner.prepare_model().await?;
-    }
-    let commit = async |ticket: &Ticket<'_>| {
-        ticket.adopt_for_commit(changed);
-        ticket.call(ToolCall::new("git_commit", json!({ "message": message }))).await;
-    };
-    runner.directly(commit).await
 }
 
 pub(super) async fn compact(runner: &mut Runner, _: &str) -> Done {

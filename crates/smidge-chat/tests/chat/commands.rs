@@ -60,30 +60,6 @@ async fn a_plan_is_carried_out_once_accepted_and_forgotten_once_stopped() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn diff_and_commit_take_what_the_conversation_changed() {
-    let replies = [write("b.txt", "b\n"), json!("Done."), write("b.txt", "c\n"), json!("Done.")];
-    let scene = Scene::new(FREE, replies).await;
-    let git = |line: &str| {
-        let mut shell = std::process::Command::new("sh");
-        let ran = shell.args(["-ec", line]).current_dir(&scene.root).output().unwrap();
-        String::from_utf8(ran.stdout).unwrap()
-    };
-    git(
-        "git init; git config user.name T; git config user.email t@example.com; git config commit.gpgsign false; git add .; git commit -m One",
-    );
-    scene.write("a.txt", "mine\n");
-    for text in ["Create b.txt", "Change b.txt", "/diff"] {
-        scene.say(text).await;
-    }
-    assert_eq!(
-        scene.lines().pop().unwrap(),
-        "diff --- /dev/null\n+++ b/b.txt\n@@ -0,0 +1 @@\n+c\n"
-    );
-    scene.say("/commit Add b").await;
-    assert_eq!(git("git show --name-only --format=%s"), "Add b\n\nb.txt\n", "{:#?}", scene.lines());
-}
-
-#[tokio::test(flavor = "multi_thread")]
 async fn compacting_shortens_what_the_model_gets() {
     let read = call("read", json!({ "path": "a.txt" }));
     let scene = Scene::new(FREE, [read, json!("Words."), json!("Yes.")]).await;

@@ -1,6 +1,9 @@
+mod changes;
 mod commands;
+mod interruptions;
 mod memory;
 mod requests;
 mod rewinding;
 mod scene;
+mod sequences;
 mod steering;

@@ -55,23 +55,24 @@ async fn a_stored_conversation_looks_as_it_did_and_costs_a_follower_nothing_more
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn nothing_is_stored_until_a_request_reaches_the_model() {
+async fn nothing_is_stored_until_there_is_a_request() {
     let scene = Scene::new("model = 'broken'", []).await;
-    for text in ["/help", "!true", "/new", "Change a.txt"] {
+    for text in ["/help", "!true", "/new"] {
         scene.say(text).await;
     }
-    scene.shows("result it is broken");
-    scene.chat.close().await;
     assert_eq!(scene.sessions.list(None).unwrap(), []);
+    scene.say("Change a.txt").await;
+    scene.shows("result it is broken");
+    assert_eq!(scene.chat.conversations().unwrap()[0].requests, 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn stop_keeps_the_work_and_drops_the_queue() {
+async fn stop_keeps_the_work_and_empties_the_queue() {
     let scene = Scene::new(FREE, [write("a.txt", "two\n"), never()]).await;
     scene.submit("Change a.txt");
     scene.until(|_| (scene.model.requests().len() == 2).then_some(())).await;
     scene.submit("And b.txt");
-    assert_eq!(scene.chat.status().queue, ["And b.txt"]);
+    assert_eq!(scene.chat.status().queue[0].text, "And b.txt");
     scene.command(Command::Stop).await;
     scene.shows("`/undo` takes them back");
     assert_eq!((scene.read("a.txt").as_str(), scene.model.requests().len()), ("two\n", 2));
@@ -87,7 +88,7 @@ async fn a_download_waits_for_a_yes() {
     scene.answer(Answer::No { reason: String::new() }).await;
     scene.idle().await;
     assert_eq!(scene.chat.status().figures.window, 0);
-    scene.shows("> Typed early");
+    assert_eq!(scene.unsent(), ["Typed early"]);
     scene.submit("hi");
     scene.answer(Answer::Once).await;
     scene.idle().await;
@@ -248,4 +249,18 @@ async fn a_packs_calls_are_shown_as_the_core_tools_live_and_when_stored() {
         let shown = format!("{shown} Some(true)");
         assert!(live.contains(&shown) && scene.lines().contains(&shown), "{live:?}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn guided_mode_gets_attached_files_and_says_which_were_cut_or_missing() {
+    let scene = Scene::new("mode = 'guided'", [json!("Plums.")]).await;
+    let upload = scene.chat.upload("cafe\u{301} हिन्दी.txt", "buy plums".into()).await.unwrap();
+    assert_eq!(upload, format!("{UPLOADS}/café_हिन्दी.txt"));
+    scene.write(".gitignore", "*.log\n");
+    scene.write("long.log", &"the fuse blew\n".repeat(9000));
+    let text = "What does it say?\nAnd @long.log or @gone.txt?".into();
+    scene.command(Command::Submit { text, files: vec![upload], queue: false }).await;
+    assert!(scene.prompt().contains("buy plums") && scene.prompt().contains("the fuse blew"));
+    scene.shows("long.log is long, so only a part");
+    scene.shows("gone.txt is not attached");
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 use smidge_protocol::{Answer, Command};
 
-use crate::scene::{FREE, Scene, call, write};
+use crate::scene::{FREE, Scene, call, never, write};
 
 /// Two requests, each of which changes a file, and the first item of the second.
 async fn after_two_changes(keeps_sessions: bool) -> (Scene, u64) {
@@ -72,7 +72,7 @@ async fn after_going_back_the_model_hears_only_of_files_that_differ_from_what_it
 
 #[tokio::test(flavor = "multi_thread")]
 async fn neither_a_request_nor_its_steering_is_lost_by_going_back_to_the_other() {
-    for (edits, expected) in [(true, "> Pick one\n\nAt length"), (false, "> Pick one\n\nBriefly")] {
+    for (edits, expected) in [(true, "At length"), (false, "Briefly")] {
         let replies = [write("b.txt", "b\n"), json!("B."), json!("Again.")];
         let scene = Scene::new("permissions = 'ask'", replies).await;
         scene.submit("Pick one");
@@ -88,6 +88,48 @@ async fn neither_a_request_nor_its_steering_is_lost_by_going_back_to_the_other()
                 false => Command::Regenerate { item: item + 1, restore_files },
             })
             .await;
-        assert_eq!(scene.lines()[0], expected);
+        assert_eq!(
+            scene.lines()[..3],
+            ["> Pick one", "write b.txt Some(true)", &format!("> {expected}")]
+        );
+        assert!(scene.prompt().contains(&format!(r"Pick one\n\n{expected}")));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn deleting_a_steer_takes_back_only_what_came_after_it() {
+    let replies =
+        [write("a.txt", "two\n"), write("a.txt", "three\n"), write("b.txt", "b\n"), json!("Done.")];
+    let scene = Scene::new("permissions = 'ask'", replies).await;
+    scene.submit("Change a.txt");
+    scene.question().await;
+    scene.submit("And b.txt");
+    for _ in 0..3 {
+        scene.answer(Answer::Once).await;
+    }
+    scene.idle().await;
+    scene.command(Command::Delete { item: scene.item("> And b.txt"), restore_files: true }).await;
+    assert_eq!([scene.read("a.txt"), scene.read("b.txt")], ["two\n", "(missing)"]);
+    assert_eq!(scene.lines()[..2], ["> Change a.txt", "write a.txt Some(true)"]);
+    scene
+        .command(Command::Delete { item: scene.item("> Change a.txt"), restore_files: true })
+        .await;
+    assert_eq!(scene.read("a.txt"), "one\n");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_running_requests_files_are_offered_and_the_title_follows_an_edit() {
+    let command = call("shell", json!({ "command": "echo c > c.txt" }));
+    for restore_files in [true, false] {
+        let replies = [write("a.txt", "two\n"), command.clone(), never(), json!("So.")];
+        let scene = Scene::new(FREE, replies).await;
+        scene.submit("Change a.txt");
+        scene.until(|_| (scene.model.requests().len() == 3).then_some(())).await;
+        let item = scene.items()[0].id;
+        assert_eq!(scene.chat.restorable(item), ["a.txt", "c.txt"]);
+        scene.command(Command::Edit { item, text: "Why?".into(), restore_files }).await;
+        assert_eq!(scene.read("a.txt") == "one\n", restore_files);
+        assert_eq!(scene.lines()[0].contains("keep their changes: a.txt, c.txt"), !restore_files);
+        assert_eq!(scene.chat.conversations().unwrap()[0].first_request.as_deref(), Some("Why?"));
     }
 }

@@ -1,5 +1,5 @@
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use smidge_chat::{Chat, Download, Setup, Wiring};
 use smidge_model::Mock;
 use smidge_protocol::view::{Asking, Body, Item, Status};
 use smidge_protocol::{Answer, Command, Events, Problem, Role};
-use smidge_session::Store;
+use smidge_session::{Session, Store};
 use smidge_settings::{Home, Settings, Sources};
 use smidge_tools::{Approver, Toolkit, open_workspace};
 
@@ -23,6 +23,7 @@ pub(crate) struct Scene {
     pub model: Arc<Mock>,
     pub root: PathBuf,
     pub sessions: Store,
+    home: Home,
     _folder: tempfile::TempDir,
 }
 
@@ -78,23 +79,42 @@ impl Scene {
         [&root, &home.config].into_iter().for_each(|it| fs::create_dir_all(it).unwrap());
         fs::write(home.settings_file(), settings).unwrap();
         fs::write(root.join("a.txt"), "one\n").unwrap();
-        let settings = Settings::load(&home, &root, Sources::default()).unwrap();
         let (model, sessions) =
             (Arc::new(Mock::new(replies).unwrap()), Store::new(folder.path().join("sessions")));
-        let chat = Chat::start(Setup {
-            workspace: open_workspace(&root, &home).unwrap(),
-            home: home.clone(),
-            settings: settings.clone(),
-            sessions: sessions.clone(),
-            resumed: None,
-            keeps_sessions,
-            plans_first: false,
-            shows_decisions: false,
-            offers: Box::new(Vec::new),
-            suites: vec![("golden".into(), "Everyday tasks".into())],
-            wiring: Box::new(Mocked { root: root.clone(), home, settings, model: model.clone() }),
-        });
-        Self { chat, model, root, sessions, _folder: folder }
+        let chat = start(&root, &home, &model, keeps_sessions, None);
+        Self { chat, model, root, sessions, home, _folder: folder }
+    }
+
+    /// Ends smidge, and goes on with the conversation in a new one.
+    pub(crate) async fn restart(&mut self) {
+        self.chat.close().await;
+        let resumed = self.sessions.open(&self.chat.id());
+        assert_eq!(resumed.is_ok(), !self.chat.status().conversation.is_empty(), "{resumed:?}");
+        self.chat = start(&self.root, &self.home, &self.model, true, resumed.ok());
+        self.idle().await;
+    }
+
+    pub(crate) fn unsent(&self) -> Vec<String> {
+        self.chat
+            .take_unsent()
+            .into_iter()
+            .map(|it| [vec![it.text], it.files].concat().join(" + "))
+            .collect()
+    }
+
+    pub(crate) fn item(&self, line: &str) -> u64 {
+        self.items()[self.lines().iter().rposition(|it| it == line).unwrap()].id
+    }
+
+    pub(crate) fn git(&self, line: &str) -> String {
+        let ran =
+            std::process::Command::new("sh").args(["-ec", line]).current_dir(&self.root).output();
+        String::from_utf8(ran.unwrap().stdout).unwrap()
+    }
+
+    pub(crate) fn make_repository(&self) {
+        self.git("git init; git config user.name T; git config user.email t@example.com");
+        self.git("git config commit.gpgsign false; git add .; git commit -m One");
     }
 
     pub(crate) fn submit(&self, text: &str) {
@@ -173,6 +193,34 @@ impl Scene {
     pub(crate) fn read(&self, path: &str) -> String {
         fs::read_to_string(self.root.join(path)).unwrap_or_else(|_| "(missing)".into())
     }
+}
+
+fn start(
+    root: &Path,
+    home: &Home,
+    model: &Arc<Mock>,
+    keeps_sessions: bool,
+    resumed: Option<Session>,
+) -> Chat {
+    let settings = Settings::load(home, root, Sources::default()).unwrap();
+    Chat::start(Setup {
+        workspace: open_workspace(root, home).unwrap(),
+        home: home.clone(),
+        settings: settings.clone(),
+        sessions: Store::new(root.with_file_name("sessions")),
+        resumed,
+        keeps_sessions,
+        plans_first: false,
+        shows_decisions: false,
+        offers: Box::new(Vec::new),
+        suites: vec![("golden".into(), "Everyday tasks".into())],
+        wiring: Box::new(Mocked {
+            root: root.into(),
+            home: home.clone(),
+            settings,
+            model: model.clone(),
+        }),
+    })
 }
 
 pub(crate) fn call(tool: &str, args: Value) -> Value {

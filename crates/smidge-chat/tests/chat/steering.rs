@@ -1,4 +1,5 @@
 use serde_json::json;
+use smidge_protocol::view::ShellTab;
 use smidge_protocol::{Answer, Command};
 
 use crate::scene::{FREE, Scene, call, never, write};
@@ -77,4 +78,20 @@ async fn in_guided_mode_a_message_waits_and_runs_next() {
         scene.lines()[2..5],
         ["shell touch made.txt Some(true)", "result No test checked this.", "> hi"]
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_in_the_background_counts_as_running() {
+    for level in ["workspace", "full"] {
+        let args = json!({ "name": "web", "command": "sleep 600 &" });
+        let start = call("use", json!({ "tool": "shell_start", "args": args }));
+        let scene = Scene::new(&format!("permissions = '{level}'"), [start, json!("Up.")]).await;
+        scene.say("Start the server").await;
+        let is = |it: &ShellTab| it.is_running && it.state == "running in the background";
+        scene.until(|status| status.shells.first().is_some_and(is).then_some(())).await;
+        scene.command(Command::KillShell { name: "web".into() }).await;
+        assert!(!scene.chat.status().shells[0].is_running);
+        scene.command(Command::CloseShell { name: "web".into() }).await;
+        assert_eq!(scene.chat.status().shells, []);
+    }
 }

@@ -29,16 +29,10 @@ pub(super) struct Thread {
     /// Held for the length of a prompt, so that prompts take turns.
     feed: tokio::sync::Mutex<(Follower, Teller)>,
     cancelled: Mutex<CancellationToken>,
-    mode: Mutex<Mode>,
+    /// What the editor shows.
+    mode: Mutex<Permissions>,
     /// The latest question that got a yes.
     allowed: Arc<AtomicU64>,
-}
-
-struct Mode {
-    /// What the editor shows.
-    shown: Permissions,
-    /// The user chose it there, and the chat does not have it yet.
-    is_pending: bool,
 }
 
 impl Thread {
@@ -52,7 +46,7 @@ impl Thread {
         let shown = chat.status().permissions.unwrap_or(Permissions::Ask);
         Self {
             feed: (chat.follow(), Teller::new(folder.clone())).into(),
-            mode: Mutex::new(Mode { shown, is_pending: false }),
+            mode: Mutex::new(shown),
             cancelled: Mutex::default(),
             allowed: Arc::default(),
             id,
@@ -67,15 +61,16 @@ impl Thread {
         let mode = |it: Permissions| {
             acp::SessionMode::new(it.to_string(), it.to_string()).description(it.meaning())
         };
-        let shown = self.mode.lock().unwrap().shown;
+        let shown = *self.mode.lock().unwrap();
         acp::SessionModeState::new(shown.to_string(), Permissions::ALL.map(mode).into())
     }
 
-    /// It holds from the next prompt on.
+    /// It holds at once, also within a prompt.
     pub(super) fn set_mode(&self, name: &str) -> Result<(), Error> {
         let shown =
             name.parse().map_err(|error| refusal(Problem::usage(error, "choose a listed mode")))?;
-        *self.mode.lock().unwrap() = Mode { shown, is_pending: true };
+        *self.mode.lock().unwrap() = shown;
+        self.chat.submit_with(&format!("/permissions {shown}"), Vec::new(), None);
         Ok(())
     }
 
@@ -155,10 +150,6 @@ impl Thread {
                 "use the editor's own list of conversations",
             )));
         }
-        let mode = self.mode.lock().unwrap();
-        if mode.is_pending {
-            self.chat.submit_with(&format!("/permissions {}", mode.shown), Vec::new(), None);
-        }
         self.chat.submit_with(&text, files, material);
         Ok(())
     }
@@ -223,13 +214,10 @@ impl Thread {
     /// `/permissions` and a project's settings change the mode too.
     fn agree_on_mode(&self) -> Result<(), Error> {
         let mut mode = self.mode.lock().unwrap();
-        let now = self.chat.status().permissions;
-        // A cancel may have dropped the editor's choice, which then goes with the next prompt.
-        mode.is_pending &= now != Some(mode.shown);
-        let Some(now) = now.filter(|now| *now != mode.shown && !mode.is_pending) else {
+        let Some(now) = self.chat.status().permissions.filter(|now| *now != *mode) else {
             return Ok(());
         };
-        mode.shown = now;
+        *mode = now;
         self.send([SessionUpdate::CurrentModeUpdate(acp::CurrentModeUpdate::new(now.to_string()))])
     }
 

@@ -72,6 +72,8 @@ impl Teller {
             Body::Thinking { text } => {
                 return chunk(item, rest(text)).map(SessionUpdate::AgentThoughtChunk);
             }
+            // An editor can take nothing back, but the note on the retry stands between the two.
+            Body::Gone => return None,
             Body::Plan { steps } => return Some(SessionUpdate::Plan(plan(steps))),
             Body::Call(_) | Body::Search(_) | Body::Diff { .. } => {
                 let call = self.call(item)?;
@@ -162,7 +164,7 @@ impl Teller {
             if item.settled { ToolCallStatus::Completed } else { ToolCallStatus::InProgress };
         let titled = |title: String| acp::ToolCall::new(item.id.to_string(), title).status(status);
         Some(match &item.body {
-            Body::Call(Call { tool, subject, args, ok, output, files }) => {
+            Body::Call(Call { tool, subject, args, ok, output, patch, files }) => {
                 self.running = ok.is_none().then_some(item.id);
                 let path = args["path"]
                     .as_str()
@@ -172,7 +174,7 @@ impl Teller {
                     .kind(kind(tool))
                     .raw_input(args.clone())
                     .locations(path.into_iter().collect())
-                    .content(self.diffs_or(files, output))
+                    .content(self.diffs_or(files, if patch.is_empty() { output } else { patch }))
             }
             Body::Search(search) => {
                 let suspects: Vec<_> = search.suspects.iter().map(ToString::to_string).collect();

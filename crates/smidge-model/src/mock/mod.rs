@@ -60,7 +60,7 @@ impl Mock {
         })
     }
 
-    /// Reads a script: a series of JSON replies, or one array of them.
+    /// Reads a script: a series of JSON replies, or one array of them. The model is named for it.
     pub fn from_file(path: &Path) -> Result<Self, Problem> {
         let shown = path.display();
         let script = std::fs::read_to_string(path).map_err(|error| {
@@ -75,7 +75,9 @@ impl Mock {
                 one => replies.push(one),
             }
         }
-        Self::new(replies)
+        let mut mock = Self::new(replies)?;
+        mock.capabilities.name = format!("mock:{}", path.file_name().unwrap_or_default().display());
+        Ok(mock)
     }
 
     pub fn with_window(mut self, window: usize) -> Self {

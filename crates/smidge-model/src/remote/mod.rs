@@ -184,11 +184,11 @@ impl Remote {
         &self,
         failure: &Failure,
         retried: &mut u32,
-        replies: &Replies<'_>,
+        replies: &mut Replies<'_>,
     ) -> Result<(), Problem> {
         let wait = self.server.pause(failure, *retried)?;
         *retried += 1;
-        replies.notice(format!(
+        replies.notice_of_wait(format!(
             "{}; retry {retried} of {} in {:.1} s",
             self.server.explain(failure).cause,
             self.server.endpoint.retries,
@@ -279,7 +279,7 @@ impl Model for Remote {
                     replies.notice(format!("{cause}; trying a changed request"));
                 }
                 Some(failure) if failure.kind != Kind::Overthought => {
-                    self.back_off(&failure, &mut retried, &replies).await?;
+                    self.back_off(&failure, &mut retried, &mut replies).await?;
                 }
                 _ => replies.deliver_all(),
             }
@@ -296,7 +296,7 @@ impl Model for Remote {
         let mut replies = Replies::new(&request, sink, &self.owner);
         let mut retried = 0;
         while let Err(failure) = self.stream(&exchange, &mut replies).await {
-            self.back_off(&failure, &mut retried, &replies).await?;
+            self.back_off(&failure, &mut retried, &mut replies).await?;
             replies.restart();
         }
         replies.deliver_all();

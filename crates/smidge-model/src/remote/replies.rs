@@ -127,6 +127,12 @@ impl<'a> Replies<'a> {
         self.sink.send(Delta::Notice(text));
     }
 
+    /// A notice that the next [restart](Self::restart) makes void.
+    pub(super) fn notice_of_wait(&mut self, text: String) {
+        self.shown = true;
+        self.notice(text);
+    }
+
     pub(super) fn reading(&self, done: usize, total: usize) {
         self.sink.send(Delta::Reading { done, total });
     }

@@ -9,6 +9,10 @@ use super::server::{self, Server};
 use super::{Api, Remote, WORKING_WINDOW};
 use crate::Capabilities;
 
+/// For a server that takes aliases, or the names of deployments.
+const ALLOW_UNLISTED: &str = "SMIDGE_ALLOW_UNLISTED";
+const NAMES_OFFERED: usize = 8;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Software {
     LlamaServer {
@@ -51,6 +55,11 @@ impl Survey {
         } else {
             (Software::Other, lm_studio(server, &studio["models"]).await?)
         };
+        // Ollama has other names for a model too, and is asked for it by name.
+        let is_in_studio = studio["models"].items().iter().any(|model| model["key"] == *name);
+        if software != Software::Ollama && !is_in_studio {
+            require_listed(server, &models)?;
+        }
         Ok(Self { software, capabilities, native_tools: true })
     }
 
@@ -65,6 +74,28 @@ impl Survey {
         }
         Ok(Remote::new(server, api, self.capabilities).with_tools(self.native_tools))
     }
+}
+
+/// Some servers answer under any name, with whichever model they have.
+fn require_listed(server: &Server, models: &Value) -> Result<(), Problem> {
+    let name = &server.endpoint.name;
+    let ids: Vec<_> = models["data"].items().iter().filter_map(|it| it["id"].as_str()).collect();
+    // A list may put a publisher before the name, or leave out a variant after it.
+    let plain = |name: &str| {
+        let name = name.rsplit('/').next().unwrap_or_default();
+        name.split([':', '@']).next().unwrap_or_default().to_lowercase()
+    };
+    let may_be_it = |id: &&str| id.contains('*') || plain(id) == plain(name);
+    let is_whole = !ids.is_empty() && models["has_more"] != true;
+    if !is_whole || ids.iter().any(may_be_it) || std::env::var_os(ALLOW_UNLISTED).is_some() {
+        return Ok(());
+    }
+    let more = if ids.len() > NAMES_OFFERED { ", …" } else { "" };
+    let offered = ids[..ids.len().min(NAMES_OFFERED)].join(", ");
+    Err(Problem::model(
+        format!("{} lists no model `{name}`", server.shown()),
+        format!("it has {offered}{more}; if it takes other names too, set {ALLOW_UNLISTED}=1"),
+    ))
 }
 
 async fn llama_server(server: &Server, mut props: Value) -> Result<Survey, Problem> {

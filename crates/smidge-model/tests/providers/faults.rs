@@ -29,7 +29,7 @@ async fn a_busy_server_is_asked_again_after_the_wait_that_it_names() {
         let run = Run::of(&model, ask("Hi")).await;
         assert_eq!(run.reply().text, "Hello");
         assert!(run.notices[0].ends_with(&format!("retry 1 of 2 {wait}")), "{run:?}");
-        assert!(!run.deltas.contains(&Delta::Restarted));
+        assert!(run.deltas.contains(&Delta::Restarted), "it makes the notice void");
         assert_eq!(server.bodies()[0], server.bodies()[1]);
     }
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use smidge_model::{Delta, Endpoint, Found, LocalServer, Request, Samples, discover_at, ollama};
+use smidge_model::{
+    Delta, Endpoint, Found, LocalServer, Providers, Request, Samples, discover_at, ollama,
+};
 use smidge_protocol::Message;
 
 use crate::apis::{Fixture, answered, task};
@@ -222,6 +224,22 @@ async fn lm_studio_reports_its_window_or_is_given_one() {
             (window, false)
         );
         assert_eq!(server.bodies(), vec![json!({ "model": "m", "context_length": 8192 }); loads]);
+    }
+}
+
+#[tokio::test]
+async fn only_a_model_that_a_whole_list_lacks_is_refused() {
+    for (id, has_more, is_refused) in [
+        ("other", false, true),
+        ("other", true, false),
+        ("models/M", false, false),
+        ("m@q4", false, false),
+        ("relay/*", false, false),
+    ] {
+        let cards = json!({ "/v1/models": { "data": [{ "id": id }], "has_more": has_more } });
+        let server = Scripted::start(cards, []).await;
+        let opened = Providers::builtin().open("openai", server.endpoint()).await;
+        assert_eq!(opened.is_err_and(|it| it.cause.contains("lists no model")), is_refused, "{id}");
     }
 }
 

@@ -47,6 +47,8 @@ pub enum Phase {
 pub struct Status {
     pub command: String,
     pub phase: Phase,
+    /// A command has ended, and what it put into the background has not.
+    pub has_background: bool,
     /// How long the command has run, or ran.
     pub elapsed: Duration,
     /// Where the next command starts: absolute, or `.` for the workspace's root.
@@ -76,6 +78,8 @@ struct State {
     /// The running command's terminal.
     keyboard: Option<Arc<Terminal>>,
     open_terminals: usize,
+    /// The commands that have ended, and are known to have left something running.
+    lingering: usize,
     denials: Vec<Denial>,
 }
 
@@ -92,6 +96,7 @@ impl Console {
             surroundings: Surroundings::default(),
             keyboard: None,
             open_terminals: 0,
+            lingering: 0,
             denials: Vec::new(),
         };
         Self {
@@ -148,6 +153,8 @@ impl Console {
         Status {
             command: state.line.clone(),
             phase: state.phase,
+            has_background: state.lingering > 0
+                || state.phase != Phase::Running && state.open_terminals > 0,
             elapsed: state.ended.unwrap_or_else(Instant::now).duration_since(state.started),
             folder: state.surroundings.folder().to_owned(),
         }
@@ -211,11 +218,21 @@ impl Attendant {
         }
         self.conclude(phase, report, hints);
         if phase != Phase::Stopped {
+            let mut lingers = false;
+            let watch = async {
+                // Even with nothing left, the end of the job takes a moment to be known.
+                tokio::time::sleep(PAUSE).await;
+                self.shared.change().lingering += 1;
+                lingers = true;
+                std::future::pending().await
+            };
             tokio::select! {
                 () = listen(&mut self.terminal, &self.shared) => {}
+                () = watch, if !matches!(self.job, Job::Group(_)) => {}
                 () = self.job.wait_for_all() => {}
                 _ = self.stop.changed() => {}
             }
+            self.shared.change().lingering -= usize::from(lingers);
             self.job.kill().await;
             self.drain();
         }

@@ -36,7 +36,9 @@ impl Scratch {
 
     fn create(&self, workspace: &str, requests: &[&str]) -> Session {
         let mut session = self.store.create(Path::new(workspace)).unwrap();
-        requests.iter().for_each(|text| session.push_request(text, text, Some(text)).unwrap());
+        requests
+            .iter()
+            .for_each(|text| session.push_request(text, text, Some(text), None).unwrap());
         session
     }
 
@@ -86,7 +88,7 @@ fn a_file_cut_off_at_any_byte_resumes_and_takes_new_entries() {
         fs::write(scratch.file(ID), kept).unwrap();
         let mut session = scratch.store.open(ID).unwrap();
         assert_eq!(scratch.store.list(None).unwrap()[0].requests, session.requests().len());
-        session.push_request("again", "again", None).unwrap();
+        session.push_request("again", "again", None, None).unwrap();
         assert_eq!(session.messages(), scratch.store.read(ID).unwrap().messages(), "{length}");
         assert!(fs::read(scratch.file(ID)).unwrap().starts_with(kept));
     }
@@ -103,7 +105,7 @@ fn calls_without_a_result_are_marked_as_interrupted() {
 
     session.push(calling(&["c"], json!({}))).unwrap();
     session.push_outcome(Outcome::default()).unwrap();
-    session.push_request("two", "map, two", None).unwrap();
+    session.push_request("two", "map, two", None, None).unwrap();
     assert_eq!(session.messages()[6..], [result("c", INTERRUPTED), Message::user("map, two")]);
 }
 
@@ -112,7 +114,7 @@ fn going_back_branches_and_undoes_later_compactions() {
     let scratch = Scratch::new();
     let mut session = scratch.create("/a", &["one", "two"]);
     session.compact(vec![Message::user("summary")]).unwrap();
-    session.push_request("three", "three", Some("three")).unwrap();
+    session.push_request("three", "three", Some("three"), None).unwrap();
     session.push(Message::user("a reminder, not a request")).unwrap();
     assert_eq!(session.messages()[..2], ["summary", "three"].map(Message::user));
     for number in [0, 4] {
@@ -121,7 +123,7 @@ fn going_back_branches_and_undoes_later_compactions() {
 
     assert_eq!(session.go_back(2).unwrap(), ["two", "three"]);
     let mut session = scratch.reopen(session);
-    session.push_request("other", "other", None).unwrap();
+    session.push_request("other", "other", None, None).unwrap();
     assert_eq!(session.messages(), ["one", "other"].map(Message::user));
     assert_eq!(session.requests()[1].number, 2);
     assert_eq!(session.go_back(1).unwrap(), ["one"]);
@@ -184,7 +186,7 @@ fn the_newest_is_the_last_used_in_that_workspace() {
 #[test]
 fn a_newer_or_damaged_file_is_explained_and_left_alone() {
     for (from, to, expected) in [
-        (r#""version":1"#, r#""version":2"#, "has format version 2"),
+        (r#""version":1"#, r#""version":3"#, "has format version 3"),
         (r#"{"id":3,"#, "{", ".jsonl:5: the entries before this one are damaged"),
         (r#"{"id":3,"parent":2"#, r#"{"id":2,"parent":2"#, ".jsonl:4: "),
         (r#"{"id":10,"#, r#"{"id":18446744073709551615,"#, ".jsonl:12: "),
@@ -208,7 +210,7 @@ fn a_header_that_is_not_listed_does_not_open_either() {
 fn requests_are_counted_and_not_taken_on_trust() {
     let text = VERSION_1.replace(r#""requests":2"#, r#""requests":18446744073709551615"#);
     let mut session = Scratch::holding(text).store.open(ID).unwrap();
-    session.push_request("three", "three", None).unwrap();
+    session.push_request("three", "three", None, None).unwrap();
     assert_eq!(session.request_count(), 3);
     assert_eq!(session.go_back(2).unwrap(), ["c3"]);
 }

@@ -23,6 +23,9 @@ pub(crate) const WIDE_WORKSPACE: &str = "wide-workspace";
 /// The name under which rules allow a push, or any line to run outside the sandbox.
 pub(crate) const UNSANDBOXED: &str = "unsandboxed";
 
+/// The next step after a refusal, which is for a model alone.
+pub const DO_WITHOUT: &str = "do without it, or tell the user what is needed";
+
 pub const BEYOND_UNDO: &str = "undo does not cover a database, or anything else on a server";
 
 /// The person who answers the gate's questions. Dropping the future withdraws the question.
@@ -46,16 +49,48 @@ pub struct Proposal<'a> {
     pub effect: &'a Effect,
 }
 
+/// The permissions in force, which can be changed while a request runs. The sandbox follows only
+/// with [`Toolkit::resettle`](crate::Toolkit::resettle).
+#[derive(Clone)]
+pub struct Level(Arc<Mutex<Permissions>>);
+
+impl Level {
+    pub fn get(&self) -> Permissions {
+        *self.0.lock().unwrap()
+    }
+
+    pub fn set(&self, permissions: Permissions) {
+        *self.0.lock().unwrap() = permissions;
+    }
+}
+
+/// A no with a reason.
+pub struct Objection {
+    pub reason: String,
+    /// What was asked about, in a line and in full.
+    pub title: String,
+    pub detail: String,
+    pub changes: Vec<Change>,
+}
+
 /// What the gate refused during one request.
 #[derive(Default)]
 pub(crate) struct Refusals {
     listed: Mutex<Vec<String>>,
     pub unanswered: AtomicBool,
+    objection: Mutex<Option<Objection>>,
 }
 
 impl Refusals {
     pub(crate) fn list(&self) -> Vec<String> {
         self.listed.lock().unwrap().clone()
+    }
+
+    /// Once it is heeded, it no longer counts as refused.
+    pub(crate) fn take_objection(&self) -> Option<Objection> {
+        let objection = self.objection.lock().unwrap().take()?;
+        self.listed.lock().unwrap().retain(|title| *title != objection.title);
+        Some(objection)
     }
 
     fn add(&self, what: String) {
@@ -67,7 +102,7 @@ impl Refusals {
 }
 
 pub(crate) struct Gate {
-    pub permissions: Permissions,
+    pub level: Level,
     pub access: Mutex<Access>,
     /// A call that can write in the workspace has been proposed.
     pub has_written: AtomicBool,
@@ -90,7 +125,7 @@ impl Gate {
     ) -> Self {
         let (approver, events, settings) = (None, Events::default(), Mutex::new(settings));
         Self {
-            permissions,
+            level: Level(Arc::new(Mutex::new(permissions))),
             access: Mutex::default(),
             has_written: false.into(),
             approver,
@@ -104,7 +139,7 @@ impl Gate {
     }
 
     pub(crate) fn permissions(&self) -> Permissions {
-        if self.access() == Access::Usual { self.permissions } else { Permissions::ReadOnly }
+        if self.access() == Access::Usual { self.level.get() } else { Permissions::ReadOnly }
     }
 
     pub(crate) fn access(&self) -> Access {
@@ -142,10 +177,7 @@ impl Gate {
             }
             Decision::Deny(why) => {
                 refusals.add(format!("{subject}: {why}"));
-                Err(ToolError::new(
-                    format!("not allowed: {why}"),
-                    "do without it, or tell the user what is needed",
-                ))
+                Err(ToolError::new(format!("not allowed: {why}"), DO_WITHOUT))
             }
             Decision::Ask { why, always } => {
                 let (kind, pattern) = match always {
@@ -227,10 +259,7 @@ impl Gate {
         rules.0.retain(|rule| rule.tool.as_deref() == Some(UNSANDBOXED));
         let verdict = rules.verdict(UNSANDBOXED, Subject::Command(line));
         if verdict == Some(RuleAction::Deny) || self.permissions() == Permissions::ReadOnly {
-            return Err(ToolError::new(
-                "not allowed outside the sandbox",
-                "do without it, or tell the user what is needed",
-            ));
+            return Err(ToolError::new("not allowed outside the sandbox", DO_WITHOUT));
         }
         if verdict == Some(RuleAction::Allow) {
             return Ok(());
@@ -291,7 +320,7 @@ impl Gate {
                 _ => true,
             };
         let policy = Policy {
-            permissions: if is_harmless { self.permissions } else { self.permissions() },
+            permissions: if is_harmless { self.level.get() } else { self.permissions() },
             rules: settings.rules(),
             workspace: &self.workspace,
             own_folders: &self.own_folders,
@@ -311,7 +340,7 @@ impl Gate {
         changes: &[Change],
         refusals: &Refusals,
     ) -> Result<bool, ToolError> {
-        let (title, can_remember) = (question.title.clone(), !question.kind.is_empty());
+        let (Question { title, detail, kind }, level) = (question.clone(), self.level.get());
         let patience = self.settings.lock().unwrap().approval_timeout;
         let approver =
             self.approver.as_ref().filter(|_| !refusals.unanswered.load(Ordering::Relaxed));
@@ -320,10 +349,21 @@ impl Gate {
                 .to_owned(),
             Some(approver) => {
                 match timeout(patience, approver.ask_about(question, changes)).await {
+                    Ok(_)
+                        if level != Permissions::ReadOnly
+                            && self.level.get() == Permissions::ReadOnly =>
+                    {
+                        policy::READ_ONLY.to_owned()
+                    }
                     Ok(Answer::Once) => return Ok(false),
-                    Ok(Answer::Always) => return Ok(can_remember),
+                    Ok(Answer::Always) => return Ok(!kind.is_empty()),
                     Ok(Answer::No { reason }) if reason.is_empty() => "the user said no".to_owned(),
-                    Ok(Answer::No { reason }) => format!("the user said no: {reason}"),
+                    Ok(Answer::No { reason }) => {
+                        let (cause, title) = (format!("the user said no: {reason}"), title.clone());
+                        *refusals.objection.lock().unwrap() =
+                            Some(Objection { reason, title, detail, changes: changes.to_vec() });
+                        cause
+                    }
                     Err(_) => {
                         refusals.unanswered.store(true, Ordering::Relaxed);
                         "the user did not answer".to_owned()
@@ -332,10 +372,7 @@ impl Gate {
             }
         };
         refusals.add(title.clone());
-        Err(ToolError::new(
-            format!("{cause} ({title})"),
-            "do without it, or tell the user what is needed",
-        ))
+        Err(ToolError::new(format!("{cause} ({title})"), DO_WITHOUT))
     }
 
     fn remember(&self, store: impl FnOnce(&mut Settings) -> Result<(), Problem>) {

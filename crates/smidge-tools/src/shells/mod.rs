@@ -250,10 +250,11 @@ impl Tab {
 
 impl fmt::Display for ShellStatus {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Status { command, phase, elapsed, .. } = &self.status;
+        let Status { command, phase, elapsed, has_background, .. } = &self.status;
         write!(f, "shell {}: `{:.80}` ", self.name, command.lines().next().unwrap_or_default())?;
         match phase {
             Phase::Running => write!(f, "is still running, after {} s", elapsed.as_secs()),
+            Phase::Exited(0) if *has_background => write!(f, "is running in the background"),
             Phase::Exited(status) => write!(f, "ended with exit status {status}"),
             Phase::Stopped => write!(f, "was stopped"),
         }

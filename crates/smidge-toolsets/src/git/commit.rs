@@ -53,9 +53,29 @@ impl Tool for Commit {
     }
 }
 
+#[derive(Default)]
 struct Selection {
     paths: Vec<PathBuf>,
     only_staged: bool,
+}
+
+/// What a commit with no paths would hold now, and a line on what it would leave out. `None`
+/// outside a repository.
+pub async fn uncommitted(
+    workbench: &Workbench<'_>,
+) -> Result<Option<(Vec<(Change, String)>, String)>> {
+    let Ok(git) = Git::open(workbench).await else { return Ok(None) };
+    let (state, own) = (State::read(&git, "all").await?, workbench.ticket().work_to_commit()?);
+    let draft = Selection::default().draft(&git, &state, &own, workbench).await?;
+    let left_out = left_out(&draft);
+    Ok(Some((draft.files.into_iter().map(|file| (file.change, file.diff)).collect(), left_out)))
+}
+
+fn left_out(draft: &Draft) -> String {
+    match some_of(draft.left_out.iter().map(|(path, why)| format!("{} ({why})", shown(path)))) {
+        none if none.is_empty() => none,
+        some => format!("\nLeft out: {some}"),
+    }
 }
 
 /// `None` if a hook has changed the content.
@@ -100,15 +120,8 @@ async fn commit(
         let cause = format!("the request names the branch {place}, but this is {}", state.place());
         return Err(ToolError::new(cause, "run `git switch` first"));
     }
-    let (chosen, untracked) = selection.choose(&git, &state, &own)?;
-    let base = git.base(state.head.clone()).await?;
-    let mut draft = Draft::new(&git, base, chosen, selection.only_staged, workbench).await?;
-    draft.left_out.extend(untracked.into_iter().map(|path| (path, "untracked, and not named")));
-    let left_out = draft.left_out.iter().map(|(path, why)| format!("{} ({why})", shown(path)));
-    let left_out = match some_of(left_out) {
-        none if none.is_empty() => none,
-        some => format!("\nLeft out: {some}"),
-    };
+    let draft = selection.draft(&git, &state, &own, workbench).await?;
+    let left_out = left_out(&draft);
     if draft.files.is_empty() {
         return Err(ToolError::new(
             format!("there is nothing to commit{left_out}"),
@@ -165,6 +178,20 @@ async fn commit(
 }
 
 impl Selection {
+    async fn draft(
+        &self,
+        git: &Git,
+        state: &State,
+        own: &[Change],
+        workbench: &Workbench<'_>,
+    ) -> Result<Draft> {
+        let (chosen, untracked) = self.choose(git, state, own)?;
+        let base = git.base(state.head.clone()).await?;
+        let mut draft = Draft::new(git, base, chosen, self.only_staged, workbench).await?;
+        draft.left_out.extend(untracked.into_iter().map(|path| (path, "untracked, and not named")));
+        Ok(draft)
+    }
+
     /// The entries to commit, and the untracked files that the user may have expected among them.
     fn choose<'s>(
         &self,

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::repository::{Git, fields, path};
 use super::status::{Entry, Version};
-use super::{Result, io_error, shown};
+use super::{Result, io_error};
 
 /// More than anyone could be said to have approved.
 const MAX_BYTES: u64 = 64 << 20;
@@ -154,12 +154,8 @@ impl Draft {
         let file = |(path, old, new): (PathBuf, Version, Version)| {
             let local = self.git.local(&path).to_owned();
             let change = Change { path: local, before: content(&old)?, after: content(&new)? };
-            let diff = change.diff();
-            let is_plain = |version: &Version| [ABSENT, "100644"].contains(&&*version.mode);
-            let modes = (diff.is_empty()
-                || old.mode != new.mode && !(is_plain(&old) && is_plain(&new)))
-            .then(|| format!("{}: mode {} to {}\n", shown(&change.path), old.mode, new.mode));
-            Ok(File { diff: modes.unwrap_or_default() + &diff, path, old, new, change })
+            let modes = [&old, &new].map(|it| u32::from_str_radix(&it.mode, 8).unwrap_or(0));
+            Ok(File { diff: change.whole_diff(modes), path, old, new, change })
         };
         pairs.into_iter().map(file).collect()
     }

@@ -19,6 +19,8 @@ use std::path::{Path, PathBuf};
 
 use smidge_tools::{Registry, ToolError, Workbench};
 
+pub use commit::uncommitted;
+
 const TOOLSET: &str = "git";
 
 type Result<T> = std::result::Result<T, ToolError>;

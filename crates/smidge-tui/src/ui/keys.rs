@@ -3,12 +3,12 @@
 use std::io;
 use std::time::Duration;
 
-use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use rustix::process::{Signal, kill_current_process_group};
+use smidge_protocol::view::Waiting;
 use smidge_protocol::{Answer, Command, Permissions};
 
-use super::{Replay, Ui};
+use super::{Editing, Replay, Ui, with_mentions};
 use crate::choices::{self, Action, Then};
 use crate::editor;
 use crate::list::{self, LIST_ROWS};
@@ -63,7 +63,7 @@ impl Ui {
             return Ok(());
         }
         if let Some(picker) = &mut self.picker {
-            return match picker.press(key).or(closes.then_some(Action::Nothing)) {
+            return match picker.press(key).or(closes.then(|| picker.on_close.clone())) {
                 Some(action) => self.act(action),
                 None => Ok(()),
             };
@@ -95,6 +95,7 @@ impl Ui {
         match if is_for_menu { Pressed::Unused(String::new()) } else { question.press(key) } {
             Pressed::Answered(answer) => self.answer(answer),
             Pressed::Used => {}
+            Pressed::Withheld(reason) => self.put_back(&reason),
             Pressed::Unused(earlier) => {
                 question.stand_back();
                 earlier.chars().for_each(|letter| self.composer.edit(KeyCode::Char(letter).into()));
@@ -128,7 +129,13 @@ impl Ui {
                 shell.follow();
                 self.chat.send(Command::ClearShell { name });
             }
-            (Some('x'), _) => self.chat.send(Command::KillShell { name }),
+            (Some('x'), _) => {
+                let runs = self.status.shells.iter().any(|tab| tab.name == name && tab.is_running);
+                self.chat.send(match runs {
+                    true => Command::KillShell { name },
+                    false => Command::CloseShell { name },
+                });
+            }
             (_, KeyCode::PageUp) => shell.scroll(-page, &self.chat),
             (_, KeyCode::PageDown) => shell.scroll(page, &self.chat),
             (_, KeyCode::Esc) if !self.menu.is_open() => self.shell = None,
@@ -140,6 +147,7 @@ impl Ui {
     async fn compose(&mut self, key: KeyEvent) -> io::Result<()> {
         match (key.code, list::motion(key, LIST_ROWS)) {
             (_, Some(by)) if self.menu.is_open() => self.menu.step(by),
+            (_, Some(-1)) if self.composer.is_empty() && self.unqueue() => {}
             (_, Some(by @ (-1 | 1))) => self.composer.step(by < 0, self.history.entries()),
             (_, Some(_)) => {}
             (KeyCode::Tab, _) => {
@@ -172,8 +180,8 @@ impl Ui {
         if let Err(error) = self.history.store(&text, &self.chat) {
             self.hint = Some(format!("cannot save the history: {error}"));
         }
-        if let Some((item, draft)) = self.editing.take() {
-            self.composer.set(&draft);
+        if let Some(Editing { item, draft, .. }) = self.editing.take() {
+            self.composer = draft;
             return self.act(Action::GoBack(item, Then::Ask(text)));
         }
         if text.trim() != "/resume" {
@@ -187,42 +195,23 @@ impl Ui {
         Ok(())
     }
 
-    fn act(&mut self, action: Action) -> io::Result<()> {
-        self.picker = None;
-        match action {
-            Action::Nothing => {}
-            Action::Send(command) => self.chat.send(command),
-            Action::Message(id) => {
-                self.picker = choices::message_actions(self.transcript.items(), id)
-            }
-            Action::Copy(text) => {
-                crossterm::execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))?;
-                self.hint = Some("Sent to the terminal's clipboard".into());
-            }
-            Action::Recall(text) => {
-                self.discard_draft();
-                self.composer.set(&text);
-            }
-            Action::Edit(item, text) => {
-                self.editing = Some((item, self.composer.take()));
-                self.composer.set(&text);
-            }
-            Action::GoBack(item, then) => match self.chat.restorable(item) {
-                files if files.is_empty() => self.chat.send(then.command(item, false)),
-                files => self.picker = Some(choices::restoring(&files, item, &then)),
-            },
-            Action::Forget(conversation) => self.picker = Some(choices::forgetting(conversation)),
-        }
-        Ok(())
+    /// Takes the last message that waits out of the queue, and into the draft.
+    fn unqueue(&mut self) -> bool {
+        let Some(Waiting { id, text, files, .. }) = self.chat.status().queue.pop() else {
+            return false;
+        };
+        self.chat.send(Command::Unqueue { id });
+        self.put_back(&with_mentions(text, &files));
+        true
     }
 
     fn escape(&mut self, is_second: bool) {
         if std::mem::take(&mut self.menu).is_open() {
             return;
         }
-        if let Some((_, draft)) = self.editing.take() {
-            self.discard_draft();
-            return self.composer.set(&draft);
+        if let Some(Editing { original, draft, .. }) = self.editing.take() {
+            let rewrite = std::mem::replace(&mut self.composer, draft).text();
+            return self.put_back(if rewrite == original { "" } else { &rewrite });
         }
         if self.stop() {
             return;
@@ -244,20 +233,15 @@ impl Ui {
         self.hint = Some(QUIT_HINT.into());
     }
 
-    /// Stops what runs, and hands queued text back. Returns whether anything ran.
-    fn stop(&mut self) -> bool {
+    /// Returns whether anything ran.
+    fn stop(&self) -> bool {
         let status = self.chat.status();
         self.chat.send(Command::Stop);
-        if !status.queue.is_empty() {
-            let draft = Some(self.composer.take()).filter(|draft| !draft.is_empty());
-            self.composer
-                .set(&status.queue.into_iter().chain(draft).collect::<Vec<_>>().join("\n"));
-        }
         status.is_working || status.asking.is_some()
     }
 
     /// Up brings it back.
-    fn discard_draft(&mut self) {
+    pub(super) fn discard_draft(&mut self) {
         if !self.composer.is_empty() {
             self.history.remember(&self.composer.take());
         }

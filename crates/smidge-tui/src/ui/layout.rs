@@ -73,6 +73,9 @@ impl Ui {
         let (text, _) = self.composer.shown();
         let invitation = match &self.question {
             Some(_) => "",
+            None if !self.status.queue.is_empty() => {
+                "Enter steers, Alt+Enter queues, ↑ takes the last one back"
+            }
             None if self.status.is_working => "Enter steers, Alt+Enter queues",
             None => "Ask anything · / commands · @ files · ! shell · ? keys",
         };

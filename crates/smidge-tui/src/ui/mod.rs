@@ -1,5 +1,6 @@
 //! The state of the screen, and the loop that keeps it up to date.
 
+mod actions;
 mod keys;
 mod layout;
 
@@ -7,8 +8,8 @@ use std::io;
 use std::time::Duration;
 
 use ratatui::style::Stylize;
-use smidge_chat::Chat;
-use smidge_protocol::view::{Status, Update};
+use smidge_chat::{Chat, mention};
+use smidge_protocol::view::{Status, Unsent, Update};
 use smidge_session::TypedHistory;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -41,8 +42,7 @@ pub(crate) struct Ui {
     composer: Composer,
     history: History,
     menu: Menu,
-    /// The item whose request the composer's text is to replace, and the draft that made room.
-    editing: Option<(u64, String)>,
+    editing: Option<Editing>,
     question: Option<Question>,
     /// The next message is dropped if it is this.
     rest_of_answer: &'static str,
@@ -52,6 +52,14 @@ pub(crate) struct Ui {
     /// Stands in the last line until the next key.
     hint: Option<String>,
     is_leaving: bool,
+}
+
+/// The composer's text is to replace a message.
+struct Editing {
+    item: u64,
+    original: String,
+    /// What has made room for it.
+    draft: Composer,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,6 +94,7 @@ impl Ui {
     }
 
     pub(crate) async fn run(&mut self) -> io::Result<()> {
+        self.fetch_unsent();
         self.greet()?;
         let (mut follower, mut next_frame) = (self.chat.follow(), Instant::now());
         while !self.is_leaving {
@@ -125,12 +134,18 @@ impl Ui {
                 Some(if is_first { Replay::Conversation } else { Replay::OtherConversation });
             self.transcript = Transcript::default();
         }
-        self.transcript.apply(items);
+        let erased = self.transcript.apply(items, self.terminal.in_reach());
+        self.terminal.erase(erased)?;
         if status.calls_for_attention > self.status.calls_for_attention {
             terminal::write("\x07")?;
         }
         if self.question.as_ref().map(|it| it.asking.id) != status.asking.as_ref().map(|it| it.id) {
+            let reason = self.question.as_mut().map(Question::take_reason);
+            self.put_back(&reason.unwrap_or_default());
             self.question = status.asking.clone().map(Question::new);
+        }
+        if status.returned > self.status.returned {
+            self.fetch_unsent();
         }
         if status.forgotten > self.status.forgotten {
             self.history.reload();
@@ -138,6 +153,17 @@ impl Ui {
         self.shell.take_if(|open| status.shells.iter().all(|tab| tab.name != open.name));
         self.status = status;
         Ok(())
+    }
+
+    fn fetch_unsent(&mut self) {
+        for Unsent { text, files } in self.chat.take_unsent().into_iter().rev() {
+            self.put_back(&with_mentions(text, &files));
+        }
+    }
+
+    /// Adds to the draft what was written but not carried out.
+    fn put_back(&mut self, text: &str) {
+        self.editing.as_mut().map_or(&mut self.composer, |it| &mut it.draft).put_back(text);
     }
 
     fn draw(&mut self) -> io::Result<()> {
@@ -191,4 +217,10 @@ impl Ui {
         }
         self.terminal.draw(&rows, Self::blank())
     }
+}
+
+/// A message as it is typed here, where only `@` attaches a file.
+fn with_mentions(text: String, files: &[String]) -> String {
+    let unnamed = files.iter().map(|path| mention(path)).filter(|it| !text.contains(it));
+    unnamed.fold(text.clone(), |text, mention| format!("{text} {mention}")).trim_start().to_owned()
 }

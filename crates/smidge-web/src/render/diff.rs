@@ -23,8 +23,11 @@ fn file(File { path, remark, rows }: &File, change: Option<&FileChange>) -> Mark
     if path.is_empty() {
         return html! { @for row in rows { p { i { (row.text) } } } };
     }
-    let before = Side::new(path, change.and_then(|change| change.before.as_deref()));
-    let after = Side::new(path, change.and_then(|change| change.after.as_deref()));
+    let whole = change.map(|FileChange { before, after, .. }| {
+        [before, after].map(|text| Side::new(path, text.as_deref().unwrap_or_default(), 1))
+    });
+    let hunks = rows.chunk_by(|_, next| !next.starts_hunk());
+    let drawn: Vec<_> = hunks.flat_map(|rows| hunk(path, rows, whole.as_ref())).collect();
     let added = rows.iter().filter(|row| row.is_added()).count();
     let removed = rows.iter().filter(|row| row.is_removed()).count();
     html! {
@@ -33,43 +36,61 @@ fn file(File { path, remark, rows }: &File, change: Option<&FileChange>) -> Mark
                 (icon("file"))
                 code.subject { (path) }
                 @if let Some(remark) = remark { span.chip { (remark) } }
-                span.good { "+" (added) } span.bad { "−" (removed) }
+                @if added + removed > 0 { span.good { "+" (added) } span.bad { "−" (removed) } }
             }
-            @for block in rows.chunks(ROWS_PER_BLOCK) {
-                div.rows.full[block.len() == ROWS_PER_BLOCK] {
-                    @for row in block {
-                        div.row data-old=[row.old] data-new=[row.new] {
-                            @match (row.old, row.new) {
-                                (Some(_), Some(at)) => span { (after.line(at, row)) },
-                                (None, Some(at)) => ins { (after.line(at, row)) },
-                                (Some(at), None) => del { (before.line(at, row)) },
-                                (None, None) => i { (row.text) },
-                            }
-                        }
-                    }
-                }
+            @for block in drawn.chunks(ROWS_PER_BLOCK) {
+                div.rows.full[block.len() == ROWS_PER_BLOCK] { @for row in block { (row) } }
             }
         }
     }
 }
 
-/// One version of a file.
+/// Without the `whole` file before and after, the colours go by the hunk's own lines.
+fn hunk(path: &str, rows: &[Row], whole: Option<&[Side; 2]>) -> Vec<Markup> {
+    let draw = |[before, after]: &[Side; 2]| {
+        let row = |row: &Row| {
+            html! {
+                div.row data-old=[row.old] data-new=[row.new] {
+                    @match (row.old, row.new) {
+                        (Some(_), Some(at)) => span { (after.line(at, row)) },
+                        (None, Some(at)) => ins { (after.line(at, row)) },
+                        (Some(at), None) => del { (before.line(at, row)) },
+                        (None, None) => i { (row.text) },
+                    }
+                }
+            }
+        };
+        rows.iter().map(row).collect()
+    };
+    whole.map(draw).unwrap_or_else(|| {
+        let numbers: [fn(&Row) -> Option<usize>; 2] = [|row| row.old, |row| row.new];
+        let sides = numbers.map(|number| {
+            let own = rows.iter().filter(|row| number(row).is_some());
+            let text: String = own.flat_map(|row| [row.text, "\n"]).collect();
+            (text, rows.iter().find_map(number).unwrap_or(1))
+        });
+        draw(&sides.each_ref().map(|(text, first_line)| Side::new(path, text, *first_line)))
+    })
+}
+
+/// One version of a file, or of a part of it.
 struct Side<'a> {
     source: Highlighted<'a>,
+    first_line: usize,
     line_starts: Vec<usize>,
 }
 
 impl<'a> Side<'a> {
-    fn new(path: &str, text: Option<&'a str>) -> Self {
-        let text = text.unwrap_or_default();
+    fn new(path: &str, text: &'a str, first_line: usize) -> Self {
         let later_starts = text.match_indices('\n').map(|(at, _)| at + 1);
         let line_starts = std::iter::once(0).chain(later_starts).collect();
-        Self { source: Highlighted::new(path, text), line_starts }
+        Self { source: Highlighted::new(path, text), first_line, line_starts }
     }
 
     /// The row, in colour if the file has it on that line.
     fn line(&self, number: usize, Row { text, changed, .. }: &Row) -> Markup {
-        let start = number.checked_sub(1).and_then(|index| self.line_starts.get(index));
+        let start =
+            number.checked_sub(self.first_line).and_then(|index| self.line_starts.get(index));
         let start = start.filter(|&&start| self.source.code[start..].starts_with(text));
         let part = |range: Range<usize>| match start {
             Some(start) => self.source.part(start + range.start..start + range.end),
@@ -100,6 +121,7 @@ mod tests {
         let row =
             r#"data-new="2"><ins><span class="keyword">return</span> a <mark>*</mark> b</ins>"#;
         assert!(html.contains(row), "{html}");
+        assert_eq!(diff(&patch(&changes), &[]).0, html);
     }
 
     #[test]

@@ -2,19 +2,25 @@
 
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
+use smidge_protocol::printable;
 
 use super::{Highlighted, action};
 
 const EXTENSIONS: Options =
     Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH).union(Options::ENABLE_TASKLISTS);
 const SCHEMES: [&str; 3] = ["https://", "http://", "mailto:"];
+/// Right-to-left writing needs these, and they reorder no letters.
+const DIRECTION_MARKS: [char; 3] = ['\u{61c}', '\u{200e}', '\u{200f}'];
 
 pub(super) fn markdown(text: &str) -> Markup {
     let mut parser = Parser::new_ext(text, EXTENSIONS);
     let mut link_ends = Vec::new();
     let events = std::iter::from_fn(|| {
         Some(match parser.next()? {
-            Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                Event::InlineHtml(running_text(&text).0.into())
+            }
+            Event::Code(code) => Event::InlineHtml(html! { code dir="ltr" { (code) } }.0.into()),
             Event::Start(Tag::HtmlBlock) => Event::Html("<p class=\"verbatim\">".into()),
             Event::End(TagEnd::HtmlBlock) => Event::Html("</p>".into()),
             Event::SoftBreak => Event::HardBreak,
@@ -45,7 +51,17 @@ pub(super) fn markdown(text: &str) -> Markup {
     for cell in ["<th", "<td"] {
         prose = prose.replace(&format!("{cell} style=\"text-align: "), &format!("{cell} class=\""));
     }
-    html! { div.prose dir="auto" { (PreEscaped(prose)) } }
+    // These have a marker, a bar or columns to turn round. Paragraphs turn by their style.
+    for block in ["<li", "<blockquote", "<table"] {
+        prose = prose.replace(&format!("{block}>"), &format!("{block} dir=\"auto\">"));
+    }
+    html! { div.prose { (PreEscaped(prose)) } }
+}
+
+/// Text that is no code. Its direction marks become references, which are not spelled out.
+pub(super) fn running_text(text: &str) -> Markup {
+    let refer = |text: String, mark| text.replace(mark, &format!("&#{};", u32::from(mark)));
+    PreEscaped(DIRECTION_MARKS.into_iter().fold(html! { (text) }.0, refer))
 }
 
 /// The tags around a link's text. An image is a link too, so only a click loads it.
@@ -64,8 +80,11 @@ fn code_block(kind: &CodeBlockKind, code: &str) -> Markup {
         CodeBlockKind::Fenced(info) => info.trim(),
         CodeBlockKind::Indented => "",
     };
+    // What is spelled out on the screen is copied as it was written.
+    let exact = (printable(code) != code)
+        .then(|| code.bytes().map(|byte| format!("%{byte:02x}")).collect::<String>());
     html! {
-        div.code {
+        div.code dir="ltr" data-exact=[exact] {
             header { span { (language) } (action("copy", "Copy the code")) }
             pre { code { (Highlighted::new(language, code)) } }
         }
@@ -82,7 +101,8 @@ mod tests {
     #[test]
     fn markdown_becomes_its_elements() {
         for (text, part) in [
-            ("**a** `<b>`", "<strong>a</strong> <code>&lt;b&gt;</code>"),
+            ("**a** `<b>`", "<strong>a</strong> <code dir=\"ltr\">&lt;b&gt;</code>"),
+            ("a\u{200f}", "a&#8207;"),
             ("Vec<T> is", "Vec&lt;T&gt; is"),
             ("|a|\n|-:|\n|1|", r#"<td class="right">1</td>"#),
             ("```python\ndef f(", r#"<span class="keyword">def</span>"#),

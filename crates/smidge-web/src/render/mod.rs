@@ -10,11 +10,12 @@ use smidge_protocol::view::{Asking, Body, Call, Figures, Item, Search, Step, Ton
 use smidge_protocol::{Image, Outcome, Stop, TrialResult, printable};
 
 use code::Highlighted;
-use markdown::markdown;
+use markdown::{markdown, running_text};
 
 #[derive(Serialize)]
 pub(crate) struct Drawn {
     id: u64,
+    /// Empty for an item that was taken back.
     html: String,
     /// What a finished message's Copy and Edit start from.
     source: Option<String>,
@@ -23,7 +24,7 @@ pub(crate) struct Drawn {
 pub(crate) fn item(item: &Item) -> Drawn {
     let Item { id, settled, body } = item;
     let (kind, content) = match body {
-        Body::User { text, files } => ("user", user(text, files)),
+        Body::User { text, files, steers } => ("user", user(text, files, *steers)),
         Body::Reply { text } => ("reply", html! { (markdown(text)) (actions(false)) }),
         Body::Thinking { text } => ("thinking", thinking(text, *settled)),
         Body::Call(details) => ("call", call(details)),
@@ -34,6 +35,7 @@ pub(crate) fn item(item: &Item) -> Drawn {
         Body::Note { tone, text } => ("note", note(*tone, text)),
         Body::Report { text } => ("report", markdown(text)),
         Body::Result { outcome, says, figures } => ("result", result(outcome, says, figures)),
+        Body::Gone => return Drawn { id: *id, html: String::new(), source: None },
     };
     let source = match body {
         Body::User { text, .. } => Some(text),
@@ -98,9 +100,10 @@ fn actions(is_editable: bool) -> Markup {
     }
 }
 
-fn user(text: &str, files: &[String]) -> Markup {
+fn user(text: &str, files: &[String], steers: bool) -> Markup {
     html! {
         h2.spoken { "You" }
+        @if steers { small { "Added to the running request" } }
         @if !files.is_empty() {
             div.files {
                 @for path in files {
@@ -109,7 +112,7 @@ fn user(text: &str, files: &[String]) -> Markup {
                 }
             }
         }
-        @if !text.is_empty() { p.bubble dir="auto" { (text) } }
+        @if !text.is_empty() { p.bubble.steer[steers] { (running_text(text)) } }
         (actions(true))
     }
 }
@@ -126,7 +129,7 @@ fn thinking(text: &str, is_settled: bool) -> Markup {
                 @if is_settled { "Thought" } @else { "Thinking" }
                 span.subject { (last_line(text)) }
             }
-            p.thought { (text.trim()) }
+            p.thought { (running_text(text.trim())) }
         }
     }
 }
@@ -146,7 +149,7 @@ fn state(ok: Option<bool>) -> Markup {
 }
 
 fn call(call: &Call) -> Markup {
-    let Call { tool, subject, args, ok, output, files } = call;
+    let Call { tool, subject, args, ok, output, patch, files } = call;
     let path = args["path"].as_str().unwrap_or_default();
     let arguments: Vec<_> = call.other_arguments().collect();
     // What a command prints, and why a call failed, is worth seeing without a click.
@@ -154,8 +157,8 @@ fn call(call: &Call) -> Markup {
     html! {
         details.card open[is_telling && !output.is_empty()] {
             summary { (state(*ok)) b { (tool) } code.subject { (subject) } }
-            @if !files.is_empty() {
-                div.edits { (diff::diff(&smidge_chat::diff::patch(files), files)) }
+            @if !patch.is_empty() {
+                div.edits { (diff::diff(patch, files)) }
             } @else if !arguments.is_empty() {
                 dl.arguments {
                     @for (name, text) in &arguments {
@@ -169,7 +172,8 @@ fn call(call: &Call) -> Markup {
     }
 }
 
-fn search(Search { suspects, tally, at, passed }: &Search, is_settled: bool) -> Markup {
+fn search(search: &Search, is_settled: bool) -> Markup {
+    let Search { suspects, tally, at, rate, best, passed } = search;
     let tried: usize = tally.iter().map(|(_, count)| count).sum();
     let current = passed.as_ref().map(|(_, place)| place).or(at.as_ref());
     let elsewhere = current.filter(|place| !suspects.contains(place));
@@ -188,7 +192,10 @@ fn search(Search { suspects, tally, at, passed }: &Search, is_settled: bool) -> 
             ol.suspects aria-label="Suspects" {
                 @for place in suspects.iter().chain(elsewhere) {
                     @let is_current = current == Some(place);
-                    li aria-current=[is_current.then_some("true")] { code { (place) } }
+                    li aria-current=[is_current.then_some("true")] {
+                        code { (place) }
+                        @if is_current && !is_settled && passed.is_none() { " ← working here" }
+                    }
                 }
             }
             @if tried > 0 {
@@ -197,7 +204,11 @@ fn search(Search { suspects, tally, at, passed }: &Search, is_settled: bool) -> 
                         @let is_gain = matches!(verdict, TrialResult::Passed | TrialResult::Improved);
                         span.chip.good[is_gain] { (count) " " (verdict) } " "
                     }
+                    @if let Some(rate) = rate { (format!("{rate:.1} a second")) }
                 }
+            }
+            @if let (Some((number, place)), None) = (best, passed) {
+                p.best { "Best so far: candidate " (number) " for " code { (place) } }
             }
         }
     }
@@ -280,7 +291,11 @@ mod tests {
         let mut outcome = Box::<Outcome>::default();
         outcome.test_output = text();
         let bodies = [
-            Body::User { text: text(), files: vec![text(), format!("{HOSTILE}.PNG")] },
+            Body::User {
+                text: text(),
+                files: vec![text(), format!("{HOSTILE}.PNG")],
+                steers: true,
+            },
             Body::Reply { text: text() },
             Body::Thinking { text: text() },
             Body::Call(Call {
@@ -290,7 +305,11 @@ mod tests {
                 output: text(),
                 ..Call::default()
             }),
-            Body::Search(Search { at: Some(place()), ..Search::default() }),
+            Body::Search(Search {
+                at: Some(place()),
+                best: Some((1, place())),
+                ..Search::default()
+            }),
             Body::Plan { steps: vec![Step { text: text(), done: false }] },
             Body::Diff { patch: format!("--- {HOSTILE}\n+++ {HOSTILE}\n{HOSTILE}"), files: vec![] },
             Body::Image { path: text() },

@@ -13,6 +13,7 @@ use bstr::BStr;
 
 pub use self::aside::Aside;
 pub use self::repository::GitWatch;
+pub(super) use self::revisions::version;
 use super::entry::{Claim, Header, OpenEntry, Record};
 use super::ledger::Ledger;
 use super::look::Looker;

@@ -92,6 +92,20 @@ impl Story {
         Ok(story)
     }
 
+    /// As [`Story::read`], also of an entry that is still being written.
+    pub(super) fn so_far(folder: &Path) -> Result<Self> {
+        let Ok(records) = Log::read(&folder.join(OPEN)) else { return Self::read(folder) };
+        let mut story = Self::default();
+        story.extend(records);
+        Ok(story)
+    }
+
+    /// Git's steps go too, since nothing tells where they stand among the others.
+    pub(super) fn forget_first(&mut self, steps: usize) {
+        self.steps.drain(..steps.min(self.steps.len()));
+        self.git.clear();
+    }
+
     fn extend(&mut self, records: Vec<Record>) {
         for record in records {
             self.unconfirmed = 0;

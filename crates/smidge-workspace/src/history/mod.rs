@@ -21,11 +21,12 @@ mod provisional;
 mod report;
 mod root;
 mod scan;
+mod since;
 mod snapshot;
 mod state;
 mod undo;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
@@ -35,19 +36,19 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 pub use self::checkpoint::{Aside, Checkpoint, GitWatch, Watch};
-use self::entry::{CLOSED, Header, OpenEntry, PACK, Record, Story};
+use self::entry::{CLOSED, Header, OpenEntry, Record, Story};
 use self::git::GitChange;
 pub use self::labels::erase_labels;
 use self::ledger::Ledger;
 use self::look::Looker;
-use self::pack::Pack;
+
 pub use self::report::{Action, Conflict, Reason, Report, Restored};
 use self::snapshot::Snapshot;
 use self::state::{as_path, net, shown};
 use self::undo::Reversal;
 use crate::error::At;
 use crate::workspace::lock;
-use crate::{Change, Error, Result, Workspace};
+use crate::{Error, Result, Workspace};
 
 const FORMATS: &str = "history";
 /// The name of the folder that holds this format, inside [`FORMATS`].
@@ -55,7 +56,7 @@ const FORMAT: u64 = 1;
 /// Stands for all of git's state among the paths that an undo left.
 const GIT: &str = ".git";
 const COUNTER: &str = "last-id";
-const RECENT_REQUESTS: usize = 20;
+
 const MAX_ENTRIES: usize = 500;
 const DIFF_FILE_BYTES: u64 = 4 << 20;
 const DIFF_TOTAL_BYTES: u64 = 64 << 20;
@@ -101,6 +102,9 @@ pub enum Which {
     Id(u64),
     /// The session's requests from checkpoint `id` on. That one need not have changed anything.
     Since { id: u64, session: String },
+    /// What a request did to files after its first few steps. Taking that back is a change of its own,
+    /// and the request stands.
+    Tail { id: u64, steps: usize },
 }
 
 /// A request that changed something, or an undo.
@@ -176,11 +180,6 @@ impl History {
         self.store.next_id();
     }
 
-    /// The paths that undoing `which` would look at. Like [`History::list`], it needs no lock.
-    pub fn paths_of(&self, which: &Which) -> Result<BTreeSet<PathBuf>> {
-        Ok(choose(&self.list()?, which)?.into_iter().flat_map(|it| it.paths.clone()).collect())
-    }
-
     /// Newest first.
     pub fn list(&self) -> Result<Vec<Entry>> {
         let (mut entries, mut undone) = (Vec::new(), HashSet::<u64>::new());
@@ -224,28 +223,17 @@ impl History {
         Ok(entries)
     }
 
-    /// What the latest requests of a `session` have changed, newest first.
-    pub fn changes_in(&self, session: &str) -> Result<Vec<Change>> {
-        let is_wanted =
-            |it: &Entry| it.session == session && !session.is_empty() && !it.is_undo && !it.undone;
-        let mut changes = Vec::new();
-        for entry in self.list()?.into_iter().filter(is_wanted).take(RECENT_REQUESTS) {
-            let folder = self.store.entry(entry.id);
-            changes.extend(checkpoint::changes_of(
-                &Story::read(&folder)?.steps,
-                &Pack::open(folder.join(PACK))?,
-            )?);
-        }
-        Ok(changes)
-    }
-
     pub fn undo(&self, which: Which, dry_run: bool) -> Result<Report> {
         let store = &*self.store;
         let entries = self.list()?;
         let chosen = choose(&entries, &which)?;
         let ids: Vec<u64> = chosen.iter().rev().map(|entry| entry.id).collect();
         let stories = ids.iter().map(|&id| Ok((id, Story::read(&store.entry(id))?)));
-        let stories = stories.collect::<Result<Vec<_>>>()?;
+        let mut stories = stories.collect::<Result<Vec<_>>>()?;
+        let is_undo = !matches!(which, Which::Tail { .. });
+        if let Which::Tail { steps, .. } = which {
+            stories.iter_mut().for_each(|(_, story)| story.forget_first(steps));
+        }
         let git = GitChange::of(stories.iter().flat_map(|(_, story)| &story.git));
         let (root, mut git_steps) = (store.workspace.root(), Vec::new());
         // The files of one branch make no sense on another.
@@ -257,7 +245,7 @@ impl History {
         };
 
         let (id, label, session) = (store.next_id(), first.label.clone(), first.session.clone());
-        let header = Header { label, session, time: SystemTime::now(), is_undo: true };
+        let header = Header { label, session, time: SystemTime::now(), is_undo };
         let mut entry = OpenEntry::create(store.entry(id), header)?;
         let mut plan = Reversal::new(store, &stories, false)?;
         plan.carry_out(&mut entry)?;
@@ -271,7 +259,9 @@ impl History {
         records.extend((!git_steps.is_empty()).then_some(Record::Git(git_steps)));
         // After a failure, the next undo is to try the same entries again.
         records.extend((!has_failed).then(|| Record::Undid(ids.clone())));
-        entry.write(records)?;
+        if is_undo {
+            entry.write(records)?;
+        }
         entry.close()?;
         let report = plan.report(ids, Some(id)).with(in_git);
         Ok(Report { id: report.id.filter(|id| store.entry(*id).exists()), ..report })
@@ -292,6 +282,7 @@ fn choose<'a>(entries: &'a [Entry], which: &Which) -> Result<Vec<&'a Entry>> {
         Which::Id(id) => {
             entries.iter().find(|entry| entry.id == *id).ok_or(Error::NoCheckpoint(*id))
         }
+        Which::Tail { id, .. } => return Ok(requests.filter(|entry| entry.id == *id).collect()),
         Which::Since { id, session } => {
             return Ok(requests
                 .filter(|entry| entry.id >= *id && entry.session == *session)

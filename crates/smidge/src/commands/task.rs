@@ -8,9 +8,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::FileType;
 use serde_json::json;
 use smidge_agent::{Agent, Chore, Task, mended};
-use smidge_chat::slash_command;
+use smidge_chat::{recording, slash_command};
 use smidge_protocol::{Problem, ToolCall};
-use smidge_session::Session;
+use smidge_session::{Session, SharedSession};
 use smidge_tools::{ToolOutput, Toolkit};
 use tokio::io::AsyncReadExt;
 
@@ -45,10 +45,10 @@ async fn carry_out(mut app: App, task: Task) -> Status {
     });
     let Some((toolkit, attachment)) = prepared.await.transpose()? else { return Ok(CANCELLED) };
     let session = session(&app, &toolkit)?;
-    let mut agent = Agent::new(toolkit, app.models());
-    if let Some(session) = session {
-        agent = agent.with_session(session);
-    }
+    let mut agent = match session.map(SharedSession::from) {
+        Some(it) => Agent::new(recording(toolkit, &it, &task), app.models()).with_session(it),
+        None => Agent::new(toolkit, app.models()),
+    };
     let Cli { test, plan, options, .. } = &app.cli;
     let as_patch = options.output == Format::Patch;
     let (test, plan) = (test.clone(), *plan);

@@ -41,7 +41,11 @@ impl Checkpoint {
     }
 }
 
-fn version(state: &State, pack: &Pack, room: &mut u64) -> Result<Option<Version>> {
+pub(in crate::history) fn version(
+    state: &State,
+    pack: &Pack,
+    room: &mut u64,
+) -> Result<Option<Version>> {
     Ok(match state {
         State::Absent | State::Folder { .. } => None,
         State::Symlink(target) => Some(Version { mode: SYMLINK, bytes: Some(target.to_vec()) }),

@@ -38,7 +38,7 @@ smidge in …
   y yes   a always allow every write call   n no
 
 ›
-  ask · context % · auto mode · mock
+  ask · context % · auto mode · mock:script.json
 ",
     );
     tty.press("y").wait_for("● write calc.py\n     1   def double(x):\n");
@@ -152,6 +152,8 @@ fn a_shell_has_a_tab() {
     tty.press("\x0c").wait_for(&format!("{command}\n│\n│\n"));
     tty.press("\x18").wait_for("○ [web] ");
     tty.press(ESC).wait_for("○ web ");
+    tty.press("\x14").wait_for("Ctrl+X closes").press("\x18");
+    tty.wait_until("no tab", |screen| !screen.contains("Ctrl+T"));
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn a_reply_is_drawn_as_markdown_and_folded_parts_unfold() {
 smidge in …
 
 › Ask anything · / commands · @ files · ! shell · ? keys
-  ask · context % · auto mode · mock
+  ask · context % · auto mode · mock:script.json
 ",
     );
     tty.press("What is in calc.py?\r").shows(
@@ -89,7 +89,7 @@ name   n
 ✓ done in …
 
 › Ask anything · / commands · @ files · ! shell · ? keys
-  ask · context % · auto mode · mock
+  ask · context % · auto mode · mock:script.json
 ",
     );
     assert_eq!(tty.with_screen(|it| it.cell(12, 0).unwrap().fgcolor()), vt100::Color::Idx(5));

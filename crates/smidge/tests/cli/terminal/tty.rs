@@ -19,7 +19,7 @@ use crate::scene::{Scene, send};
 pub(super) const ESC: &str = "\x1b[27u";
 pub(super) const UP: &str = "\x1b[A";
 pub(super) const DOWN: &str = "\x1b[B";
-pub(super) const READY: &str = "· mock\n";
+pub(super) const READY: &str = "· mock:script.json\n";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Tty {
@@ -102,6 +102,10 @@ impl Tty {
             masked(screen.rows(0, 500).next().unwrap())
         };
         (1..=depth).rev().map(top_row).collect()
+    }
+
+    pub(super) fn all(&self) -> String {
+        self.scrollback() + &self.screen()
     }
 
     pub(super) fn bytes(&self) -> String {

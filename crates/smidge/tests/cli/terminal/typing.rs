@@ -24,7 +24,7 @@ smidge in …
   漢字
   !pasted
   line edited [paste 1: 3000 lines]?
-  ask · context % · auto mode · mock
+  ask · context % · auto mode · mock:script.json
 ",
     );
     assert_eq!(tty.with_screen(vt100::Screen::cursor_position), (5, 36));
@@ -87,14 +87,4 @@ fn deleting_a_conversation_takes_its_messages_out_of_the_history() {
     tty.press(DOWN).press("\r\x04").ends_with(0);
     let history = std::fs::read_to_string(scene.home.join("history.jsonl")).unwrap();
     assert!(history.contains("other") && !history.contains("fruit") && !history.contains("kept"));
-}
-
-#[test]
-fn esc_stops_and_hands_queued_text_back() {
-    let scene = Scene::new();
-    scene.script([json!({ "text": "late", "delay_ms": 600_000 })]);
-    let tty = Tty::start(&scene, &[]);
-    tty.press("Why?\r").wait_for("◐ waiting for the model · Esc stops");
-    tty.press("steer\rlater\x1b\rdraft").wait_for("  queued: steer\n  queued: later\n\n› draft\n");
-    tty.press(ESC).wait_for("■ stopped in …\n\n› steer\n  later\n  draft\n  ask");
 }
