@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { FIX, NEVER, say } from "./scene.mjs";
+import { puppet } from "./puppet.mjs";
+import { FIX, say } from "./scene.mjs";
 import { attach, draftIs, lacks, open, press, shows, turnsEnded } from "./user.mjs";
 
 const INTERRUPTIONS = {
@@ -19,10 +20,11 @@ const INTERRUPTIONS = {
 
 for (const [name, interrupt] of Object.entries(INTERRUPTIONS)) {
   test(`waiting messages and their files return to the draft after ${name}`, async (t) => {
-    const opened = await open(t, { replies: [NEVER] });
+    const model = await puppet(t);
+    const opened = await open(t, { args: model.args });
     const { page } = opened;
     await say(page, "What is slow?");
-    await shows(page, "#doing", "waiting for the model");
+    await model.asked();
     await say(page, "A steer");
     await attach(page, "notes.txt", "notes\n");
     await say(page, "Later", "Alt+Enter");

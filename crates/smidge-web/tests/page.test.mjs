@@ -100,13 +100,14 @@ test("guided search shows its suspects and what passed", async (t) => {
 test("a search shows where it works, how fast, and its best so far", async (t) => {
   const code = (first, second) => `def both(x):\n    a = x ${first}\n    b = x ${second}\n    return a, b\n`;
   const further = { text: `\`\`\`python\n${code("** 3 // 7 + 1000", "")}\`\`\``, delay_ms: 1100 };
-  const args = () => ["--permissions", "workspace", "--mode", "guided", "--test", "python3 -m unittest"];
+  const args = () => ["--permissions", "workspace", "--mode", "guided"];
   const { page, scene } = await open(t, { replies: [further, NEVER], args });
   scene.write("calc.py", code("", ""));
   const check = (at, wanted) => `    def test_${at}(self):\n        self.assertEqual(both(5)[${at}], ${wanted})\n`;
   const head = "import unittest\nfrom calc import both\nclass T(unittest.TestCase):\n";
   scene.write("test_calc.py", head + check(0, 1017) + check(1, 7919));
-  await say(page, "Fix the failing tests");
+  await say(page, "/test python3 -m unittest");
+  await say(page, "Fix the failing tests", "Alt+Enter");
   await shows(page, ".search .best", /Best so far: candidate \d+ for calc.py:\d/);
   await shows(page, ".search .tally", /\d a second/);
   await shows(page, ".search.live [aria-current]", /calc.py:\d.*working here/);

@@ -23,7 +23,7 @@ test("in guided mode the model gets an upload and an ignored file, and a missing
   await say(page, "What do the attached file, @run.log and @lost.txt say?");
   await shows(page, ".reply, .result", "It says marmalade and quince.");
   await shows(page, ".user .chip", "résumé.txt");
-  await shows(page, ".note", "@lost.txt is not attached");
+  await shows(page, ".note", "lost.txt is not attached");
 });
 
 test("a reopened conversation is the live one, and a kill shows", async (t) => {
@@ -40,13 +40,16 @@ test("a reopened conversation is the live one, and a kill shows", async (t) => {
   const live = await markup(page, "#items");
 
   await restart();
+  await shows(page, "#welcome");
   await page.locator(".open").click();
   await turnsEnded(page, 1);
   assert.deepEqual(await markup(page, "#items"), live);
 
   await say(page, "What else?");
   await model.asked();
-  await restart("SIGKILL", "--continue");
+  await restart("SIGKILL");
+  await shows(page, "#welcome");
+  await page.locator(".open").click();
   await shows(page, ".note .bad", "Interrupted");
   await lacks(page, "#doing");
 });
@@ -170,18 +173,18 @@ test("half a reply and the notice of its retry are gone once the retry works", a
 
 test("after the server has died, “try again” goes on with the same test", async (t) => {
   const model = await puppet(t, ({ messages, answer }) => {
-    const asked = JSON.stringify(messages);
-    answer(/try again/i.test(JSON.stringify(messages.at(-1))) && asked.includes("retry") ? "retry" : "");
+    answer(messages[0].content.includes("retry") && messages.at(-1).content.includes("try again") ? "retry" : "");
   });
-  const args = () => [...model.args(), "--mode", "tools", "--test", "python3 test_calc.py"];
+  const args = () => [...model.args(), "--mode", "tools"];
   const { page, scene } = await open(t, { args });
-  await say(page, "Fix the failing test");
+  await say(page, "/test python3 test_calc.py");
+  await say(page, "Fix the failing test", "Alt+Enter");
   (await model.asked()).call(call("edit", { path: "calc.py", old: "x + 2", new: "x * 3" }));
   (await model.asked()).refuse(401);
   await shows(page, ".outcome", "Not done");
   await say(page, "try again");
   (await model.asked()).call(call("edit", { path: "calc.py", old: "x * 3", new: "x * 2" }));
-  model.asked().then(({ answer }) => answer("Fixed."));
+  (await model.asked()).answer("Fixed.");
   await shows(page, ".outcome", "Verified");
   assert.equal(scene.read("calc.py"), FIXED);
 });
@@ -192,9 +195,10 @@ test("a guided fix that is refused with a reason is tried again", async (t) => {
     const asked = JSON.stringify(messages);
     answer(asked.includes("def double") ? fenced(asked.includes("use sum()") ? summed : FIXED) : "");
   });
-  const args = () => [...model.args().slice(0, -2), "--mode", "guided", "--test", "python3 test_calc.py"];
+  const args = () => [...model.args().slice(0, -2), "--mode", "guided"];
   const { page, scene } = await open(t, { args });
-  await say(page, "Fix the failing test");
+  await say(page, "/test python3 test_calc.py");
+  await say(page, "Fix the failing test", "Alt+Enter");
   await shows(page, ".question ins");
   await page.getByLabel("Reason to refuse").fill("use sum()");
   await page.keyboard.press("Enter");
@@ -228,8 +232,8 @@ test("an earlier conversation is read while a request runs, and a title follows 
   assert.equal((await markup(page, "#reader")).length, live.length);
   await page.keyboard.press("Escape");
   await lacks(page, "#reader");
-  await say(page, "Still there?");
-  await shows(page, "#queue .steer", "Still there?");
+  await say(page, "Still there?", "Alt+Enter");
+  await shows(page, "#queue", "Still there?");
   await earlier.click();
   await press(page, "Go on here");
   await shows(page, "#items .reply", "Uno.");
@@ -239,7 +243,7 @@ test("models have their own names, and one that the server does not list is refu
   const model = await puppet(t);
   const { page, scene } = await open(t, { args: model.args });
   await say(page, "/model openai:nonsense");
-  await shows(page, ".note .bad", /lists no model nonsense.*it has puppet/s);
+  await shows(page, ".note .bad", /lists no model `nonsense`.*it has puppet/s);
   for (const name of ["one.json", "two.json"]) {
     await say(page, `/model ${scene.script([], name)}`);
     await shows(page, "#model", `mock:${name}`);

@@ -27,12 +27,12 @@ export async function open(t, { replies, args = () => [], device } = {}) {
   await page.goto(scene.link.href);
 
   /** Ends smidge, and starts another for the same page. */
-  async function restart(signal, ...more) {
+  async function restart(signal) {
     const tokenFile = join(scene.folder, "kept-token");
     scene.write("../kept-token", scene.link.hash.slice("#token=".length), { mode: 0o600 });
     await scene.stop(signal);
     await shows(page, "#offline");
-    await scene.serve([...args(scene), "--port", scene.link.port, "--token-file", tokenFile, ...more]);
+    await scene.serve([...args(scene), "--port", scene.link.port, "--token-file", tokenFile]);
     await lacks(page, "#offline");
   }
   return { scene, page, context, restart };

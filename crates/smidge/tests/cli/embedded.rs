@@ -178,8 +178,9 @@ fn a_follow_up_reads_only_its_new_tokens_even_on_a_new_worker() {
 
             stop();
             let another = turn("Something else.", &["--no-session"]);
-            // All that is read is the request, and the note on where the model is.
-            assert!(tokens(&another, "prompt") - tokens(&another, "cached") < 120, "{another}");
+            // All that is read is the request, and the note on where the model is. The hybrid's tokens are bytes.
+            let most = if is_hybrid { 360 } else { 120 };
+            assert!(tokens(&another, "prompt") - tokens(&another, "cached") < most, "{another}");
             assert!(tokens(&another, "cached") > 200, "{another}");
         }
     }

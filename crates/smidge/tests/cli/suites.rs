@@ -117,7 +117,7 @@ fn without_docker_swebench_writes_patches_that_apply() {
     assert_eq!([&summary["solved"], &summary["ungraded"], &summary["false_successes"]], [0, 2, 0]);
     for line in scene.read("swebench-lite.predictions.jsonl").lines() {
         let prediction: Value = serde_json::from_str(line).unwrap();
-        assert_eq!(prediction["model_name_or_path"], "smidge-mock");
+        assert_eq!(prediction["model_name_or_path"], "smidge-mock-script.json");
         scene.write("mirror/me/patch", prediction["model_patch"].as_str().unwrap());
         git(&scene, "apply ../patch");
     }

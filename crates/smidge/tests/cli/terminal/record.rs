@@ -1,11 +1,8 @@
 //! The screen tells what has happened, and tells it once.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::mpsc::{Receiver, channel};
+use serde_json::json;
 
-use serde_json::{Value, json};
-
+use super::puppet::Puppet;
 use super::tty::{DOWN, ESC, Tty};
 use crate::scene::{Scene, call, write};
 
@@ -15,48 +12,18 @@ fn numbered(count: usize) -> String {
     (1..=count).map(|number| format!("line {number}\n\n")).collect()
 }
 
-/// A Chat Completions server. The test answers each turn of the tool loop.
-fn puppet() -> (String, Receiver<TcpStream>) {
-    let (listener, (asked, turns)) = (TcpListener::bind("127.0.0.1:0").unwrap(), channel());
-    let url = format!("http://{}/v1", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let mut request = BufReader::new(&stream);
-            let head =
-                request.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty());
-            let length = |line: String| line.strip_prefix("content-length: ")?.parse().ok();
-            let length = head.filter_map(length).max().unwrap_or(0);
-            let body: Value = serde_json::from_reader(request.take(length)).unwrap_or_default();
-            let status = if body.is_null() { 404 } else { 200 };
-            let head = "content-type: text/event-stream\r\nconnection: close";
-            drop(write!(stream, "HTTP/1.1 {status} X\r\n{head}\r\n\r\n"));
-            match body["tools"].is_null() {
-                true => speak(&mut stream, "", Some("stop")),
-                false => drop(asked.send(stream)),
-            }
-        }
-    });
-    (url, turns)
-}
-
-fn speak(stream: &mut TcpStream, text: &str, finish: Option<&str>) {
-    let choice = json!({ "index": 0, "delta": { "content": text }, "finish_reason": finish });
-    drop(write!(stream, "data: {}\n\n", json!({ "choices": [choice] })));
-}
-
 #[test]
 fn half_a_reply_is_erased_before_its_retry_or_else_called_void() {
-    let (scene, (url, turns)) = (Scene::new(), puppet());
-    let tty = Tty::run(scene.command(&["-m", "openai:m", "--base-url", &url, "--context", "8192"]));
+    let (scene, model) = (Scene::new(), Puppet::new());
+    let tty = model.start(&scene);
     let break_off = |request, lines, answer| {
         tty.press(request);
-        let mut first = turns.recv().unwrap();
-        speak(&mut first, &numbered(lines), None);
+        let first = model.asked();
+        first.speak(&numbered(lines));
         tty.wait_for(&format!("line {lines}\n"));
         drop(first);
-        speak(&mut turns.recv().unwrap(), answer, Some("stop"));
+        model.asked().answer(answer);
     };
-    tty.wait_for("auto mode");
     break_off("What is short?\r", 3, "Apple.");
     tty.wait_for("› What is short?\n\nApple.\n\n✓ done");
 
@@ -71,9 +38,9 @@ fn an_edit_is_shown_once_live_and_reopened_and_diff_shows_it_whole() {
     let scene = Scene::new();
     scene.script([write("long.txt", &numbered(200)), "It is written.".into()]);
     let tty = Tty::start(&scene, &UNASKED);
-    let end = "\nIt is written.\n\n± long.txt (new) +400 -0\n\n✓ done";
+    let end = "\nIt is written.\n\n± long.txt (new) +400 -0\n";
     let request = |tty: &Tty| {
-        tty.wait_for(end);
+        tty.wait_for(end).wait_for("✓ done");
         let all = tty.all();
         all[all.find("› Write").unwrap()..all.find("✓ done").unwrap()].to_owned()
     };
@@ -95,7 +62,7 @@ fn an_earlier_conversation_is_read_while_a_request_runs() {
     let tty = Tty::start(&scene, &[]);
     tty.press("Which is second?\r").wait_for("waiting for the model");
     tty.press("/resume\rfirst\r").wait_for("› Read it").press("\r").wait_for("Apple.\n");
-    tty.press(ESC).wait_for("waiting for the model").press("later\r").wait_for("steering: later");
+    tty.press(ESC).wait_for("Esc stops").press("later\x1b\r").wait_for("queued: later");
     tty.press("/resume\rfirst\r").wait_for("› Read it").press(DOWN).press("\r");
     tty.wait_for("Apple.\n").wait_for("› later\n");
 }

@@ -1,53 +1,16 @@
 //! What is drawn, and what the terminal is left like.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
 use std::process::Command;
-use std::sync::mpsc;
 
 use rustix::process::Signal;
 use serde_json::json;
 
+use super::puppet::Puppet;
 use super::tty::{ESC, READY, Tty};
 use crate::scene::{Scene, call};
 
 const MARKDOWN: &str = "## 漢字 and `code`\n\n- one\n  1. two\n\n```python\ndef f():\n    return 1\n```\n\n\
     | name | n |\n|---|--:|\n| 漢字 | 10 |";
-
-/// A Chat Completions server for one reply, which streams what it is sent. Returns its address.
-fn stream_from(pieces: mpsc::Receiver<String>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}/v1", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for stream in listener.incoming() {
-            let mut stream = BufReader::new(stream.unwrap());
-            let lines = (&mut stream).lines().map_while(Result::ok);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let length =
-                head.iter().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
-            let mut body = vec![0; length.unwrap_or(0)];
-            stream.read_exact(&mut body).unwrap();
-            let mut stream = stream.into_inner();
-            if !head.first().is_some_and(|line| line.contains("chat/completions")) {
-                drop(write!(stream, "HTTP/1.0 404 Not Found\r\n\r\n"));
-                continue;
-            }
-            write!(stream, "HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\n").unwrap();
-            // A side question comes without tools, and gets an empty answer.
-            let has_tools = String::from_utf8_lossy(&body).contains(r#""tools":"#);
-            let deltas = has_tools
-                .then(|| pieces.iter())
-                .into_iter()
-                .flatten()
-                .map(|text| json!({ "delta": { "content": text } }));
-            for choice in deltas.chain([json!({ "delta": {}, "finish_reason": "stop" })]) {
-                drop(write!(stream, "data: {}\n\n", json!({ "choices": [choice] })));
-            }
-            drop(write!(stream, "data: [DONE]\n\n"));
-        }
-    });
-    address
-}
 
 #[test]
 fn a_reply_is_drawn_as_markdown_and_folded_parts_unfold() {
@@ -64,8 +27,12 @@ smidge in …
   ask · context % · auto mode · mock:script.json
 ",
     );
+    // With room for the lines of progress too, nothing scrolls away.
+    tty.resize(40, 80);
     tty.press("What is in calc.py?\r").shows(
         "
+smidge in …
+
 › What is in calc.py?
 
 ∴ thought, 4 words (Ctrl+O)
@@ -92,7 +59,7 @@ name   n
   ask · context % · auto mode · mock:script.json
 ",
     );
-    assert_eq!(tty.with_screen(|it| it.cell(12, 0).unwrap().fgcolor()), vt100::Color::Idx(5));
+    assert_eq!(tty.with_screen(|it| it.cell(14, 0).unwrap().fgcolor()), vt100::Color::Idx(5));
     assert_eq!(tty.bytes().matches('\x07').count(), 1);
 
     let before = tty.screen();
@@ -104,20 +71,19 @@ name   n
 
 #[test]
 fn a_long_reply_flows_into_the_scrollback_while_it_streams() {
-    let (scene, (pieces, streamed)) = (Scene::new(), mpsc::channel());
-    let address = stream_from(streamed);
-    let tty =
-        Tty::run(scene.command(&["-m", "openai:m", "--base-url", &address, "--context", "8192"]));
-    tty.wait_for("Ask anything").press("Which numbers are there?\r");
+    let (scene, model) = (Scene::new(), Puppet::new());
+    let tty = model.start(&scene);
+    tty.press("Which numbers are there?\r");
+    let turn = model.asked();
     let numbers: String = (1..=90).map(|number| format!("number {number}\n")).collect();
-    pieces.send("```\n".into()).unwrap();
-    numbers.split_inclusive('\n').for_each(|line| pieces.send(line.into()).unwrap());
+    turn.speak("```\n");
+    numbers.split_inclusive('\n').for_each(|line| turn.speak(line));
     tty.wait_for("number 89\n").wait_for("Esc stops");
     assert!(tty.scrollback().contains("number 1\nnumber 2\n"));
 
-    drop(pieces);
+    turn.answer("");
     tty.wait_for("✓ done");
-    let all = tty.scrollback() + &tty.screen();
+    let all = tty.all();
     assert!(all.contains(&format!("there?\n\n┌\n{numbers}└\n\n")), "{all}");
     assert!(!tty.bytes().contains("\x1b[2J"), "the screen is never cleared");
 }

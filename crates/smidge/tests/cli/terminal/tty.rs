@@ -20,7 +20,7 @@ pub(super) const ESC: &str = "\x1b[27u";
 pub(super) const UP: &str = "\x1b[A";
 pub(super) const DOWN: &str = "\x1b[B";
 pub(super) const READY: &str = "· mock:script.json\n";
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Tty {
     master: File,

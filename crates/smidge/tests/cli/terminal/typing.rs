@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::tty::{DOWN, ESC, READY, Tty, UP};
+use super::tty::{DOWN, READY, Tty, UP};
 use crate::scene::Scene;
 
 #[test]

@@ -1,25 +1,26 @@
 //! Nothing that the user has written is lost.
 
 use rustix::process::Signal;
-use serde_json::json;
 
+use super::puppet::{Puppet, Turn};
 use super::tty::{ESC, Tty, UP};
 use crate::scene::{Scene, write};
 
-/// A request runs, and two messages wait.
-fn waiting(scene: &Scene) -> Tty {
-    scene.script([json!({ "text": "late", "delay_ms": 600_000 })]);
-    let tty = Tty::start(scene, &[]);
-    tty.press("Why?\r").wait_for("◐ waiting for the model · Esc stops");
+/// A request runs for as long as its turn is kept, and two messages wait.
+fn waiting(scene: &Scene) -> (Tty, Turn) {
+    let model = Puppet::new();
+    let tty = model.start(scene);
+    tty.press("Why?\r");
+    let turn = model.asked();
     tty.press("steer\r@calc.py later\x1b\r");
     tty.wait_for("  steering: steer\n  queued: @calc.py later + calc.py\n");
-    tty
+    (tty, turn)
 }
 
 #[test]
 fn esc_stops_and_hands_waiting_messages_back() {
     let scene = Scene::new();
-    let tty = waiting(&scene);
+    let (tty, _turn) = waiting(&scene);
     tty.press("draft").press(ESC);
     tty.wait_for("■ stopped in …\n\n› steer\n  @calc.py later\n  draft\n  ask");
 }
@@ -27,7 +28,10 @@ fn esc_stops_and_hands_waiting_messages_back() {
 #[test]
 fn they_outlast_a_kill() {
     let scene = Scene::new();
-    waiting(&scene).signal(Signal::KILL);
+    let (killed, _turn) = waiting(&scene);
+    killed.signal(Signal::KILL);
+    drop(killed);
+    scene.script([]);
     let tty = Tty::start(&scene, &["--continue"]);
     tty.wait_for("✗ Interrupted").wait_for("› steer\n  @calc.py later\n  ask");
 }
@@ -35,7 +39,7 @@ fn they_outlast_a_kill() {
 #[test]
 fn up_takes_the_last_one_out_of_the_queue() {
     let scene = Scene::new();
-    let tty = waiting(&scene);
+    let (tty, _turn) = waiting(&scene);
     tty.press(UP).wait_for("  steering: steer\n\n› @calc.py later\n");
 }
 
