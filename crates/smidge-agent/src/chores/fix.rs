@@ -1,18 +1,21 @@
 //! `smidge fix`: conflicts, then compile and type errors, failing tests and lint.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use smidge_code::project::{Checker, Diagnostic, new_diagnostics, own_fixes};
-use smidge_code::source_paths;
+use smidge_code::{Language, source_paths};
 use smidge_guided::{Finding, Lessons, Mended, Proof};
 use smidge_protocol::{ItemKind, Problem, Stop};
 use smidge_verify::Baseline;
+use smidge_workspace::Change;
 
 use super::NOT_TRIED;
 use crate::run::{Ending, Run};
 
+const WITH_ANOTHER: &str = "with another";
 const TIME_FOR_AN_ERROR: Duration = Duration::from_secs(45);
 const TIME_FOR_A_TEST: Duration = Duration::from_secs(180);
 
@@ -152,49 +155,67 @@ impl Run<'_> {
         };
         // Tests that do not build yet have nothing to say.
         let tests = tests.filter(|it| it.run.passed() || it.run.tests_run().is_some());
-        let mut proof = Proof { checker, errors, tests: tests.as_ref() };
+        let mut proof = Proof::new(checker, errors, tests.as_ref());
         self.ticket
             .permit_search(&checker.line)
             .await
             .map_err(|it| Problem::task(it, "allow it, and run this again"))?;
         self.take_own_fixes(kind, &mut proof, scope).await?;
 
-        let (mut lessons, mut queue) = (Lessons::default(), Vec::new());
+        self.mend_each(kind, &mut proof, scope).await
+    }
+
+    async fn mend_each(
+        &mut self,
+        kind: ItemKind,
+        proof: &mut Proof<'_>,
+        scope: &Scope<'_>,
+    ) -> Result<(), Problem> {
+        let workspace = self.ticket.workspace();
+        let read = |path: &Path| workspace.read(path).ok();
+        let (mut lessons, mut queue, mut files) = (Lessons::default(), Vec::new(), BTreeMap::new());
         for error in proof.errors.iter().filter(|it| scope.has(it)) {
+            files.entry(error.path.clone()).or_insert_with(|| read(&error.path));
             queue.push((self.add_error(kind, error), error.clone()));
         }
-        // From the end of each file, so that the lines of the others stay where they are.
-        queue.sort_by_key(|(_, error)| (error.path.clone(), std::cmp::Reverse(error.line)));
-        for (number, first) in queue {
-            let (began, mut result) = (self.begin_item(number), Ok("with another".to_owned()));
+        // What is wrong with a definition or an import shows where it is used, too. So definitions go
+        // first, and the rest from the end of each file.
+        let defining: BTreeSet<_> = (files.iter())
+            .filter_map(|(path, source)| {
+                Some((path, Language::of(path)?.symbols(source.as_ref()?)))
+            })
+            .flat_map(|(path, symbols)| symbols.into_iter().map(move |it| (path, it.line)))
+            .collect();
+        queue.sort_by_key(|(_, it)| {
+            (!defining.contains(&(&it.path, it.line)), it.path.clone(), Reverse(it.line))
+        });
+        let now = |first: &Diagnostic, proof: &Proof| {
+            let (path, before) = (first.path.clone(), files[&first.path].clone());
+            first.among(&proof.errors, &Change { after: read(&path), path, before }).cloned()
+        };
+        for (number, first) in &queue {
+            let (began, mut result) = (self.begin_item(*number), Ok(WITH_ANOTHER.to_owned()));
             for turn in 0.. {
-                let distance =
-                    |it: &&Diagnostic| (!it.is_like(&first), it.line.abs_diff(first.line));
-                let is_same = |it: &&Diagnostic| {
-                    it.path == first.path
-                        && it.message == first.message
-                        && (it.is_like(&first) || it.line.abs_diff(first.line) <= 2)
-                };
-                let Some(error) = proof.errors.iter().filter(is_same).min_by_key(distance).cloned()
-                else {
-                    break;
-                };
+                let Some(error) = now(first, proof) else { break };
                 let Some(chosen) = self.worker(turn).await? else { break };
-                let mended = self
-                    .guide_for(&chosen, TIME_FOR_AN_ERROR)
-                    .mend(&error, &mut proof, &mut lessons)
-                    .await?;
-                result = mended
-                    .map(|how| match how {
-                        Mended::AsTold => "as its message says".into(),
-                        Mended::ByModel => format!("by {}", chosen.name()),
-                    })
-                    .map_err(|why| format!("{}: {why}", chosen.name()));
+                let guide = self.guide_for(&chosen, TIME_FOR_AN_ERROR);
+                result = match guide.mend(&error, proof, &mut lessons).await? {
+                    Ok(Mended::AsOffered) => Ok("as the tool suggests".into()),
+                    Ok(Mended::AsTold) => Ok("as its message says".into()),
+                    Ok(Mended::ByModel) => Ok(format!("by {}", chosen.name())),
+                    Err(why) => Err(format!("{}: {why}", chosen.name())),
+                };
                 if result.is_ok() {
                     break;
                 }
             }
-            self.chores.settle(number, began, result);
+            self.chores.settle(*number, began, result);
+        }
+        for (number, first) in &queue {
+            let item = &mut self.chores.items[*number];
+            if !item.done && now(first, proof).is_none() {
+                (item.done, item.remark) = (true, WITH_ANOTHER.into());
+            }
         }
         Ok(())
     }
@@ -272,7 +293,7 @@ impl Run<'_> {
             for turn in 0.. {
                 let mut tests = self.standing_tests(command).await?;
                 if !names(&tests).contains(&name) {
-                    result = result.or(Ok("with another".into()));
+                    result = result.or(Ok(WITH_ANOTHER.into()));
                     break;
                 }
                 let Some(chosen) = self.worker(turn).await? else { break };

@@ -1,5 +1,6 @@
 //! One mechanism for every language: a tree-sitter grammar, and a table that names its nodes.
 
+mod annotations;
 mod comments;
 mod component;
 mod dead;
@@ -24,6 +25,7 @@ use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
+pub use annotations::{Retyping, retyping};
 pub use dead::adds_dead_code;
 pub use highlight::{Token, highlight};
 pub(crate) use outline::{dotted, signature};

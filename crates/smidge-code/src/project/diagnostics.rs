@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use regex::{Captures, regex};
+use similar::{DiffTag, TextDiff};
 use smidge_workspace::{Change, edit};
 
 use super::{Checker, Project, relative};
@@ -28,9 +29,27 @@ impl Diagnostic {
         Self { path: PathBuf::new(), line: 0, message: message.to_owned(), code: String::new() }
     }
 
-    /// Whether it is the same error as `other`, wherever that has moved to in the file.
-    pub fn is_like(&self, other: &Self) -> bool {
-        (&self.path, &self.message, &self.code) == (&other.path, &other.message, &other.code)
+    /// What has become of it among `errors`, now that its file has gone through `change`.
+    pub fn among<'e>(&self, errors: &'e [Self], change: &Change) -> Option<&'e Self> {
+        let ([old, new], line) = (change.texts(), self.line.saturating_sub(1));
+        let diff = TextDiff::from_lines(&old, &new);
+        let lines = match diff.ops().iter().find(|it| it.old_range().contains(&line)) {
+            Some(it) if it.tag() == DiffTag::Equal => {
+                let at = it.new_range().start + line - it.old_range().start;
+                at..at + 1
+            }
+            Some(it) => it.new_range(),
+            None => 0..usize::MAX,
+        };
+        let gist = self.gist();
+        errors.iter().find(|it| {
+            it.path == self.path && lines.contains(&it.line.saturating_sub(1)) && it.gist() == gist
+        })
+    }
+
+    /// Its message without the places that it names, which move.
+    fn gist(&self) -> String {
+        regex!("line [0-9]+|(?::[0-9]+)+").replace_all(&self.message, "").into_owned()
     }
 
     pub fn is_outside(&self) -> bool {
@@ -124,7 +143,11 @@ fn placed_error(line: &str) -> Option<Captures<'_>> {
     placed.captures(line).filter(|found| !is_remark(&found["message"]))
 }
 
-fn located(folder: &Path, printed: &Path, exists: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+pub(super) fn located(
+    folder: &Path,
+    printed: &Path,
+    exists: impl Fn(&Path) -> bool,
+) -> Option<PathBuf> {
     let files = folder.ancestors().map(|folder| folder.join(printed));
     files.map(|file| file.canonicalize().unwrap_or(file)).find(|file| exists(file))
 }
@@ -135,9 +158,7 @@ pub fn new_diagnostics(before: &[Diagnostic], mut now: Vec<Diagnostic>) -> Vec<D
     let mut before = before.to_vec();
     for (by_path, by_code) in [(true, true), (true, false), (false, true)] {
         let key = |error: &Diagnostic| {
-            let message =
-                regex!("line [0-9]+|(?::[0-9]+)+").replace_all(&error.message, "").into_owned();
-            (message, by_path.then(|| error.path.clone()), by_code.then(|| error.code.clone()))
+            (error.gist(), by_path.then(|| error.path.clone()), by_code.then(|| error.code.clone()))
         };
         let mut unmatched = HashMap::<_, Vec<_>>::new();
         before.into_iter().for_each(|error| unmatched.entry(key(&error)).or_default().push(error));

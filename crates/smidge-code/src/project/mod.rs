@@ -4,6 +4,7 @@ mod checkers;
 mod diagnostics;
 mod formatters;
 mod linters;
+mod offers;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ pub use checkers::{Checker, is_build_input};
 pub use diagnostics::{Diagnostic, new_diagnostics};
 pub use formatters::{Formatter, formatted_where_changed};
 pub use linters::own_fixes;
+pub use offers::{Offer, offers_command};
 
 /// A workspace within its repository, since a package's tools are often set up above it.
 #[derive(Debug, Clone, Copy)]

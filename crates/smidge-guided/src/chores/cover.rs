@@ -231,6 +231,7 @@ impl Guide<'_> {
             let bytes = EXAMPLE_BYTES * if function.name.contains('.') { 2 } else { 1 };
             let wanted = Wanted {
                 opening: &opening,
+                closing: None,
                 count: EXAMPLES,
                 bytes,
                 temperature: 0.9,

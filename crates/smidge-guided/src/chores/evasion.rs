@@ -4,44 +4,81 @@ use std::collections::BTreeSet;
 
 use regex::regex;
 use similar::{ChangeTag, TextDiff};
-use smidge_code::adds_dead_code;
 use smidge_code::project::Diagnostic;
+use smidge_code::{adds_dead_code, retyping};
 use smidge_verify::switched_off;
 use smidge_workspace::Change;
 
+use super::python::TYPING;
 use crate::words::words;
 
-/// The names that Python has in `typing`.
-pub(super) const TYPING: &str = "Callable ClassVar Dict Final Iterable Iterator List Literal Mapping NoReturn Optional Sequence Set Tuple Type Union";
 /// What may come and go as code is put another way, with the letters of formats.
 const GRAMMAR: &str = "and as const continue d def elif else except f for format from if import in is lambda let mut not or pass return s try var with";
 /// What else a change may bring in without the message having named it.
 const PLAIN: &str = "None True False assert bool boolean bytes dict e err exc false float int isinstance list null number object set str \
     string true tuple typing undefined void";
 
-pub(super) fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static str> {
+/// The lines that `change` removes, and those that it adds.
+fn lines(change: &Change) -> [String; 2] {
     let [old, new] = change.texts();
+    let diff = TextDiff::from_lines(&old, &new);
+    [ChangeTag::Delete, ChangeTag::Insert].map(|tag| {
+        diff.iter_all_changes().filter(|it| it.tag() == tag).map(|it| it.value()).collect()
+    })
+}
+
+fn is_in(list: &str, word: &str) -> bool {
+    words(list).any(|it| it == word)
+}
+
+/// What no change may do, even if the checker suggests it.
+pub(super) fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static str> {
+    let [removed, added] = lines(change);
     let silence = regex!(
         r"(?x) \bnoqa\b | \b(type|pyright|mypy|pylint|ruff):\s*(ignore|disable) | eslint-disable | @ts-(ignore|nocheck|expect-error)
-        | \#!?\[(allow|expect)\( | \bnolint\b | \b(Any|no_type_check)\b | \bcast\( | (:|\bas)\s*(any|unknown)\b"
+        | \#!?\[(allow|expect)\( | \bnolint\b | \b(Any|no_type_check|unsafe)\b | \bcast\( | [:<]\s*any\b | \bas\s+(any|unknown|never)\b
+        | \b(todo|unimplemented)!"
     );
-    if silence.find_iter(&new).count() > silence.find_iter(&old).count()
+    let is_typescript =
+        change.path.extension().is_some_and(|it| it.to_string_lossy().contains("ts"));
+    let gains = |it: &regex::Regex| it.find_iter(&added).count() > it.find_iter(&removed).count();
+    if gains(silence)
+        || is_typescript && gains(regex!(r"\bas\b|\bany\b"))
+        || retyping(change).is_some_and(|it| it.gained < 0 && it.is_all)
         || !switched_off("", std::slice::from_ref(change)).is_empty()
     {
         return Some("silenced the check");
     }
-    let diff = TextDiff::from_lines(&old, &new);
-    let [removed, added] = [ChangeTag::Delete, ChangeTag::Insert].map(|tag| -> String {
-        diff.iter_all_changes().filter(|it| it.tag() == tag).map(|it| it.value()).collect()
-    });
-    let [before, after, named, known] =
-        [&removed, &added, &error.message, &old].map(|it| words(it).collect::<BTreeSet<_>>());
-    let gained: Vec<_> = after.difference(&before).filter(|word| !named.contains(*word)).collect();
-    let count = |text: &str, word: &str| words(text).filter(|it| *it == word).count();
-    let is_lost = |word: &&str| {
-        count(&added, word) < count(&removed, word) && GRAMMAR.split(' ').all(|it| it != *word)
+    let is_lost =
+        |word: &&str| ![&*added, &error.message, GRAMMAR].iter().any(|it| is_in(it, word));
+    let mut lost = words(&removed).filter(is_lost);
+    let is_only_less = words(&added).all(|word| is_in(&removed, word));
+    let is_deleted =
+        |word| added.trim().is_empty() || is_only_less && removed.contains(&format!("{word}("));
+    // What a package imports, its users may import from it.
+    let is_export = |line: &str| {
+        change.path.ends_with("__init__.py")
+            && is_in(line, "import")
+            && words(line).any(|it| !is_in(&added, it))
     };
-    if before.difference(&named).any(is_lost) || adds_dead_code(change) {
+    (lost.any(is_deleted) || is_export(&removed) || adds_dead_code(change))
+        .then_some("took code away")
+}
+
+/// How a guess strays from what the message asks for.
+pub(super) fn departure(error: &Diagnostic, change: &Change) -> Option<&'static str> {
+    match retyping(change) {
+        Some(it) if it.is_all => return None,
+        Some(it) if it.gained > 0 => return Some("changed more than the types"),
+        _ => {}
+    }
+    let ([old, _], [removed, added]) = (change.texts(), lines(change));
+    let [before, after, named] =
+        [&removed, &added, &error.message].map(|it| words(it).collect::<BTreeSet<_>>());
+    let count = |text: &str, word: &str| words(text).filter(|it| *it == word).count();
+    let is_lost =
+        |word: &&str| count(&added, word) < count(&removed, word) && !is_in(GRAMMAR, word);
+    if before.difference(&named).any(is_lost) {
         return Some("took code away");
     }
     let string = regex!(r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#);
@@ -51,20 +88,30 @@ pub(super) fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static st
     if { texts }.any(|text| !added.contains(text) && !error.message.contains(text)) {
         return Some("changed the text of a string");
     }
-    let is_annotated = regex!(r"->|\w: *\w").is_match(&string.replace_all(&added, ""));
+    let [was, is] = [&removed, &added].map(|it| operators(&string.replace_all(it, "")));
+    let told = operators(&error.message);
+    let tally = |all: &[String], one: &String| all.iter().filter(|it| *it == one).count();
+    if was.iter().chain(&is).any(|it| tally(&was, it) != tally(&is, it) && !told.contains(it)) {
+        return Some("changed an operator");
+    }
     let is_at_hand = |word: &str| {
-        [GRAMMAR, PLAIN, TYPING].iter().flat_map(|it| it.split(' ')).any(|it| it == word)
+        [GRAMMAR, PLAIN, TYPING].iter().any(|it| is_in(it, word))
             || word.starts_with(['_', '0', '1', '2'])
-            || known.contains(word)
-                && (is_annotated || word.len() > 1 && !word.starts_with(char::is_uppercase))
+            || is_in(&old, word) && word.len() > 1 && !word.starts_with(char::is_uppercase)
     };
-    (!gained.into_iter().all(|word| is_at_hand(word)))
+    (!after.difference(&before).all(|word| named.contains(word) || is_at_hand(word)))
         .then_some("brought in a name that nothing calls for")
+}
+
+/// Those that decide or compute something. Formats, unpacking and assignments come and go.
+fn operators(code: &str) -> Vec<String> {
+    let all = regex!(r"[-=]>|[=!]==?|[<>]=?|\|\||[-+/!]|\b(not|or)\b").find_iter(code);
+    all.map(|it| it.as_str().to_owned()).filter(|it| !matches!(&**it, "->" | "=>")).collect()
 }
 
 #[test]
 fn only_what_the_message_is_about_may_change() {
-    let old = "import os\nexcept KeyError:\ntotal = count('%s items' % n)\n";
+    let old = "import os\nKeyError\ntotal = count('%s items' % n)\n";
     for (message, from, to, verdict) in [
         ("`total` is never used", "total = ", "", None),
         ("`os` imported but unused", "import os\n", "", None),
@@ -73,6 +120,8 @@ fn only_what_the_message_is_about_may_change() {
         ("`total` is never used", "total = count('%s items' % n)\n", "", Some("took code away")),
         ("`total` is never used", "% n)", "% n)  # noqa", Some("silenced the check")),
         ("use `size`", "count('%s items' % n)", "size('%s items')", Some("took code away")),
+        ("no type", "total = count(", "total: int = int(", Some("changed more than the types")),
+        ("no percent", "'%s items' % n", "not f'{n} items'", Some("changed an operator")),
         ("no type", "total =", "total: Any =", Some("silenced the check")),
         (
             "no percent",
@@ -99,6 +148,7 @@ fn only_what_the_message_is_about_may_change() {
             before: Some(old.into()),
             after: Some(old.replace(from, to).into()),
         };
-        assert_eq!(evasion(&Diagnostic::unplaced(message), &change), verdict, "{to}");
+        let error = Diagnostic::unplaced(message);
+        assert_eq!(evasion(&error, &change).or(departure(&error, &change)), verdict, "{to}");
     }
 }

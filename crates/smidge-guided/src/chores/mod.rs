@@ -3,6 +3,9 @@
 mod cover;
 mod evasion;
 mod mend;
+mod proof;
+mod python;
+mod stretch;
 
 use std::path::Path;
 
@@ -13,7 +16,8 @@ use smidge_protocol::Problem;
 use smidge_workspace::secrets::contains_marker;
 
 pub use self::cover::Covering;
-pub use self::mend::{Lessons, Mended, Proof};
+pub use self::mend::{Lessons, Mended};
+pub use self::proof::Proof;
 use crate::unit::{Unit, after_fence, until_fence};
 use crate::{Guide, PROMPTS};
 
@@ -25,6 +29,8 @@ const SPARE_TOKENS: usize = 48;
 /// What is asked for: `count` blocks of code, each beginning with `opening`, of about `bytes`.
 struct Wanted<'a> {
     opening: &'a str,
+    /// The mark that opens a body, where only the header is wanted.
+    closing: Option<char>,
     count: usize,
     bytes: usize,
     temperature: f32,
@@ -35,6 +41,10 @@ struct Wanted<'a> {
 }
 
 impl Guide<'_> {
+    fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline < std::time::Instant::now())
+    }
+
     /// The different blocks of code that the model replies with, shortest first.
     async fn blocks(
         &self,
@@ -51,6 +61,12 @@ impl Guide<'_> {
             max_tokens: wanted.bytes * 5 / 4 / BYTES_PER_TOKEN
                 + if can_prefill { SPARE_TOKENS } else { usual.max_tokens },
             temperature: self.temperature.or(can_prefill.then_some(wanted.temperature)),
+            stop: usual
+                .stop
+                .iter()
+                .cloned()
+                .chain(wanted.closing.map(|it| format!("{it}\n")))
+                .collect(),
             ..usual
         };
         let (mut samples, mut blocks, _busy) =
@@ -62,7 +78,12 @@ impl Guide<'_> {
             let code = until_fence(after_fence(&reply.text));
 
             let is_whole = finish != Finish::Length || wanted.may_be_cut;
-            let code = code.trim_end().trim_start_matches('\n').to_owned();
+            let mut code = code.trim_end().trim_start_matches('\n').to_owned();
+            if let Some(mark) = wanted.closing {
+                let header = code.split(&format!("{mark}\n")).next().unwrap_or_default();
+                let space = if mark == '{' { " " } else { "" };
+                code = format!("{}{space}{mark}", header.trim_end_matches([mark, ' ']));
+            }
             if is_whole && !contains_marker(code.as_bytes()) && !blocks.contains(&code) {
                 blocks.push(code);
             }
@@ -87,6 +108,7 @@ impl Guide<'_> {
         ];
         let wanted = Wanted {
             opening: "",
+            closing: None,
             count: MERGES,
             bytes,
             temperature: 0.6,

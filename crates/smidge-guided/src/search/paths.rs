@@ -96,7 +96,13 @@ pub(crate) async fn changed_behaviour(
     let probe = async |changes| {
         traced(guide, baseline, &baseline.run.report, changes, &files, &functions).await
     };
-    let (before, after) = (probe(&[]).await?, probe(std::slice::from_ref(change)).await?);
+    let mut before = probe(&[]).await?;
+    // How a call crashes is nothing that a caller relies on.
+    before.probes.retain(|_, it| !it.outcome.starts_with("crashes "));
+    if before.probes.is_empty() {
+        return Ok(None);
+    }
+    let after = probe(std::slice::from_ref(change)).await?;
     Ok(in_probes(&before, &after, true).map(|doubt| doubt.to_string()))
 }
 
