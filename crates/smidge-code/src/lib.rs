@@ -22,8 +22,8 @@ mod usual;
 pub use files::{MAX_SOURCE_BYTES, is_hand_written, is_installed, is_test_path, source_paths};
 pub use gate::{Unparsable, check_edit, check_syntax};
 pub use language::{
-    Kind, Language, Reference, Retyping, RunsAfter, ShellStep, Symbol, SyntaxError, Token,
-    adds_dead_code, highlight, retyping, shell_steps, unknown_name,
+    Kind, Language, Reference, Retyping, RunsAfter, ShellStep, Statement, Symbol, SyntaxError,
+    Token, adds_dead_code, highlight, retyping, shell_steps, unknown_name,
 };
 pub use lookup::{Definition, Lookup, Mention, lookup};
 pub use names::code_names;

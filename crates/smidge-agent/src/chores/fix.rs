@@ -15,6 +15,7 @@ use smidge_workspace::Change;
 use super::NOT_TRIED;
 use crate::run::{Ending, Run};
 
+const UNTESTED: &str = "While the tests did not build, no test checked a change, so read the diff.";
 const WITH_ANOTHER: &str = "with another";
 const TIME_FOR_AN_ERROR: Duration = Duration::from_secs(45);
 const TIME_FOR_A_TEST: Duration = Duration::from_secs(180);
@@ -155,6 +156,9 @@ impl Run<'_> {
         };
         // Tests that do not build yet have nothing to say.
         let tests = tests.filter(|it| it.run.passed() || it.run.tests_run().is_some());
+        if tests.is_none() && scope.tests.is_some() && !self.chores.standing.contains(UNTESTED) {
+            self.chores.standing = format!("{} {UNTESTED}", self.chores.standing).trim().into();
+        }
         let mut proof = Proof::new(checker, errors, tests.as_ref());
         self.ticket
             .permit_search(&checker.line)

@@ -65,6 +65,58 @@ async fn each_error_is_kept_by_itself_and_what_is_left_goes_to_the_fallback() {
     assert!(outcome.summary.contains("2 of 3 done. Still red:"), "{outcome:?}");
 }
 
+/// Stands in for ruff: it objects to `old(`, suggests `new(`, and then objects to `import old` likewise.
+const SUGGESTING: &str = r#"import json, sys
+text = open("a.py").read()
+for row, line in enumerate(text.splitlines(), 1):
+    if "old(" in line or line == "import old" and "old(" not in text:
+        at = lambda row, column: {"row": row, "column": column}
+        edit = {"location": at(row, 1), "end_location": at(row + 1, 1), "content": ""}
+        if "(" in line:
+            edit["content"] = line.replace("old(", "new(") + "\n"
+        message = "`old` is outdated" if "(" in line else "`old` is unused"
+        record = {"filename": "a.py", "location": at(row, 1), "message": message, "fix": {"edits": [edit]}}
+        print(json.dumps(record) if "json-lines" in sys.argv else f"a.py:{row}:1: {message}")
+        sys.exit(1)
+"#;
+
+#[tokio::test]
+async fn a_checkers_suggestion_is_taken_with_the_one_that_it_leads_to() {
+    let scene = Scene::new(&[("ruff", SUGGESTING), ("a.py", "import old\nx = old(1)\n")]);
+    let (outcome, _) = scene.run(fix(&["python3 ruff check"]), Vec::<Value>::new()).await;
+    assert!(outcome.success && outcome.summary.contains("as the tool suggests"), "{outcome:?}");
+    assert_eq!(scene.read("a.py"), "x = new(1)\n");
+}
+
+#[tokio::test]
+async fn only_the_types_are_taken_from_a_new_signature() {
+    let scene = Scene::new(&[("a.py", "def f(x, y=None):\n    return x\n")]);
+    let check = "! grep -Hn '):' a.py | sed -E 's/^([^:]*:[0-9]+):.*/\\1: no types/' | grep .";
+    let reply = code("def f(x: int = 3, y: str = '', z: int = 0) -> int:\n    return z\n");
+    let (outcome, _) = scene.run(fix(&[check]), vec![reply; 4]).await;
+    let typed = "from typing import Optional\ndef f(x: int, y: Optional[str] = None) -> int:\n    return x\n";
+    assert_eq!(scene.read("a.py"), typed, "{outcome:?}");
+}
+
+#[tokio::test]
+async fn javascript_is_covered_through_what_it_exports() {
+    let module = "function check(n) {\n  if (n < 0) {\n    throw new RangeError('low')\n  }\n  if (n === 7) {\n    return { lucky: [n] }\n  }\n  return n\n}\nexports.size = function (n) {\n  return check(n)\n}\n";
+    let tests =
+        "const test = require('node:test')\ntest('one', () => {\n  require('./size').size(1)\n})\n";
+    let scene = Scene::new(&[("size.js", module), ("size.test.js", tests)]);
+    let mut task = Task::from(Chore::Cover("size.js".into()));
+    task.test = Some("node --test".into());
+    let (outcome, _) = scene.run(task, vec![code("console.log(size(-2))\nsize(3)\n"); 18]).await;
+    let written = scene.read("size.test.js");
+    for part in [
+        "const assert = require('node:assert')\n",
+        "  const size = require('./size.js').size\n  assert.throws(() => size(-2), /RangeError/)\n})\n",
+        "  assert.deepStrictEqual(size(7), { lucky: [ 7 ] })\n",
+    ] {
+        assert!(written.contains(part), "{written}\n{outcome:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_failing_test_is_fixed_and_a_green_project_needs_no_model() {
     let scene = Scene::with_bug();
@@ -118,7 +170,7 @@ async fn a_conflict_is_resolved_only_if_there_is_one_way() {
 
 #[tokio::test]
 async fn only_an_example_that_covers_and_pins_something_becomes_a_test() {
-    let module = "import random\n\ndef double(x):\n    if x < 0:\n        raise ValueError(x)\n    if x == 0:\n        return random.random()\n    if x == 1:\n        return None\n    return x * 2\n";
+    let module = "import datetime\n\ndef double(x):\n    if x < 0:\n        raise ValueError(x)\n    if x == 0:\n        return datetime.date.today().year > 0\n    if x == 1:\n        return None\n    return x * 2\n";
     let scene = Scene::new(&[("calc.py", module), ("test_calc.py", TESTS)]);
     let examples =
         ["double(3)", "double(0)", "double('a')", "double(-1)", "double(1) == 7", "double("]

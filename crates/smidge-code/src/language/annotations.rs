@@ -3,7 +3,7 @@
 use smidge_workspace::Change;
 
 use super::Language;
-use super::walk::nodes;
+use super::walk::{indentation, nodes};
 
 /// Python's and TypeScript's, whose annotations have no say in what runs.
 const ANNOTATIONS: [&str; 4] = ["type", "type_annotation", "type_arguments", "type_parameters"];
@@ -31,7 +31,7 @@ pub fn retyping(change: &Change) -> Option<Retyping> {
 #[derive(Default)]
 struct Parts<'s> {
     annotations: isize,
-    /// Each token, with the column where it begins a line.
+    /// Each token, and the depth of each statement that begins a line.
     code: Vec<(&'s [u8], Option<usize>)>,
     imports: Vec<&'s [u8]>,
 }
@@ -55,7 +55,7 @@ impl Language {
                 skipped = node.end_byte();
                 parts.code.push((text, None));
             } else if kind.ends_with("_statement") {
-                parts.code.push((b"", Some(node.start_position().column)));
+                parts.code.push((b"", indentation(source, node.start_byte()).map(<[u8]>::len)));
             }
         }
         Some(parts)

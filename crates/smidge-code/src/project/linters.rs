@@ -55,12 +55,22 @@ impl Project<'_> {
 
 /// The line with which a linter makes its own safe fixes, in all that it checks.
 pub fn own_fixes(checker: &Checker) -> Option<String> {
-    let linter = regex!(r"\b(ruff check|eslint|cargo clippy)\b( --no-cache --no-fix)?")
-        .captures(&checker.line)?;
+    let line = regex!(r" --no-(cache|fix)\b").replace_all(&checker.line, "");
+    let linter = regex!(r"\b(ruff check|eslint|cargo clippy)( |$)").captures(&line)?;
     let options = match &linter[1] {
         "cargo clippy" => "--fix --allow-dirty --allow-staged --allow-no-vcs",
         "ruff check" => "--no-cache --fix --no-unsafe-fixes",
         _ => "--fix",
     };
-    Some(checker.line.replacen(&linter[0], &format!("{} {options}", &linter[1]), 1))
+    Some(line.replacen(&linter[0], &format!("{} {options}{}", &linter[1], &linter[2]), 1))
+}
+
+#[test]
+fn no_option_is_given_twice() {
+    let checker =
+        Checker { line: "ruff check --select F --no-cache src".into(), folder: ".".into() };
+    assert_eq!(
+        own_fixes(&checker).unwrap(),
+        "ruff check --no-cache --fix --no-unsafe-fixes --select F src"
+    );
 }

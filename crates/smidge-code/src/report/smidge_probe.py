@@ -49,7 +49,7 @@ def neighbours(value: Any) -> Iterator[Any]:
 
 
 def shown(value: object) -> str:
-    text = re.sub(r" at 0x\w+", "", " ".join(repr(value).splitlines()).replace("\t", " "))
+    text = re.sub(r" at 0x\w+|(?<=<function) \S+", "", " ".join(repr(value).splitlines()).replace("\t", " "))
     return text if len(text) <= MAX_SHOWN else text[:MAX_SHOWN] + "…"
 
 

@@ -9,7 +9,7 @@ use smidge_code::{adds_dead_code, retyping};
 use smidge_verify::switched_off;
 use smidge_workspace::Change;
 
-use super::python::TYPING;
+use super::python::{TYPING, drops_state};
 use crate::words::words;
 
 /// What may come and go as code is put another way, with the letters of formats.
@@ -25,6 +25,12 @@ fn lines(change: &Change) -> [String; 2] {
     [ChangeTag::Delete, ChangeTag::Insert].map(|tag| {
         diff.iter_all_changes().filter(|it| it.tag() == tag).map(|it| it.value()).collect()
     })
+}
+
+/// The pieces of code that a checker's `message` quotes.
+pub(super) fn quotes(message: &str) -> Vec<&str> {
+    let all = regex!(r#"`([^`]+)`|"([^"]+)"|'([^']+)'"#).captures_iter(message);
+    all.map(|it| it.extract::<1>().1[0]).collect()
 }
 
 fn is_in(list: &str, word: &str) -> bool {
@@ -48,6 +54,9 @@ pub(super) fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static st
         || !switched_off("", std::slice::from_ref(change)).is_empty()
     {
         return Some("silenced the check");
+    }
+    if drops_state(change) {
+        return Some("would make a function forget what it keeps in a default");
     }
     let is_lost =
         |word: &&str| ![&*added, &error.message, GRAMMAR].iter().any(|it| is_in(it, word));
@@ -89,9 +98,12 @@ pub(super) fn departure(error: &Diagnostic, change: &Change) -> Option<&'static 
         return Some("changed the text of a string");
     }
     let [was, is] = [&removed, &added].map(|it| operators(&string.replace_all(it, "")));
-    let told = operators(&error.message);
+    let told = operators(&quotes(&error.message).join(" "));
     let tally = |all: &[String], one: &String| all.iter().filter(|it| *it == one).count();
-    if was.iter().chain(&is).any(|it| tally(&was, it) != tally(&is, it) && !told.contains(it)) {
+    let gained: Vec<_> = is.iter().filter(|it| tally(&is, it) > tally(&was, it)).collect();
+    let is_dropped = |it: &String| tally(&is, it) < tally(&was, it) && !told.contains(it);
+    if gained.iter().any(|it| !told.contains(it)) || gained.is_empty() && was.iter().any(is_dropped)
+    {
         return Some("changed an operator");
     }
     let is_at_hand = |word: &str| {
@@ -105,7 +117,7 @@ pub(super) fn departure(error: &Diagnostic, change: &Change) -> Option<&'static 
 
 /// Those that decide or compute something. Formats, unpacking and assignments come and go.
 fn operators(code: &str) -> Vec<String> {
-    let all = regex!(r"[-=]>|[=!]==?|[<>]=?|\|\||[-+/!]|\b(not|or)\b").find_iter(code);
+    let all = regex!(r"[-=]>|[=!]==?|[<>]=?|\|\||[-+/!]|\b(is|not|or)\b").find_iter(code);
     all.map(|it| it.as_str().to_owned()).filter(|it| !matches!(&**it, "->" | "=>")).collect()
 }
 

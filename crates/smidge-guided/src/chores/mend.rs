@@ -8,6 +8,7 @@ use smidge_protocol::Problem;
 use smidge_workspace::{Change, edit};
 
 use super::Wanted;
+use super::evasion::quotes;
 use super::proof::{Author, Objection, Proof};
 use super::stretch::Stretch;
 use crate::unit::Unit;
@@ -17,6 +18,9 @@ use crate::{Guide, PROMPTS};
 const ROUNDS: [(usize, f32, bool); 2] = [(2, 0.5, false), (4, 0.8, true)];
 /// How many of the replacements that a new error spells out are tried on the candidate that brought it in.
 const FOLLOW_UPS: usize = 2;
+
+/// A rule that has had no fix in so many errors gets only the first round.
+const PATIENCE: usize = 4;
 
 pub enum Mended {
     /// As the checker suggests.
@@ -28,7 +32,11 @@ pub enum Mended {
 
 /// For each rule, its latest fix. A small model follows an example better than a message.
 #[derive(Default)]
-pub struct Lessons(HashMap<String, Lesson>);
+pub struct Lessons {
+    fixes: HashMap<String, Lesson>,
+    /// How many errors of each rule have been asked about.
+    asked: HashMap<String, usize>,
+}
 
 struct Lesson {
     text: String,
@@ -85,7 +93,7 @@ impl Mending<'_, '_> {
     fn why(&self) -> String {
         match &self.objection {
             Some(objection) => format!("the last try {objection}"),
-            None => "no try was valid code".into(),
+            None => "no try was a valid change".into(),
         }
     }
 
@@ -96,16 +104,22 @@ impl Mending<'_, '_> {
             regex!(r#"`[^`]*`|"[^"]*"|'[^']*'|\b[0-9]+\b"#).replace_all(message, "").into_owned();
         let mut stretches: Vec<_> =
             Stretch::around(file, self.error.line - 1).into_iter().enumerate().collect();
-        stretches
-            .sort_by_key(|(width, _)| lessons.0.get(&rule).is_some_and(|it| it.width != *width));
-        for ((count, temperature, is_wide), (width, stretch)) in
-            ROUNDS.into_iter().flat_map(|round| stretches.iter().map(move |it| (round, it)))
+        stretches.sort_by_key(|(width, _)| {
+            lessons.fixes.get(&rule).is_some_and(|it| it.width != *width)
+        });
+        let asked = *lessons.asked.entry(rule.clone()).and_modify(|it| *it += 1).or_default();
+        let rounds =
+            if asked < PATIENCE || lessons.fixes.contains_key(&rule) { ROUNDS.len() } else { 1 };
+        for ((count, temperature, is_wide), (width, stretch)) in ROUNDS
+            .into_iter()
+            .take(rounds)
+            .flat_map(|round| stretches.iter().map(move |it| (round, it)))
         {
             if self.guide.is_late() {
                 break;
             }
             let code = stretch.code();
-            let lesson = lessons.0.get(&rule).map_or("", |it| &it.text);
+            let lesson = lessons.fixes.get(&rule).map_or("", |it| &it.text);
             let note = (self.objection.as_ref().filter(|_| is_wide))
                 .map(|_| PROMPTS.fill("mend_again", &[("why", &self.why())]));
             let around = (is_wide && !stretch.is_header()).then(|| {
@@ -122,7 +136,7 @@ impl Mending<'_, '_> {
             let question =
                 PROMPTS.fill(if stretch.is_header() { "mend_header" } else { "mend" }, &slots);
             let wanted = Wanted {
-                opening: &stretch.opening(),
+                opening: &stretch.opening(is_wide),
                 closing: code.chars().last().filter(|it| matches!(it, ':' | '{')),
                 // Headers are short, and their types are a guess.
                 count: if stretch.is_header() { count + 2 } else { count },
@@ -145,7 +159,7 @@ impl Mending<'_, '_> {
                     } else {
                         PROMPTS.fill("lesson", &slots)
                     };
-                    lessons.0.insert(rule, Lesson { text, width: *width });
+                    lessons.fixes.insert(rule, Lesson { text, width: *width });
                     return Ok(true);
                 }
             }
@@ -193,8 +207,7 @@ impl Mending<'_, '_> {
 
 /// `code` with one piece that the `message` quotes in place of another, or without a comment that it quotes.
 fn as_told(message: &str, code: &str) -> Vec<String> {
-    let quotes = regex!(r#"`([^`]+)`|"([^"]+)"|'([^']+)'"#).captures_iter(message);
-    let quotes: Vec<_> = quotes.map(|it| it.extract::<1>().1[0]).collect();
+    let quotes = quotes(message);
     let mut ways = Vec::new();
     for old in &quotes {
         let whole = format!(r"\b{{start-half}}{}\b{{end-half}}", regex::escape(old));

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use regex::regex;
 use smidge_code::{Kind, Symbol};
 use smidge_workspace::{Change, edit};
 
-use super::python::{evaluable, with_usual_imports};
+use super::python::{up_to_first_type, with_types_of, with_usual_imports};
 use super::{indented, margin};
 use crate::imports::{is_import, with_imports};
 use crate::unit::Unit;
@@ -89,11 +90,19 @@ impl<'f> Stretch<'f> {
         indented(&self.lines[self.span.clone()].join("\n"), "")
     }
 
-    /// How any reply begins: a header keeps its keywords.
-    pub(super) fn opening(&self) -> String {
+    /// How any reply begins: a header keeps its name, and `insists` on types if it has none.
+    pub(super) fn opening(&self, insists: bool) -> String {
         let code = self.code();
-        let name = self.function.iter().find_map(|it| code.find(&format!(" {}(", it.short_name())));
-        code[..name.unwrap_or(0)].into()
+        if insists
+            && self.is_header()
+            && self.file.fence_tag() == "python"
+            && let Some(start) = up_to_first_type(&code)
+        {
+            return start;
+        }
+        // It ends where a token does.
+        let start = regex!(r"^[^(]*\w(\((self|cls)\b)?").find(&code).filter(|_| self.is_header());
+        start.map_or("", |it| it.as_str()).into()
     }
 
     /// It and the lines near it, or a header's body, under the headers of the definitions that hold it.
@@ -122,7 +131,7 @@ impl<'f> Stretch<'f> {
         let (imports, code): (Vec<_>, Vec<_>) = block.lines().partition(is_new_import);
         let mut new = indented(code.join("\n").trim_start_matches('\n'), margin(&old));
         if is_python && self.is_header() {
-            new = evaluable(self.file, self.span.start, &old, &new);
+            new = with_types_of(self.file, self.span.start, &old, &new).unwrap_or(new);
         }
         let end_of = |count: usize| -> usize {
             source.split_inclusive(|&byte| byte == b'\n').take(count).map(<[u8]>::len).sum()

@@ -1,0 +1,76 @@
+//! The statements in functions, and a way to break each on purpose.
+
+use std::ops::{Range, RangeInclusive};
+
+use tree_sitter::Node;
+
+use super::Language;
+use super::walk::{field, nodes, text};
+
+const IDLE: &str =
+    "pass_statement global_statement nonlocal_statement try_statement empty_statement";
+const OTHERS: &str = "elif_clause lexical_declaration variable_declaration";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Statement {
+    /// Its lines from 1, without those of its body.
+    pub head: RangeInclusive<usize>,
+    /// With `fault` in place of these bytes, its condition is turned round or it does nothing.
+    pub bytes: Range<usize>,
+    pub fault: String,
+}
+
+impl Language {
+    /// In Python or JavaScript, the first on each line that does something.
+    pub fn statements(&self, source: &[u8]) -> Vec<Statement> {
+        let Some(tree) = self.parse(source) else { return Vec::new() };
+        let (not, nothing) = if self.name == "python" { ("not ", "pass") } else { ("!", ";") };
+        let (mut all, mut function_end) = (Vec::<Statement>::new(), 0);
+        for (node, _) in nodes(&tree).filter(|(node, _)| node.is_named()) {
+            let line = node.start_position().row + 1;
+            if node.kind().contains("function") || node.kind() == "method_definition" {
+                function_end = function_end.max(node.end_byte());
+            }
+            let is_first = all.last().is_none_or(|last| *last.head.start() < line);
+            if node.start_byte() >= function_end || !is_first || !does_something(node) {
+                continue;
+            }
+            let body = field(node, "consequence body");
+            let end = body.and_then(|it| it.prev_sibling()).unwrap_or(node).end_position().row + 1;
+            let (broken, fault) =
+                match field(node, "condition").filter(|_| node.kind() != "for_statement") {
+                    Some(test) => (test, format!("({not}({}))", text(test, source))),
+                    None => (node, nothing.into()),
+                };
+            all.push(Statement { head: line..=end, bytes: broken.byte_range(), fault });
+        }
+        all
+    }
+}
+
+fn does_something(node: Node) -> bool {
+    let is_among = |kinds: &str| kinds.split(' ').any(|it| it == node.kind());
+    let is_docstring = node.kind() == "expression_statement"
+        && node.named_child(0).is_some_and(|it| matches!(it.kind(), "string" | "ellipsis"));
+    (node.kind().ends_with("_statement") || is_among(OTHERS)) && !is_among(IDLE) && !is_docstring
+}
+
+#[test]
+fn each_statement_in_a_function_can_be_broken() {
+    let python = "x = 1\ndef f(a):\n    'Doc.'\n    if (a and\n        x):\n        pass\n    elif a: g()\n    return 1\n";
+    let script = "let x = 1\nconst f = (a) => {\n  if (a) {\n    const b = 2\n  }\n}\n";
+    for (path, source, expected) in [
+        (
+            "a.py",
+            python,
+            vec![(4..=5, "(not ((a and\n        x)))"), (7..=7, "(not (a))"), (8..=8, "pass")],
+        ),
+        ("a.js", script, vec![(3..=3, "(!((a)))"), (4..=4, ";")]),
+    ] {
+        let all = Language::of(path.as_ref()).unwrap().statements(source.as_bytes());
+        assert_eq!(
+            all.iter().map(|it| (it.head.clone(), &*it.fault)).collect::<Vec<_>>(),
+            expected
+        );
+    }
+}
