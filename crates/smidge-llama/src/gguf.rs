@@ -45,16 +45,39 @@ impl Tensor<'_> {
         let bytes: Vec<u8> = values.into_iter().flat_map(f32::to_le_bytes).collect();
         Self { name: name.to_owned(), shape, element: Element::F32, runs: vec![bytes.into()] }
     }
+}
+
+/// A tensor in the form in which it goes into the file.
+pub(crate) trait Stored {
+    fn source(&self) -> &Tensor<'_>;
+    /// ggml's number for its type.
+    fn kind(&self) -> u32;
+    fn bytes(&self) -> usize;
+    fn write_to(&self, out: &mut impl Write) -> io::Result<()>;
+}
+
+impl Stored for Tensor<'_> {
+    fn source(&self) -> &Tensor<'_> {
+        self
+    }
+
+    fn kind(&self) -> u32 {
+        self.element as u32
+    }
 
     fn bytes(&self) -> usize {
         self.runs.iter().map(|run| run.len()).sum()
+    }
+
+    fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        self.runs.iter().try_for_each(|run| out.write_all(run))
     }
 }
 
 pub(crate) fn write(
     out: &mut impl Write,
     metadata: &[(String, Value)],
-    tensors: &[Tensor],
+    tensors: &[impl Stored],
 ) -> io::Result<()> {
     let mut header = Header(b"GGUF".to_vec());
     header.number(3);
@@ -66,10 +89,11 @@ pub(crate) fn write(
     }
     let mut offset = 0;
     for tensor in tensors {
-        header.text(&tensor.name);
-        header.number(tensor.shape.len() as u32);
-        tensor.shape.iter().rev().for_each(|&extent| header.size(extent));
-        header.number(tensor.element as u32);
+        let Tensor { name, shape, .. } = tensor.source();
+        header.text(name);
+        header.number(shape.len() as u32);
+        shape.iter().rev().for_each(|&extent| header.size(extent));
+        header.number(tensor.kind());
         header.size(offset);
         offset += tensor.bytes().next_multiple_of(ALIGNMENT);
     }
@@ -78,7 +102,7 @@ pub(crate) fn write(
     out.write_all(&header.0)?;
     out.write_all(padding(header.0.len()))?;
     for tensor in tensors {
-        tensor.runs.iter().try_for_each(|run| out.write_all(run))?;
+        tensor.write_to(out)?;
         out.write_all(padding(tensor.bytes()))?;
     }
     out.flush()

@@ -11,8 +11,8 @@ use smidge_tools::Pack;
 
 use crate::output::{eprint, printable};
 
-/// How often a log is told of work that goes on.
-const LOG_EVERY: Duration = Duration::from_secs(5);
+/// A log hears again of work that goes on after this long, and then after twice as long each time.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const MAX_SUSPECTS_SHOWN: usize = 3;
 
 pub(crate) struct Progress {
@@ -22,7 +22,8 @@ pub(crate) struct Progress {
     pub pack: Option<Pack>,
     is_terminal: bool,
     bar: Option<ProgressBar>,
-    logged: Option<(Option<Activity>, Instant)>,
+    /// For each kind of work: when a log last heard of it, how far it was, and the pause until the next line.
+    logged: Vec<(Option<Activity>, Instant, u64, Duration)>,
     /// The model's text has begun a line that it has not ended.
     mid_line: bool,
     speed: Option<f64>,
@@ -40,7 +41,7 @@ impl Progress {
             pack: None,
             is_terminal,
             bar: None,
-            logged: None,
+            logged: Vec::new(),
             mid_line: false,
             speed: None,
             candidates: 0,
@@ -59,7 +60,7 @@ impl Progress {
                     format!("; about {} left", HumanDuration(it * (total - done) as u32))
                 });
                 let text = activity.describe(subject, *done, *total) + &left.unwrap_or_default();
-                self.logged = None;
+                self.logged.clear();
                 self.status(Some(*activity), &text, *done, *total)
             }
             Event::Progress { activity, subject, done, total } => self.status(
@@ -168,13 +169,7 @@ impl Progress {
         }
         let text = printable(text).replace('\n', " ");
         if !self.is_terminal {
-            if self.logged.is_none_or(|(last, at)| {
-                (last != activity && activity.is_some()) || at.elapsed() >= LOG_EVERY
-            }) {
-                self.logged = Some((activity, Instant::now()));
-                eprint(&format!("{text}\n"));
-            }
-            return;
+            return self.log(activity, &text, done, total);
         }
         if self.mid_line || self.bar.as_ref().is_some_and(|bar| bar.length() != Some(total)) {
             self.clear();
@@ -192,6 +187,23 @@ impl Progress {
         });
         bar.set_position(done);
         bar.set_message(text);
+    }
+
+    fn log(&mut self, activity: Option<Activity>, text: &str, done: u64, total: u64) {
+        let Some((_, at, then, pause)) = self.logged.iter_mut().find(|it| it.0 == activity) else {
+            self.logged.push((activity, Instant::now(), done, FIRST_PAUSE));
+            return eprint(&format!("{text}\n"));
+        };
+        if at.elapsed() < *pause {
+            return;
+        }
+        let is_transfer = matches!(activity, Some(Activity::Downloading | Activity::Converting));
+        let left = (is_transfer && (*then + 1..total).contains(&done)).then(|| {
+            let left = at.elapsed().mul_f64((total - done) as f64 / (done - *then) as f64);
+            format!("; about {} left", HumanDuration(left))
+        });
+        (*at, *then, *pause) = (Instant::now(), done, *pause * 2);
+        eprint(&format!("{text}{}\n", left.unwrap_or_default()));
     }
 
     fn line(&mut self, text: &str) {

@@ -3,17 +3,16 @@
 
 mod config;
 mod projector;
+mod quantise;
 mod tensors;
 mod tokenizer;
 
-use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::BufWriter;
-use std::os::unix::ffi::OsStrExt;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use llama_cpp_sys_2 as sys;
 use memmap2::Mmap;
 use serde::de::DeserializeOwned;
 use smidge_hub::{require_disk, unwritable};
@@ -21,34 +20,7 @@ use smidge_protocol::{Activity, Events, Problem};
 
 use crate::gguf;
 pub(crate) use config::Config;
-
-/// Each type's name, its number in llama.cpp, and about how many bits it takes a weight.
-const QUANTISATIONS: [(&str, sys::llama_ftype, f64); 5] = [
-    ("Q4_K_M", sys::LLAMA_FTYPE_MOSTLY_Q4_K_M, 4.95),
-    ("Q4_0", sys::LLAMA_FTYPE_MOSTLY_Q4_0, 4.65),
-    ("Q5_K_M", sys::LLAMA_FTYPE_MOSTLY_Q5_K_M, 5.75),
-    ("Q6_K", sys::LLAMA_FTYPE_MOSTLY_Q6_K, 6.6),
-    ("Q8_0", sys::LLAMA_FTYPE_MOSTLY_Q8_0, 8.6),
-];
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Quantisation {
-    kind: sys::llama_ftype,
-    bits: f64,
-}
-
-impl Quantisation {
-    pub(crate) fn named(name: &str) -> Result<Self, Problem> {
-        let found = QUANTISATIONS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name));
-        found.map(|&(_, kind, bits)| Self { kind, bits }).ok_or_else(|| {
-            let known = QUANTISATIONS.map(|(name, ..)| name).join(", ");
-            Problem::usage(
-                format!("smidge cannot quantise to {name}"),
-                format!("use one of {known}"),
-            )
-        })
-    }
-}
+pub(crate) use quantise::Quantisation;
 
 /// Converts the checkpoint in the folder `source`. `target` appears only once it is whole.
 pub(crate) async fn import(
@@ -63,29 +35,20 @@ pub(crate) async fn import(
     let source_bytes: u64 = weights.iter().flat_map(fs::metadata).map(|file| file.len()).sum();
     let target_bytes = (source_bytes as f64 * quantisation.bits / 16.0) as u64;
 
-    // Under fixed names, so that a killed import's files are reused and not left to pile up.
-    let [unquantised, partial] =
-        ["unquantised", "partial"].map(|end| Scratch(target.with_extension(end)));
-    drop(fs::remove_file(&unquantised.0));
-    require_disk(folder, source_bytes + target_bytes, &format!("converting {name}"))?;
+    // Under a fixed name, so that a killed import's file is reused and not left to pile up.
+    let partial = Scratch(target.with_extension("partial"));
+    require_disk(folder, target_bytes, &format!("converting {name}"))?;
     let mut work = tokio::task::spawn_blocking({
-        let (source, unquantised, partial) =
-            (source.to_owned(), unquantised.0.clone(), partial.0.clone());
-        let projector = projector_of(target);
-        move || {
-            write_unquantised(&source, &weights, &unquantised, &projector)?;
-            quantise(&unquantised, &partial, quantisation)
-        }
+        let (source, partial, projector) =
+            (source.to_owned(), partial.0.clone(), projector_of(target));
+        move || convert(&source, &weights, quantisation, &partial, &projector)
     });
     loop {
         let written = partial.0.metadata().map_or(0, |file| file.len());
         events.progress(Activity::Converting, &name, written.min(target_bytes), target_bytes);
         if let Ok(finished) = tokio::time::timeout(Duration::from_millis(500), &mut work).await {
             finished.map_err(|panic| unsupported(source, panic))??;
-            let synced = File::open(&partial.0).and_then(|file| file.sync_all());
-            return synced
-                .and_then(|()| fs::rename(&partial.0, target))
-                .map_err(|error| unwritable(target, error));
+            return fs::rename(&partial.0, target).map_err(|error| unwritable(target, error));
         }
     }
 }
@@ -117,15 +80,17 @@ pub(crate) fn is_weight_file(name: &str) -> bool {
     name.starts_with("model") && name.ends_with(".safetensors")
 }
 
-fn write_unquantised(
+fn convert(
     source: &Path,
     weights: &[PathBuf],
+    quantisation: Quantisation,
     target: &Path,
     projector: &Path,
 ) -> Result<(), Problem> {
     let config = Config::read(source)?;
     let mut metadata = config.metadata();
     metadata.extend(tokenizer::metadata(source, config.vocab_size)?);
+    metadata.extend(quantisation.metadata());
 
     let map = |path: &PathBuf| {
         // SAFETY: a checkpoint's files are not written to while they are imported.
@@ -140,20 +105,19 @@ fn write_unquantised(
         visual.extend(projector::convert(bytes).map_err(|cause| unsupported(path, cause))?);
     }
     if config.sees {
-        let file = write(projector, &projector::metadata(source, &config)?, &visual)?;
-        file.sync_all().map_err(|error| unwritable(projector, error))?;
+        write(projector, &projector::metadata(source, &config)?, &visual)?;
     }
-    write(target, &metadata, &all).map(drop)
+    write(target, &metadata, &quantisation.plan(all))
 }
 
 fn write(
     target: &Path,
     metadata: &[(String, gguf::Value)],
-    tensors: &[gguf::Tensor],
-) -> Result<File, Problem> {
+    tensors: &[impl gguf::Stored],
+) -> Result<(), Problem> {
     let written = File::create(target).and_then(|file| {
         gguf::write(&mut BufWriter::with_capacity(1 << 20, &file), metadata, tensors)?;
-        Ok(file)
+        file.sync_all()
     });
     written.map_err(|error| unwritable(target, error))
 }
@@ -161,26 +125,6 @@ fn write(
 /// Where an imported model's projector is. Its name keeps it out of lists of models.
 pub(crate) fn projector_of(model: &Path) -> PathBuf {
     model.with_extension("mmproj")
-}
-
-fn quantise(source: &Path, target: &Path, quantisation: Quantisation) -> Result<(), Problem> {
-    let c_path = |path: &Path| {
-        CString::new(path.as_os_str().as_bytes()).map_err(|error| unwritable(path, error))
-    };
-    let (from, to) = (c_path(source)?, c_path(target)?);
-    crate::silence_llama_cpp();
-    crate::backend::backend();
-    // SAFETY: both paths are C strings that outlive the call, and the parameters are its defaults.
-    let status = unsafe {
-        let mut parameters = sys::llama_model_quantize_default_params();
-        parameters.ftype = quantisation.kind;
-        sys::llama_model_quantize(from.as_ptr(), to.as_ptr(), &parameters)
-    };
-    if status == 0 {
-        Ok(())
-    } else {
-        Err(unwritable(target, "llama.cpp could not quantise the model"))
-    }
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Problem> {

@@ -49,6 +49,12 @@ pub struct Store {
 }
 
 impl Store {
+    /// Downloads go to the cache that other programs share, unless it `keeps_to_itself`.
+    pub fn in_cache(cache: &Path, keeps_to_itself: bool) -> Self {
+        let hub = Hub::from_environment(keeps_to_itself.then(|| cache.join("hub")));
+        Self { imports: cache.join("models"), hub }
+    }
+
     /// The file for `auto`, a catalog name, `hf:OWNER/REPO[:QUANT]` or a path, downloaded if need be.
     pub async fn obtain(&self, name: &str, events: &Events) -> Result<LocalModel, Problem> {
         let model = match self.find(name)? {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use smidge_chat::Download;
 use smidge_llama::{
-    Embedded, Entry, Hub, Launcher, LocalModel, Plan, Projector, Store, WorkerConfig, machine,
+    Embedded, Entry, Launcher, LocalModel, Plan, Projector, Store, WorkerConfig, machine,
 };
 use smidge_model::Model;
 use smidge_protocol::{Events, Problem, Role};
@@ -225,10 +225,7 @@ fn held_by_ollama() -> impl Iterator<Item = LocalModel> {
 }
 
 fn store(home: &Home) -> Store {
-    Store {
-        imports: home.cache.join("models"),
-        hub: Hub::from_environment(home.relocated.then(|| home.cache.join("hub"))),
-    }
+    Store::in_cache(&home.cache, home.relocated)
 }
 
 fn launcher(home: &Home) -> Result<Launcher, Problem> {

@@ -1,5 +1,6 @@
 //! One connection to a database, whatever its make, with a limit on the time of each step.
 
+#[cfg(feature = "oracle")]
 mod oracle;
 mod postgres;
 mod sqlite;
@@ -48,7 +49,15 @@ impl<'d> Session<'d> {
             Ok::<Box<dyn Driver>, String>(match database.engine {
                 Engine::Sqlite => Box::new(sqlite::Sqlite::open(database, folder).await?),
                 Engine::Postgres => Box::new(postgres::Postgres::open(database, folder).await?),
-                Engine::Oracle => Box::new(oracle::Oracle::open(database, folder).await?),
+                #[cfg(feature = "oracle")]
+                Engine::Oracle => {
+                    worker::contain_panics();
+                    Box::new(oracle::Oracle::open(database, folder).await?)
+                }
+                #[cfg(not(feature = "oracle"))]
+                Engine::Oracle => {
+                    return Err("this smidge was built without Oracle's driver".into());
+                }
             })
         };
         let patience = database.timeout.min(CONNECT_TIME);

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use tokio::sync::oneshot;
@@ -34,7 +34,6 @@ impl<C: 'static> Worker<C> {
     pub(super) async fn start(
         open: impl FnOnce(Abandoned) -> Result<C, String> + Send + 'static,
     ) -> Option<Result<Self, String>> {
-        contain_panics();
         let (jobs, queue) = mpsc::channel::<Job<C>>();
         let (report, opened) = oneshot::channel();
         let worker = Self { jobs, abandoned: Abandoned::default() };
@@ -73,8 +72,9 @@ impl<C> Drop for Worker<C> {
 }
 
 /// A worker's panic becomes an error, so it must not print or have a UI give up the terminal.
-fn contain_panics() {
-    static ONCE: Once = Once::new();
+#[cfg(feature = "oracle")]
+pub(super) fn contain_panics() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
     ONCE.call_once(|| {
         let usual = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
