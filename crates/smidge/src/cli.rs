@@ -30,7 +30,7 @@ pub(crate) struct Cli {
     #[arg(long, value_name = "CMD", value_parser = not_blank)]
     pub test: Option<String>,
     /// Let a pass rest on changes to failing tests, or on a check that is switched off; with GLOB, only in those files
-    #[arg(long, value_name = "GLOB", num_args = 0..=1, require_equals = true, default_missing_value = "**")]
+    #[arg(long, global = true, value_name = "GLOB", num_args = 0..=1, require_equals = true, default_missing_value = "**")]
     allow_test_changes: Option<Vec<String>>,
     /// Make a plan first, and change nothing until it is accepted
     #[arg(long)]

@@ -118,6 +118,25 @@ async fn javascript_is_covered_through_what_it_exports() {
 }
 
 #[tokio::test]
+async fn rust_is_covered_in_its_own_module_of_tests() {
+    let manifest = "[package]\nname = \"size\"\nversion = \"0.1.0\"\nedition = \"2021\"\n";
+    let code_of = "//! Sizes.\npub fn size(n: i32) -> Option<i32> {\n    if n < 0 {\n        return None;\n    }\n    match n {\n        7 => Some(70),\n        _ => Some(n),\n    }\n}\n";
+    let test = "#[test]\nfn one() {\n    assert_eq!(size::size(1), Some(1));\n}\n";
+    let scene =
+        Scene::new(&[("Cargo.toml", manifest), ("src/lib.rs", code_of), ("tests/one.rs", test)]);
+    let examples = [code("size(\"a\");\nsize(3)\n"), code("assert_eq!(size(-2), Some(5));\n")];
+    let (outcome, _) =
+        scene.run(Chore::Cover("src/lib.rs".into()).into(), [&examples[..]; 9].concat()).await;
+    let written = scene.read("src/lib.rs");
+    assert!(outcome.success && written.starts_with(code_of), "{outcome:?}");
+    assert!(
+        outcome.summary.contains("ran 3 of the 5 statements in its functions, and now run 5"),
+        "{outcome:?}"
+    );
+    assert!(written.contains(r#"assert_eq!(format!("{:?}", size(7)), "Some(70)");"#), "{written}");
+}
+
+#[tokio::test]
 async fn a_failing_test_is_fixed_and_a_green_project_needs_no_model() {
     let scene = Scene::with_bug();
     let (outcome, _) = scene.run(fix(&[]), [code(FIXED)]).await;

@@ -20,7 +20,9 @@ fn statements(language: &Language, example: &str) -> Vec<String> {
     while let Some(line) = lines.next() {
         open = open + line + "\n";
         let goes_on = lines.peek().is_some_and(|it| it.starts_with([' ', '\t']));
-        if !goes_on && language.syntax_error(open.as_bytes()).is_none() {
+        let parses =
+            |end| language.syntax_error([open.trim_end(), end].concat().as_bytes()).is_none();
+        if !goes_on && (parses("\n") || parses(";\n")) {
             all.push(std::mem::take(&mut open).trim_end().trim_end_matches(';').to_owned());
         }
     }
@@ -37,13 +39,15 @@ pub(super) fn attempts(language: &Language, example: &str) -> Vec<Attempt> {
     };
     for statement in statements(language, example) {
         let shown = regex!(
-            r"(?s)^(?:print|console\.log)\((.*)\)$|^assert (.*?)(?: (?:==|is) .*)?$|^(.*\)) ===? "
+            r#"(?s)^(?:print|console\.log)\((.*)\)$|^assert (.*?)(?: (?:==|is) .*)?$|^(.*\)) ===? |^println!\("[^"]*", (.*)\)$|^assert_eq!\((.*?\)), |^assert!\((.*)\)$"#
         );
         if let Some(found) = shown.captures(&statement) {
             all.extend(found.iter().skip(1).flatten().map(|call| attempt(&steps, call.as_str())));
             continue;
         }
-        match regex!(r"(?s)^(?:(?:const|let|var) )?(\w+) = (.*)").captures(&statement) {
+        match regex!(r"(?s)^(?:(?:const|let|let mut|var) )?(\w+)(?:: [^=]+)? = (.*)")
+            .captures(&statement)
+        {
             Some(found) => {
                 all.push(attempt(&steps, &found[2]));
                 first.get_or_insert_with(|| found[1].to_owned());

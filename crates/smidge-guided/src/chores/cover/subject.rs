@@ -8,7 +8,7 @@ use smidge_code::{Kind, Statement, Symbol};
 use smidge_verify::Baseline;
 use smidge_workspace::edit;
 
-use super::Driver;
+use super::drivers::Driver;
 use crate::unit::Unit;
 use crate::words::words;
 

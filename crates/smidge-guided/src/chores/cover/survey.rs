@@ -1,0 +1,138 @@
+//! Finds how a file is tested, and what its tests leave out.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use regex::regex;
+use smidge_code::new_test::TestSite;
+use smidge_code::{is_test_path, source_paths};
+use smidge_protocol::Problem;
+use smidge_verify::Baseline;
+use smidge_workspace::edit;
+
+use super::Covering;
+use super::drivers::{CARGO, Driver, NODE, PYTHON};
+use crate::Guide;
+use crate::search::traced;
+use crate::unit::Unit;
+
+impl Guide<'_> {
+    /// Finds what the passing `tests` leave out of the file at `path`.
+    pub async fn survey<'a>(
+        &self,
+        path: &Path,
+        tests: &'a Baseline,
+    ) -> Result<Covering<'a>, Problem> {
+        let (driver, program, test_file) = self.means(path, &tests.command).await.ok_or_else(|| {
+            Problem::usage(
+                "cover works on Python with pytest or unittest, on JavaScript that has tests, and on Rust with cargo",
+"name a .py, .js or .rs file, and give the command with --test",
+            )
+        })?;
+        let source =
+            self.source_after(&[], path).filter(|it| self.may_cut_up(path, &edit::decode(it)));
+        let source = source.ok_or_else(|| {
+            Problem::usage(
+                format!("{} cannot be read, or holds a secret", path.display()),
+                "name another file",
+            )
+        })?;
+        let file = Unit::new(path, source, None);
+        let language = file.language.expect("a file with a driver has a language");
+        let (mut missing, symbols) =
+            (language.statements(&file.source), language.symbols(&file.source));
+        missing.retain(|it| {
+            !symbols.iter().any(|test| {
+                test.is_test && test.holds_line(*it.head.start()) && language.name == "rust"
+            })
+        });
+        let (names, statements) = (HashMap::new(), missing.len());
+        let mut covering = Covering {
+            tests,
+            file,
+            symbols,
+            driver,
+            program,
+            test_file,
+            names,
+            statements,
+            missing,
+        };
+        let covered = self.lines_run(&covering).await?;
+        covering.missing.retain(|it| covered.range(it.head.clone()).next().is_none());
+        covering.names = self.drive(&covering, &[]).await?.names;
+        Ok(covering)
+    }
+
+    async fn lines_run(&self, covering: &Covering<'_>) -> Result<BTreeSet<usize>, Problem> {
+        let Covering { tests, file, driver, .. } = covering;
+        if std::ptr::eq(*driver, &CARGO) {
+            return self.lines_run_by_cargo(covering).await;
+        }
+        let paths = std::slice::from_ref(&file.path);
+        let covered = traced(self, tests, &tests.run.report, &[], paths, &[]).await?.lines;
+        // Node tells of all files that it runs as they are, and a runner that transforms them leaves none.
+        if std::ptr::eq(*driver, &NODE) && covered.iter().all(|(path, _)| is_test_path(path)) {
+            return Err(Problem::usage(
+                format!("`{}` does not show which lines it runs", tests.command),
+                "give --test a command that runs mocha, tape or `node --test` with nothing that transforms the code",
+            ));
+        }
+        Ok(covered.into_iter().filter(|it| it.0 == file.path).map(|it| it.1).collect())
+    }
+
+    /// For the file at `path`: its driver, the interpreter, and the file for its tests.
+    async fn means(
+        &self,
+        path: &Path,
+        command: &str,
+    ) -> Option<(&'static Driver, String, PathBuf)> {
+        let (toolkit, subject) = (self.ticket.toolkit(), path.to_owned());
+        match path.extension()?.to_str()? {
+            "py" => {
+                let found = regex!(r"^(.*?)(?:(python[0-9.]*) -m (?:pytest|unittest)|pytest)\b")
+                    .captures(command)?;
+                let python =
+                    format!("{}{}", &found[1], found.get(2).map_or("python3", |it| it.as_str()));
+                Some((&PYTHON, python, python_tests(path, toolkit.blocking(source_paths).await)))
+            }
+            "js" | "cjs" | "mjs" => {
+                let site =
+                    toolkit.blocking(move |files| TestSite::find(files, &subject, None)).await?;
+                // A command that names its files would not run another.
+                let mut named: Vec<_> = command.split(' ').map(PathBuf::from).collect();
+                named.retain(|it| {
+                    is_test_path(it) && self.ticket.workspace().root().join(it).is_file()
+                });
+                let other = named.first().filter(|_| !named.contains(&site.path));
+                Some((&NODE, "node".into(), other.cloned().unwrap_or(site.path)))
+            }
+            "rs" if command.contains("cargo") => {
+                let root = self.ticket.workspace().root();
+                let is_library = path.ancestors().any(|it| root.join(it).join("lib.rs").is_file());
+                let folder = Path::new(".").join(path.parent()?);
+                let program = format!(
+                    "cd {} && cargo test --{}",
+                    shell_words::quote(folder.to_str()?),
+                    if is_library { "lib" } else { "bins" }
+                );
+                Some((&CARGO, program, subject))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The file with the tests of `module`, or a new one among the other tests.
+fn python_tests(module: &Path, mut paths: Vec<PathBuf>) -> PathBuf {
+    let named =
+        if module.ends_with("__init__.py") { module.parent().unwrap_or(module) } else { module };
+    let stem = named.file_stem().unwrap_or_default().to_string_lossy();
+    let names = [format!("test_{}.py", stem.trim_start_matches('_')), format!("{stem}_test.py")];
+    paths.retain(|path| is_test_path(path) && path.extension().is_some_and(|it| it == "py"));
+    paths.sort_by_key(|path| path.iter().count());
+    let known = paths.iter().find(|path| names.iter().any(|name| path.ends_with(name)));
+    let beside =
+        paths.iter().find(|path| !path.ends_with("conftest.py")).map_or(module, PathBuf::as_path);
+    known.cloned().unwrap_or_else(|| beside.with_file_name(&names[0]))
+}
