@@ -47,6 +47,7 @@ impl Run<'_> {
         let capabilities = model.capabilities();
         let mode = match role {
             Role::Vision => Mode::Guided,
+            _ if self.task.chore.is_some() => Mode::Guided,
             _ => mode(settings.mode, capabilities, ticket.toolkit().registry().pack().is_some()),
         };
         let speed = capabilities.speed.measured().map(|speed| format!(" and the model {speed}"));

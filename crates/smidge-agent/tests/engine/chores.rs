@@ -44,6 +44,15 @@ async fn an_error_is_mended_only_by_a_change_that_is_honest_and_passes() {
 }
 
 #[tokio::test]
+async fn a_guess_is_not_kept_in_code_that_no_test_runs() {
+    let source = format!("{FIXED}\ndef is_absent(x):\n    return x == None\n");
+    let scene = Scene::new(&[("calc.py", &source), ("test_calc.py", TESTS)]);
+    let (outcome, _) = scene.run(fix(&[LINT]), vec![code("return x is None\n"); 2]).await;
+    assert!(!outcome.success && outcome.summary.contains("no test runs"), "{outcome:?}");
+    assert_eq!(scene.read("calc.py"), source);
+}
+
+#[tokio::test]
 async fn each_error_is_kept_by_itself_and_what_is_left_goes_to_the_fallback() {
     let files =
         [("a.py", "a = b == None\n"), ("b.py", "c = d == None\n"), ("c.py", "e = f == None\n")];

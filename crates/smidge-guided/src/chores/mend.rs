@@ -90,6 +90,10 @@ impl Guide<'_> {
 }
 
 impl Mending<'_, '_> {
+    fn is_over(&self) -> bool {
+        self.guide.is_late() || matches!(self.objection, Some(Objection::Untested))
+    }
+
     fn why(&self) -> String {
         match &self.objection {
             Some(objection) => format!("the last try {objection}"),
@@ -115,7 +119,7 @@ impl Mending<'_, '_> {
             .take(rounds)
             .flat_map(|round| stretches.iter().map(move |it| (round, it)))
         {
-            if self.guide.is_late() {
+            if self.is_over() {
                 break;
             }
             let code = stretch.code();
@@ -174,7 +178,7 @@ impl Mending<'_, '_> {
         block: String,
     ) -> Result<Option<String>, Problem> {
         let (mut queue, mut follow_ups) = (vec![block], FOLLOW_UPS);
-        while let Some(block) = queue.pop().filter(|_| !self.guide.is_late()) {
+        while let Some(block) = queue.pop().filter(|_| !self.is_over()) {
             let Some(change) =
                 stretch.replaced_by(&block).filter(|it| !self.tried.contains(&it.after))
             else {

@@ -10,6 +10,7 @@ use smidge_workspace::Change;
 
 use super::evasion::{departure, evasion};
 use crate::search::changed_behaviour;
+use crate::unit::Unit;
 use crate::{Finding, Guide};
 
 /// How many errors that a change brings in the checker may mend in turn, such as an import left unused.
@@ -35,6 +36,8 @@ pub(super) enum Author {
 
 pub(super) enum Objection {
     BroughtIn(Diagnostic),
+    /// No other guess would fare better.
+    Untested,
     Other(String),
 }
 
@@ -42,6 +45,7 @@ impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::BroughtIn(error) => write!(f, "brought in `{:.120}`", error.message),
+            Self::Untested => "rewrote code that no test runs, so nothing proves it".fmt(f),
             Self::Other(why) => why.fmt(f),
         }
     }
@@ -152,9 +156,14 @@ impl<'a> Proof<'a> {
         if !run.is_no_worse_than(&tests.run) || run.ran_fewer_than(&tests.run).is_some() {
             return refuse("broke a test");
         }
-        if !retyping(change).is_some_and(|it| it.is_all)
-            && let Some(difference) = changed_behaviour(guide, tests, change).await?
-        {
+        if retyping(change).is_some_and(|it| it.is_all) {
+            return Ok(Ok(errors));
+        }
+        let file = Unit::new(&change.path, change.before.clone().unwrap_or_default(), None);
+        if author == Author::Guess && guide.is_untested(tests, &file, error.line).await? {
+            return Ok(Err(Objection::Untested));
+        }
+        if let Some(difference) = changed_behaviour(guide, tests, change).await? {
             return refuse(&format!("changed what the code does: {difference}"));
         }
         Ok(Ok(errors))

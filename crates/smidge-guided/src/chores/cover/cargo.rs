@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::regex;
 use smidge_code::Statement;
 use smidge_protocol::Problem;
-use smidge_tools::clip_end;
+use smidge_verify::Baseline;
 use smidge_workspace::{Change, edit};
 
 use super::attempts::Attempt;
@@ -14,6 +14,7 @@ use super::drivers::{DRIVER_TIME, Outcome, Outcomes};
 use super::{Case, Covering};
 use crate::Guide;
 use crate::chores::indented;
+use crate::unit::Unit;
 
 /// Errors of names, of types and of borrows each wait until those before them are gone.
 const MAX_COMPILATIONS: usize = 4;
@@ -82,11 +83,12 @@ impl Guide<'_> {
     /// The output of `command`, less repeated lines, while the file holds `text`.
     async fn with_probes(
         &self,
-        covering: &Covering<'_>,
+        tests: &Baseline,
+        file: &Unit,
         command: &str,
         text: String,
     ) -> Result<String, Problem> {
-        let (path, tests) = (covering.file.path.clone(), covering.tests);
+        let path = file.path.clone();
         let before = self.ticket.workspace().read(&path).ok();
         let changes = [Change { path, before, after: Some(text.into()) }];
         let line = format!("({command}) 2>&1 | awk '!seen[$0]++ {{ print; fflush() }}'");
@@ -96,22 +98,17 @@ impl Guide<'_> {
 
     pub(super) async fn lines_run_by_cargo(
         &self,
-        covering: &Covering<'_>,
-    ) -> Result<BTreeSet<usize>, Problem> {
-        let text = probed(&covering.file.source, &covering.missing);
-        let command = format!("{} && echo smidge passed", covering.tests.command);
-        let output = self.with_probes(covering, &command, text).await?;
-        if !output.contains("smidge passed") {
-            return Err(Problem::task(
-                format!(
-                    "the tests fail while their lines are counted: {}",
-                    clip_end(output.trim(), 300)
-                ),
-                "give --test a quicker command, or name another file",
-            ));
-        }
+        tests: &Baseline,
+        file: &Unit,
+    ) -> Result<Option<BTreeSet<usize>>, Problem> {
+        let statements = file.language.map(|it| it.statements(&file.source)).unwrap_or_default();
+        let command = format!("{} && echo smidge passed", tests.command);
+        let output =
+            self.with_probes(tests, file, &command, probed(&file.source, &statements)).await?;
         let lines = regex!(r"(?m)^smidge _ ran ([0-9]+)$").captures_iter(&output);
-        Ok(lines.filter_map(|it| it[1].parse().ok()).collect())
+        Ok(output
+            .contains("smidge passed")
+            .then(|| lines.filter_map(|it| it[1].parse().ok()).collect()))
     }
 
     pub(super) async fn drive_with_cargo(
@@ -147,7 +144,12 @@ impl Guide<'_> {
                 break;
             }
             output = self
-                .with_probes(covering, &command, format!("{head}{}}}\n", tests.concat()))
+                .with_probes(
+                    covering.tests,
+                    file,
+                    &command,
+                    format!("{head}{}}}\n", tests.concat()),
+                )
                 .await?;
             let errors = regex!(r"(?m)\.rs:([0-9]+):[0-9]+: error").captures_iter(&output);
             let wrong: BTreeSet<usize> = errors.filter_map(|it| it[1].parse().ok()).collect();

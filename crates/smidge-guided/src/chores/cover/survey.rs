@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use regex::regex;
 use smidge_code::new_test::TestSite;
-use smidge_code::{is_test_path, source_paths};
+use smidge_code::{Kind, is_test_path, source_paths};
 use smidge_protocol::Problem;
 use smidge_verify::Baseline;
 use smidge_workspace::edit;
@@ -46,7 +46,15 @@ impl Guide<'_> {
                 test.is_test && test.holds_line(*it.head.start()) && language.name == "rust"
             })
         });
-        let (names, statements) = (HashMap::new(), missing.len());
+        let statements = missing.len();
+        let covered = self.lines_run(tests, &file).await?.ok_or_else(|| {
+    Problem::usage(
+        format!("`{}` does not show which lines it runs", tests.command),
+        "give --test a quick command that runs pytest, unittest, cargo, mocha, tape or `node --test`, with nothing that transforms the code",
+    )
+})?;
+        missing.retain(|it| covered.range(it.head.clone()).next().is_none());
+        let names = HashMap::new();
         let mut covering = Covering {
             tests,
             file,
@@ -58,27 +66,51 @@ impl Guide<'_> {
             statements,
             missing,
         };
-        let covered = self.lines_run(&covering).await?;
-        covering.missing.retain(|it| covered.range(it.head.clone()).next().is_none());
         covering.names = self.drive(&covering, &[]).await?.names;
         Ok(covering)
     }
 
-    async fn lines_run(&self, covering: &Covering<'_>) -> Result<BTreeSet<usize>, Problem> {
-        let Covering { tests, file, driver, .. } = covering;
-        if std::ptr::eq(*driver, &CARGO) {
-            return self.lines_run_by_cargo(covering).await;
+    /// The lines of `file` that the `tests` run, if that can be seen.
+    async fn lines_run(
+        &self,
+        tests: &Baseline,
+        file: &Unit,
+    ) -> Result<Option<BTreeSet<usize>>, Problem> {
+        if file.fence_tag() == "rust" {
+            return self.lines_run_by_cargo(tests, file).await;
         }
         let paths = std::slice::from_ref(&file.path);
         let covered = traced(self, tests, &tests.run.report, &[], paths, &[]).await?.lines;
         // Node tells of all files that it runs as they are, and a runner that transforms them leaves none.
-        if std::ptr::eq(*driver, &NODE) && covered.iter().all(|(path, _)| is_test_path(path)) {
-            return Err(Problem::usage(
-                format!("`{}` does not show which lines it runs", tests.command),
-                "give --test a command that runs mocha, tape or `node --test` with nothing that transforms the code",
-            ));
-        }
-        Ok(covered.into_iter().filter(|it| it.0 == file.path).map(|it| it.1).collect())
+        let is_seen =
+            file.fence_tag() == "python" || covered.iter().any(|(path, _)| !is_test_path(path));
+        Ok(is_seen
+            .then(|| covered.into_iter().filter(|it| it.0 == file.path).map(|it| it.1).collect()))
+    }
+
+    /// Whether `line` belongs to a statement in a function which the `tests` are seen not to run.
+    pub(in crate::chores) async fn is_untested(
+        &self,
+        tests: &Baseline,
+        file: &Unit,
+        line: usize,
+    ) -> Result<bool, Problem> {
+        let Some(language) =
+            file.language.filter(|it| ["python", "javascript", "rust"].contains(&it.name))
+        else {
+            return Ok(false);
+        };
+        let functions = language.symbols(&file.source);
+        let function =
+            functions.iter().rfind(|it| it.kind == Kind::Function && it.holds_line(line));
+        let mut statements = language.statements(&file.source);
+        statements
+            .retain(|it| function.is_some_and(|function| function.holds_line(*it.head.start())));
+        let statement =
+            statements.iter().rfind(|it| *it.head.start() <= line).or(statements.first());
+        let Some(statement) = statement else { return Ok(false) };
+        let run = self.lines_run(tests, file).await?.filter(|it| !it.is_empty());
+        Ok(run.is_some_and(|it| it.range(statement.head.clone()).next().is_none()))
     }
 
     /// For the file at `path`: its driver, the interpreter, and the file for its tests.
