@@ -205,13 +205,13 @@ test("a shell has a tab with its output, Clear, Kill and Close", async (t) => {
 });
 
 test("a server that was started with & is running, and can be killed", async (t) => {
-  const command = "python3 -c 'import fcntl, time; f = open(\"lock\", \"w\"); fcntl.flock(f, 2); print(\"up\", flush=True); time.sleep(600)' &";
+  const command = "python3 -c 'import fcntl, time; f = open(\"lock\", \"w\"); fcntl.flock(f, 2); print(1234 * 2, flush=True); time.sleep(600)' &";
   const replies = [call("use", { tool: "shell_start", args: { name: "server", command } }), "It runs."];
   const { page } = await open(t, { replies, args: () => ["--permissions", "full"] });
   await say(page, "Start the server");
   await page.getByRole("tab", { name: "server" }).click();
   await shows(page, "#shell-state", "running in the background");
-  await shows(page, "#shell-lines", "up");
+  await shows(page, "#shell-lines", "2468");
   await press(page, "Kill");
   await lacks(page, "#tabs .running");
   await say(page, `!python3 -c 'import fcntl; fcntl.flock(open("lock"), 2); print(6 * 7)'`);

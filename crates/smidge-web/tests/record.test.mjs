@@ -199,6 +199,7 @@ test("a guided fix that is refused with a reason is tried again", async (t) => {
   const { page, scene } = await open(t, { args });
   await say(page, "/test python3 test_calc.py");
   await say(page, "Fix the failing test", "Alt+Enter");
+  await press(page, "Always allow every guided call");
   await shows(page, ".question ins");
   await page.getByLabel("Reason to refuse").fill("use sum()");
   await page.keyboard.press("Enter");

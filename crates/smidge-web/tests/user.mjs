@@ -18,6 +18,7 @@ export async function open(t, { replies, args = () => [], device } = {}) {
   context.on("weberror", (error) => faults.push(error.error().stack));
   context.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
   t.after(async () => {
+    if (!t.passed) t.diagnostic(await context.pages()[0]?.locator("body").innerText());
     await context.close();
     await scene.remove();
     assert.deepEqual(faults, []);
@@ -26,10 +27,10 @@ export async function open(t, { replies, args = () => [], device } = {}) {
   const page = await context.newPage();
   await page.goto(scene.link.href);
 
+  const tokenFile = join(scene.folder, "kept-token");
+  scene.write("../kept-token", scene.link.hash.slice("#token=".length), { mode: 0o600 });
   /** Ends smidge, and starts another for the same page. */
   async function restart(signal) {
-    const tokenFile = join(scene.folder, "kept-token");
-    scene.write("../kept-token", scene.link.hash.slice("#token=".length), { mode: 0o600 });
     await scene.stop(signal);
     await shows(page, "#offline");
     await scene.serve([...args(scene), "--port", scene.link.port, "--token-file", tokenFile]);

@@ -1,11 +1,12 @@
 //! `smidge cover`.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smidge_guided::Covering;
 use smidge_protocol::{ItemKind, Problem, Stop};
 
+use super::Chores;
 use crate::run::{Ending, Run};
 
 const TIME_FOR_ONE: Duration = Duration::from_secs(90);
@@ -16,7 +17,7 @@ impl Run<'_> {
         let command = command
             .ok_or_else(|| Problem::usage("no test command is known", "give one with --test"))?;
         let tests = self.standing_tests(&command).await?;
-        if !tests.run.report.failing.is_empty() {
+        if !tests.run.passed() && tests.run.tests_run() != Some(0) {
             return Ok(Ending::failed(
                 Stop::GaveUp,
                 "The tests fail, and new ones would pin that. Run `smidge fix` first.",
@@ -55,18 +56,28 @@ impl Run<'_> {
         }
         for (number, function) in functions.iter().enumerate() {
             let (began, mut added) = (self.begin_item(number), 0);
+            // The work may be stopped after any round.
+            let settle = |chores: &mut Chores, covering: &Covering, added: usize| {
+                let left = covering.missing_in(function).len();
+                let remark = format!("tests added: {added}; statements left: {left}");
+                chores.settle(number, began, if left == 0 { Ok(remark) } else { Err(remark) });
+                chores.standing = standing(covering);
+            };
             for turn in 0.. {
                 let is_open = !covering.missing_in(function).is_empty();
                 let Some(chosen) = (if is_open { self.worker(turn).await? } else { None }) else {
                     break;
                 };
-                added +=
-                    self.guide_for(&chosen, TIME_FOR_ONE).cover(&mut covering, function).await?;
+                let (deadline, mut idle) = (Instant::now() + TIME_FOR_ONE, 0);
+                while Instant::now() < deadline
+                    && let Some(more) =
+                        self.guide(&chosen).cover(&mut covering, function, idle).await?
+                {
+                    (added, idle) = (added + more, if more == 0 { idle + 1 } else { 0 });
+                    settle(&mut self.chores, &covering, added);
+                }
             }
-            let left = covering.missing_in(function).len();
-            let remark = format!("tests added: {added}; statements left: {left}");
-            self.chores.settle(number, began, if left == 0 { Ok(remark) } else { Err(remark) });
-            self.chores.standing = standing(&covering);
+            settle(&mut self.chores, &covering, added);
         }
         if covering.missing.len() == before {
             return Ok(Ending::failed(if before == 0 { Stop::Done } else { Stop::GaveUp }, ""));

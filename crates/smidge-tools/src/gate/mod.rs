@@ -401,7 +401,7 @@ fn subject(tool: &str, effect: &Effect) -> String {
         Effect::Remote { host, command, .. } => {
             format!("{tool} {host} `{:.80}`", command.lines().next().unwrap_or_default())
         }
-        Effect::Trials(_) => format!("{tool} search, which tests candidates in place"),
+        Effect::Trials(_) => format!("{tool} search, which runs the tests on many candidates"),
     }
 }
 

@@ -18,6 +18,7 @@ mod patches;
 mod scene;
 mod scripts;
 mod sessions;
+mod stored;
 mod suites;
 mod tasks;
 mod terminal;

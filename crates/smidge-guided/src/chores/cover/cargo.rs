@@ -139,7 +139,7 @@ impl Guide<'_> {
         let command =
             format!("{program} --message-format short smidge_attempt -- --test-threads=2");
         let mut output = String::new();
-        for _ in (0..MAX_COMPILATIONS).take_while(|_| !self.is_late()) {
+        for _ in 0..MAX_COMPILATIONS {
             if tests.is_empty() {
                 break;
             }

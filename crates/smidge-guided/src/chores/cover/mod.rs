@@ -40,31 +40,29 @@ struct Case {
 }
 
 impl Guide<'_> {
-    /// Adds tests of one `function` for as long as they cover more, and says how many.
+    /// Asks once for tests of `function`, after `idle` requests in a row that gave none. Returns how many
+    /// it has added, or `None` if it is no use asking.
     pub async fn cover(
         &self,
         covering: &mut Covering<'_>,
         function: &Symbol,
-    ) -> Result<usize, Problem> {
-        let (mut added, mut idle) = (0, 0);
-        while idle < PATIENCE && !self.is_late() {
-            let missing = covering.missing_in(function);
-            let Some(&aim) = missing.get(idle * missing.len() / PATIENCE) else { break };
-            let proposed = self.propose(covering, function, aim).await?;
-            let cases = self.proved(covering, &proposed).await?;
-            // One run serves for all, unless one of them fails.
-            let mut groups = vec![&cases[..]];
-            idle += 1;
-            while let Some(group) = groups.pop().filter(|it| !it.is_empty()) {
-                if self.keep_cases(covering, function, group).await? {
-                    covering.missing.retain(|it| !group.iter().any(|case| case.outcome.runs(it)));
-                    (added, idle) = (added + group.len(), 0);
-                } else if group.len() > 1 {
-                    groups.extend(group.chunks(1));
-                }
+        idle: usize,
+    ) -> Result<Option<usize>, Problem> {
+        let missing = covering.missing_in(function);
+        let Some(&aim) = missing.get(idle * missing.len() / PATIENCE) else { return Ok(None) };
+        let proposed = self.propose(covering, function, aim).await?;
+        let cases = self.proved(covering, &proposed).await?;
+        // One run serves for all, unless one of them fails.
+        let (mut groups, mut added) = (vec![&cases[..]], 0);
+        while let Some(group) = groups.pop().filter(|it| !it.is_empty()) {
+            if self.keep_cases(covering, function, group).await? {
+                covering.missing.retain(|it| !group.iter().any(|case| case.outcome.runs(it)));
+                added += group.len();
+            } else if group.len() > 1 {
+                groups.extend(group.chunks(1));
             }
         }
-        Ok(added)
+        Ok(Some(added))
     }
 
     /// The model's attempts to reach the line `aim`, and then variations of them.
