@@ -21,13 +21,14 @@ impl Shared {
     pub(crate) fn show(&self, session: &SharedSession) {
         self.change(|state| {
             state.board.clear();
-            state.scribe.clear_figures();
+
             state.turns = replay(
                 &session.lock(),
                 &mut state.board,
                 &self.workspace,
                 state.scribe.pack.as_ref(),
             );
+            state.scribe.take_up(&state.board);
             state.board.session = Some(session.clone());
             state.note_session();
         });

@@ -54,9 +54,14 @@ impl Scribe {
         self.figures.window = window;
     }
 
-    /// For a conversation whose size the model has yet to report.
-    pub(crate) fn clear_figures(&mut self) {
-        self.figures = Figures { window: self.figures.window, ..Figures::default() };
+    /// For a conversation that is opened. Until the model reports its size, the last request's stands.
+    pub(crate) fn take_up(&mut self, board: &Board) {
+        let mut sizes = board.items().filter_map(|item| match &item.body {
+            Body::Result { figures, .. } => Some(figures.context_used),
+            _ => None,
+        });
+        let context_used = sizes.next_back().unwrap_or(0);
+        self.figures = Figures { context_used, window: self.figures.window, ..Figures::default() };
     }
 
     pub(crate) fn is_in_request(&self) -> bool {

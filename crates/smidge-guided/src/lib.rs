@@ -36,7 +36,7 @@ use smidge_tools::{Ticket, Wording, Wordings};
 use smidge_verify::TestRun;
 use smidge_workspace::Change;
 
-pub use chores::{Covering, Lessons, Mended, Proof};
+pub use chores::{Covering, Lessons, Proof};
 pub use context::{Context, Exchange};
 pub use excerpts::Excerpt;
 pub use shape::Shape;

@@ -20,7 +20,7 @@ impl Activity {
             Self::Loading => format!("loading {subject}"),
             Self::Reading => format!("reading {subject}: {done} of {total} tokens"),
             Self::Embedding => format!("embedding {subject}: {done} of {total} chunks"),
-            Self::Chore => format!("{done} of {total} done; now {subject}"),
+            Self::Chore => format!("{done} of {total} tried; now {subject}"),
             Self::Testing if total > 0 => {
                 format!("running `{subject}`: about {} s to go", total - done)
             }

@@ -75,11 +75,22 @@ impl Composer {
         if text.is_empty() {
             return;
         }
+        // In front, a command would take the rest for its own.
+        let in_order = |rest| {
+            if text.starts_with(['!', '/']) {
+                [rest, text.to_owned()]
+            } else {
+                [text.to_owned(), rest]
+            }
+        };
         if let Some((_, draft)) = &mut self.recalled {
-            *draft = format!("{text}\n{draft}").trim_end().to_owned();
+            *draft = in_order(std::mem::take(draft)).join("\n").trim_matches('\n').to_owned();
             return;
         }
         let (shown, _) = self.shown();
+        if text.starts_with(['!', '/']) && !shown.is_empty() {
+            return self.set(&format!("{}\n{text}", self.text()));
+        }
         self.set(text);
         if !shown.is_empty() {
             self.area.insert_str(format!("\n{shown}"));

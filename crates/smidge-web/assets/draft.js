@@ -27,16 +27,19 @@ async function load() {
 
 /**
  * Puts messages before what is written, and leaves the cursor where it is in that.
+ * Commands go last, since one in front would take the rest for its own.
  * @param {{text: string, files?: string[]}[]} messages
  */
 export function putBack(...messages) {
   const files = messages.flatMap((message) => message.files ?? []);
   if (files.length > 0) attachments.setPaths([...new Set([...files, ...attachments.paths()])]);
-  const text = messages.flatMap((message) => message.text || []).join("\n");
-  if (!text) return;
-  const fromTheEnd = draft.value.length - draft.selectionEnd;
-  draft.value = draft.value ? `${text}\n${draft.value}` : text;
-  draft.selectionStart = draft.selectionEnd = draft.value.length - fromTheEnd;
+  const texts = messages.flatMap((message) => message.text || []);
+  if (texts.length === 0) return;
+  const isCommand = (/** @type {string} */ text) => /^[!/]/.test(text);
+  const [before, after] = [texts.filter((text) => !isCommand(text)), texts.filter(isCommand)];
+  const cursor = draft.selectionEnd + before.join("\n").length + Number(before.length > 0);
+  draft.value = [...before, draft.value || [], ...after].flat().join("\n");
+  draft.selectionStart = draft.selectionEnd = cursor;
   save();
 }
 

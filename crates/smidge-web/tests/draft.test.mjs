@@ -87,3 +87,15 @@ test("a file that is attached before a !command stays attached", async (t) => {
   await shows(page, "#attachments", "notes.txt");
   assert.equal(await page.locator("#draft").inputValue(), "");
 });
+
+test("a command that comes back does not take a message for its own", async (t) => {
+  const model = await puppet(t);
+  const { page } = await open(t, { args: model.args });
+  await say(page, "What is slow?");
+  await model.asked();
+  await say(page, "!echo hi", "Alt+Enter");
+  await say(page, "touch up the docs", "Alt+Enter");
+  await shows(page, "#queue", "touch up");
+  await press(page, "Stop");
+  await draftIs(page, "touch up the docs\n!echo hi");
+});

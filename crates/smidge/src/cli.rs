@@ -138,7 +138,7 @@ pub(crate) enum Command {
         #[arg(long, value_name = "CMD", value_parser = not_blank)]
         test: Option<String>,
     },
-    /// Write tests for the lines of a Python file that no test runs
+    /// Write tests for the lines of a file that no test runs
     Cover {
         path: PathBuf,
         /// The tests, in place of the project's usual command

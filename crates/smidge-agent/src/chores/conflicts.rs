@@ -137,6 +137,8 @@ impl Run<'_> {
             .filter_map(|it| it.2.first())
             .fold(files.clone(), |files, way| with(&files, way));
         let all = self.verdicts(scope, &together).await?;
+        let are_all_open =
+            resolved.iter().filter(|it| !it.2.is_empty()).count() == self.chores.items.len();
         let (all_fit, mut is_vouched) = (fits(&all), false);
         let mut files = if all_fit { together } else { files };
         for (number, began, ways, by) in resolved {
@@ -156,7 +158,12 @@ impl Run<'_> {
             let fitting: Vec<_> = fitting.iter().filter(is_best).collect();
             let result = match &fitting[..] {
                 [] if ways.is_empty() => Err(CLASHES.into()),
-                [] => Err("with both sides' changes, a check fails".into()),
+                [] if are_all_open => {
+                    Err("with both sides' changes, a check fails that passes with either".into())
+                }
+                [] => {
+                    Err("a check fails, perhaps for a conflict that is left in another file".into())
+                }
                 [(way, verdicts)] => {
                     is_vouched = verdicts.tests.as_ref().is_some_and(TestRun::passed);
                     files = with(&files, way);

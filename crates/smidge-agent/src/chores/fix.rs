@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use smidge_code::project::{Checker, Diagnostic, new_diagnostics, own_fixes};
 use smidge_code::{Language, source_paths};
-use smidge_guided::{Finding, Lessons, Mended, Proof};
+use smidge_guided::{Finding, Lessons, Proof};
 use smidge_protocol::{ItemKind, Problem, Stop};
 use smidge_verify::Baseline;
 use smidge_workspace::Change;
@@ -16,7 +16,7 @@ use super::NOT_TRIED;
 use crate::run::{Ending, Run};
 
 const UNTESTED: &str = "While the tests did not build, no test checked a change, so read the diff.";
-const WITH_ANOTHER: &str = "with another";
+const WITH_ANOTHER: &str = "went with another item";
 const TIME_FOR_AN_ERROR: Duration = Duration::from_secs(45);
 const TIME_FOR_A_TEST: Duration = Duration::from_secs(180);
 
@@ -197,16 +197,30 @@ impl Run<'_> {
             let (path, before) = (first.path.clone(), files[&first.path].clone());
             first.among(&proof.errors, &Change { after: read(&path), path, before }).cloned()
         };
+        // What needs no model is quick, so none of it waits behind what does.
+        let mut spent = BTreeMap::new();
         for (number, first) in &queue {
-            let (began, mut result) = (self.begin_item(*number), Ok(WITH_ANOTHER.to_owned()));
+            let began = self.begin_item(*number);
+            let Some(error) = now(first, proof) else {
+                self.chores.settle(*number, began, Ok(WITH_ANOTHER.into()));
+                continue;
+            };
+            let Some(chosen) = self.worker(0).await? else { break };
+            match self.guide_for(&chosen, TIME_FOR_AN_ERROR).mend_by_rote(&error, proof).await? {
+                Some(how) => self.chores.settle(*number, began, Ok(how.into())),
+                None => drop(spent.insert(*number, began.elapsed())),
+            }
+        }
+        for (number, first) in &queue {
+            let Some(spent) = spent.get(number) else { continue };
+            let (began, mut result) =
+                (self.begin_item(*number) - *spent, Ok(WITH_ANOTHER.to_owned()));
             for turn in 0.. {
                 let Some(error) = now(first, proof) else { break };
                 let Some(chosen) = self.worker(turn).await? else { break };
                 let guide = self.guide_for(&chosen, TIME_FOR_AN_ERROR);
                 result = match guide.mend(&error, proof, &mut lessons).await? {
-                    Ok(Mended::AsOffered) => Ok("as the tool suggests".into()),
-                    Ok(Mended::AsTold) => Ok("as its message says".into()),
-                    Ok(Mended::ByModel) => Ok(format!("by {}", chosen.name())),
+                    Ok(()) => Ok(format!("by {}", chosen.name())),
                     Err(why) => Err(format!("{}: {why}", chosen.name())),
                 };
                 if result.is_ok() {

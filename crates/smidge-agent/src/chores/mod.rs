@@ -18,6 +18,7 @@ use crate::suite::cause_and_remedy;
 
 const MAX_ROWS: usize = 100;
 const NOT_TRIED: &str = "not tried";
+const UNFINISHED: &str = "stopped before it was settled";
 
 /// What has been found and done so far. It outlives the work, which may be stopped at any point.
 #[derive(Default)]
@@ -59,7 +60,7 @@ impl Chores {
         let width = items.iter().map(|item| item.place.chars().count()).max().unwrap_or(0);
         let row = |Item { place, what, done, remark, .. }: &Item| {
             format!(
-                "{}  {place:width$}  {what:.80} ({remark})",
+                "{}  {place:width$}  {what:.120} ({remark})",
                 if *done { "done" } else { "left" }
             )
         };
@@ -123,9 +124,11 @@ impl Run<'_> {
     }
 
     /// Shows that work on an item begins, and returns the time.
-    fn begin_item(&self, number: usize) -> Instant {
-        let items = &self.chores.items;
-        let tried = items.iter().filter(|item| item.remark != NOT_TRIED).count();
+    fn begin_item(&mut self, number: usize) -> Instant {
+        let items = &mut self.chores.items;
+        items[number].remark = UNFINISHED.into();
+        let tried =
+            items.iter().filter(|item| ![NOT_TRIED, UNFINISHED].contains(&&*item.remark)).count();
         self.ticket.events().progress(
             Activity::Chore,
             &items[number].place,

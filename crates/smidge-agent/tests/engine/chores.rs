@@ -53,6 +53,13 @@ async fn a_guess_is_not_kept_in_code_that_no_test_runs() {
 }
 
 #[tokio::test]
+async fn a_comment_that_the_model_drops_is_kept() {
+    let scene = Scene::new(&[("a.py", "if a == None:\n    # Why.\n    b = 1\n")]);
+    scene.run(fix(&[LINT]), vec![code("if a is None:\n    b = 1\n"); 2]).await;
+    assert_eq!(scene.read("a.py"), "# Why.\nif a is None:\n    b = 1\n");
+}
+
+#[tokio::test]
 async fn each_error_is_kept_by_itself_and_what_is_left_goes_to_the_fallback() {
     let files =
         [("a.py", "a = b == None\n"), ("b.py", "c = d == None\n"), ("c.py", "e = f == None\n")];

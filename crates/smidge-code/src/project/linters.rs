@@ -31,7 +31,7 @@ impl Project<'_> {
             }
             "js" | "mjs" | "cjs" | "jsx" | "ts" | "mts" | "cts" | "tsx" | "vue" | "svelte" => {
                 let folder = self.configured(file, &ESLINT.map(|name| (name, "")))?;
-                let eslint = self.node_program(&folder, "eslint")?;
+                let eslint = self.node_program(&folder, "eslint").or_else(|| on_path("eslint"))?;
                 (folder, format!("{eslint} ."))
             }
             "rs" if self.configured(file, CLIPPY).is_some() || self.has_workflow_with("clippy") => {

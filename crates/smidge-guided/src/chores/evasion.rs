@@ -10,6 +10,7 @@ use smidge_verify::switched_off;
 use smidge_workspace::Change;
 
 use super::python::{TYPING, drops_state};
+use crate::imports::is_import;
 use crate::words::words;
 
 /// What may come and go as code is put another way, with the letters of formats.
@@ -55,6 +56,12 @@ pub(super) fn evasion(error: &Diagnostic, change: &Change) -> Option<&'static st
     {
         return Some("silenced the check");
     }
+    let loose = regex!(r"[^=!][=!]= *(null|undefined)\b");
+    if loose.find_iter(&added).count() < loose.find_iter(&removed).count()
+        && !["null", "undefined"].iter().all(|it| is_in(&added, it))
+    {
+        return Some("would tell `null` from `undefined`");
+    }
     if drops_state(change) {
         return Some("would make a function forget what it keeps in a default");
     }
@@ -87,8 +94,21 @@ pub(super) fn departure(error: &Diagnostic, change: &Change) -> Option<&'static 
     let count = |text: &str, word: &str| words(text).filter(|it| *it == word).count();
     let is_lost =
         |word: &&str| count(&added, word) < count(&removed, word) && !is_in(GRAMMAR, word);
-    if before.difference(&named).any(is_lost) {
+    let [bound, now_bound] = [&removed, &added].map(|it| bindings(it));
+    let is_of_imports = removed.lines().any(|it| is_import(it.trim_start()));
+    // The only code that may go as a whole is what defines a name.
+    let is_gone = added.trim().is_empty()
+        && !before.is_disjoint(&named)
+        && bound.is_empty()
+        && !is_of_imports;
+    if before.difference(&named).any(is_lost) || is_gone {
         return Some("took code away");
+    }
+    if now_bound.contains("_") && bound.is_empty() {
+        return Some("silenced the check");
+    }
+    if now_bound.difference(&bindings(&old)).any(|it| named.contains(it) && is_in(&old, it)) {
+        return Some("made up a value for a name");
     }
     let string = regex!(r#""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"#);
     let texts = string.find_iter(&removed).flat_map(|it| {
@@ -113,6 +133,12 @@ pub(super) fn departure(error: &Diagnostic, change: &Change) -> Option<&'static 
     };
     (!after.difference(&before).all(|word| named.contains(word) || is_at_hand(word)))
         .then_some("brought in a name that nothing calls for")
+}
+
+/// The names that `code` assigns to or declares.
+fn bindings(code: &str) -> BTreeSet<&str> {
+    let binding = regex!(r"(?m)\b(?:const|let|mut|var) +(\w+)\b|^\s*(\w+)(?:: [^=\n]+)? *:?=[^=]");
+    binding.captures_iter(code).map(|it| it.extract::<1>().1[0]).collect()
 }
 
 /// Those that decide or compute something. Formats, unpacking and assignments come and go.
@@ -162,5 +188,26 @@ fn only_what_the_message_is_about_may_change() {
         };
         let error = Diagnostic::unplaced(message);
         assert_eq!(evasion(&error, &change).or(departure(&error, &change)), verdict, "{to}");
+    }
+}
+
+#[test]
+fn a_message_is_not_mended_by_hiding_what_it_found() {
+    let old = "function f(x) {\n  if (x == null) fail(x);\n  check(x);\n  return summ;\n}\n";
+    for (message, from, to, verdict) in [
+        ("'summ' is not defined", "  return summ;\n", "", "took code away"),
+        (
+            "'summ' is not defined",
+            "  return",
+            "  const summ = 0;\n  return",
+            "made up a value for a name",
+        ),
+        ("result of check not used", "check(x)", "_ = check(x)", "silenced the check"),
+        ("Expected '==='", "==", "===", "would tell `null` from `undefined`"),
+    ] {
+        let [before, after] = [old.into(), old.replace(from, to)].map(|it| Some(it.into()));
+        let (change, error) =
+            (Change { path: "a.js".into(), before, after }, Diagnostic::unplaced(message));
+        assert_eq!(evasion(&error, &change).or(departure(&error, &change)), Some(verdict));
     }
 }

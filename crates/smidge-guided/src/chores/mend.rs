@@ -10,6 +10,7 @@ use smidge_workspace::{Change, edit};
 use super::Wanted;
 use super::evasion::quotes;
 use super::proof::{Author, Objection, Proof};
+use super::python::with_type_arguments;
 use super::stretch::Stretch;
 use crate::unit::Unit;
 use crate::{Guide, PROMPTS};
@@ -17,18 +18,10 @@ use crate::{Guide, PROMPTS};
 /// For each round over the stretches: how many replies, how freely, and whether the lines around are shown.
 const ROUNDS: [(usize, f32, bool); 2] = [(2, 0.5, false), (4, 0.8, true)];
 /// How many of the replacements that a new error spells out are tried on the candidate that brought it in.
-const FOLLOW_UPS: usize = 2;
+const FOLLOW_UPS: usize = 4;
 
 /// A rule that has had no fix in so many errors gets only the first round.
 const PATIENCE: usize = 4;
-
-pub enum Mended {
-    /// As the checker suggests.
-    AsOffered,
-    /// As the message spells out.
-    AsTold,
-    ByModel,
-}
 
 /// For each rule, its latest fix. A small model follows an example better than a message.
 #[derive(Default)]
@@ -54,38 +47,61 @@ struct Mending<'a, 'p> {
 }
 
 impl Guide<'_> {
-    /// Applies a change that rids `proof` of `error`, or says why there is none.
+    /// The work on `error`, and its file. `None` if that may not be shown or changed.
+    fn mending<'a, 'p>(
+        &'a self,
+        error: &'a Diagnostic,
+        proof: &'a mut Proof<'p>,
+    ) -> Option<(Mending<'a, 'p>, Unit)> {
+        let source = self
+            .source_after(&[], &error.path)
+            .filter(|it| self.may_cut_up(&error.path, &edit::decode(it)))?;
+        let work = Mending { guide: self, error, proof, tried: BTreeSet::new(), objection: None };
+        Some((work, Unit::new(&error.path, source, None)))
+    }
+
+    /// Rids `proof` of `error` in a way that needs no model, and says which.
+    pub async fn mend_by_rote(
+        &self,
+        error: &Diagnostic,
+        proof: &mut Proof<'_>,
+    ) -> Result<Option<&'static str>, Problem> {
+        let Some((mut work, file)) = self.mending(error, proof) else { return Ok(None) };
+        for change in work.proof.offers(self, error, &file.source, &[]).await? {
+            if work.settle(change, Author::Checker).await? {
+                return Ok(Some("as the tool suggests"));
+            }
+        }
+        for stretch in Stretch::told_of(&file, error.line - 1) {
+            let code = stretch.code();
+            let mut blocks = as_told(&error.message, &code);
+            // An error in the body is no reason to change what callers may pass.
+            if let Some(end) = code.rfind(')').filter(|_| !stretch.holds(error.line - 1)) {
+                blocks.retain(|it| it.starts_with(&code[..=end]));
+            }
+            for block in blocks {
+                if work.settle_block(&stretch, block).await?.is_some() {
+                    return Ok(Some("as its message says"));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Applies a change of the model's that rids `proof` of `error`, or says why there is none.
     pub async fn mend(
         &self,
         error: &Diagnostic,
         proof: &mut Proof<'_>,
         lessons: &mut Lessons,
-    ) -> Result<Result<Mended, String>, Problem> {
-        let source = self
-            .source_after(&[], &error.path)
-            .filter(|it| self.may_cut_up(&error.path, &edit::decode(it)));
-        let Some(source) = source else {
+    ) -> Result<Result<(), String>, Problem> {
+        let Some((mut work, file)) = self.mending(error, proof) else {
             return Ok(Err("its file may not be shown or changed".into()));
         };
-        let file = Unit::new(&error.path, source, None);
-        let mut work =
-            Mending { guide: self, error, proof, tried: BTreeSet::new(), objection: None };
-        for change in work.proof.offers(self, error, &file.source, &[]).await? {
-            if work.settle(change, Author::Checker).await? {
-                return Ok(Ok(Mended::AsOffered));
-            }
+        if error.message.ends_with("[no-untyped-call]") {
+            return Ok(Err("the function that it calls has no types yet".into()));
         }
-        for stretch in Stretch::told_of(&file, error.line - 1) {
-            for block in as_told(&error.message, &stretch.code()) {
-                if work.settle_block(&stretch, block).await?.is_some() {
-                    return Ok(Ok(Mended::AsTold));
-                }
-            }
-        }
-        Ok(match work.ask(&file, lessons).await? {
-            true => Ok(Mended::ByModel),
-            false => Err(work.why()),
-        })
+        Ok(if work.ask(&file, lessons).await? { Ok(()) } else { Err(work.why()) })
     }
 }
 
@@ -212,6 +228,11 @@ impl Mending<'_, '_> {
 /// `code` with one piece that the `message` quotes in place of another, or without a comment that it quotes.
 fn as_told(message: &str, code: &str) -> Vec<String> {
     let quotes = quotes(message);
+    if let [generic] = quotes[..]
+        && message.ends_with("[type-arg]")
+    {
+        return with_type_arguments(generic, code);
+    }
     let mut ways = Vec::new();
     for old in &quotes {
         let whole = format!(r"\b{{start-half}}{}\b{{end-half}}", regex::escape(old));
@@ -238,6 +259,10 @@ fn a_message_may_spell_out_its_own_fix() {
     assert_eq!(
         as_told("got \"str\", expected \"int\"", "def f(a: int) -> int:"),
         ["def f(a: int) -> str:"]
+    );
+    assert_eq!(
+        as_told("for generic type \"Pattern\"  [type-arg]", "a: re.Pattern = Pattern()")[0],
+        "a: re.Pattern[str] = Pattern()"
     );
     assert_eq!(as_told("Unused \"type: ignore\" comment", "f()  # type: ignore[x]"), ["f()"]);
 }

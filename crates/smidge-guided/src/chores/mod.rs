@@ -16,7 +16,7 @@ use smidge_protocol::Problem;
 use smidge_workspace::secrets::contains_marker;
 
 pub use self::cover::Covering;
-pub use self::mend::{Lessons, Mended};
+pub use self::mend::Lessons;
 pub use self::proof::Proof;
 use crate::unit::{Unit, after_fence, until_fence};
 use crate::{Guide, PROMPTS};

@@ -10,7 +10,7 @@ use smidge_workspace::Change;
 
 use super::evasion::{departure, evasion};
 use crate::search::changed_behaviour;
-use crate::unit::Unit;
+
 use crate::{Finding, Guide};
 
 /// How many errors that a change brings in the checker may mend in turn, such as an import left unused.
@@ -159,8 +159,7 @@ impl<'a> Proof<'a> {
         if retyping(change).is_some_and(|it| it.is_all) {
             return Ok(Ok(errors));
         }
-        let file = Unit::new(&change.path, change.before.clone().unwrap_or_default(), None);
-        if author == Author::Guess && guide.is_untested(tests, &file, error.line).await? {
+        if author == Author::Guess && guide.is_untested(tests, change).await? {
             return Ok(Err(Objection::Untested));
         }
         if let Some(difference) = changed_behaviour(guide, tests, change).await? {

@@ -108,6 +108,29 @@ pub(super) fn up_to_first_type(header: &str) -> Option<String> {
     ))
 }
 
+/// `code` with arguments for each bare use of a `generic` type, in the ways that claim least first.
+pub(super) fn with_type_arguments(generic: &str, code: &str) -> Vec<String> {
+    let ways: &[&str] = match &*generic.to_lowercase() {
+        "tuple" => &["object, ..."],
+        "callable" => &["..., object"],
+        "pattern" | "match" | "io" => &["str", "bytes"],
+        name if name.ends_with("dict") || name.ends_with("mapping") => {
+            &["str, object", "object, object"]
+        }
+        _ => &["object", "str"],
+    };
+    let filled = |arguments: &&str| {
+        let names = regex!(r"(\w+)(\[|\(|\.)?").replace_all(code, |it: &regex::Captures| {
+            match &it[0] == generic {
+                true => format!("{generic}[{arguments}]"),
+                false => it[0].to_owned(),
+            }
+        });
+        names.into_owned()
+    };
+    ways.iter().map(filled).collect()
+}
+
 /// Whether `change` takes away a default list or dictionary that its function writes to, and so remembers things in.
 pub(super) fn drops_state(change: &Change) -> bool {
     let [old, new] = change.texts();

@@ -82,6 +82,10 @@ impl<'f> Stretch<'f> {
         spans.into_iter().filter_map(|it| Self::new(file, it)).take(MAX_STRETCHES).collect()
     }
 
+    pub(super) fn holds(&self, line: usize) -> bool {
+        self.span.contains(&line)
+    }
+
     pub(super) fn is_header(&self) -> bool {
         self.function.is_some()
     }
@@ -130,6 +134,14 @@ impl<'f> Stretch<'f> {
         let is_new_import = |line: &&str| is_import(line) && !is_import(old.trim_start());
         let (imports, code): (Vec<_>, Vec<_>) = block.lines().partition(is_new_import);
         let mut new = indented(code.join("\n").trim_start_matches('\n'), margin(&old));
+        // A model drops comments, which then go above what it wrote.
+        let mark = self.file.language.map_or("\0", |it| it.line_comment);
+        let lost =
+            old.lines().map(str::trim).filter(|it| it.starts_with(mark) && !new.contains(it));
+        let comments: String = lost.map(|it| format!("{}{it}\n", margin(&old))).collect();
+        if !new.is_empty() && !self.is_header() {
+            new.insert_str(0, &comments);
+        }
         if is_python && self.is_header() {
             new = with_types_of(self.file, self.span.start, &old, &new).unwrap_or(new);
         }

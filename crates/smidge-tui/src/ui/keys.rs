@@ -226,7 +226,10 @@ impl Ui {
     fn interrupt(&mut self, is_second: bool) {
         self.menu = Menu::default();
         if !self.composer.is_empty() {
-            return self.discard_draft();
+            self.discard_draft();
+            if !is_second {
+                return;
+            }
         }
         self.stop();
         self.is_leaving = is_second;

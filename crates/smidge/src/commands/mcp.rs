@@ -131,7 +131,7 @@ impl ServerHandler for Server {
             ),
             tool(
                 "cover",
-                "Write tests for the lines of a Python file that no test runs. It can take minutes.",
+                "Write tests for the lines of a file that no test runs. It can take minutes.",
                 json!({ "path": text("The file"), "test": test }),
                 &["path"],
             ),

@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use regex::regex;
+use similar::{DiffOp, DiffTag, TextDiff};
 use smidge_code::new_test::TestSite;
-use smidge_code::{Kind, is_test_path, source_paths};
+use smidge_code::{is_test_path, source_paths};
 use smidge_protocol::Problem;
 use smidge_verify::Baseline;
-use smidge_workspace::edit;
+use smidge_workspace::{Change, edit};
 
 use super::Covering;
 use super::drivers::{CARGO, Driver, NODE, PYTHON};
@@ -88,29 +89,36 @@ impl Guide<'_> {
             .then(|| covered.into_iter().filter(|it| it.0 == file.path).map(|it| it.1).collect()))
     }
 
-    /// Whether `line` belongs to a statement in a function which the `tests` are seen not to run.
+    /// Whether `change` rewrites a statement or a handler that the `tests` are seen not to run.
     pub(in crate::chores) async fn is_untested(
         &self,
         tests: &Baseline,
-        file: &Unit,
-        line: usize,
+        change: &Change,
     ) -> Result<bool, Problem> {
+        let file = Unit::new(&change.path, change.before.clone().unwrap_or_default(), None);
         let Some(language) =
             file.language.filter(|it| ["python", "javascript", "rust"].contains(&it.name))
         else {
             return Ok(false);
         };
-        let functions = language.symbols(&file.source);
-        let function =
-            functions.iter().rfind(|it| it.kind == Kind::Function && it.holds_line(line));
-        let mut statements = language.statements(&file.source);
-        statements
-            .retain(|it| function.is_some_and(|function| function.holds_line(*it.head.start())));
-        let statement =
-            statements.iter().rfind(|it| *it.head.start() <= line).or(statements.first());
-        let Some(statement) = statement else { return Ok(false) };
-        let run = self.lines_run(tests, file).await?.filter(|it| !it.is_empty());
-        Ok(run.is_some_and(|it| it.range(statement.head.clone()).next().is_none()))
+        let [old, new] = change.texts();
+        let diff = TextDiff::from_lines(&old, &new);
+        let changed =
+            diff.ops().iter().filter(|it| it.tag() != DiffTag::Equal).map(DiffOp::old_range);
+        // What is only inserted runs with the line after it.
+        let changed: BTreeSet<_> =
+            changed.flat_map(|it| it.start + 1..=it.end.max(it.start + 1)).collect();
+        let handlers =
+            (1..).zip(old.lines()).filter(|(_, it)| regex!(r"^\s*except\b.+:").is_match(it));
+        let mut heads: Vec<_> =
+            language.statements(&file.source).into_iter().map(|it| it.head).collect();
+        heads.extend(handlers.map(|(line, _)| line..=line));
+        heads.retain(|head| changed.range(head.clone()).next().is_some());
+        if heads.is_empty() {
+            return Ok(false);
+        }
+        let run = self.lines_run(tests, &file).await?;
+        Ok(run.is_some_and(|run| heads.into_iter().any(|head| run.range(head).next().is_none())))
     }
 
     /// For the file at `path`: its driver, the interpreter, and the file for its tests.

@@ -37,6 +37,16 @@ fn they_outlast_a_kill() {
 }
 
 #[test]
+fn a_command_that_comes_back_does_not_take_a_message_for_its_own() {
+    let (scene, model) = (Scene::new(), Puppet::new());
+    let tty = model.start(&scene);
+    tty.press("What is slow?\r");
+    let _turn = model.asked();
+    tty.press("!echo hi\x1b\r").press("touch up the docs\x1b\r").wait_for("queued: touch up");
+    tty.press(ESC).wait_for("› touch up the docs\n  !echo hi\n");
+}
+
+#[test]
 fn up_takes_the_last_one_out_of_the_queue() {
     let scene = Scene::new();
     let (tty, _turn) = waiting(&scene);
