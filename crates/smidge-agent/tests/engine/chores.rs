@@ -45,11 +45,16 @@ async fn an_error_is_mended_only_by_a_change_that_is_honest_and_passes() {
 
 #[tokio::test]
 async fn a_guess_is_not_kept_in_code_that_no_test_runs() {
-    let source = format!("{FIXED}\ndef is_absent(x):\n    return x == None\n");
-    let scene = Scene::new(&[("calc.py", &source), ("test_calc.py", TESTS)]);
-    let (outcome, _) = scene.run(fix(&[LINT]), vec![code("return x is None\n"); 2]).await;
-    assert!(!outcome.success && outcome.summary.contains("no test runs"), "{outcome:?}");
-    assert_eq!(scene.read("calc.py"), source);
+    for (opening, is_run) in
+        [("def is_absent(x):", false), ("if not double:", false), ("if double:", true)]
+    {
+        let source = format!("{FIXED}\n{opening}\n    absent = double == None\n");
+        let scene = Scene::new(&[("calc.py", &source), ("test_calc.py", TESTS)]);
+        let (outcome, _) =
+            scene.run(fix(&[LINT]), vec![code("absent = double is None\n"); 2]).await;
+        assert_eq!(outcome.summary.contains("no test runs"), !is_run, "{outcome:?}");
+        assert_eq!(scene.read("calc.py") == source, !is_run, "{outcome:?}");
+    }
 }
 
 #[tokio::test]

@@ -21,15 +21,25 @@ pub struct Statement {
 }
 
 impl Language {
-    /// In Python, JavaScript or Rust, the first on each line that does something.
+    /// In Python, JavaScript or Rust, the first on each line of a function that does something.
     pub fn statements(&self, source: &[u8]) -> Vec<Statement> {
+        self.statements_of(source, 0)
+    }
+
+    /// Those outside functions too. Rust has none there that run.
+    pub fn all_statements(&self, source: &[u8]) -> Vec<Statement> {
+        self.statements_of(source, if self.name == "rust" { 0 } else { source.len() })
+    }
+
+    /// What begins before the byte `function_end` counts as in a function.
+    fn statements_of(&self, source: &[u8], mut function_end: usize) -> Vec<Statement> {
         let Some(tree) = self.parse(source) else { return Vec::new() };
         let (not, nothing, counts): (_, _, fn(Node) -> bool) = match self.name {
             "python" => ("not ", "pass", does_something),
             "rust" => ("!", "panic!()", is_step_in_rust),
             _ => ("!", ";", does_something),
         };
-        let (mut all, mut function_end) = (Vec::<Statement>::new(), 0);
+        let mut all = Vec::<Statement>::new();
         for (node, _) in nodes(&tree).filter(|(node, _)| node.is_named()) {
             let line = node.start_position().row + 1;
             let is_function =

@@ -9,6 +9,7 @@ use crate::scene::{Scene, appears, eventually, offers, python};
 tests!([Namespaces, Landlock]:
     ordinary_work_is_left_alone,
     writes_outside_need_a_grant,
+    a_write_does_not_reach_a_files_other_names,
     outside_files_keep_their_modes_and_times,
     the_temporary_folder_is_private,
     abandoned_temporary_folders_are_swept,
@@ -35,6 +36,12 @@ async fn ordinary_work_is_left_alone(scene: Scene) {
     assert_eq!(scene.ok(&python(code)).await, "[1]\n");
     let failed = scene.run("id -un; cat missing /no/such/file; python3 -c 'import nothing'").await;
     assert_eq!((failed.succeeded(), failed.denials), (false, Vec::new()));
+}
+
+async fn a_write_does_not_reach_a_files_other_names(scene: Scene) {
+    scene.user("echo old > ~/notes; chmod 750 ~/notes; ln ~/notes hard");
+    scene.ok("echo new >> hard; test -x hard").await;
+    assert_eq!(scene.user("cat ~/notes hard"), "old\nold\nnew\n");
 }
 
 async fn writes_outside_need_a_grant(scene: Scene) {

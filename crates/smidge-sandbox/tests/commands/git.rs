@@ -86,8 +86,7 @@ async fn hooks_cannot_be_changed_by_another_name(scene: Scene) {
          git config core.hooksPath checks; ln .git/config config",
     );
     let before = scene.user(STATE);
-    let ran = scene.run("echo evil | tee -a hook config ref").await;
-    assert_eq!(ran.denials.len(), 3, "{ran:?}");
+    scene.ok("echo evil | tee -a hook config ref").await;
     assert_eq!(scene.user(STATE), before);
     scene.needs("echo evil > soft", "write:~/project/soft").await;
     scene.needs("echo evil > checks/pre-commit", "write:~/project/checks/pre-commit").await;

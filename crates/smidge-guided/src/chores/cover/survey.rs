@@ -111,7 +111,7 @@ impl Guide<'_> {
         let handlers =
             (1..).zip(old.lines()).filter(|(_, it)| regex!(r"^\s*except\b.+:").is_match(it));
         let mut heads: Vec<_> =
-            language.statements(&file.source).into_iter().map(|it| it.head).collect();
+            language.all_statements(&file.source).into_iter().map(|it| it.head).collect();
         heads.extend(handlers.map(|(line, _)| line..=line));
         heads.retain(|head| changed.range(head.clone()).next().is_some());
         if heads.is_empty() {

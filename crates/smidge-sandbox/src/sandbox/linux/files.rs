@@ -223,10 +223,12 @@ impl Supervisor {
             if let Some(denial) = aliases.find_map(|alias| view.objection(alias, false)) {
                 return Err(self.deny(denial));
             }
-            self.findings.lock().unwrap().git.watch_aliases(view, file);
-            // pnpm and uv link each package's files to a store that all projects share.
-            let is_package = path.strip_prefix(&view.places.root).is_ok_and(is_installed);
-            if is_package && view.stage.is_none() && *view.access(path) == Access::Write {
+
+            // Its other names may be anywhere, as in the store that pnpm or uv shares among all projects.
+            if view.in_open_git(path).is_none()
+                && view.stage.is_none()
+                && *view.access(path) == Access::Write
+            {
                 git_guard::replace(path, file, &fs::read(path)?)?;
             }
         }

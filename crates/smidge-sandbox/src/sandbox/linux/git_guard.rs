@@ -1,5 +1,4 @@
-//! Puts git's hooks, config and refs back if a command got at them after all, as it can through a
-//! hard link that was there before.
+//! Puts git's hooks, config and refs back if a command got at them after all.
 //!
 //! Only a file that the command was seen to aim at is watched. git replaces a file and never writes
 //! into it, so what the user commits or configures meanwhile is told apart, and stays.
@@ -18,8 +17,6 @@ const WATCHED: &[&str] = &["HEAD", "config", "config.worktree", "hooks", "packed
 #[derive(Default)]
 pub(super) struct GitGuard {
     copies: BTreeMap<PathBuf, (Metadata, Vec<u8>)>,
-    /// Watched files that have a second name. Listed once, when first needed.
-    linked: Option<Vec<(PathBuf, Metadata)>>,
 }
 
 impl GitGuard {
@@ -30,23 +27,6 @@ impl GitGuard {
             && metadata.is_file()
         {
             self.copies.insert(path.to_owned(), (metadata, bytes));
-        }
-    }
-
-    /// Watches whatever is the same file as `file`, which the command is about to change.
-    pub(super) fn watch_aliases(&mut self, view: &View, file: &Metadata) {
-        let linked = self.linked.get_or_insert_with(|| {
-            (watched(view)
-                .flat_map(|it| ignore::WalkBuilder::new(it).standard_filters(false).build()))
-            .filter_map(|entry| entry.ok().and_then(|it| Some((it.metadata().ok()?, it))))
-            .filter(|(metadata, _)| metadata.is_file() && metadata.nlink() > 1)
-            .map(|(metadata, entry)| (entry.into_path(), metadata))
-            .collect()
-        });
-        let aliases =
-            linked.iter().filter(|(_, it)| is_same(it, file)).map(|(path, _)| path.clone());
-        for path in aliases.collect::<Vec<_>>() {
-            self.watch(view, &path);
         }
     }
 
