@@ -30,6 +30,8 @@ pub(crate) struct Executed {
 #[derive(Debug, Default)]
 pub struct Coverage {
     pub lines: BTreeSet<(PathBuf, usize)>,
+    /// What Python has run outside any test, as on import.
+    pub loaded: BTreeSet<(PathBuf, usize)>,
     /// Only Python tells the tests apart.
     pub by_test: BTreeMap<String, BTreeSet<(PathBuf, usize)>>,
     /// By their text, calls of Python functions with arguments near those that the tests gave.
@@ -66,6 +68,10 @@ impl Coverage {
             };
             lines.extend(numbers.split(' ').filter_map(|it| Some((path.into(), it.parse().ok()?))));
         }
+        let row = regex!(r"(?m)^smidge-loaded ([0-9]+) (.+)$");
+        all.loaded.extend(
+            row.captures_iter(output).filter_map(|it| Some((it[2].into(), it[1].parse().ok()?))),
+        );
         let row = regex!(r"(?m)^smidge-probe (.+)\t(.+)\t(.*)$");
         for (_, [call, outcome, errors]) in row.captures_iter(output).map(|it| it.extract()) {
             let probe = Probe { outcome: outcome.into(), copes_with: errors.into() };

@@ -49,6 +49,8 @@ passing: collections.Counter[Line] = collections.Counter()
 nearness: collections.defaultdict[Line, float] = collections.defaultdict(float)
 totals: collections.Counter[bool] = collections.Counter()
 covered: dict[str, set[Line]] = {}
+# What is run on import, or by a script that has no tests of its own.
+loaded: set[Line] = set()
 
 
 class Test:
@@ -126,6 +128,8 @@ def on_call(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     is_wanted = is_function and not test.describer and test.followed[code] < MAX_LINES
     if WATCHED and path not in WATCHED:
         return None
+    if WATCHED and not is_function:
+        return on_load
     if is_wanted and code.co_name in PROBED:
         with contextlib.suppress(Exception):
             probe(frame)
@@ -144,10 +148,18 @@ def on_describer(frame: FrameType, event: str, arg: object) -> TraceFunction | N
     return on_describer
 
 
+def on_load(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
+    if event == "line":
+        loaded.add((paths[frame.f_code.co_filename], frame.f_lineno))
+    return on_load
+
+
 def on_line(frame: FrameType, event: str, arg: object) -> TraceFunction | None:
     if event == "line":
         code = frame.f_code
         test.lines.add((paths[code.co_filename], frame.f_lineno))
+        if WATCHED and not test.is_real:
+            on_load(frame, event, arg)
         test.followed[code] += 1
         frame.f_trace_lines = test.followed[code] < MAX_LINES
     return on_line
@@ -178,6 +190,7 @@ def report(stack: str = "", is_whole: bool = True) -> None:
     with open(os.path.join(FOLDER, f"{os.getpid()}.{kind}"), "w") as file:
         file.writelines(f"smidge-executed {score:.3f} {line} {path}\n" for score, line, path in rows)
         file.writelines(covered_rows() if is_whole else ())
+        file.writelines(f"smidge-loaded {line} {path}\n" for path, line in loaded)
         file.write(stack)
 
 

@@ -81,7 +81,8 @@ impl Guide<'_> {
             return self.lines_run_by_cargo(tests, file).await;
         }
         let paths = std::slice::from_ref(&file.path);
-        let covered = traced(self, tests, &tests.run.report, &[], paths, &[]).await?.lines;
+        let coverage = traced(self, tests, &tests.run.report, &[], paths, &[]).await?;
+        let covered = &coverage.lines | &coverage.loaded;
         // Node tells of all files that it runs as they are, and a runner that transforms them leaves none.
         let is_seen =
             file.fence_tag() == "python" || covered.iter().any(|(path, _)| !is_test_path(path));
